@@ -1,0 +1,168 @@
+//! A sum with no rounding: an integer of any length, times a power of two.
+//!
+//! Every float, integer and unscaled decimal is such a number, so adding one and retracting it leaves no trace.
+
+use num_bigint::{BigInt, BigUint, Sign};
+use num_traits::{ToPrimitive, Zero};
+
+/// The value is `(small + large) × 2^exponent`. Most sums never need `large`.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Exact {
+    small: i128,
+    large: Option<Box<BigInt>>,
+    exponent: i32,
+}
+
+fn shifted(value: i128, bits: u32) -> Option<i128> {
+    value.checked_shl(bits).filter(|shifted| shifted >> bits == value)
+}
+
+impl Exact {
+    /// Adds `weight` times `mantissa × 2^exponent`.
+    pub(super) fn add(&mut self, mantissa: i128, exponent: i32, weight: i64) {
+        if mantissa == 0 {
+            return;
+        }
+        let bits = self.align(exponent);
+        let term = if weight == 1 { Some(mantissa) } else { mantissa.checked_mul(weight.into()) };
+        match term.and_then(|term| shifted(term, bits)).and_then(|term| self.small.checked_add(term)) {
+            Some(sum) => self.small = sum,
+            None => **self.large.get_or_insert_default() += (BigInt::from(mantissa) * weight) << bits,
+        }
+    }
+
+    /// `value` must be finite.
+    pub(super) fn add_float(&mut self, value: f64, weight: i64) {
+        let (mantissa, exponent, sign) = num_traits::Float::integer_decode(value);
+        let zeros = mantissa.trailing_zeros().min(63);
+        self.add(i128::from(mantissa >> zeros) * i128::from(sign), i32::from(exponent) + zeros as i32, weight);
+    }
+
+    /// Lowers the exponent to `exponent` if it is above it, and returns how far below it then is.
+    fn align(&mut self, exponent: i32) -> u32 {
+        if self.small == 0 && self.large.is_none() {
+            self.exponent = exponent;
+        } else if exponent < self.exponent {
+            let bits = self.exponent.abs_diff(exponent);
+            match shifted(self.small, bits).filter(|_| self.large.is_none()) {
+                Some(small) => self.small = small,
+                None => (self.large, self.small) = (Some(Box::new(self.mantissa() << bits)), 0),
+            }
+            self.exponent = exponent;
+        }
+        exponent.abs_diff(self.exponent)
+    }
+
+    fn mantissa(&self) -> BigInt {
+        self.large.as_deref().map_or_else(|| self.small.into(), |large| large + self.small)
+    }
+
+    /// Appends the exponent, then the mantissa without its trailing zero bits, both little-endian.
+    pub(super) fn write(&self, bytes: &mut Vec<u8>) {
+        if self.large.is_none() && self.small != 0 {
+            let zeros = self.small.trailing_zeros();
+            let mantissa = self.small >> zeros;
+            let sign_bits = mantissa.leading_zeros().max(mantissa.leading_ones());
+            bytes.extend((self.exponent + zeros as i32).to_le_bytes());
+            bytes.extend(&mantissa.to_le_bytes()[..(128 - sign_bits as usize) / 8 + 1]);
+        } else if let (mantissa, Some(zeros)) = (self.mantissa(), self.mantissa().trailing_zeros()) {
+            bytes.extend((self.exponent + zeros as i32).to_le_bytes());
+            bytes.extend((mantissa >> zeros).to_signed_bytes_le());
+        }
+    }
+
+    /// Adds a number that `write` wrote. `None` if the bytes are no such thing.
+    pub(super) fn add_written(&mut self, bytes: &[u8]) -> Option<()> {
+        const WIDEST_EXPONENT: u32 = 1 << 14;
+        if bytes.is_empty() {
+            return Some(());
+        }
+        let (exponent, mantissa) = bytes.split_first_chunk()?;
+        let exponent = Some(i32::from_le_bytes(*exponent)).filter(|exponent| exponent.unsigned_abs() < WIDEST_EXPONENT)?;
+        if mantissa.len() <= 16 {
+            let mut wide = [if *mantissa.last()? >= 0x80 { 0xff } else { 0 }; 16];
+            wide[..mantissa.len()].copy_from_slice(mantissa);
+            self.add(i128::from_le_bytes(wide), exponent, 1);
+        } else {
+            let bits = self.align(exponent);
+            **self.large.get_or_insert_default() += BigInt::from_signed_bytes_le(mantissa) << bits;
+        }
+        Some(())
+    }
+
+    /// A sum of integers, if it fits.
+    pub(super) fn to_integer(&self) -> Option<i128> {
+        let bits = u32::try_from(self.exponent).ok()?;
+        if self.large.is_none() { shifted(self.small, bits) } else { (self.mantissa() << bits).to_i128() }
+    }
+
+    /// The quotient by a positive integer, rounded once to the nearest float.
+    pub(super) fn divide(&self, divisor: &BigUint) -> f64 {
+        let (sign, dividend) = self.mantissa().into_parts();
+        if dividend.is_zero() {
+            return 0.0;
+        }
+        // Scale for a quotient of exactly 65 or 66 bits. Its last bit then stands for the whole remainder.
+        let scale = 65 + divisor.bits() as i64 - dividend.bits() as i64;
+        let (dividend, divisor) = (dividend << scale.max(0), divisor << (-scale).max(0));
+        let quotient = &dividend / &divisor;
+        let is_inexact = &quotient * &divisor != dividend;
+        let quotient = quotient.to_u128().expect("the quotient has at most 66 bits") | u128::from(is_inexact);
+        let magnitude = times_power_of_two(quotient as f64, i64::from(self.exponent) - scale);
+        // Adding zero turns an underflow to -0.0 into 0.0.
+        (if sign == Sign::Minus { -magnitude } else { magnitude }) + 0.0
+    }
+}
+
+/// Exact but for the last step, so long as `value` is far from the ends of the range.
+fn times_power_of_two(value: f64, exponent: i64) -> f64 {
+    let power = |exponent: i64| f64::from_bits(((exponent.clamp(-1022, 1023) + 1023) as u64) << 52);
+    value * power(exponent / 2) * power(exponent - exponent / 2)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sum(terms: &[(f64, i64)]) -> f64 {
+        let mut bytes = Vec::new();
+        // Through its stored form after each term, as between runs.
+        for &(value, weight) in terms {
+            let mut total = Exact::default();
+            total.add_written(&std::mem::take(&mut bytes)).unwrap();
+            total.add_float(value, weight);
+            total.write(&mut bytes);
+        }
+        let mut total = Exact::default();
+        total.add_written(&bytes).unwrap();
+        total.divide(&1u8.into())
+    }
+
+    #[test]
+    fn a_retracted_giant_leaves_no_trace() {
+        assert_eq!(sum(&[(0.1, 1), (1e300, 3), (5e-324, 1), (1e300, -3), (5e-324, -1)]), 0.1);
+    }
+
+    #[test]
+    fn every_float_comes_back_as_itself() {
+        for value in [0.0, 1.0, -128.0, 127.0, -0.1, 5e-324, f64::MIN_POSITIVE, f64::MAX, f64::MIN, 1e16 + 2.0] {
+            assert_eq!(sum(&[(value, 1)]), value);
+        }
+    }
+
+    #[test]
+    fn a_sum_is_rounded_once() {
+        assert_eq!(sum(&[(0.1, 10)]), 1.0);
+        assert_eq!(sum(&[(1e16, 1), (1.0, 1), (1e-30, 1)]), 1e16 + 2.0);
+        assert_eq!(sum(&[(f64::MAX, 2)]), f64::INFINITY);
+    }
+
+    #[test]
+    fn integers_may_overflow_on_the_way() {
+        let mut total = Exact::default();
+        total.add(i128::MAX, 0, 5);
+        assert_eq!(total.to_integer(), None);
+        total.add(i128::MAX - 1, 0, -5);
+        assert_eq!(total.to_integer(), Some(5));
+    }
+}

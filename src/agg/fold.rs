@@ -1,0 +1,50 @@
+//! What a metric has to provide. A recompute and an incremental run use the same code, and so get the same bits.
+
+use std::fmt::Debug;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+
+use crate::error::Result;
+
+/// A metric over columns of known types.
+pub(crate) trait Fold: Debug + Send + Sync {
+    fn output_type(&self) -> DataType;
+
+    /// How a group's state is stored. This is part of the format.
+    fn state_type(&self) -> DataType;
+
+    fn groups(&self) -> Result<Box<dyn Groups>>;
+
+    /// Each state's result.
+    fn finish(&self, states: &ArrayRef) -> Result<ArrayRef>;
+}
+
+/// One metric's state for each of some groups, which are numbered from 0.
+pub(crate) trait Groups: Debug + Send + Sync {
+    /// Adds empty groups until there are `len`.
+    fn grow(&mut self, len: usize);
+
+    /// Folds each row into its group, as often as its weight says, or once. Additions come before retractions.
+    fn update(&mut self, inputs: &[ArrayRef], groups: &[usize], weights: Option<&[i64]>) -> Result<()>;
+
+    /// Folds in stored or partial states.
+    fn merge(&mut self, states: &ArrayRef, groups: &[usize]) -> Result<()>;
+
+    /// Whether a retraction took away something that the state cannot do without.
+    ///
+    /// A stale group behaves as an empty one, and is given all of its rows again.
+    fn is_stale(&self, _group: usize) -> bool {
+        false
+    }
+
+    /// Removes the first `len` groups, and returns their states.
+    fn emit(&mut self, len: usize) -> Result<ArrayRef>;
+
+    /// Roughly, in bytes.
+    fn size(&self) -> usize;
+}
+
+pub(super) fn weight(weights: Option<&[i64]>, row: usize) -> i64 {
+    weights.map_or(1, |weights| weights[row])
+}

@@ -1,0 +1,164 @@
+//! The steps of a trickle.
+
+use super::Merge;
+use crate::agg::Metric;
+use crate::definition::{Definition, Expression, Expressions, How, Names, On, Step};
+use crate::pond::Pond;
+
+const DEFAULT_P: f64 = 0.3;
+
+/// A query that is maintained incrementally, from [`Pond::trickle`] to [`merge`](Self::merge).
+///
+/// Steps compose in any order and to any depth. Each returns a new trickle and never fails: a mistake surfaces at the
+/// terminal, before any write, as a `plan` error that names the step.
+///
+/// ```
+/// # use millpond::prelude::*;
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// Catchment::in_memory().transaction("shop", |pond| async move {
+///     let lines = pond.sql("FROM (VALUES (1, 7, 2), (2, 7, 3)) AS t(line, product, quantity)").await?;
+///     let products = pond.sql("FROM (VALUES (7, 'tea', 4)) AS t(product, category, price)").await?;
+///     pond.merge_table("line", lines).pk("line").await?;
+///     pond.merge_table("product", products).pk("product").await?;
+///
+///     let written = pond.trickle("line")
+///         .join(pond.trickle("product"), "product")
+///         .mutate([("revenue", "quantity * price")])
+///         .aggregate("category", [agg::sum("revenue").alias("revenue")])
+///         .merge("by_category")
+///         .await?;
+///     assert_eq!(written.report().added, 1);
+///     Ok(())
+/// }).await
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a trickle does nothing until its terminal is awaited"]
+pub struct Trickle {
+    pub(super) pond: Pond,
+    pub(super) definition: Definition,
+    /// The `p` of each source, from left to right.
+    pub(super) shares: Vec<f64>,
+}
+
+impl Trickle {
+    pub(crate) fn new(pond: Pond, source: String) -> Self {
+        Self { pond, definition: Definition { source, steps: vec![] }, shares: vec![DEFAULT_P] }
+    }
+
+    fn then(&self, step: Step) -> Self {
+        let mut next = self.clone();
+        next.definition.steps.push(step);
+        next
+    }
+
+    /// Recomputes when more than this share of the trickle's first table has changed, since that is then quicker.
+    ///
+    /// The default is 0.3, and 1.0 never recomputes. The share is changed keys, over the larger of the table's old and
+    /// new row counts.
+    pub fn p(&self, fraction: f64) -> Self {
+        let mut next = self.clone();
+        next.shares[0] = fraction;
+        next
+    }
+
+    /// Names the rows so far, for `name.column`. Tables also go by their own names, and by `s0`, `s1`, … from the left.
+    pub fn alias(&self, name: impl Into<String>) -> Self {
+        self.then(Step::Alias(name.into()))
+    }
+
+    /// Pairs each row with those of `other` that have the same keys. NULL matches nothing.
+    ///
+    /// The left columns come first, then the right. A key that both sides name alike appears once; any other clash of
+    /// names is an error unless a [`select`](Self::select) settles it.
+    pub fn join(&self, other: impl Into<Self>, on: impl Into<On>) -> Self {
+        self.join_as(How::Inner, other, on)
+    }
+
+    /// As [`join`](Self::join), and keeps each unmatched left row, with NULL for the right's columns.
+    pub fn left_join(&self, other: impl Into<Self>, on: impl Into<On>) -> Self {
+        self.join_as(How::Left, other, on)
+    }
+
+    /// As [`join`](Self::join), and keeps each unmatched right row, with NULL for the left's columns.
+    pub fn right_join(&self, other: impl Into<Self>, on: impl Into<On>) -> Self {
+        self.join_as(How::Right, other, on)
+    }
+
+    /// As [`join`](Self::join), and keeps the unmatched rows of both sides. A shared key holds whichever side has it.
+    pub fn full_join(&self, other: impl Into<Self>, on: impl Into<On>) -> Self {
+        self.join_as(How::Full, other, on)
+    }
+
+    /// Keeps the rows that have a match in `other`.
+    pub fn semi_join(&self, other: impl Into<Self>, on: impl Into<On>) -> Self {
+        self.join_as(How::Semi, other, on)
+    }
+
+    /// Keeps the rows that have no match in `other`, which includes those with a NULL key.
+    pub fn anti_join(&self, other: impl Into<Self>, on: impl Into<On>) -> Self {
+        self.join_as(How::Anti, other, on)
+    }
+
+    pub(super) fn join_as(&self, how: How, other: impl Into<Self>, on: impl Into<On>) -> Self {
+        let other = other.into();
+        let mut next = self.then(Step::Join { how, other: other.definition, on: on.into().0 });
+        next.shares.extend(other.shares);
+        next
+    }
+
+    /// Keeps the rows for which the predicate is true. Later steps are never evaluated on the others.
+    pub fn filter(&self, predicate: impl Into<Expression>) -> Self {
+        self.then(Step::Filter(predicate.into()))
+    }
+
+    /// Adds columns, given as `(name, expression)`. One with the name of an existing column replaces it in place.
+    ///
+    /// The expressions of one call do not see each other's results.
+    pub fn mutate(&self, columns: impl IntoIterator<Item = (impl Into<String>, impl Into<Expression>)>) -> Self {
+        self.then(Step::Mutate(columns.into_iter().map(|(name, value)| (name.into(), value.into())).collect()))
+    }
+
+    /// Replaces the columns with a select list, which may hold `*`, `alias.*` and `* EXCLUDE (..)`.
+    pub fn select(&self, list: impl Into<Expressions>) -> Self {
+        self.then(Step::Select(list.into().0))
+    }
+
+    /// One row for each group: its columns, then its [metrics](crate::agg). An emptied group disappears.
+    ///
+    /// With `()` for `by`, there is always exactly one row.
+    pub fn aggregate(&self, by: impl Into<Names>, metrics: impl IntoIterator<Item = Metric>) -> Self {
+        self.then(Step::Aggregate { by: by.into().0, metrics: metrics.into_iter().collect() })
+    }
+
+    /// The first half of [`aggregate`](Self::aggregate).
+    pub fn group_by(&self, by: impl Into<Names>) -> Grouped {
+        Grouped { rows: self.clone(), by: by.into() }
+    }
+
+    /// Keeps the merge table `name` equal to this query. Await it to bring the table up to date.
+    pub fn merge(&self, name: impl Into<String>) -> Merge {
+        Merge::new(self.clone(), name.into())
+    }
+}
+
+impl From<&Self> for Trickle {
+    fn from(trickle: &Self) -> Self {
+        trickle.clone()
+    }
+}
+
+/// A trickle with its groups chosen, from [`Trickle::group_by`].
+#[derive(Clone, Debug)]
+#[must_use = "groups do nothing without aggregate"]
+pub struct Grouped {
+    rows: Trickle,
+    by: Names,
+}
+
+impl Grouped {
+    /// The second half of [`Trickle::aggregate`].
+    pub fn aggregate(&self, metrics: impl IntoIterator<Item = Metric>) -> Trickle {
+        self.rows.aggregate(self.by.clone(), metrics)
+    }
+}

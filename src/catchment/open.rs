@@ -1,0 +1,71 @@
+//! Opening a catchment.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use url::Url;
+
+use super::deploy::Deployed;
+use crate::error::{Result, error};
+use crate::run::Engine;
+use crate::storage::{Local, Objects, Storage};
+
+/// A folder that holds ponds: the database. It is cheap to clone, and clones share their caches.
+///
+/// Any number of threads and processes may use one catchment at once. Readers see whole runs and never wait, and a run
+/// that has returned is on disk.
+///
+/// ```
+/// # use millpond::prelude::*;
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// # let folder = tempfile::tempdir()?;
+/// let catchment = Catchment::open(folder.path().join("lake")).await?;
+/// catchment.transaction("shop", |pond| async move {
+///     pond.write_table("product", pond.sql("SELECT 1 AS id, 'tea' AS name").await?).await?;
+///     Ok(())
+/// }).await?;
+/// assert_eq!(catchment.query("SELECT name FROM shop.product").await?.count().await?, 1);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Catchment {
+    pub(super) engine: Arc<Engine>,
+    /// The ponds whose code this program holds, by name and major.
+    pub(super) deployed: Arc<Mutex<HashMap<(String, u64), Arc<Deployed>>>>,
+}
+
+impl Catchment {
+    /// Opens a local folder, given as a path or a `file://` URL, and creates it if need be.
+    ///
+    /// # Errors
+    ///
+    /// `storage` if the folder cannot be created or read; `plan` for any other kind of URL.
+    pub async fn open(root: impl AsRef<Path>) -> Result<Self> {
+        let root = match root.as_ref().to_str().filter(|text| text.contains("://")) {
+            Some(text) => {
+                let path = Url::parse(text).ok().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
+                path.ok_or_else(|| error!(Plan, "{text} is not a local folder, which is the only place that a catchment can be"))?
+            }
+            None => root.as_ref().to_owned(),
+        };
+        Ok(Self::on(Storage::new(Local::open(root).await?)))
+    }
+
+    /// An empty catchment that lasts as long as it and its clones do.
+    pub fn in_memory() -> Self {
+        Self::on(Storage::new(Objects::in_memory()))
+    }
+
+    pub(crate) fn on(storage: Arc<Storage>) -> Self {
+        Self { engine: Engine::new(storage), deployed: Arc::default() }
+    }
+}
+
+impl fmt::Debug for Catchment {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Catchment").finish_non_exhaustive()
+    }
+}

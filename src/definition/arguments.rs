@@ -1,0 +1,97 @@
+//! What the builder's steps accept.
+
+use datafusion::logical_expr::Expr;
+
+/// An expression: SQL text, or a DataFusion [`Expr`].
+///
+/// In SQL text an unquoted name matches whatever its letter case, and a `"quoted"` one is exact.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Expression(pub(super) Written);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Written {
+    Sql(String),
+    Expr(Box<Expr>),
+}
+
+impl From<&str> for Expression {
+    fn from(sql: &str) -> Self {
+        sql.to_owned().into()
+    }
+}
+
+impl From<String> for Expression {
+    fn from(sql: String) -> Self {
+        Self(Written::Sql(sql))
+    }
+}
+
+impl From<Expr> for Expression {
+    fn from(expr: Expr) -> Self {
+        Self(Written::Expr(Box::new(expr)))
+    }
+}
+
+/// A select list: SQL text such as `"id, a * b AS c"`, an [`Expr`], or an array or `Vec` of either.
+#[derive(Clone, Debug)]
+pub struct Expressions(pub(crate) Vec<Expression>);
+
+/// Exact column names: one, an array, slice or `Vec` of them, or `()` for none.
+#[derive(Clone, Debug)]
+pub struct Names(pub(crate) Vec<String>);
+
+/// A join's keys: a name that both sides have, a `(left, right)` pair, or an array or `Vec` of either.
+///
+/// A name that is no column's is read as `alias.column`.
+#[derive(Clone, Debug)]
+pub struct On(pub(crate) Vec<(String, String)>);
+
+/// Lets a list be given as one item, or as any usual collection of them.
+macro_rules! one_or_several {
+    ($list:ident: $($one:ty),+ => $item:expr) => {
+        $(impl From<$one> for $list {
+            fn from(one: $one) -> Self {
+                Self(vec![$item(one)])
+            }
+        })+
+
+        impl<T: Into<Self>> From<Vec<T>> for $list {
+            fn from(items: Vec<T>) -> Self {
+                Self(items.into_iter().flat_map(|item| item.into().0).collect())
+            }
+        }
+
+        impl<T: Into<Self>, const N: usize> From<[T; N]> for $list {
+            fn from(items: [T; N]) -> Self {
+                Vec::from(items).into()
+            }
+        }
+
+        impl<T: Into<Self> + Clone> From<&[T]> for $list {
+            fn from(items: &[T]) -> Self {
+                items.to_vec().into()
+            }
+        }
+    };
+}
+
+fn shared(name: impl Into<String>) -> (String, String) {
+    let name = name.into();
+    (name.clone(), name)
+}
+
+one_or_several!(Expressions: &str, String, Expr => Expression::from);
+one_or_several!(Names: &str, String => String::from);
+one_or_several!(On: &str, String => shared);
+
+impl From<()> for Names {
+    fn from((): ()) -> Self {
+        Self(vec![])
+    }
+}
+
+impl<L: Into<String>, R: Into<String>> From<(L, R)> for On {
+    fn from((left, right): (L, R)) -> Self {
+        Self(vec![(left.into(), right.into())])
+    }
+}

@@ -1,0 +1,18 @@
+//! What a trickle's author wrote, and how it becomes a DataFusion plan.
+//!
+//! Inside the plan every column has a name of its own, so no step can confuse two. A [`scope::Scope`] knows which of
+//! them the author's names mean.
+
+mod arguments;
+mod compile;
+mod expression;
+mod fingerprint;
+mod join;
+mod relation;
+mod scope;
+mod select;
+mod step;
+
+pub use arguments::{Expression, Expressions, Names, On};
+pub(crate) use compile::Compiled;
+pub(crate) use step::{Definition, How, Step};

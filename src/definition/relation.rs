@@ -1,0 +1,121 @@
+//! The rows so far, as a plan and the names of its columns.
+
+use std::cell::Cell;
+
+use arrow::datatypes::DataType;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, Filter, LogicalPlan, Projection, cast};
+
+use super::Expression;
+use super::scope::{Column, Qualifier, Scope};
+use crate::agg::{Metric, Udaf};
+use crate::error::{Result, fail};
+use crate::plan::{normalised, scan_input};
+use crate::storage::Layout;
+
+pub(super) struct Relation<'a> {
+    pub(super) session: &'a SessionState,
+    /// How many ids the whole definition has used.
+    pub(super) ids: &'a Cell<usize>,
+    pub(super) plan: LogicalPlan,
+    pub(super) scope: Scope,
+}
+
+impl<'a> Relation<'a> {
+    pub(super) fn scan(
+        session: &'a SessionState,
+        ids: &'a Cell<usize>,
+        input: usize,
+        name: &str,
+        layout: &Layout,
+    ) -> Result<Self> {
+        let plan = scan_input(input, layout.visible())?.build()?;
+        let stored = plan.schema().columns();
+        let table = Self { session, ids, plan, scope: Scope { columns: vec![], keys: vec![], tables: 1 } };
+        let qualifiers = vec![Qualifier::Position(0), Qualifier::Table(name.to_owned())];
+        let column =
+            |stored: datafusion::common::Column| (table.new_column(&stored.name, qualifiers.clone()), Expr::Column(stored));
+        let columns = stored.into_iter().map(column).collect();
+        let mut table = table.project(columns)?;
+        table.scope.keys.extend(
+            layout.key.iter().map(|key| key.iter().map(|&column| table.scope.columns[column].id.clone()).collect::<Vec<_>>()),
+        );
+        Ok(table)
+    }
+
+    pub(super) fn new_column(&self, name: &str, qualifiers: Vec<Qualifier>) -> Column {
+        let id = format!("{name}#{}", self.ids.replace(self.ids.get() + 1));
+        Column { name: name.to_owned(), id, qualifiers, is_hidden: false }
+    }
+
+    pub(super) fn type_of(&self, column: &Column) -> Result<DataType> {
+        Ok(column.expr().get_type(self.plan.schema())?)
+    }
+
+    /// Replaces the columns. A key survives if each of its columns is copied.
+    pub(super) fn project(mut self, columns: Vec<(Column, Expr)>) -> Result<Self> {
+        let copy_of = |id: &String| {
+            let copies = columns.iter().filter(|(_, expr)| expr.try_as_col().is_some_and(|column| &column.name == id));
+            copies.min_by_key(|(column, _)| column.is_hidden).map(|(column, _)| column.id.clone())
+        };
+        self.scope.keys = self.scope.keys.iter().filter_map(|key| key.iter().map(copy_of).collect()).collect();
+        let named = |(column, expr): (Column, Expr)| (if expr == column.expr() { expr } else { expr.alias(&column.id) }, column);
+        let (exprs, columns) = columns.into_iter().map(named).unzip();
+        self.plan = LogicalPlan::Projection(Projection::try_new(exprs, self.plan.into())?);
+        self.scope.columns = columns;
+        Ok(self)
+    }
+
+    pub(super) fn alias(mut self, name: &str) -> Self {
+        let alias = Qualifier::Alias(name.to_owned());
+        for column in &mut self.scope.columns {
+            column.qualifiers.retain(|qualifier| *qualifier != alias);
+            column.qualifiers.splice(..0, (!column.is_hidden).then(|| alias.clone()));
+        }
+        self
+    }
+
+    pub(super) fn filter(mut self, predicate: &Expression) -> Result<Self> {
+        let predicate = self.expression(predicate)?;
+        let predicate = match predicate.get_type(self.plan.schema())? {
+            DataType::Boolean => predicate,
+            DataType::Null => cast(predicate, DataType::Boolean),
+            other => fail!(Plan, "a predicate is true or false, but this one is {other}"),
+        };
+        self.plan = LogicalPlan::Filter(Filter::try_new(predicate, self.plan.into())?);
+        Ok(self)
+    }
+
+    pub(super) fn aggregate(self, by: &[String], metrics: &[Metric]) -> Result<Self> {
+        if by.is_empty() && metrics.is_empty() {
+            fail!(Plan, "it needs a group column or a metric");
+        }
+        let (mut inputs, mut calls, mut outputs) = (Vec::new(), Vec::new(), Vec::new());
+        for name in by {
+            let column = self.scope.named(name)?;
+            inputs
+                .push((self.new_column(&column.name, column.qualifiers.clone()), normalised(column.expr(), self.plan.schema())?));
+        }
+        let groups: Vec<_> = inputs.iter().map(|(column, _)| column.clone()).collect();
+        for metric in metrics {
+            let (name, mut types, mut arguments) = (metric.name(), Vec::new(), Vec::new());
+            for column in &metric.columns {
+                let (column, argument) = (self.scope.named(column)?, self.new_column(column, vec![]));
+                types.push(self.type_of(column)?);
+                arguments.push(argument.expr());
+                inputs.push((argument, column.expr()));
+            }
+            let udaf = Udaf::new(metric, types)
+                .map_err(|error| error.within(format_args!("{}({})", metric.kind(), metric.columns.join(", "))))?;
+            let output = self.new_column(&name, vec![]);
+            calls.push(udaf.call(arguments).alias(&output.id));
+            outputs.push(output);
+        }
+        let mut grouped = self.project(inputs)?;
+        grouped.plan =
+            LogicalPlan::Aggregate(Aggregate::try_new(grouped.plan.into(), groups.iter().map(Column::expr).collect(), calls)?);
+        grouped.scope.keys = vec![groups.iter().map(|column| column.id.clone()).collect()];
+        grouped.scope.columns = [groups, outputs].concat();
+        Ok(grouped)
+    }
+}

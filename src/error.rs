@@ -1,0 +1,151 @@
+//! The one error type, sorted by what the caller does next.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::error::ArrowError;
+use datafusion::error::DataFusionError;
+use parquet::errors::ParquetError;
+
+/// The result of a Millpond call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What to do about an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Fix the code: a name, a type or an option is wrong.
+    Plan,
+    /// Fix the data: a duplicate key, an overflow, a row that is not there.
+    Data,
+    /// Wait for a source: a table does not exist yet.
+    Missing,
+    /// Release a new version: this one breaks a promise to readers.
+    Contract,
+    /// Try again: another writer got there first.
+    Conflict,
+    /// Try again: the disk or the object store failed.
+    Storage,
+    /// Raise a limit, or send less.
+    Limit,
+    /// Call a person: what is stored is not what Millpond wrote.
+    Corrupt,
+}
+
+/// A failure, with its [`ErrorKind`], a message that names the cause, and the error beneath it.
+///
+/// ```
+/// # #[tokio::main] async fn main() {
+/// let error = millpond::Catchment::in_memory().query("FROM shop.nothing").await.unwrap_err();
+/// assert_eq!(error.kind(), millpond::ErrorKind::Missing);
+/// # }
+/// ```
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    #[source]
+    cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+impl Error {
+    /// An error of the caller's own, such as a transaction's closure returns to give up.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), cause: None }
+    }
+
+    /// What to do about it.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn caused(kind: ErrorKind, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        let cause = cause.into();
+        Self { kind, message: cause.to_string(), cause: Some(cause.into()) }
+    }
+
+    /// Says where it happened, in front of the message.
+    pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
+        self.message = format!("{place}: {}", self.message);
+        self
+    }
+
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.kind = kind;
+        self
+    }
+
+    /// Our own error, if a dependency or a ripple has only wrapped it.
+    pub(crate) fn inside(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
+        std::iter::successors(Some(error), |error| error.source()).find_map(|error| error.downcast_ref().cloned())
+    }
+}
+
+/// Builds an [`Error`] from a kind and a format string.
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::error::Error::new($crate::error::ErrorKind::$kind, format!($($message)+))
+    };
+}
+
+/// Returns an [`Error`] built from a kind and a format string.
+macro_rules! fail {
+    ($($error:tt)+) => { return Err($crate::error::error!($($error)+)) };
+}
+
+pub(crate) use {error, fail};
+
+fn arrow_kind(error: &ArrowError) -> ErrorKind {
+    match error {
+        ArrowError::NotYetImplemented(_) | ArrowError::SchemaError(_) => ErrorKind::Plan,
+        ArrowError::MemoryError(_) | ArrowError::OffsetOverflowError(_) => ErrorKind::Limit,
+        ArrowError::IoError(..) => ErrorKind::Storage,
+        ArrowError::ParquetError(_) => ErrorKind::Corrupt,
+        _ => ErrorKind::Data,
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        Self::inside(&error).unwrap_or_else(|| Self::caused(arrow_kind(&error), error))
+    }
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        if let Some(ours) = Self::inside(&error) {
+            return ours;
+        }
+        let root = error.find_root();
+        let kind = match root {
+            DataFusionError::ArrowError(inner, _) => arrow_kind(inner),
+            DataFusionError::Execution(_) | DataFusionError::External(_) => ErrorKind::Data,
+            DataFusionError::ResourcesExhausted(_) => ErrorKind::Limit,
+            DataFusionError::IoError(_) | DataFusionError::ObjectStore(_) => ErrorKind::Storage,
+            DataFusionError::ParquetError(_) => ErrorKind::Corrupt,
+            _ => ErrorKind::Plan,
+        };
+        Self { kind, message: root.message().into_owned(), cause: Some(Arc::new(error)) }
+    }
+}
+
+impl From<ParquetError> for Error {
+    fn from(error: ParquetError) -> Self {
+        let kind = if matches!(error, ParquetError::NYI(_)) { ErrorKind::Plan } else { ErrorKind::Corrupt };
+        Self::inside(&error).unwrap_or_else(|| Self::caused(kind, error))
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::caused(ErrorKind::Storage, error)
+    }
+}
+
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(Box::new(error))
+    }
+}

@@ -1,0 +1,37 @@
+#![doc = include_str!("../README.md")]
+
+pub mod agg;
+mod builder;
+mod catchment;
+#[cfg(feature = "cli")]
+pub mod cli;
+mod definition;
+mod error;
+mod plan;
+mod pond;
+mod run;
+mod storage;
+mod task;
+mod zset;
+
+pub use builder::{Grouped, Merge, Plan, Trickle, Written};
+pub use catchment::{Catchment, PondCode, Ripple, TableInfo};
+pub use definition::{Expression, Expressions, Names, On};
+pub use error::{Error, ErrorKind, Result};
+pub use millpond_macros::ripple;
+pub use pond::{Change, Pond, Write};
+pub use run::{Reason, Report, Rows, Status, Strategy, WriteReport};
+pub use {arrow, datafusion, deltalake};
+
+/// What a file of ripples needs.
+pub mod prelude {
+    pub use crate::{Catchment, Pond, Result, Rows, Trickle, agg, ripple};
+}
+
+/// For the macros' use. It is not covered by any promise of stability.
+#[doc(hidden)]
+pub mod __private {
+    pub use inventory::submit;
+
+    pub use crate::catchment::Registration;
+}

@@ -1,0 +1,27 @@
+//! Runs a DataFusion `LogicalPlan` in two ways that agree: whole, or from the changes to its inputs.
+//!
+//! For the second, the plan is lowered to a [`Tree`] of operators. Each answers two questions: how did my output
+//! change in this run, and which of my current rows hold these keys? The tables are the operators' state, so only an
+//! aggregate keeps a hidden table of its own.
+
+mod aggregate;
+mod arithmetic;
+mod barrier;
+mod input;
+mod join;
+mod lower;
+mod map;
+mod normalise;
+mod origin;
+mod pass;
+mod recompute;
+mod session;
+mod tree;
+
+pub(crate) use input::scan_input;
+pub(crate) use normalise::normalised;
+pub(crate) use origin::is_lossless;
+pub(crate) use pass::Pass;
+pub(crate) use recompute::Recompute;
+pub(crate) use session::{clock_at, new_session, optimise, unrepeatable_call};
+pub(crate) use tree::Tree;

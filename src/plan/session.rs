@@ -1,0 +1,72 @@
+//! DataFusion, set up so that a plan means the same whichever way it is run.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
+use datafusion::optimizer::Optimizer;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::prelude::SessionConfig;
+
+use super::arithmetic::CheckedArithmetic;
+use super::{barrier, normalise};
+use crate::error::Result;
+
+pub(crate) fn new_session() -> SessionState {
+    let mut config = SessionConfig::new();
+    let options = config.options_mut();
+    // Names are matched against the schema instead, so that `ID` finds a column "ID" as well as "id".
+    options.sql_parser.enable_ident_normalization = false;
+    options.sql_parser.map_string_types_to_utf8view = false;
+    // An aggregate is swapped for a scan of its state, whose columns may all be NULL.
+    options.execution.skip_physical_aggregate_schema_check = true;
+
+    // This rule turns inner joins into semi joins with conditions, which the operators would only have to undo.
+    let mut logical = Optimizer::new().rules;
+    logical.retain(|rule| rule.name() != "eliminate_join");
+    // This one would move a predicate that can fail below the filter or join that guards it.
+    let mut physical = PhysicalOptimizer::new().rules;
+    physical.retain(|rule| !rule.name().contains("FilterPushdown"));
+
+    SessionStateBuilder::new_with_default_features()
+        .with_config(config)
+        .with_analyzer_rule(Arc::new(CheckedArithmetic))
+        .with_optimizer_rules(logical)
+        .with_physical_optimizer_rules(physical)
+        .build()
+}
+
+/// A session in which `now()` is `f`.
+pub(crate) fn clock_at(session: &SessionState, f: DateTime<Utc>) -> SessionState {
+    let mut session = session.clone();
+    session.execution_props_mut().query_execution_start_time = Some(f);
+    session
+}
+
+/// The name of a function in the plan that may give another result next time.
+///
+/// It has to be asked before optimising, which folds `now()` into a constant.
+pub(crate) fn unrepeatable_call(plan: &LogicalPlan) -> Result<Option<String>> {
+    let mut found = None;
+    plan.apply_with_subqueries(|node| {
+        node.apply_expressions(|expr| {
+            expr.apply(|expr| match expr {
+                Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable => {
+                    found = Some(call.name().to_owned());
+                    Ok(TreeNodeRecursion::Stop)
+                }
+                _ => Ok(TreeNodeRecursion::Continue),
+            })
+        })
+    })?;
+    Ok(found)
+}
+
+/// The one plan that both a recompute and the operator tree are made from.
+pub(crate) fn optimise(session: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
+    let plan = session.analyzer().execute_and_check(plan, session.config_options(), |_, _| {})?;
+    let plan = session.optimizer().optimize(barrier::raise(plan)?, session, |_, _| {})?;
+    normalise::join_keys(barrier::remove(plan)?)
+}

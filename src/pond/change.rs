@@ -1,0 +1,103 @@
+//! Reading what has changed in a table, for a ripple that does its own incremental work.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::dataframe::DataFrame;
+use datafusion::datasource::MemTable;
+use datafusion::logical_expr::lit;
+
+use super::Pond;
+use crate::error::Result;
+use crate::storage::{Snapshot, Table};
+use crate::task::off_runtime;
+use crate::zset::{KeySet, WEIGHT, ZSet, columns_at, take_rows};
+
+impl Pond {
+    /// A table's change since this ripple last read it in a run that was committed.
+    ///
+    /// The first read, and one after the table was overwritten, is the whole table: see [`Change::is_full`]. All of a
+    /// pond's transactions count as one ripple. This run may not write the table afterwards.
+    ///
+    /// It fails as [`read_table`](Self::read_table) does.
+    pub async fn read_delta(&self, reference: &str) -> Result<Change> {
+        let read = async {
+            let input = self.run.follow(&self.see(reference)?).await?;
+            let reader = serde_json::json!([self.ripple.name, input.line.pond, input.name]).to_string();
+            let changes = match self.run.base.reads.get(&reader) {
+                Some(since) => input.line.changes(&input.name, &input.table, *since).await?,
+                None => None,
+            };
+            let (io, columns) = (self.run.io(), Vec::from_iter(0..input.table.layout.visible().fields().len()));
+            let change = match changes {
+                Some(changes) => Some(off_runtime(async move { changes.read(&io, &columns).await }).await?),
+                None => None,
+            };
+            self.run.staged()?.state.reads.insert(reader, input.table.position());
+            Ok(Change { pond: self.clone(), table: input.table, change })
+        };
+        self.noting(read.await)
+    }
+}
+
+/// The net change to a table, from [`Pond::read_delta`].
+///
+/// ```
+/// # use millpond::prelude::*;
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// let catchment = Catchment::in_memory();
+/// for (units, is_full) in [(5, true), (4, false)] {
+///     catchment.transaction("shop", move |pond| async move {
+///         pond.upsert("stock", pond.sql(&format!("SELECT 1 AS id, {units} AS units")).await?).pk("id").await?;
+///         let change = pond.read_delta("stock").await?;
+///         assert_eq!(change.is_full(), is_full);
+///         assert_eq!(change.upserts()?.count().await?, 1);
+///         Ok(())
+///     }).await?;
+/// }
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+pub struct Change {
+    pond: Pond,
+    table: Arc<Table>,
+    /// `None` stands for the whole table.
+    change: Option<ZSet>,
+}
+
+impl Change {
+    /// Whether this is the whole table, so that whatever was built from earlier reads has to start again.
+    pub fn is_full(&self) -> bool {
+        self.change.is_none()
+    }
+
+    /// The table's columns, and each row's weight in `_duckstring_d`. An update is the old row at -1 and the new at +1.
+    pub fn zset(&self) -> Result<DataFrame> {
+        match &self.change {
+            Some(change) => self.frame(change.to_batch()?),
+            None => Ok(self.upserts()?.with_column(WEIGHT, lit(1i64))?),
+        }
+    }
+
+    /// The rows that were added, and the new images of those that were updated.
+    pub fn upserts(&self) -> Result<DataFrame> {
+        match &self.change {
+            Some(change) => self.frame(change.expand(1)?),
+            None => self.pond.frame(Snapshot::provider(&self.pond.run.engine.storage, &self.table)),
+        }
+    }
+
+    /// The keys that are gone. For a table without a key, the rows that are gone.
+    pub fn deletes(&self) -> Result<DataFrame> {
+        let change = self.change.clone().unwrap_or_else(|| ZSet::empty(&self.table.layout.visible()));
+        let (retracted, added) = (change.expand(-1)?, change.expand(1)?);
+        let Some(key) = &self.table.layout.key else { return self.frame(retracted) };
+        let is_back =
+            KeySet::new(&columns_at(&added, key), added.num_rows())?.find(&columns_at(&retracted, key), retracted.num_rows())?;
+        self.frame(take_rows(&retracted.project(key)?, (0..is_back.len() as u32).filter(|&row| is_back[row as usize].is_none()))?)
+    }
+
+    fn frame(&self, rows: RecordBatch) -> Result<DataFrame> {
+        self.pond.frame(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?))
+    }
+}

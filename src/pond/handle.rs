@@ -1,0 +1,92 @@
+//! What a `Pond` knows of its run.
+
+use std::fmt;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use parking_lot::Mutex;
+
+use crate::builder::Trickle;
+use crate::error::{Error, Result};
+use crate::run::{Reference, Run};
+
+/// One run of a pond, as a ripple or a transaction sees it. It is cheap to clone.
+///
+/// A table is referred to as `table`, in this pond, or as `source.table`; backticks protect a dot in a name. The run
+/// reads its own writes, and every other pond as of one moment. Nobody else sees a write until the run is published,
+/// after which every call that can fail returns a `plan` error.
+#[derive(Clone)]
+pub struct Pond {
+    pub(crate) run: Arc<Run>,
+    pub(super) ripple: Arc<RippleState>,
+}
+
+pub(super) struct RippleState {
+    /// Empty in a transaction.
+    pub(super) name: String,
+    /// The source tables that it has read, which its SQL can name without their pond.
+    pub(super) seen: Mutex<Vec<Reference>>,
+    last_error: Mutex<Option<Error>>,
+}
+
+impl Pond {
+    pub(crate) fn new(run: &Arc<Run>, ripple: &str) -> Self {
+        Self {
+            run: run.clone(),
+            ripple: Arc::new(RippleState { name: ripple.to_owned(), seen: Mutex::default(), last_error: Mutex::default() }),
+        }
+    }
+
+    /// The pond's name.
+    pub fn name(&self) -> &str {
+        &self.run.line.pond
+    }
+
+    /// The run's time, in whole microseconds. It is later than that of every earlier run, and is what `now()` gives.
+    pub fn f(&self) -> DateTime<Utc> {
+        self.run.f
+    }
+
+    /// The [`f`](Self::f) of the last published run.
+    pub fn previous_f(&self) -> Option<DateTime<Utc>> {
+        self.run.base.published_f
+    }
+
+    /// Lets the run end as [passed](crate::Status::Passed). It has no effect on a run that changes a table.
+    pub fn skip(&self) {
+        if let Ok(mut staged) = self.run.staged() {
+            staged.skipped = true;
+        }
+    }
+
+    /// Starts a [`Trickle`] from a table.
+    pub fn trickle(&self, reference: impl Into<String>) -> Trickle {
+        let reference = reference.into();
+        // A bad reference is reported by the terminal.
+        self.see(&reference).ok();
+        Trickle::new(self.clone(), reference)
+    }
+
+    pub(super) fn see(&self, reference: &str) -> Result<Reference> {
+        let (reference, mut seen) = (Reference::parse(reference)?, self.ripple.seen.lock());
+        if self.run.source_of(&reference).is_some() && !seen.contains(&reference) {
+            seen.push(reference.clone());
+        }
+        Ok(reference)
+    }
+
+    /// Remembers an error on its way to a ripple, whose own error type may lose the kind.
+    pub(crate) fn noting<T>(&self, result: Result<T>) -> Result<T> {
+        result.inspect_err(|error| *self.ripple.last_error.lock() = Some(error.clone()))
+    }
+
+    pub(crate) fn last_error(&self) -> Option<Error> {
+        self.ripple.last_error.lock().clone()
+    }
+}
+
+impl fmt::Debug for Pond {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Pond").field("name", &self.name()).field("f", &self.f()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,104 @@
+//! The writes that are given their rows.
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::Pond;
+use crate::builder::Written;
+use crate::definition::Names;
+use crate::error::Result;
+use crate::run::{KeyChoice, Mode, Request, Rows};
+
+impl Pond {
+    /// Replaces the table, with its schema and its kind. Its readers start again, unless the rows are the same as before.
+    pub fn write_table(&self, name: impl Into<String>, rows: impl Into<Rows>) -> Write {
+        self.write(Mode::Overwrite, name, rows)
+    }
+
+    /// Adds rows to an append table, each stamped with the run's [`f`](Self::f) in a hidden column.
+    pub fn append_table(&self, name: impl Into<String>, rows: impl Into<Rows>) -> Write {
+        self.write(Mode::Append, name, rows)
+    }
+
+    /// States the whole of a merge table, of which only the difference is written.
+    ///
+    /// A column that is new, gone or of a type that the stored one cannot hold changes the schema, and rewrites the table.
+    pub fn merge_table(&self, name: impl Into<String>, rows: impl Into<Rows>) -> Write {
+        self.write(Mode::Merge, name, rows)
+    }
+
+    /// Replaces the rows of a merge table that have these keys, and adds the rest.
+    pub fn upsert(&self, name: impl Into<String>, rows: impl Into<Rows>) -> Write {
+        self.write(Mode::Upsert, name, rows)
+    }
+
+    /// Applies a change to a merge table: rows with an integer weight in `_duckstring_d`, positive to add and negative to
+    /// retract.
+    pub fn apply_zset(&self, name: impl Into<String>, zset: impl Into<Rows>) -> Write {
+        self.write(Mode::ZSet, name, zset)
+    }
+
+    pub(crate) fn write(&self, mode: Mode, name: impl Into<String>, rows: impl Into<Rows>) -> Write {
+        let request = Request { table: name.into(), mode, rows: rows.into(), key: KeyChoice::Unstated, fail_on_conflict: true };
+        Write { pond: self.clone(), request }
+    }
+}
+
+/// A write to one table. Await it.
+///
+/// Columns match by name, in any order, and values that fit the stored type without loss are cast. A table remembers
+/// its key, so later writes may leave it out.
+///
+/// ```
+/// # use millpond::prelude::*;
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// Catchment::in_memory().transaction("shop", |pond| async move {
+///     pond.merge_table("stock", pond.sql("SELECT 1 AS id, 5 AS units").await?).pk("id").await?;
+///     let written = pond.upsert("stock", pond.sql("SELECT 4 AS units, 1 AS id").await?).await?;
+///     assert_eq!((written.report().added, written.report().retracted), (1, 1));
+///     Ok(())
+/// }).await
+/// # }
+/// ```
+///
+/// # Errors
+///
+/// `plan` for an unknown or missing column, a type that Delta cannot store, another kind or key than the table has, or
+/// a table that a trickle has already read in this run. `data` for a duplicate key, a value that does not fit, or the
+/// retraction of a row that is not there. The table is then as it was.
+#[derive(Debug)]
+#[must_use = "a write does nothing until it is awaited"]
+pub struct Write {
+    pond: Pond,
+    request: Request,
+}
+
+impl Write {
+    /// The columns that are unique. NULL equals NULL in a key.
+    pub fn pk(mut self, columns: impl Into<Names>) -> Self {
+        self.request.key = KeyChoice::Columns(columns.into().0);
+        self
+    }
+
+    /// Makes a merge table a bag of rows, in which duplicates count.
+    pub fn keyless(mut self) -> Self {
+        self.request.key = KeyChoice::Keyless;
+        self
+    }
+
+    /// `false` lets an append or an overwrite repeat a key, and spares it the check. A merge table always checks.
+    pub fn fail_on_conflict(mut self, fails: bool) -> Self {
+        self.request.fail_on_conflict = fails;
+        self
+    }
+}
+
+impl IntoFuture for Write {
+    type Output = Result<Written>;
+    type IntoFuture = BoxFuture<'static, Result<Written>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let Self { pond, request } = self;
+        async move { Ok(Written::new(&pond, pond.noting(pond.run.write(request).await)?)) }.boxed()
+    }
+}

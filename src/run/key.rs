@@ -1,0 +1,56 @@
+//! The key that a write asks for.
+
+use arrow::datatypes::Schema;
+
+use crate::error::{Error, Result, error, fail};
+use crate::storage::Layout;
+
+/// Positions in a schema. `None` is a bag.
+pub(super) type Key = Option<Vec<usize>>;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) enum KeyChoice {
+    #[default]
+    Unstated,
+    Columns(Vec<String>),
+    Keyless,
+}
+
+impl KeyChoice {
+    /// The key that it states, if it states one.
+    pub(super) fn stated(&self, schema: &Schema) -> Result<Option<Key>> {
+        let names = match self {
+            Self::Unstated => return Ok(None),
+            Self::Keyless => return Ok(Some(None)),
+            Self::Columns(names) => names,
+        };
+        let mut key = Vec::new();
+        for name in names {
+            let Ok(column) = schema.index_of(name) else {
+                let known: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+                fail!(Plan, "the key column {name} is not among the columns {}", known.join(", "));
+            };
+            if key.contains(&column) {
+                fail!(Plan, "the key names {name} twice");
+            }
+            key.push(column);
+        }
+        Ok(Some(Some(key)))
+    }
+}
+
+/// A table's key in a new schema, if its columns are still there.
+pub(super) fn remembered(layout: &Layout, schema: &Schema) -> Option<Key> {
+    match layout.key_names() {
+        Some(names) => names.iter().map(|name| crate::storage::position_of(schema, name)).collect::<Option<_>>().map(Some),
+        None => Some(None),
+    }
+}
+
+pub(super) fn describe(layout: &Layout) -> String {
+    layout.key_names().map_or_else(|| "no key".to_owned(), |names| format!("the key ({})", names.join(", ")))
+}
+
+pub(super) fn needed() -> Error {
+    error!(Plan, "a merge table needs a key: name its columns with pk, or say keyless to store a bag of rows")
+}

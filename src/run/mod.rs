@@ -1,0 +1,25 @@
+//! One run of one pond: it reads pinned sources, stages its writes, and publishes all of them or none.
+
+mod engine;
+mod key;
+mod maintain;
+mod pins;
+mod publish;
+mod query;
+mod reference;
+mod report;
+mod rows;
+mod staging;
+mod write;
+
+pub(crate) use engine::Engine;
+pub(crate) use key::KeyChoice;
+pub(crate) use maintain::Terminal;
+pub(crate) use pins::{Pins, Sources};
+pub(crate) use publish::Idle;
+pub(crate) use query::Query;
+pub(crate) use reference::Reference;
+pub use report::{Reason, Report, Status, Strategy, WriteReport};
+pub use rows::Rows;
+pub(crate) use staging::Run;
+pub(crate) use write::{Mode, Request};

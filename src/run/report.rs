@@ -1,0 +1,155 @@
+//! What a run and each of its writes did.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use serde::{Serialize, Serializer};
+
+use crate::storage::{Edited, Io, Table};
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// Its writes are visible to every reader.
+    Published,
+    /// It changed nothing.
+    Passed,
+}
+
+/// How a trickle brought its table up to date.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Strategy {
+    /// No input had changed.
+    Unchanged,
+    /// From the changes to its inputs.
+    Incremental,
+    /// By a recompute that was compared with the stored table, for some [`Reason`].
+    Comprehensive,
+}
+
+/// Why a trickle was recomputed. The first that applies is reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reason {
+    /// No trickle has written the table before.
+    FirstRun,
+    /// Its steps or its key are not those of the last run.
+    DefinitionChanged,
+    /// An input was overwritten or recreated, or its schema changed.
+    SourceReplaced,
+    /// Another kind of write has changed the table.
+    OutputModified,
+    /// More of an input changed than its [`p`](crate::Trickle::p) allows.
+    OverThreshold,
+    /// The terminal has [`ivm(false)`](crate::Merge::ivm).
+    Requested,
+    /// The plan cannot be maintained, as when it calls `now()` or `random()`.
+    NotIncremental,
+}
+
+/// Each displays as it is spelt in JSON.
+macro_rules! display_as_json {
+    ($($name:ty),+) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(formatter)
+            }
+        }
+    )+};
+}
+
+display_as_json!(Status, Strategy, Reason, crate::ErrorKind);
+
+/// What one write did.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct WriteReport {
+    /// The table's name in its pond.
+    pub table: String,
+    /// `None` unless a trickle wrote it.
+    pub strategy: Option<Strategy>,
+    /// `None` unless the strategy is comprehensive.
+    pub reason: Option<Reason>,
+    /// The rows that the table gained, net and with duplicates counted. An update is one of these and one retracted.
+    pub added: u64,
+    /// The rows that the table lost.
+    pub retracted: u64,
+    /// The stored rows that the write's scans and lookups handed on.
+    pub rows_read: u64,
+    /// How long the write took, without its run's commit.
+    #[serde(rename = "ms", serialize_with = "as_milliseconds")]
+    pub elapsed: Duration,
+    #[serde(skip)]
+    pub(crate) is_change: bool,
+}
+
+impl WriteReport {
+    pub(super) fn new(name: &str, before: Option<&Table>, after: &Edited, io: &Io, started: Instant) -> Self {
+        Self {
+            table: name.to_owned(),
+            strategy: None,
+            reason: None,
+            added: after.tally.added,
+            retracted: after.tally.retracted,
+            rows_read: io.rows_read(),
+            elapsed: started.elapsed(),
+            is_change: before.is_none_or(|before| before.position() != after.table.position()),
+        }
+    }
+
+    fn cells(&self) -> [String; 6] {
+        let strategy = match (self.strategy, self.reason) {
+            (Some(strategy), Some(reason)) => format!("{strategy} ({reason})"),
+            (Some(strategy), None) => strategy.to_string(),
+            (None, _) => "written".to_owned(),
+        };
+        let [added, retracted, read] = [self.added, self.retracted, self.rows_read].map(|count| count.to_string());
+        [self.table.clone(), strategy, added, retracted, read, format!("{:.1}", milliseconds(self.elapsed))]
+    }
+}
+
+/// What one run did. It displays as a table, with a line for each write.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The pond's name.
+    pub pond: String,
+    /// How the run ended.
+    pub status: Status,
+    /// In the order that they finished.
+    pub writes: Vec<WriteReport>,
+    /// How long the run took, with its commit.
+    #[serde(rename = "ms", serialize_with = "as_milliseconds")]
+    pub elapsed: Duration,
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}: {} in {:.1} ms", self.pond, self.status, milliseconds(self.elapsed))?;
+        let header =
+            (!self.writes.is_empty()).then(|| ["table", "strategy", "added", "retracted", "rows read", "ms"].map(String::from));
+        let lines: Vec<_> = header.into_iter().chain(self.writes.iter().map(WriteReport::cells)).collect();
+        let widths: [_; 6] =
+            std::array::from_fn(|column| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0));
+        for line in &lines {
+            writeln!(formatter)?;
+            for (column, (cell, width)) in line.iter().zip(widths).enumerate() {
+                if column < 2 { write!(formatter, "  {cell:<width$}")? } else { write!(formatter, "  {cell:>width$}")? }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn milliseconds(duration: Duration) -> f64 {
+    duration.as_micros() as f64 / 1000.0
+}
+
+fn as_milliseconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(milliseconds(*duration))
+}

@@ -1,0 +1,115 @@
+//! Rows on their way into a table.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use datafusion::dataframe::DataFrame;
+use datafusion::execution::SendableRecordBatchStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_arrow::schema::{SchemaLike, TracingOptions};
+
+use crate::error::{Error, ErrorKind, Result, error, fail};
+use crate::storage::{Batches, conform, position_of};
+
+/// The rows of a write: a [`DataFrame`], one or more [`RecordBatch`]es, a stream of them, or structs.
+///
+/// Making one never fails. A mistake surfaces at the write.
+pub struct Rows(Source);
+
+enum Source {
+    Frame(Box<DataFrame>),
+    Batches(SchemaRef, Batches),
+    Failed(Error),
+}
+
+impl Rows {
+    /// Rows that are read as they are written.
+    pub fn from_stream(stream: SendableRecordBatchStream) -> Self {
+        Self::from_batches(stream.schema(), stream.err_into().boxed())
+    }
+
+    /// A row for each struct. The schema comes from the type, so it is the same for no rows as for many.
+    ///
+    /// ```
+    /// #[derive(serde::Serialize, serde::Deserialize)]
+    /// struct Product { id: i64, name: Option<String> }
+    ///
+    /// let rows = millpond::Rows::from_structs(&[Product { id: 1, name: None }]);
+    /// ```
+    pub fn from_structs<T: Serialize + DeserializeOwned>(structs: &[T]) -> Self {
+        let options = TracingOptions::default().enums_without_data_as_strings(true).map_as_struct(false);
+        let batch = Vec::<FieldRef>::from_type::<T>(options).and_then(|fields| serde_arrow::to_record_batch(&fields, &structs));
+        batch.map_or_else(|error| Self(Source::Failed(Error::caused(ErrorKind::Plan, error))), Self::from)
+    }
+
+    pub(crate) fn from_batches(schema: SchemaRef, batches: Batches) -> Self {
+        Self(Source::Batches(schema, batches))
+    }
+
+    pub(super) async fn open(self) -> Result<(SchemaRef, Batches)> {
+        match self.0 {
+            Source::Frame(frame) => {
+                frame.execute_stream().await.map(|rows| (rows.schema(), rows.err_into().boxed())).map_err(Error::from)
+            }
+            Source::Batches(schema, batches) => Ok((schema, batches)),
+            Source::Failed(error) => Err(error),
+        }
+    }
+}
+
+impl fmt::Debug for Rows {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Rows").finish_non_exhaustive()
+    }
+}
+
+impl From<DataFrame> for Rows {
+    fn from(frame: DataFrame) -> Self {
+        Self(Source::Frame(Box::new(frame)))
+    }
+}
+
+impl From<RecordBatch> for Rows {
+    fn from(batch: RecordBatch) -> Self {
+        vec![batch].into()
+    }
+}
+
+impl From<Vec<RecordBatch>> for Rows {
+    fn from(batches: Vec<RecordBatch>) -> Self {
+        match batches.first() {
+            Some(first) => Self::from_batches(first.schema(), stream::iter(batches).map(Ok).boxed()),
+            None => Self(Source::Failed(error!(Plan, "an empty list of batches has no schema; pass one empty batch"))),
+        }
+    }
+}
+
+/// The rows as `stored` has them, matching columns by name.
+pub(super) fn matched(schema: SchemaRef, batches: Batches, stored: SchemaRef) -> Result<Batches> {
+    let mut known = (sources(&schema, &stored)?, schema);
+    let conformed = batches.map(move |batch| {
+        let batch = batch?;
+        if !Arc::ptr_eq(batch.schema_ref(), &known.1) {
+            known = (sources(batch.schema_ref(), &stored)?, batch.schema());
+        }
+        conform(&batch, &known.0, &stored)
+    });
+    Ok(conformed.boxed())
+}
+
+/// Where each stored column is among the incoming ones.
+fn sources(incoming: &Schema, stored: &Schema) -> Result<Vec<usize>> {
+    let mut sources = vec![None; stored.fields().len()];
+    for (source, field) in incoming.fields().iter().enumerate() {
+        let column = position_of(stored, field.name()).ok_or_else(|| error!(Plan, "the table has no column {}", field.name()))?;
+        if sources[column].replace(source).is_some() {
+            fail!(Plan, "the rows have the column {} twice", field.name());
+        }
+    }
+    let found = sources.into_iter().zip(stored.fields());
+    found.map(|(source, field)| source.ok_or_else(|| error!(Plan, "the rows lack the column {}", field.name()))).collect()
+}

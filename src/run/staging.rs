@@ -1,0 +1,158 @@
+//! A run in progress, and what it has written so far.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use tokio::sync::OwnedMutexGuard;
+use uuid::Uuid;
+
+use super::pins::find_table;
+use super::{Engine, Pins, Reference, Sources, WriteReport};
+use crate::error::{Result, error, fail};
+use crate::storage::{Io, Kind, Layout, Line, State, Table};
+
+pub(crate) struct Run {
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) line: Arc<Line>,
+    /// The pond as the run found it.
+    pub(crate) base: Arc<State>,
+    pub(crate) f: DateTime<Utc>,
+    pub(crate) pins: Pins,
+    pub(super) id: Uuid,
+    /// `None` once the run has ended.
+    staged: Mutex<Option<Staged>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Staged {
+    /// The pond as the run would leave it.
+    pub(crate) state: State,
+    pub(crate) skipped: bool,
+    pub(super) writes: Vec<WriteReport>,
+    /// Tables whose change has been read, and so is final.
+    followed: HashSet<String>,
+    /// Writes to one table take turns.
+    turns: HashMap<String, Arc<tokio::sync::Mutex<()>>>,
+    /// By table: the folder of one that is being created.
+    folders: HashMap<String, String>,
+}
+
+/// A table as a run reads it.
+pub(crate) struct Input {
+    pub(crate) line: Arc<Line>,
+    pub(crate) name: String,
+    pub(crate) table: Arc<Table>,
+}
+
+impl Run {
+    pub(crate) async fn begin(engine: &Arc<Engine>, line: Arc<Line>, sources: Sources) -> Result<Arc<Self>> {
+        // Own state first: its cursors then cannot be ahead of the sources.
+        let base = line.latest().await?;
+        line.install().await?;
+        let pins = Pins::new(engine, sources).await?;
+        let now = Utc::now().trunc_subsecs(6);
+        let f = base.f.map_or(now, |last| now.max(last + TimeDelta::microseconds(1)));
+        let staged = Mutex::new(Some(Staged { state: (*base).clone(), ..Staged::default() }));
+        Ok(Arc::new(Self { engine: engine.clone(), line, base, f, pins, id: Uuid::new_v4(), staged }))
+    }
+
+    pub(crate) fn staged(&self) -> Result<MappedMutexGuard<'_, Staged>> {
+        MutexGuard::try_map(self.staged.lock(), Option::as_mut).map_err(|_| self.ended())
+    }
+
+    /// Takes what was staged. Every later use of the run is an error.
+    pub(crate) fn end(&self) -> Result<Staged> {
+        self.staged.lock().take().ok_or_else(|| self.ended())
+    }
+
+    fn ended(&self) -> crate::Error {
+        error!(Plan, "the run of {} has ended, so its Pond can no longer be used", self.line.pond)
+    }
+
+    pub(crate) fn io(&self) -> Io {
+        Io::new(self.engine.storage.clone(), self.engine.context.clone(), self.id, self.base.sequence + 1)
+    }
+
+    /// The other pond that a reference names.
+    pub(crate) fn source_of<'a>(&self, reference: &'a Reference) -> Option<&'a str> {
+        reference.pond.as_deref().filter(|pond| *pond != self.line.pond)
+    }
+
+    /// A table as it stands, this run's writes included.
+    pub(crate) async fn read(&self, reference: &Reference) -> Result<Input> {
+        let name = reference.table.clone();
+        let Some(pond) = self.source_of(reference) else {
+            return Ok(Input {
+                line: self.line.clone(),
+                table: find_table(&self.line.pond, &self.staged()?.state, &name)?,
+                name,
+            });
+        };
+        drop(self.staged()?);
+        let pinned = self.pins.pond(pond).await?;
+        Ok(Input { table: pinned.table(&name)?, line: pinned.line, name })
+    }
+
+    /// Reads a table whose position will be recorded, so that this run may not write it again.
+    pub(crate) async fn follow(&self, reference: &Reference) -> Result<Input> {
+        if self.source_of(reference).is_none() {
+            let mut staged = self.staged()?;
+            find_table(&self.line.pond, &staged.state, &reference.table)?;
+            staged.followed.insert(reference.table.clone());
+        }
+        self.read(reference).await
+    }
+
+    /// The name of one of this pond's tables, to be written.
+    pub(super) fn output_name(&self, text: &str) -> Result<String> {
+        let reference = Reference::parse(text)?;
+        if self.source_of(&reference).is_some() {
+            fail!(
+                Plan,
+                "{} writes only its own tables, not {text}; if the dot is part of the name, put it in backticks",
+                self.line.pond
+            );
+        }
+        Ok(reference.table)
+    }
+
+    pub(super) async fn turn_to_write(&self, name: &str) -> Result<OwnedMutexGuard<()>> {
+        let turn = self.staged()?.turns.entry(name.to_owned()).or_default().clone();
+        let turn = turn.lock_owned().await;
+        self.staged()?.check_unread(name).map(|()| turn)
+    }
+
+    /// An empty table to write `name` afresh into. It keeps the folder of one of the same kind.
+    pub(super) fn fresh_table(&self, name: &str, kind: Kind, key: Option<Vec<usize>>, schema: SchemaRef) -> Result<Arc<Table>> {
+        let (mut staged, sequence) = (self.staged()?, self.base.sequence + 1);
+        if let Some(old) = staged.state.tables.get(name).filter(|old| old.layout.kind == kind) {
+            return Ok(Arc::new(old.emptied(key, schema, sequence)));
+        }
+        let reserved: Vec<_> = staged.folders.iter().filter(|(other, _)| *other != name).map(|(_, folder)| folder).collect();
+        let folder = staged.state.free_folder(&self.line.folder, name, &reserved);
+        staged.folders.insert(name.to_owned(), folder.clone());
+        Ok(Arc::new(Table::create(Layout::new(folder, kind, key, schema), sequence)))
+    }
+}
+
+impl Staged {
+    fn check_unread(&self, name: &str) -> Result<()> {
+        if self.followed.contains(name) {
+            fail!(Plan, "a trickle or read_delta has already read it in this run; write it first");
+        }
+        Ok(())
+    }
+
+    pub(super) fn put(&mut self, table: Arc<Table>, report: WriteReport) -> Result<WriteReport> {
+        self.check_unread(&report.table)?;
+        let id = table.layout.id;
+        if let Some(old) = self.state.tables.insert(report.table.clone(), table).filter(|old| old.layout.id != id) {
+            self.state.retired.insert(old.layout.folder.clone());
+        }
+        self.writes.push(report.clone());
+        Ok(report)
+    }
+}

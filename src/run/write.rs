@@ -1,0 +1,195 @@
+//! The writes that are given their rows: which schema and key each ends up with, and what it asks of storage.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use arrow::array::{Array, AsArray, RecordBatch, TimestampMicrosecondArray};
+use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef, TimeUnit};
+use futures::{StreamExt, TryStreamExt};
+
+use super::key::{self, Key, KeyChoice};
+use super::rows::matched;
+use super::{Rows, Run, WriteReport};
+use crate::error::{Result, fail};
+use crate::plan::is_lossless;
+use crate::storage::{Batches, Edited, Io, Kind, Retractions, STAMP, Table, Unmatched, position_of, stored_schema};
+use crate::task::off_runtime;
+use crate::zset::{WEIGHT, ZSet, batch, concat};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Mode {
+    Overwrite,
+    Append,
+    Merge,
+    Upsert,
+    ZSet,
+}
+
+impl Mode {
+    fn kind(self) -> Kind {
+        match self {
+            Self::Overwrite => Kind::Overwrite,
+            Self::Append => Kind::Append,
+            Self::Merge | Self::Upsert | Self::ZSet => Kind::Merge,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Request {
+    pub(crate) table: String,
+    pub(crate) mode: Mode,
+    pub(crate) rows: Rows,
+    pub(crate) key: KeyChoice,
+    pub(crate) fail_on_conflict: bool,
+}
+
+impl Run {
+    #[tracing::instrument(skip_all, fields(table = request.table))]
+    pub(crate) async fn write(self: &Arc<Self>, request: Request) -> Result<WriteReport> {
+        let (started, name) = (Instant::now(), self.output_name(&request.table)?);
+        let written = async {
+            let _turn = self.turn_to_write(&name).await?;
+            let (old, io) = (self.staged()?.state.tables.get(&name).cloned(), self.io());
+            let writing = Writing { run: self.clone(), io: io.clone(), name: name.clone(), old: old.clone() };
+            let edited = off_runtime(async move { writing.write(request).await }).await?;
+            self.staged()?.put(edited.table.clone(), WriteReport::new(&name, old.as_deref(), &edited, &io, started))
+        };
+        written.await.map_err(|error| error.within(format_args!("{}.{name}", self.line.pond)))
+    }
+}
+
+/// One write to one table.
+pub(super) struct Writing {
+    pub(super) run: Arc<Run>,
+    pub(super) io: Io,
+    pub(super) name: String,
+    pub(super) old: Option<Arc<Table>>,
+}
+
+impl Writing {
+    async fn write(&self, request: Request) -> Result<Edited> {
+        let Request { mode, rows, key, fail_on_conflict, .. } = request;
+        if let Some(old) = self.old.as_ref().filter(|old| mode != Mode::Overwrite && old.layout.kind != mode.kind()) {
+            fail!(Plan, "its kind is {}, not {}; only overwriting it changes that", old.layout.kind.name(), mode.kind().name());
+        }
+        let (incoming, batches) = rows.open().await?;
+        let schema = self.schema(mode, &incoming)?;
+        let key = self.key(mode, &key, &schema)?;
+        if mode == Mode::ZSet {
+            let change = weighted(incoming, batches, &schema).await?;
+            return self.io.apply(&self.old_or_new(Kind::Merge, key, schema)?, &change, Retractions::Claimed).await;
+        }
+        let batches = matched(incoming, batches, schema.clone())?;
+        match mode {
+            Mode::Overwrite => {
+                let new =
+                    self.add(&self.run.fresh_table(&self.name, Kind::Overwrite, key, schema)?, batches, fail_on_conflict).await?;
+                self.in_place_of_old(new).await
+            }
+            Mode::Append => {
+                let (schema, batches) = self.stamped(&schema, batches);
+                self.add(&self.old_or_new(Kind::Append, key, schema)?, batches, fail_on_conflict).await
+            }
+            Mode::Upsert if key.is_none() => fail!(Plan, "an upsert needs a key, and the table has none"),
+            Mode::Upsert => {
+                self.io.reconcile(&*self.old_or_new(Kind::Merge, key.clone(), schema)?, key, batches, Unmatched::Kept).await
+            }
+            Mode::Merge | Mode::ZSet => self.merge(key, schema, batches).await,
+        }
+    }
+
+    /// Makes the rows the whole of a merge table. Under another schema, that is a rewrite.
+    pub(super) async fn merge(&self, key: Key, schema: SchemaRef, batches: Batches) -> Result<Edited> {
+        match self.old.as_ref().filter(|old| old.layout.kind == Kind::Merge && *old.schema() == schema) {
+            Some(old) => self.io.reconcile(old, key, batches, Unmatched::Removed).await,
+            None => {
+                let empty = self.run.fresh_table(&self.name, Kind::Merge, key.clone(), schema)?;
+                self.in_place_of_old(self.io.reconcile(&empty, key, batches, Unmatched::Removed).await?).await
+            }
+        }
+    }
+
+    async fn add(&self, table: &Arc<Table>, batches: Batches, fail_on_conflict: bool) -> Result<Edited> {
+        match table.layout.key.as_ref().filter(|_| fail_on_conflict) {
+            Some(key) => self.io.append_unique(table, key, batches).await,
+            None => self.io.append(table, batches).await,
+        }
+    }
+
+    async fn in_place_of_old(&self, new: Edited) -> Result<Edited> {
+        match &self.old {
+            Some(old) => self.io.supersede(old, new.table).await,
+            None => Ok(new),
+        }
+    }
+
+    fn old_or_new(&self, kind: Kind, key: Key, schema: SchemaRef) -> Result<Arc<Table>> {
+        self.old.clone().map_or_else(|| self.run.fresh_table(&self.name, kind, key, schema), Ok)
+    }
+
+    /// The columns that the table will have, without system columns.
+    fn schema(&self, mode: Mode, incoming: &Schema) -> Result<SchemaRef> {
+        let fields = incoming.fields().iter().filter(|field| mode != Mode::ZSet || field.name() != WEIGHT);
+        let mut fields: Vec<Field> = fields.map(|field| (**field).clone()).collect();
+        match (mode, self.old.as_ref().map(|old| old.layout.visible())) {
+            (Mode::Append | Mode::Upsert | Mode::ZSet, Some(stored)) => return Ok(stored),
+            // A rewrite is costly, so a column stays as it is stored whenever that can hold the incoming type.
+            (Mode::Merge, Some(stored)) => {
+                for field in &mut fields {
+                    let Some(old) = position_of(&stored, field.name()).map(|column| stored.field(column)) else { continue };
+                    let fits = |own: SchemaRef| is_lossless(own.field(0).data_type(), old.data_type());
+                    let fits = field.data_type().is_null() || stored_schema(&Schema::new(vec![field.clone()])).is_ok_and(fits);
+                    *field = if fits { old.clone() } else { field.clone().with_name(old.name()) };
+                }
+                if fields.iter().all(|field| stored.index_of(field.name()).is_ok()) {
+                    fields.sort_by_key(|field| stored.index_of(field.name()).ok());
+                }
+            }
+            _ => {}
+        }
+        stored_schema(&Schema::new(fields))
+    }
+
+    fn key(&self, mode: Mode, choice: &KeyChoice, schema: &Schema) -> Result<Key> {
+        let stated = choice.stated(schema)?;
+        let Some(old) = self.old.as_ref().map(|old| &old.layout).filter(|old| old.kind == mode.kind()) else {
+            return stated.or((mode.kind() != Kind::Merge).then_some(None)).ok_or_else(key::needed);
+        };
+        let as_set = |key: &Key| key.as_ref().map(|key| key.iter().copied().collect::<std::collections::BTreeSet<_>>());
+        match (stated, key::remembered(old, schema)) {
+            (stated, remembered) if mode == Mode::Overwrite => Ok(stated.or(remembered).flatten()),
+            (stated, Some(remembered)) if stated.as_ref().is_none_or(|stated| as_set(stated) == as_set(&remembered)) => {
+                Ok(remembered)
+            }
+            _ => fail!(Plan, "it has {}, which only overwriting it changes", key::describe(old)),
+        }
+    }
+
+    /// Adds the run's `f` to each row.
+    fn stamped(&self, schema: &Schema, batches: Batches) -> (SchemaRef, Batches) {
+        let stamp = Arc::new(Field::new(STAMP, DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())), true));
+        let schema = Arc::new(Schema::new([&schema.fields()[..], &[stamp]].concat()));
+        let (f, stamped) = (self.run.f.timestamp_micros(), schema.clone());
+        let add_stamp = move |rows: RecordBatch| {
+            let stamps = TimestampMicrosecondArray::from_value(f, rows.num_rows()).with_timezone("UTC");
+            batch(&stamped, [rows.columns(), &[Arc::new(stamps)]].concat(), rows.num_rows())
+        };
+        (schema, batches.map(move |rows| add_stamp(rows?)).boxed())
+    }
+}
+
+/// Splits rows into a change's values and its weights.
+async fn weighted(incoming: SchemaRef, batches: Batches, schema: &SchemaRef) -> Result<ZSet> {
+    if incoming.index_of(WEIGHT).is_err() {
+        fail!(Plan, "a Z-set needs its weights in a column called {WEIGHT}");
+    }
+    let with_weights =
+        Arc::new(Schema::new([&schema.fields()[..], &[Arc::new(Field::new(WEIGHT, DataType::Int64, true))]].concat()));
+    let mut rows = concat(&with_weights, matched(incoming, batches, with_weights.clone())?.try_collect::<Vec<_>>().await?)?;
+    let weights = rows.remove_column(schema.fields().len());
+    if weights.null_count() > 0 {
+        fail!(Data, "a weight in {WEIGHT} is NULL");
+    }
+    Ok(ZSet::new(rows, weights.as_primitive::<Int64Type>().values().iter().copied()))
+}

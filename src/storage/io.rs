@@ -1,0 +1,88 @@
+//! The handles through which tables are read and written.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use datafusion::execution::TaskContext;
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use super::cache::Cache;
+use super::store::Store;
+use super::table::Table;
+
+const CACHE_BYTES: u64 = 1536 << 20;
+
+/// A table is warm from this many runs that looked up rows in it. A short-lived process never gets there, and so
+/// builds no index that it would use once.
+const RUNS_UNTIL_WARM: u32 = 3;
+
+/// One catchment's files.
+pub(crate) struct Storage {
+    pub(super) store: Box<dyn Store>,
+    pub(super) cache: Cache,
+    /// By table id: the last run that looked up rows in it, and how many have.
+    heat: Mutex<HashMap<Uuid, (Uuid, u32)>>,
+}
+
+impl Storage {
+    pub(crate) fn new(store: impl Store + 'static) -> Arc<Self> {
+        Arc::new(Self { store: Box::new(store), cache: Cache::new(CACHE_BYTES), heat: Mutex::default() })
+    }
+
+    /// What a Delta reader opens.
+    pub(crate) fn location(&self, table: &Table) -> String {
+        self.store.location(&table.layout.folder)
+    }
+}
+
+impl fmt::Debug for Storage {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.store.fmt(formatter)
+    }
+}
+
+/// Storage as one write of one run uses it.
+#[derive(Clone)]
+pub(crate) struct Io {
+    pub(crate) storage: Arc<Storage>,
+    pub(crate) context: Arc<TaskContext>,
+    run: Uuid,
+    /// The number that the run will claim in its pond's log.
+    pub(crate) sequence: u64,
+    rows_read: Arc<AtomicU64>,
+}
+
+impl Io {
+    pub(crate) fn new(storage: Arc<Storage>, context: Arc<TaskContext>, run: Uuid, sequence: u64) -> Self {
+        Self { storage, context, run, sequence, rows_read: Arc::default() }
+    }
+
+    pub(crate) fn rows_read(&self) -> u64 {
+        self.rows_read.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn count_read(&self, rows: usize) {
+        self.rows_read.fetch_add(rows as u64, Ordering::Relaxed);
+    }
+
+    /// Notes a lookup in the table, and tells whether it is warm.
+    pub(super) fn touch(&self, table: &Table) -> bool {
+        let mut heat = self.storage.heat.lock();
+        let (last, runs) = heat.entry(table.layout.id).or_default();
+        if *last != self.run {
+            (*last, *runs) = (self.run, runs.saturating_add(1));
+        }
+        *runs >= RUNS_UNTIL_WARM
+    }
+
+    /// A new file's id. Its first 48 bits are the run's sequence number, which tells a file that a run in progress
+    /// may yet publish from one that was abandoned.
+    pub(super) fn file_id(&self) -> Uuid {
+        let mut bytes = Uuid::new_v4().into_bytes();
+        bytes[..6].copy_from_slice(&self.sequence.to_be_bytes()[2..]);
+        Uuid::from_bytes(bytes)
+    }
+}

@@ -1,0 +1,98 @@
+//! One major line of a pond, and what this process knows of its log.
+//!
+//! The log is never listed: catching up is a probe for the next number.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use super::record::Record;
+use super::state::State;
+use crate::error::{Result, error, fail};
+use crate::storage::cache::Key;
+use crate::storage::io::Storage;
+use crate::storage::table::{Position, Version};
+
+pub(crate) struct Line {
+    pub(super) storage: Arc<Storage>,
+    pub(crate) pond: String,
+    /// `<pond>/v<major>`.
+    pub(crate) folder: String,
+    /// Within one process, a pond's runs queue here.
+    pub(crate) queue: Arc<tokio::sync::Mutex<()>>,
+    opened: OnceCell<()>,
+    pub(super) known: Mutex<Known>,
+}
+
+#[derive(Default)]
+pub(super) struct Known {
+    pub(super) state: Arc<State>,
+    /// The records since the last summary. A crash may have lost or torn their Delta log entries.
+    pub(super) recent: Vec<Arc<Record>>,
+    /// Up to this record, this process has seen the Delta log entries in place.
+    pub(super) installed: u64,
+    /// Up to this record, the log is known to survive a crash.
+    pub(super) durable: u64,
+}
+
+impl Line {
+    pub(super) fn new(storage: Arc<Storage>, pond: &str, major: u64) -> Self {
+        let folder = format!("{pond}/v{major}");
+        Self { storage, pond: pond.to_owned(), folder, queue: Arc::default(), opened: OnceCell::new(), known: Mutex::default() }
+    }
+
+    pub(super) fn record_path(&self, sequence: u64) -> String {
+        format!("{}/_runs/{sequence:020}.json", self.folder)
+    }
+
+    pub(super) async fn record(&self, sequence: u64) -> Result<Option<Record>> {
+        let path = self.record_path(sequence);
+        match self.storage.read_document::<Record>(&path).await? {
+            Some(record) if record.sequence != sequence => fail!(Corrupt, "{path} holds the run numbered {}", record.sequence),
+            record => Ok(record),
+        }
+    }
+
+    /// The state after the last run of any process.
+    pub(crate) async fn latest(&self) -> Result<Arc<State>> {
+        self.opened.get_or_try_init(|| self.load_summary()).await?;
+        let mut caught_up = false;
+        loop {
+            let state = self.known.lock().state.clone();
+            match self.record(state.sequence + 1).await? {
+                Some(record) => self.advance(Arc::new(record))?,
+                None if caught_up => return self.forget_summarised().await.map(|()| state),
+                None => return Ok(state),
+            }
+            caught_up = true;
+        }
+    }
+
+    /// Takes a record into the known state, unless another task already has.
+    pub(super) fn advance(&self, record: Arc<Record>) -> Result<()> {
+        let mut known = self.known.lock();
+        if record.sequence == known.state.sequence + 1 {
+            known.state = Arc::new(record.apply(&known.state)?);
+            for update in record.tables.values().flatten() {
+                self.storage.cache.put(Key::Version(update.version.position.stamp), update.version.clone());
+            }
+            known.recent.push(record);
+        }
+        Ok(())
+    }
+
+    /// An earlier version of a table.
+    pub(in crate::storage) async fn version(&self, table: &str, position: Position) -> Result<Arc<Version>> {
+        let key = Key::Version(position.stamp);
+        if let Some(version) = self.storage.cache.get(&key) {
+            return Ok(version);
+        }
+        let update = self.record(position.run).await?.and_then(|mut record| record.tables.remove(table)).flatten();
+        let version = update.map(|update| update.version).filter(|version| version.position == position);
+        let version = version.ok_or_else(|| {
+            error!(Corrupt, "{} is missing, or is not the run that wrote {table}", self.record_path(position.run))
+        })?;
+        Ok(self.storage.cache.put(key, version))
+    }
+}

@@ -1,0 +1,155 @@
+//! One run, as the difference between two states of its pond.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::state::{Cursor, State};
+use crate::error::{Result, error};
+use crate::storage::delta::{self, not_in};
+use crate::storage::table::{DataFile, Kind, Layout, Position, Table, Version};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    /// Tells a writer whether a record that it finds is its own.
+    pub(super) id: Uuid,
+    pub(super) sequence: u64,
+    f: DateTime<Utc>,
+    /// False for a run that passed, and only moved cursors.
+    pub(crate) published: bool,
+    /// In these maps, `None` removes the entry.
+    pub(super) tables: BTreeMap<String, Option<TableUpdate>>,
+    cursors: BTreeMap<String, Option<Arc<Cursor>>>,
+    reads: BTreeMap<String, Option<Position>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct TableUpdate {
+    /// Only if it changed.
+    layout: Option<Arc<Layout>>,
+    pub(super) version: Arc<Version>,
+    removed: Vec<Uuid>,
+    /// New files, and old ones with a new deletion vector.
+    added: Vec<Arc<DataFile>>,
+    entry: Option<Entry>,
+    /// The files that have to be durable before the record is.
+    #[serde(skip)]
+    written: Vec<String>,
+}
+
+/// A Delta log entry, byte for byte, so that any later writer can install or check it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Entry {
+    pub(super) path: String,
+    pub(super) text: String,
+}
+
+impl Record {
+    pub(crate) fn between(before: &State, after: &State, id: Uuid, f: DateTime<Utc>, published: bool) -> Result<Self> {
+        let same = |a: &Arc<Table>, b: &Arc<Table>| a.position() == b.position() && a.layout == b.layout;
+        let mut tables = BTreeMap::new();
+        for (name, table) in difference(&before.tables, &after.tables, same) {
+            let update = table.map(|table| TableUpdate::between(before.tables.get(&name).map(Arc::as_ref), &table, id));
+            tables.insert(name, update.transpose()?);
+        }
+        let cursors = difference(&before.cursors, &after.cursors, PartialEq::eq);
+        let reads = difference(&before.reads, &after.reads, PartialEq::eq);
+        Ok(Self { id, sequence: before.sequence + 1, f, published, tables, cursors, reads })
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.tables.is_empty() && self.cursors.is_empty() && self.reads.is_empty()
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.tables.values().flatten().filter_map(|update| update.entry.as_ref())
+    }
+
+    pub(super) fn written(&self) -> impl Iterator<Item = &String> {
+        self.tables.values().flatten().flat_map(|update| &update.written)
+    }
+
+    pub(super) fn apply(&self, before: &State) -> Result<State> {
+        let mut state = State { sequence: self.sequence, f: Some(self.f), ..before.clone() };
+        state.published_f = if self.published { state.f } else { state.published_f };
+        for (name, update) in &self.tables {
+            let old = state.tables.remove(name);
+            let new = update.as_ref().map(|update| update.apply(name, old.as_deref())).transpose()?;
+            // A state table's folder has a random name, which never comes up again.
+            let is_gone = |old: &Arc<Table>| {
+                old.layout.kind != Kind::State && new.as_ref().is_none_or(|new| new.layout.id != old.layout.id)
+            };
+            state.retired.extend(old.filter(is_gone).map(|old| old.layout.folder.clone()));
+            state.tables.extend(new.map(|new| (name.clone(), Arc::new(new))));
+        }
+        patch(&mut state.cursors, &self.cursors);
+        patch(&mut state.reads, &self.reads);
+        Ok(state)
+    }
+}
+
+impl TableUpdate {
+    fn between(before: Option<&Table>, table: &Table, run: Uuid) -> Result<Self> {
+        let layout = &table.layout;
+        let before = before.filter(|before| before.layout.id == layout.id);
+        let old = before.map_or(&[][..], |before| &before.files);
+        let added: Vec<_> = not_in(&table.files, old).cloned().collect();
+        let ids = |files: &[Arc<DataFile>]| files.iter().map(|file| file.file.id).collect::<HashSet<_>>();
+        let (old_ids, new_ids) = (ids(old), ids(&table.files));
+        let is_new_version = before.is_none_or(|before| before.position() != table.position());
+
+        let data = added.iter().map(|file| &file.file).filter(|file| !old_ids.contains(&file.id));
+        let files = data.chain(table.version.feed.iter().filter(|_| is_new_version)).map(|file| file.name());
+        let written =
+            files.chain(added.iter().filter_map(|file| Some(file.deleted?.name()))).map(|name| layout.path(&name)).collect();
+        let entry = match is_new_version && layout.kind != Kind::State {
+            true => Some(Entry {
+                path: delta::log_path(layout, table.version.number, "json"),
+                text: delta::entry(before, table, run, Utc::now().timestamp_millis())?,
+            }),
+            false => None,
+        };
+        Ok(Self {
+            layout: before.is_none_or(|before| before.layout != *layout).then(|| layout.clone()),
+            version: table.version.clone(),
+            removed: old_ids.difference(&new_ids).copied().collect(),
+            added,
+            entry,
+            written,
+        })
+    }
+
+    fn apply(&self, name: &str, before: Option<&Table>) -> Result<Table> {
+        let layout = self.layout.as_ref().or(before.map(|before| &before.layout));
+        let layout = layout.ok_or_else(|| error!(Corrupt, "the run log changes the table {name} before creating it"))?.clone();
+        let old = before.filter(|before| before.layout.id == layout.id).map_or(&[][..], |before| &before.files);
+        let removed: HashSet<_> = self.removed.iter().collect();
+        let mut added: HashMap<_, _> = self.added.iter().map(|file| (file.file.id, file)).collect();
+        let kept = old.iter().filter(|file| !removed.contains(&file.file.id));
+        let mut files: Vec<_> = kept.map(|file| added.remove(&file.file.id).unwrap_or(file).clone()).collect();
+        files.extend(self.added.iter().filter(|file| added.contains_key(&file.file.id)).cloned());
+        Ok(Table { layout, version: self.version.clone(), files })
+    }
+}
+
+fn difference<V: Clone>(
+    before: &BTreeMap<String, V>,
+    after: &BTreeMap<String, V>,
+    same: impl Fn(&V, &V) -> bool,
+) -> BTreeMap<String, Option<V>> {
+    let removed = before.keys().filter(|name| !after.contains_key(*name)).map(|name| (name.clone(), None));
+    let changed = after.iter().filter(|(name, new)| before.get(*name).is_none_or(|old| !same(old, new)));
+    removed.chain(changed.map(|(name, new)| (name.clone(), Some(new.clone())))).collect()
+}
+
+fn patch<V: Clone>(map: &mut BTreeMap<String, V>, changes: &BTreeMap<String, Option<V>>) {
+    for (name, value) in changes {
+        match value {
+            Some(value) => map.insert(name.clone(), value.clone()),
+            None => map.remove(name),
+        };
+    }
+}

@@ -1,0 +1,161 @@
+//! Reads columns of one Parquet file: whole and cached, or only the pages that hold some rows.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use futures::{FutureExt, TryStreamExt};
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
+use parquet::arrow::async_reader::AsyncFileReader;
+use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
+
+use super::cache::Key;
+use super::io::Storage;
+use super::store::object_path;
+use super::table::{File, Layout};
+use crate::error::{Error, Result, fail};
+use crate::task::off_runtime;
+use crate::zset::concat;
+
+/// A file of at most this many rows is one page, so it is always read and cached whole.
+pub(super) const PAGE_ROWS: u32 = 8192;
+const FOOTER_GUESS: usize = 128 << 10;
+
+#[derive(Clone)]
+pub(super) struct Reader {
+    storage: Arc<Storage>,
+    layout: Arc<Layout>,
+    pub(super) file: File,
+}
+
+/// Row positions, in order, as the runs that they form.
+pub(super) fn runs(rows: impl IntoIterator<Item = u32>) -> Vec<Range<usize>> {
+    let mut runs: Vec<Range<usize>> = Vec::new();
+    for row in rows.into_iter().map(|row| row as usize) {
+        match runs.last_mut() {
+            Some(run) if run.end == row => run.end += 1,
+            _ => runs.push(row..row + 1),
+        }
+    }
+    runs
+}
+
+impl Reader {
+    pub(super) fn new(storage: &Arc<Storage>, layout: &Arc<Layout>, file: File) -> Self {
+        Self { storage: storage.clone(), layout: layout.clone(), file }
+    }
+
+    pub(super) fn is_small(&self) -> bool {
+        self.file.rows <= PAGE_ROWS
+    }
+
+    pub(super) fn path(&self) -> String {
+        self.layout.path(&self.file.name())
+    }
+
+    pub(super) async fn footer(&self) -> Result<ArrowReaderMetadata> {
+        if let Some(footer) = self.storage.cache.get(&Key::Footer(self.file.id)) {
+            return Ok(footer);
+        }
+        let reader =
+            ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional).with_prefetch_hint(Some(FOOTER_GUESS));
+        let metadata = reader.load_and_finish(&mut self.clone(), self.file.bytes).await.map_err(|error| self.blame(error))?;
+        if metadata.file_metadata().num_rows() != i64::from(self.file.rows) {
+            fail!(Corrupt, "{} does not hold the {} rows that were written to it", self.path(), self.file.rows);
+        }
+        let footer =
+            ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new()).map_err(|error| self.blame(error))?;
+        Ok(self.storage.cache.put(Key::Footer(self.file.id), footer))
+    }
+
+    /// Some columns of the rows in these ranges, which are in order.
+    pub(super) async fn ranges(&self, columns: &[usize], ranges: Vec<Range<usize>>) -> Result<Vec<ArrayRef>> {
+        if columns.is_empty() {
+            return Ok(vec![]);
+        }
+        let mut in_file_order = columns.to_vec();
+        in_file_order.sort_unstable();
+        in_file_order.dedup();
+        let (reader, wanted) = (self.clone(), in_file_order.clone());
+        let rows = off_runtime(async move { reader.decode(wanted, ranges).await }).await?;
+        Ok(columns.iter().map(|column| rows.column(in_file_order.partition_point(|other| other < column)).clone()).collect())
+    }
+
+    async fn decode(self, columns: Vec<usize>, ranges: Vec<Range<usize>>) -> Result<RecordBatch> {
+        let (footer, rows) = (self.footer().await?, self.file.rows as usize);
+        let schema = Arc::new(footer.schema().project(&columns).map_err(|error| self.blame(error.into()))?);
+        let mask = ProjectionMask::roots(footer.parquet_schema(), columns);
+        let mut builder = ParquetRecordBatchStreamBuilder::new_with_metadata(self.clone(), footer).with_projection(mask);
+        let wanted: usize = ranges.iter().map(Range::len).sum();
+        if wanted < rows {
+            builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(ranges.into_iter(), rows));
+        }
+        let stream = builder.with_batch_size(wanted.max(1)).build().map_err(|error| self.blame(error))?;
+        concat(&schema, stream.try_collect::<Vec<_>>().await.map_err(|error| self.blame(error))?)
+    }
+
+    /// Whole columns, if all are cached.
+    pub(super) fn cached(&self, columns: &[usize]) -> Option<Vec<ArrayRef>> {
+        columns.iter().map(|&column| self.storage.cache.get(&Key::Column(self.file.id, column))).collect()
+    }
+
+    /// Whole columns, which stay cached.
+    pub(super) async fn keep(&self, columns: &[usize]) -> Result<Vec<ArrayRef>> {
+        let key = |column| Key::Column(self.file.id, column);
+        let mut arrays: Vec<Option<ArrayRef>> = columns.iter().map(|&column| self.storage.cache.get(&key(column))).collect();
+        let missing: Vec<usize> = (0..columns.len()).filter(|&at| arrays[at].is_none()).collect();
+        let read = self.whole(&missing.iter().map(|&at| columns[at]).collect::<Vec<_>>()).await?;
+        for (at, array) in missing.into_iter().zip(read) {
+            arrays[at] = Some(self.storage.cache.put(key(columns[at]), array));
+        }
+        Ok(arrays.into_iter().flatten().collect())
+    }
+
+    /// Whole columns, which stay cached only if the file is small.
+    pub(super) async fn columns(&self, columns: &[usize]) -> Result<Vec<ArrayRef>> {
+        match self.cached(columns) {
+            Some(arrays) => Ok(arrays),
+            None if self.is_small() => self.keep(columns).await,
+            None => self.whole(columns).await,
+        }
+    }
+
+    async fn whole(&self, columns: &[usize]) -> Result<Vec<ArrayRef>> {
+        self.ranges(columns, Vec::from_iter(std::iter::once(0..self.file.rows as usize))).await
+    }
+
+    fn blame(&self, error: ParquetError) -> Error {
+        Error::from(error).within(self.path())
+    }
+
+    fn object(&self) -> parquet::errors::Result<Path> {
+        object_path(&self.path()).map_err(external)
+    }
+}
+
+fn external(error: impl Into<Error>) -> ParquetError {
+    ParquetError::External(Box::new(error.into()))
+}
+
+impl AsyncFileReader for Reader {
+    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, parquet::errors::Result<Bytes>> {
+        async move { self.storage.store.objects().get_range(&self.object()?, range).await.map_err(external) }.boxed()
+    }
+
+    fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, parquet::errors::Result<Vec<Bytes>>> {
+        async move { self.storage.store.objects().get_ranges(&self.object()?, &ranges).await.map_err(external) }.boxed()
+    }
+
+    fn get_metadata<'a>(
+        &'a mut self,
+        _: Option<&'a ArrowReaderOptions>,
+    ) -> BoxFuture<'a, parquet::errors::Result<Arc<ParquetMetaData>>> {
+        async move { Ok(self.footer().await.map_err(external)?.metadata().clone()) }.boxed()
+    }
+}

@@ -1,0 +1,117 @@
+//! A snapshot as a DataFusion table: plain Parquet scans, with each deletion vector as a row selection.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::{DFSchema, Statistics, internal_datafusion_err};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetFileReaderFactory, ParquetSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::error::Result;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::expr_rewriter::unnormalize_cols;
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use parquet::arrow::arrow_reader::RowSelection;
+use parquet::arrow::async_reader::AsyncFileReader;
+
+use super::io::Storage;
+use super::read::Reader;
+use super::table::{DataFile, Table};
+use crate::zset::holds_floats;
+
+#[derive(Debug)]
+pub(crate) struct Snapshot {
+    storage: Arc<Storage>,
+    table: Arc<Table>,
+    schema: SchemaRef,
+}
+
+impl Snapshot {
+    /// The table without its system columns.
+    pub(crate) fn provider(storage: &Arc<Storage>, table: &Arc<Table>) -> Arc<dyn TableProvider> {
+        Arc::new(Self { storage: storage.clone(), table: table.clone(), schema: table.layout.visible() })
+    }
+
+    async fn describe(&self, file: &DataFile) -> Result<PartitionedFile> {
+        let reader = Reader::new(&self.storage, &self.table.layout, file.file);
+        let described = PartitionedFile::new(file.file.name(), file.file.bytes).with_extension(reader);
+        if file.deleted.is_none() {
+            return Ok(described);
+        }
+        let (deleted, rows) = (self.storage.deleted(&self.table.layout, file).await?, file.file.rows as usize);
+        let starts = std::iter::once(0).chain(deleted.iter().map(|row| row as usize + 1));
+        let live = starts.zip(deleted.iter().map(|row| row as usize).chain([rows])).map(|(start, end)| start..end);
+        Ok(described.with_extension(ParquetRowSelection::new(RowSelection::from_consecutive_ranges(live, rows))))
+    }
+}
+
+#[async_trait]
+impl TableProvider for Snapshot {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        if self.table.files.is_empty() {
+            return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(&self.schema, projection)?)));
+        }
+        let mut files = Vec::new();
+        for file in &self.table.files {
+            files.push(self.describe(file).await?);
+        }
+        let mut source = ParquetSource::new(self.schema.clone()).with_parquet_file_reader_factory(Arc::new(Readers));
+        // Parquet's bounds leave out NaN, so they cannot prune for a float.
+        let is_float = |name: &str| self.schema.field_with_name(name).is_ok_and(|field| holds_floats(field.data_type()));
+        let filters = filters.iter().filter(|filter| !filter.column_refs().iter().any(|column| is_float(&column.name)));
+        if let Some(filter) = conjunction(unnormalize_cols(filters.cloned())) {
+            source = source.with_predicate(session.create_physical_expr(filter, &DFSchema::try_from(self.schema.clone())?)?);
+        }
+        let statistics = Statistics::new_unknown(&self.schema).with_num_rows(Precision::Inexact(self.table.rows() as usize));
+        // Every session knows this URL, and `Readers` never uses the store behind it.
+        let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
+            .with_file_group(FileGroup::new(files))
+            .with_statistics(statistics)
+            .with_projection_indices(projection.cloned())?
+            .with_limit(limit);
+        Ok(DataSourceExec::from_data_source(config.build()))
+    }
+}
+
+/// Hands DataFusion the reader that travels with each file, and so the cached footer.
+#[derive(Debug)]
+struct Readers;
+
+impl ParquetFileReaderFactory for Readers {
+    fn create_reader(
+        &self,
+        _: usize,
+        file: PartitionedFile,
+        _: Option<usize>,
+        _: &ExecutionPlanMetricsSet,
+    ) -> Result<Box<dyn AsyncFileReader + Send>> {
+        let reader = file.extension::<Reader>().ok_or_else(|| internal_datafusion_err!("a scanned file lost its reader"))?;
+        Ok(Box::new(reader.clone()))
+    }
+}

@@ -1,0 +1,116 @@
+//! Applies a change to a merge table, at the cost of one lookup of its keys.
+
+use std::sync::Arc;
+
+use super::order::in_order;
+use super::{Edit, Edited, duplicate_key};
+use crate::error::{Error, Result, error, fail};
+use crate::storage::io::Io;
+use crate::storage::lookup::Found;
+use crate::storage::table::Table;
+use crate::zset::{Encoded, KeySet, ZSet, columns_at, show_row, take_rows};
+
+/// A bag stores a row as often as its weight says.
+const MOST_COPIES: u64 = 10_000_000;
+
+/// Who vouches that a retracted row is the stored one.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Retractions {
+    /// Nobody: the whole row is compared.
+    Claimed,
+    /// The plan that once emitted it: only the key is looked up.
+    Derived,
+}
+
+impl Io {
+    pub(crate) async fn apply(&self, table: &Arc<Table>, change: &ZSet, retractions: Retractions) -> Result<Edited> {
+        let change = change.consolidate()?;
+        let mut edit = Edit::new(self, table);
+        match &table.layout.key {
+            _ if change.is_empty() => {}
+            Some(key) => self.apply_by_key(table, key, &change, retractions, &mut edit).await?,
+            None => self.apply_to_bag(table, &change, &mut edit).await?,
+        }
+        edit.finish().await
+    }
+
+    async fn apply_by_key(
+        &self,
+        table: &Table,
+        key: &[usize],
+        change: &ZSet,
+        retractions: Retractions,
+        edit: &mut Edit,
+    ) -> Result<()> {
+        let rows = change.rows();
+        let (keys, numbers) = KeySet::group(&columns_at(rows, key), change.len())?;
+        // By key: the row that it gains, and the row that it loses.
+        let (mut gained, mut lost) = (vec![None; keys.len()], vec![None; keys.len()]);
+        for (row, (&number, &weight)) in numbers.iter().zip(change.weights()).enumerate() {
+            let side = if weight > 0 { &mut gained } else { &mut lost };
+            if side[number as usize].replace(row as u32).is_some() || weight.unsigned_abs() > 1 {
+                return Err(if weight > 0 { duplicate_key(rows, key, row) } else { absent(change, row) });
+            }
+        }
+
+        let wanted = if retractions == Retractions::Claimed { table.layout.columns() } else { vec![] };
+        let found = self.lookup(table, key, &keys, &wanted).await?;
+        let (stored, claimed) = (Encoded::new(found.rows.columns())?, Encoded::new(&columns_at(rows, &wanted))?);
+        let mut retracted = Vec::with_capacity(found.len());
+        for (at, &number) in found.keys.iter().enumerate() {
+            match (lost[number as usize].take(), gained[number as usize]) {
+                (Some(row), _) if stored.row(at) == claimed.row(row as usize) => retracted.push(row),
+                (Some(row), _) => return Err(absent(change, row as usize)),
+                (None, Some(row)) => {
+                    let (row, columns) = (row as usize, table.layout.columns());
+                    fail!(
+                        Data,
+                        "{}: the table holds it, and the change adds {}",
+                        duplicate_key(rows, key, row),
+                        show_row(rows, &columns, row)
+                    );
+                }
+                (None, None) => fail!(Corrupt, "the table holds a key twice"),
+            }
+        }
+        if let Some(row) = lost.into_iter().flatten().next() {
+            return Err(absent(change, row as usize));
+        }
+
+        let mut was_stored = vec![false; keys.len()];
+        found.keys.iter().for_each(|&number| was_stored[number as usize] = true);
+        let found = Found { rows: take_rows(rows, retracted)?, ..found };
+        edit.remove(&found, |at| gained[found.keys[at] as usize].is_some()).await?;
+        let added = in_order(&table.layout, rows, gained.into_iter().flatten().collect())?;
+        edit.add(take_rows(rows, added.iter().copied())?, |at| was_stored[numbers[added[at] as usize] as usize]).await
+    }
+
+    async fn apply_to_bag(&self, table: &Table, change: &ZSet, edit: &mut Edit) -> Result<()> {
+        if change.counts().0 > change.len() as u64 + MOST_COPIES {
+            fail!(Limit, "the weights of one change may add at most {MOST_COPIES} copies of its rows");
+        }
+        let (retracted, columns) = (change.filter(|_, weight| weight < 0)?, table.layout.columns());
+        // The rows of a consolidated change are distinct, so each is the key with its own number.
+        let found = self.lookup(table, &columns, &KeySet::new(retracted.rows().columns(), retracted.len())?, &columns).await?;
+        let mut owed = retracted.weights().to_vec();
+        let pay = |&at: &u32| {
+            let owed = &mut owed[found.keys[at as usize] as usize];
+            *owed += 1;
+            *owed <= 0
+        };
+        let removed: Vec<_> = (0..found.len() as u32).filter(pay).collect();
+        if let Some(row) = owed.iter().position(|&owed| owed < 0) {
+            return Err(absent(&retracted, row));
+        }
+        edit.remove(&found.take(&removed)?, |_| false).await?;
+        edit.add(table.layout.sort(&change.expand(1)?)?, |_| false).await
+    }
+}
+
+fn absent(change: &ZSet, row: usize) -> Error {
+    let shown = show_row(change.rows(), &(0..change.rows().num_columns()).collect::<Vec<_>>(), row);
+    match change.weights()[row].unsigned_abs() {
+        1 => error!(Data, "the change retracts {shown}, which the table does not hold"),
+        times => error!(Data, "the change retracts {shown} {times} times, more often than the table holds it"),
+    }
+}

@@ -1,0 +1,116 @@
+//! One write's additions and removals: new data files, deletion vectors and change files. No file is rewritten.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use roaring::RoaringBitmap;
+
+use super::FileWriter;
+use crate::error::Result;
+use crate::storage::feed::{change_rows, change_schema};
+use crate::storage::io::Io;
+use crate::storage::lookup::Found;
+use crate::storage::table::{DataFile, Holds, Kind, Table, Tally};
+
+/// A table after a write, and the write's net effect.
+pub(crate) struct Edited {
+    pub(crate) table: Arc<Table>,
+    pub(crate) tally: Tally,
+}
+
+pub(crate) struct Edit {
+    io: Io,
+    table: Arc<Table>,
+    data: FileWriter,
+    /// Absent where nothing can be removed, or nobody reads the feed.
+    feed: Option<(FileWriter, SchemaRef)>,
+    /// By the file's position in the table.
+    removed: BTreeMap<u32, RoaringBitmap>,
+    tally: Tally,
+}
+
+impl Edit {
+    pub(crate) fn new(io: &Io, table: &Arc<Table>) -> Self {
+        let layout = &table.layout;
+        let has_feed = layout.kind == Kind::Merge && !table.files.is_empty();
+        Self {
+            io: io.clone(),
+            table: table.clone(),
+            data: FileWriter::new(io, layout, Holds::Rows),
+            feed: has_feed.then(|| (FileWriter::new(io, layout, Holds::Changes), change_schema(&layout.schema))),
+            removed: BTreeMap::new(),
+            tally: Tally::default(),
+        }
+    }
+
+    /// Adds rows. `is_update` tells which of them replace a removed row of the same key.
+    pub(crate) async fn add(&mut self, rows: RecordBatch, is_update: impl Fn(usize) -> bool) -> Result<()> {
+        self.tally.added += rows.num_rows() as u64;
+        self.tally.keys += rows.num_rows() as u64;
+        if let Some((feed, schema)) = &mut self.feed {
+            feed.push(change_rows(schema, &rows, true, &(0..rows.num_rows()).map(is_update).collect::<Vec<_>>())?).await?;
+        }
+        self.data.push(rows).await
+    }
+
+    /// Removes whole rows that a lookup in this table found.
+    pub(crate) async fn remove(&mut self, found: &Found, is_update: impl Fn(usize) -> bool) -> Result<()> {
+        let updates: Vec<_> = (0..found.len()).map(is_update).collect();
+        self.tally.retracted += found.len() as u64;
+        self.tally.keys += updates.iter().filter(|is_update| !**is_update).count() as u64;
+        for place in &found.places {
+            self.removed.entry(place.file).or_default().insert(place.row);
+        }
+        match &mut self.feed {
+            Some((feed, schema)) => feed.push(change_rows(schema, &found.rows, false, &updates)?).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) async fn finish(self) -> Result<Edited> {
+        let Self { io, table, mut data, feed, removed, mut tally } = self;
+        if tally.is_empty() {
+            return Ok(Edited { table, tally });
+        }
+        if table.layout.key.is_none() {
+            tally.keys = tally.added.max(tally.retracted);
+        }
+        // With nothing removed, the data files are the feed, for Delta's readers as for ours.
+        let mut feed = feed.filter(|_| tally.retracted > 0).map(|(feed, _)| feed);
+        data.close_file();
+        feed.iter_mut().for_each(FileWriter::close_file);
+        let mut files = without(&io, &table, removed).await?;
+        let added = data.finish().await?;
+
+        let mut version = table.next_version(io.sequence);
+        match feed {
+            Some(feed) => version.feed.extend(feed.finish().await?.iter().map(|file| file.file)),
+            None if table.layout.kind == Kind::State => {}
+            None => version.feed.extend(added.iter().map(|file| file.file)),
+        }
+        (version.tally, version.writes) = (version.tally + tally, version.writes + 1);
+        files.extend(added.into_iter().map(Arc::new));
+        Ok(Edited { table: Arc::new(Table { layout: table.layout.clone(), version: Arc::new(version), files }), tally })
+    }
+}
+
+/// The table's files with more rows marked as deleted. A file with none left is dropped.
+async fn without(io: &Io, table: &Table, removed: BTreeMap<u32, RoaringBitmap>) -> Result<Vec<Arc<DataFile>>> {
+    let mut files: Vec<_> = table.files.iter().cloned().map(Some).collect();
+    let (mut marked, mut bitmaps) = (Vec::new(), Vec::new());
+    for (position, rows) in removed {
+        let file = &table.files[position as usize];
+        let deleted = rows | &*io.storage.deleted(&table.layout, file).await?;
+        files[position as usize] = None;
+        if deleted.len() < u64::from(file.file.rows) {
+            marked.push(position as usize);
+            bitmaps.push(deleted);
+        }
+    }
+    for (position, vector) in marked.into_iter().zip(io.write_vectors(&table.layout, bitmaps).await?) {
+        files[position] = Some(Arc::new(DataFile { deleted: Some(vector), ..(*table.files[position]).clone() }));
+    }
+    Ok(files.into_iter().flatten().collect())
+}

@@ -1,0 +1,92 @@
+//! Compares incoming rows with a merge table, and writes what differs.
+//!
+//! The rows are sorted and taken a chunk at a time, so each lookup reads the next few pages of a sorted table.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use roaring::RoaringBitmap;
+
+use super::order::Chunks;
+use super::{Batches, Edit, Edited};
+use crate::error::Result;
+use crate::storage::io::Io;
+use crate::storage::lookup::Found;
+use crate::storage::table::Table;
+use crate::zset::{Encoded, KeySet, columns_at, take_rows};
+
+/// What becomes of a stored row that no incoming row matches.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Unmatched {
+    Kept,
+    Removed,
+}
+
+impl Io {
+    /// Writes `rows` over `stored`, and gives the table this key.
+    pub(crate) async fn reconcile(
+        &self,
+        stored: &Table,
+        key: Option<Vec<usize>>,
+        rows: Batches,
+        unmatched: Unmatched,
+    ) -> Result<Edited> {
+        // Stored rows need not be unique under a new key, so they are then matched whole.
+        let by = if stored.layout.key == key { stored.layout.identity() } else { stored.layout.columns() };
+        let table = Arc::new(stored.with_key(key));
+        let (columns, mut chunks) = (table.layout.columns(), Chunks::new(self, &table.layout, rows)?);
+        let (mut edit, mut matched) = (Edit::new(self, &table), vec![RoaringBitmap::new(); table.files.len()]);
+        while let Some(chunk) = chunks.next().await? {
+            if table.files.is_empty() {
+                edit.add(chunk, |_| false).await?;
+                continue;
+            }
+            let (keys, numbers) = KeySet::group(&columns_at(&chunk, &by), chunk.num_rows())?;
+            let found = match unmatched {
+                Unmatched::Kept => self.lookup(&table, &by, &keys, &columns).await?,
+                Unmatched::Removed => self.lookup_once(&table, &by, &keys, &columns).await?,
+            };
+            let partners = pair(&numbers, keys.len(), &found, &mut matched);
+            write_differences(&mut edit, &chunk, &found, &partners).await?;
+        }
+        if unmatched == Unmatched::Removed {
+            for (position, (file, matched)) in table.files.iter().zip(matched).enumerate() {
+                let mut gone = RoaringBitmap::new();
+                gone.insert_range(0..file.file.rows);
+                let gone: Vec<_> = (gone - matched - &*self.storage.deleted(&table.layout, file).await?).into_iter().collect();
+                if !gone.is_empty() {
+                    edit.remove(&self.rows_at(&table, position as u32, &gone).await?, |_| false).await?;
+                }
+            }
+        }
+        edit.finish().await
+    }
+}
+
+/// Gives each incoming row a stored row of its key that no other has taken, if there is one.
+fn pair(numbers: &[u32], keys: usize, found: &Found, matched: &mut [RoaringBitmap]) -> Vec<Option<u32>> {
+    // A linked list for each key.
+    let (mut first, mut next) = (vec![None; keys], vec![None; found.len()]);
+    for (at, place) in found.places.iter().enumerate().rev() {
+        if !matched[place.file as usize].contains(place.row) {
+            next[at] = first[found.keys[at] as usize].replace(at as u32);
+        }
+    }
+    let take_partner = |&number: &u32| {
+        let at = first[number as usize]?;
+        first[number as usize] = next[at as usize];
+        let place = found.places[at as usize];
+        matched[place.file as usize].insert(place.row);
+        Some(at)
+    };
+    numbers.iter().map(take_partner).collect()
+}
+
+async fn write_differences(edit: &mut Edit, chunk: &RecordBatch, found: &Found, partners: &[Option<u32>]) -> Result<()> {
+    let (incoming, stored) = (Encoded::new(chunk.columns())?, Encoded::new(found.rows.columns())?);
+    let differs = |&row: &u32| partners[row as usize].is_none_or(|at| stored.row(at as usize) != incoming.row(row as usize));
+    let added: Vec<_> = (0..chunk.num_rows() as u32).filter(differs).collect();
+    let replaced: Vec<_> = added.iter().filter_map(|&row| partners[row as usize]).collect();
+    edit.remove(&found.take(&replaced)?, |_| true).await?;
+    edit.add(take_rows(chunk, added.iter().copied())?, |at| partners[added[at] as usize].is_some()).await
+}

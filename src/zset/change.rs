@@ -1,0 +1,135 @@
+//! A change: rows with integer weights. Positive adds, negative retracts.
+
+use std::sync::Arc;
+
+use arrow::array::{Int64Array, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+
+use super::keys::Numbering;
+use super::{batch, concat, take_rows};
+use crate::error::{Result, error};
+
+/// The column that holds the weights when a change is shown as rows.
+pub(crate) const WEIGHT: &str = "_duckstring_d";
+
+#[derive(Clone, Debug)]
+pub(crate) struct ZSet {
+    rows: RecordBatch,
+    weights: Arc<[i64]>,
+}
+
+impl ZSet {
+    pub(crate) fn new(rows: RecordBatch, weights: impl IntoIterator<Item = i64>) -> Self {
+        let weights: Arc<[i64]> = weights.into_iter().collect();
+        assert_eq!(rows.num_rows(), weights.len(), "every row has a weight");
+        Self { rows, weights }
+    }
+
+    pub(crate) fn empty(schema: &SchemaRef) -> Self {
+        Self::new(RecordBatch::new_empty(schema.clone()), [])
+    }
+
+    pub(crate) fn uniform(rows: RecordBatch, weight: i64) -> Self {
+        let weights = std::iter::repeat_n(weight, rows.num_rows());
+        Self::new(rows, weights)
+    }
+
+    /// The consolidated sum of some changes.
+    pub(crate) fn sum(schema: &SchemaRef, terms: &[Self]) -> Result<Self> {
+        let rows = concat(schema, terms.iter().map(|term| term.rows.clone()))?;
+        Self::new(rows, terms.iter().flat_map(|term| term.weights.iter().copied())).consolidate()
+    }
+
+    pub(crate) fn rows(&self) -> &RecordBatch {
+        &self.rows
+    }
+
+    pub(crate) fn weights(&self) -> &[i64] {
+        &self.weights
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.weights.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.weights.is_empty()
+    }
+
+    /// How many rows it adds, and how many it retracts.
+    pub(crate) fn counts(&self) -> (u64, u64) {
+        let total = |sign| {
+            self.weights.iter().filter(|weight| weight.signum() == sign).fold(0u64, |n, w| n.saturating_add(w.unsigned_abs()))
+        };
+        (total(1), total(-1))
+    }
+
+    pub(crate) fn negate(&self) -> Self {
+        Self::new(self.rows.clone(), self.weights.iter().map(|weight| weight.saturating_neg()))
+    }
+
+    /// The same weights on other values.
+    pub(crate) fn with_rows(&self, rows: RecordBatch) -> Self {
+        assert_eq!(rows.num_rows(), self.len(), "every row has a weight");
+        Self { rows, weights: self.weights.clone() }
+    }
+
+    /// The rows that pass, given their position and weight.
+    pub(crate) fn filter(&self, mut keep: impl FnMut(usize, i64) -> bool) -> Result<Self> {
+        let kept: Vec<u32> = (0..self.len()).filter(|&row| keep(row, self.weights[row])).map(|row| row as u32).collect();
+        Ok(Self::new(take_rows(&self.rows, kept.iter().copied())?, kept.iter().map(|&row| self.weights[row as usize])))
+    }
+
+    /// Adds up the weights of identical rows, and drops those that cancel.
+    ///
+    /// Rows are compared by their bits, because an expression further on can tell -0.0 from 0.0.
+    pub(crate) fn consolidate(&self) -> Result<Self> {
+        if self.len() < 2 {
+            return self.filter(|_, weight| weight != 0);
+        }
+        let (numbering, numbers) = Numbering::new(self.rows.columns(), self.len())?;
+        let mut totals = vec![0i64; numbering.firsts.len()];
+        for (&number, &weight) in numbers.iter().zip(self.weights.iter()) {
+            let total = &mut totals[number as usize];
+            *total = total.checked_add(weight).ok_or_else(|| error!(Data, "overflow in the weight of a row"))?;
+        }
+        let kept = numbering.firsts.iter().zip(&totals).filter(|(_, total)| **total != 0).map(|(&first, _)| first);
+        Ok(Self::new(take_rows(&self.rows, kept)?, totals.into_iter().filter(|&total| total != 0)))
+    }
+
+    /// The rows whose weight has this sign, each repeated as often as its weight says.
+    pub(crate) fn expand(&self, sign: i64) -> Result<RecordBatch> {
+        let repeat = |(row, weight): (usize, &i64)| std::iter::repeat_n(row as u32, weight.saturating_mul(sign).max(0) as usize);
+        take_rows(&self.rows, self.weights.iter().enumerate().flat_map(repeat))
+    }
+
+    /// The rows, with the weights as a last column.
+    pub(crate) fn to_batch(&self) -> Result<RecordBatch> {
+        let mut fields = self.rows.schema_ref().fields().to_vec();
+        fields.push(Arc::new(Field::new(WEIGHT, DataType::Int64, false)));
+        let mut columns = self.rows.columns().to_vec();
+        columns.push(Arc::new(Int64Array::from(self.weights.to_vec())));
+        batch(&Arc::new(Schema::new(fields)), columns, self.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::record_batch;
+
+    use super::*;
+
+    #[test]
+    fn equal_rows_add_up_and_cancel() {
+        let rows = record_batch!(("x", Int32, [Some(1), None, Some(1), None, Some(2)])).unwrap();
+        let change = ZSet::new(rows, [1, 1, -1, 2, -1]).consolidate().unwrap();
+        assert_eq!(change.rows(), &record_batch!(("x", Int32, [None, Some(2)])).unwrap());
+        assert_eq!(change.weights(), [3, -1]);
+    }
+
+    #[test]
+    fn rows_without_columns_are_all_equal() {
+        let rows = batch(&Arc::new(Schema::empty()), vec![], 3).unwrap();
+        assert_eq!(ZSet::new(rows, [1, 4, -2]).consolidate().unwrap().weights(), [3]);
+    }
+}

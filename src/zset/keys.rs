@@ -1,0 +1,197 @@
+//! Matching rows by the values of some columns.
+//!
+//! NULL equals NULL here; a join drops its NULL keys first. With no columns, every row has the same key.
+
+use std::sync::{Arc, OnceLock};
+
+use ahash::RandomState;
+use arrow::array::{Array, ArrayRef, UInt32Array};
+use arrow::compute::take_arrays;
+use arrow::row::{RowConverter, Rows, SortField};
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+
+use super::normalise;
+use crate::error::{Result, fail};
+
+/// Rows as bytes that are equal, and ordered, exactly as their bits are.
+pub(crate) struct Encoded(Option<Rows>);
+
+impl Encoded {
+    pub(crate) fn new(columns: &[ArrayRef]) -> Result<Self> {
+        if columns.is_empty() {
+            return Ok(Self(None));
+        }
+        let fields = columns.iter().map(|column| SortField::new(column.data_type().clone())).collect();
+        Ok(Self(Some(RowConverter::new(fields)?.convert_columns(columns)?)))
+    }
+
+    pub(crate) fn row(&self, row: usize) -> &[u8] {
+        self.0.as_ref().map_or(&[], |rows| rows.row(row).data())
+    }
+}
+
+/// Numbers the distinct rows in order of first appearance.
+pub(super) struct Numbering {
+    encoded: Encoded,
+    /// The first row of each number.
+    pub(super) firsts: Vec<u32>,
+    table: HashTable<u32>,
+    hasher: RandomState,
+}
+
+impl Numbering {
+    /// Also returns each row's number.
+    pub(super) fn new(columns: &[ArrayRef], len: usize) -> Result<(Self, Vec<u32>)> {
+        if u32::try_from(len).is_err() {
+            fail!(Limit, "{len} rows are too many for one step of a change");
+        }
+        let (encoded, hasher) = (Encoded::new(columns)?, RandomState::new());
+        let (mut firsts, mut table) = (Vec::<u32>::new(), HashTable::with_capacity(len));
+        let number_row = |row: usize| {
+            let bytes = encoded.row(row);
+            let bytes_of = |number: &u32| encoded.row(firsts[*number as usize] as usize);
+            match table.entry(
+                hasher.hash_one(bytes),
+                |number| bytes_of(number) == bytes,
+                |number| hasher.hash_one(bytes_of(number)),
+            ) {
+                Entry::Occupied(seen) => *seen.get(),
+                Entry::Vacant(slot) => {
+                    firsts.push(row as u32);
+                    *slot.insert(firsts.len() as u32 - 1).get()
+                }
+            }
+        };
+        let numbers = (0..len).map(number_row).collect();
+        Ok((Self { encoded, firsts, table, hasher }, numbers))
+    }
+
+    fn find(&self, bytes: &[u8]) -> Option<u32> {
+        let is_equal = |number: &u32| self.encoded.row(self.firsts[*number as usize] as usize) == bytes;
+        self.table.find(self.hasher.hash_one(bytes), is_equal).copied()
+    }
+}
+
+/// Distinct keys, numbered from 0. NaN equals NaN and -0.0 equals 0.0.
+#[derive(Clone)]
+pub(crate) struct KeySet {
+    columns: Vec<ArrayRef>,
+    numbering: Arc<Numbering>,
+    sorted: Arc<[OnceLock<Vec<Box<[u8]>>>]>,
+}
+
+impl KeySet {
+    /// The distinct keys among `len` rows, and the number of each row's key.
+    pub(crate) fn group(columns: &[ArrayRef], len: usize) -> Result<(Self, Vec<u32>)> {
+        let mut columns = columns.iter().map(normalise).collect::<Result<Vec<_>>>()?;
+        let (numbering, numbers) = Numbering::new(&columns, len)?;
+        if numbering.firsts.len() < len {
+            columns = take_arrays(&columns, &UInt32Array::from(numbering.firsts.clone()), None)?;
+        }
+        let sorted = columns.iter().map(|_| OnceLock::new()).collect();
+        Ok((Self { columns, numbering: Arc::new(numbering), sorted }, numbers))
+    }
+
+    pub(crate) fn new(columns: &[ArrayRef], len: usize) -> Result<Self> {
+        Ok(Self::group(columns, len)?.0)
+    }
+
+    /// The key of no columns, which every row has.
+    pub(crate) fn everything() -> Result<Self> {
+        Self::new(&[], 1)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.numbering.firsts.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The keys' values, in the order of their numbers.
+    pub(crate) fn columns(&self) -> &[ArrayRef] {
+        &self.columns
+    }
+
+    /// The number of each row's key, if it is in the set. The columns must have the keys' types.
+    pub(crate) fn find(&self, columns: &[ArrayRef], len: usize) -> Result<Vec<Option<u32>>> {
+        if len == 0 || self.is_empty() {
+            return Ok(vec![None; len]);
+        }
+        let encoded = Encoded::new(&columns.iter().map(normalise).collect::<Result<Vec<_>>>()?)?;
+        Ok((0..len).map(|row| self.numbering.find(encoded.row(row))).collect())
+    }
+
+    /// The keys whose numbers pass.
+    pub(crate) fn filter(&self, mut keep: impl FnMut(usize) -> bool) -> Result<Self> {
+        let kept = UInt32Array::from_iter_values((0..self.len() as u32).filter(|&key| keep(key as usize)));
+        if kept.len() == self.len() {
+            return Ok(self.clone());
+        }
+        Self::new(&take_arrays(&self.columns, &kept, None)?, kept.len())
+    }
+
+    /// The distinct values of some of the keys' columns.
+    pub(crate) fn project(&self, parts: &[usize]) -> Result<Self> {
+        if parts.iter().copied().eq(0..self.columns.len()) {
+            return Ok(self.clone());
+        }
+        Self::new(&parts.iter().map(|&part| self.columns[part].clone()).collect::<Vec<_>>(), self.len())
+    }
+
+    /// Tells whether a part of a key is NULL.
+    pub(crate) fn nulls(&self) -> impl Fn(usize, usize) -> bool + use<> {
+        let nulls: Vec<_> = self.columns.iter().map(|column| column.logical_nulls()).collect();
+        move |key, part| nulls[part].as_ref().is_some_and(|nulls| nulls.is_null(key))
+    }
+
+    /// For each range, whether one part of some key may lie in it. A NULL bound is unknown.
+    pub(crate) fn overlaps(&self, part: usize, mins: &ArrayRef, maxes: &ArrayRef) -> Result<Vec<bool>> {
+        let values = &self.columns[part];
+        if values.logical_null_count() > 0 || values.data_type() != mins.data_type() {
+            return Ok(vec![true; mins.len()]);
+        }
+        let encode = |array: &ArrayRef| Encoded::new(std::slice::from_ref(array));
+        let sorted = match self.sorted[part].get() {
+            Some(sorted) => sorted,
+            None => {
+                let encoded = encode(values)?;
+                let mut sorted: Vec<_> = (0..values.len()).map(|key| encoded.row(key)).collect();
+                sorted.sort_unstable();
+                sorted.dedup();
+                self.sorted[part].get_or_init(|| sorted.into_iter().map(Box::from).collect())
+            }
+        };
+        let (lows, highs) = (encode(mins)?, encode(maxes)?);
+        let overlaps = |range| {
+            let first_inside = sorted.get(sorted.partition_point(|value| &**value < lows.row(range)));
+            mins.is_null(range) || maxes.is_null(range) || first_inside.is_some_and(|value| &**value <= highs.row(range))
+        };
+        Ok((0..mins.len()).map(overlaps).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{Float64Array, Int32Array};
+
+    use super::*;
+
+    #[test]
+    fn nulls_nans_and_zeros_each_make_one_key() {
+        let values = [None, Some(f64::NAN), Some(0.0), Some(-f64::NAN), None, Some(-0.0)];
+        let (_, numbers) = KeySet::group(&[Arc::new(Float64Array::from(values.to_vec()))], 6).unwrap();
+        assert_eq!(numbers, [0, 1, 2, 1, 0, 2]);
+    }
+
+    #[test]
+    fn a_range_overlaps_when_a_key_is_inside_or_a_bound_is_unknown() {
+        let array = |values: &[Option<i32>]| Arc::new(Int32Array::from(values.to_vec())) as ArrayRef;
+        let keys = KeySet::new(&[array(&[Some(20), Some(-5)])], 2).unwrap();
+        let mins = array(&[Some(-9), Some(-4), Some(20), Some(21), None]);
+        let maxes = array(&[Some(-5), Some(19), Some(20), Some(99), Some(0)]);
+        assert_eq!(keys.overlaps(0, &mins, &maxes).unwrap(), [true, false, true, false, true]);
+    }
+}

@@ -1,0 +1,13 @@
+//! Z-sets over Arrow, and the keys that rows are matched by. No I/O.
+//!
+//! A table's rows are a plain `RecordBatch`; only a change is a [`ZSet`].
+
+mod change;
+mod floats;
+mod keys;
+mod rows;
+
+pub(crate) use change::{WEIGHT, ZSet};
+pub(crate) use floats::{holds_floats, normalise};
+pub(crate) use keys::{Encoded, KeySet};
+pub(crate) use rows::{batch, columns_at, concat, nullable, show_row, take_rows};

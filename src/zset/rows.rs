@@ -1,0 +1,59 @@
+//! Building and reshaping record batches, including those with no columns.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::compute::{CastOptions, cast_with_options, concat_batches, take_arrays};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+
+use crate::error::Result;
+
+/// A schema in which every column may be NULL.
+pub(crate) fn nullable<'a>(columns: impl IntoIterator<Item = (impl Into<String>, &'a DataType)>) -> SchemaRef {
+    let fields: Vec<_> = columns.into_iter().map(|(name, data_type)| Field::new(name, data_type.clone(), true)).collect();
+    Arc::new(Schema::new(fields))
+}
+
+/// A batch of `len` rows. A column is cast if it spells its type differently from the schema.
+pub(crate) fn batch(schema: &SchemaRef, mut columns: Vec<ArrayRef>, len: usize) -> Result<RecordBatch> {
+    for (column, field) in columns.iter_mut().zip(schema.fields()) {
+        if column.data_type() != field.data_type() {
+            *column = cast_with_options(column, field.data_type(), &CastOptions { safe: false, ..Default::default() })?;
+        }
+    }
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &RecordBatchOptions::new().with_row_count(Some(len)))?)
+}
+
+pub(crate) fn columns_at(rows: &RecordBatch, columns: &[usize]) -> Vec<ArrayRef> {
+    columns.iter().map(|&column| rows.column(column).clone()).collect()
+}
+
+pub(crate) fn take_rows(rows: &RecordBatch, positions: impl IntoIterator<Item = u32>) -> Result<RecordBatch> {
+    let positions = UInt32Array::from_iter_values(positions);
+    if positions.len() == rows.num_rows() && positions.values().iter().copied().eq(0..positions.len() as u32) {
+        return Ok(rows.clone());
+    }
+    batch(rows.schema_ref(), take_arrays(rows.columns(), &positions, None)?, positions.len())
+}
+
+pub(crate) fn concat(schema: &SchemaRef, parts: impl IntoIterator<Item = RecordBatch>) -> Result<RecordBatch> {
+    let parts: Vec<_> = parts.into_iter().filter(|part| part.num_rows() > 0).collect();
+    match parts.as_slice() {
+        [only] => batch(schema, only.columns().to_vec(), only.num_rows()),
+        _ => Ok(concat_batches(schema, &parts)?),
+    }
+}
+
+/// Spells some columns of a row for a message, as `(a, b) = (1, x)`.
+pub(crate) fn show_row(rows: &RecordBatch, columns: &[usize], row: usize) -> String {
+    const LONGEST_VALUE: usize = 200;
+    let options = FormatOptions::new().with_null("NULL").with_display_error(true);
+    let value = |&column: &usize| match ArrayFormatter::try_new(rows.column(column), &options) {
+        Ok(formatter) => formatter.value(row).to_string().chars().take(LONGEST_VALUE).collect(),
+        Err(_) => "?".to_owned(),
+    };
+    let names: Vec<_> = columns.iter().map(|&column| rows.schema_ref().field(column).name().as_str()).collect();
+    let values: Vec<_> = columns.iter().map(value).collect();
+    format!("({}) = ({})", names.join(", "), values.join(", "))
+}
