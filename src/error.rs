@@ -127,7 +127,8 @@ impl From<DataFusionError> for Error {
             DataFusionError::ParquetError(_) => ErrorKind::Corrupt,
             _ => ErrorKind::Plan,
         };
-        Self { kind, message: root.message().into_owned(), cause: Some(Arc::new(error)) }
+        let message = if let DataFusionError::SQL(syntax, _) = root { syntax.to_string() } else { root.message().into_owned() };
+        Self { kind, message, cause: Some(Arc::new(error)) }
     }
 }
 

@@ -13,6 +13,9 @@ use crate::error::{Result, error};
 use crate::run::Engine;
 use crate::storage::{Local, Objects, Storage};
 
+/// A pond's name, and one of its major versions.
+type Major = (String, u64);
+
 /// A folder that holds ponds: the database. It is cheap to clone, and clones share their caches.
 ///
 /// Any number of threads and processes may use one catchment at once. Readers see whole runs and never wait, and a run
@@ -33,8 +36,8 @@ use crate::storage::{Local, Objects, Storage};
 #[derive(Clone)]
 pub struct Catchment {
     pub(super) engine: Arc<Engine>,
-    /// The ponds whose code this program holds, by name and major.
-    pub(super) deployed: Arc<Mutex<HashMap<(String, u64), Arc<Deployed>>>>,
+    /// The ponds whose code this program holds.
+    pub(super) deployed: Arc<Mutex<HashMap<Major, Arc<Deployed>>>>,
 }
 
 impl Catchment {

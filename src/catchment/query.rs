@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::Catchment;
 use crate::error::{Result, fail};
 use crate::plan::clock_at;
-use crate::run::{Pins, Query, Sources};
+use crate::run::{Pins, Query, Sources, spelling};
 use crate::storage::Kind;
 
 /// One table, as [`Catchment::tables`] lists it.
@@ -41,8 +41,8 @@ impl Catchment {
             (Pins::new(&self.engine, Sources::Any).await?, self.engine.catalog.ponds().await?, Vec::new());
         for written in query.references() {
             let Some(pond) = &written.pond else { fail!(Plan, "name the pond of the table {written}, as in pond.{written}") };
-            let pinned = pins.pond(Query::spelling(pond, &ponds)).await?;
-            tables.push(pinned.table(Query::table_in(&written.table, &pinned.state))?);
+            let pinned = pins.pond(spelling(pond, &ponds)).await?;
+            tables.push(pinned.table(spelling(&written.table, pinned.state.tables.keys()))?);
         }
         query.plan(&self.engine.storage, &tables).await
     }

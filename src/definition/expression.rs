@@ -21,6 +21,7 @@ use crate::error::{Error, ErrorKind, Result, fail};
 const DEEPEST: usize = 256;
 
 pub(super) fn parse_list(sql: &str) -> Result<Vec<SelectItem>> {
+    super::check_chains(sql)?;
     let parsed = Parser::new(&GenericDialect).try_with_sql(sql).and_then(|mut parser| {
         let items = parser.parse_projection()?;
         parser.expect_token(&Token::EOF).map(|_| items)

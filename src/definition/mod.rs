@@ -4,6 +4,7 @@
 //! them the author's names mean.
 
 mod arguments;
+mod chains;
 mod compile;
 mod expression;
 mod fingerprint;
@@ -14,5 +15,6 @@ mod select;
 mod step;
 
 pub use arguments::{Expression, Expressions, Names, On};
+pub(crate) use chains::check_chains;
 pub(crate) use compile::Compiled;
 pub(crate) use step::{Definition, How, Step};

@@ -55,7 +55,10 @@ impl Relation<'_> {
 
     fn select_item(&self, item: SelectItem) -> Result<Vec<(Column, Expr)>> {
         match item {
-            SelectItem::UnnamedExpr(expr) => Ok(vec![self.unnamed(self.resolve_sql(expr.clone())?, &expr.to_string())]),
+            SelectItem::UnnamedExpr(expr) => {
+                let text = expr.to_string();
+                Ok(vec![self.unnamed(self.resolve_sql(expr)?, &text)])
+            }
             SelectItem::ExprWithAlias { expr, alias } => {
                 Ok(vec![(self.new_column(&alias.value, vec![]), self.resolve_sql(expr)?)])
             }

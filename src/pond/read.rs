@@ -10,7 +10,7 @@ use datafusion::logical_expr::{LogicalPlanBuilder, UNNAMED_TABLE};
 use super::Pond;
 use crate::error::{Result, fail};
 use crate::plan::clock_at;
-use crate::run::{Query, Reference};
+use crate::run::{Query, Reference, spelling};
 use crate::storage::{Snapshot, Table};
 
 impl Pond {
@@ -54,17 +54,14 @@ impl Pond {
     async fn meant_by(&self, mut written: Reference) -> Result<Reference> {
         if let Some(pond) = written.pond.as_ref().filter(|pond| *pond != self.name()) {
             let ponds = self.run.engine.catalog.ponds().await?;
-            written.pond = Some(
-                Query::spelling(pond, ponds.iter().chain([&self.run.line.pond]).collect::<std::collections::BTreeSet<_>>())
-                    .to_owned(),
-            );
+            written.pond = Some(spelling(pond, ponds.iter().chain([&self.run.line.pond])).to_owned());
         }
         if let Some(pond) = self.run.source_of(&written) {
-            let table = Query::table_in(&written.table, &self.run.pins.pond(pond).await?.state).to_owned();
+            let table = spelling(&written.table, self.run.pins.pond(pond).await?.state.tables.keys()).to_owned();
             return Ok(Reference { table, ..written });
         }
         let staged = self.run.staged()?;
-        let table = Query::table_in(&written.table, &staged.state).to_owned();
+        let table = spelling(&written.table, staged.state.tables.keys()).to_owned();
         if written.pond.is_some() || staged.state.tables.contains_key(&table) {
             return Ok(Reference { table, ..written });
         }

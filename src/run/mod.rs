@@ -9,6 +9,7 @@ mod query;
 mod reference;
 mod report;
 mod rows;
+mod spelling;
 mod staging;
 mod write;
 
@@ -21,5 +22,6 @@ pub(crate) use query::Query;
 pub(crate) use reference::Reference;
 pub use report::{Reason, Report, Status, Strategy, WriteReport};
 pub use rows::Rows;
+pub(crate) use spelling::spelling;
 pub(crate) use staging::Run;
 pub(crate) use write::{Mode, Request};

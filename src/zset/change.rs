@@ -115,15 +115,17 @@ impl ZSet {
 
 #[cfg(test)]
 mod tests {
-    use arrow::array::record_batch;
-
     use super::*;
+
+    fn column(values: &[Option<i64>]) -> RecordBatch {
+        RecordBatch::try_from_iter([("x", Arc::new(Int64Array::from(values.to_vec())) as _)]).unwrap()
+    }
 
     #[test]
     fn equal_rows_add_up_and_cancel() {
-        let rows = record_batch!(("x", Int32, [Some(1), None, Some(1), None, Some(2)])).unwrap();
+        let rows = column(&[Some(1), None, Some(1), None, Some(2)]);
         let change = ZSet::new(rows, [1, 1, -1, 2, -1]).consolidate().unwrap();
-        assert_eq!(change.rows(), &record_batch!(("x", Int32, [None, Some(2)])).unwrap());
+        assert_eq!(change.rows(), &column(&[None, Some(2)]));
         assert_eq!(change.weights(), [3, -1]);
     }
 

@@ -73,12 +73,15 @@ impl Numbering {
     }
 }
 
+type SortedValues = Vec<Box<[u8]>>;
+
 /// Distinct keys, numbered from 0. NaN equals NaN and -0.0 equals 0.0.
 #[derive(Clone)]
 pub(crate) struct KeySet {
     columns: Vec<ArrayRef>,
     numbering: Arc<Numbering>,
-    sorted: Arc<[OnceLock<Vec<Box<[u8]>>>]>,
+    /// For each part of the key, made when first needed.
+    sorted: Arc<[OnceLock<SortedValues>]>,
 }
 
 impl KeySet {

@@ -1,0 +1,128 @@
+//! The `millpond` binary, as a script would drive it.
+
+use std::fs;
+use std::io::Write;
+use std::process::{Command, Output, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+struct Folder(TempDir);
+
+impl Folder {
+    fn with(files: &[(&str, &str)]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
+        Self(folder)
+    }
+
+    fn run(&self, arguments: &[&str], input: &str) -> Output {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_millpond"));
+        command.args(arguments).current_dir(&self.0).env_remove("MILLPOND_ROOT");
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        child.wait_with_output().unwrap()
+    }
+
+    /// A reply for each command.
+    fn shell<const N: usize>(&self, commands: [&str; N]) -> [Value; N] {
+        let output = String::from_utf8(self.run(&["--json", "shell"], &commands.join("\n\n")).stdout).unwrap();
+        output.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<_>>().try_into().unwrap()
+    }
+}
+
+#[track_caller]
+fn assert_error(reply: &Value, kind: &str, words: &str) {
+    assert!(reply["error"]["kind"] == kind && reply["error"]["message"].as_str().unwrap().contains(words), "{reply}");
+}
+
+const LINES: &str = "id,day,units\n1,2024-01-01,2\n2,2024-01-01,3\n3,2024-01-02,\n4,2024-01-03,1\n";
+const PLAN: &str = r#"{"format": 1, "pond": "marts", "trickles": [[
+    {"op": "source", "table": "shop.line"},
+    {"op": "aggregate", "by": ["day"], "metrics": [{"name": "units", "kind": "sum", "columns": ["units"]}]},
+    {"op": "merge", "table": "daily", "strict": true}
+]]}"#;
+
+#[test]
+fn a_plan_follows_imported_changes() {
+    let folder = Folder::with(&[("lines.csv", LINES), ("more lines.csv", "UNITS;ID;DAY\n9;2;2024-01-01\n"), ("plan.json", PLAN)]);
+    let [imported, first, _, second, third, rows, tables] = folder.shell([
+        "import shop.line lines.csv --pk id",
+        "run plan.json",
+        "import shop.line 'more lines.csv' --mode upsert",
+        "run plan.json",
+        "run plan.json",
+        "query 'FROM marts.daily ORDER BY day'",
+        "tables",
+    ]);
+    let write = |reply: &Value| ["strategy", "reason", "added", "retracted"].map(|field| reply["writes"][0][field].clone());
+    let summary = |reply: &Value| json!([reply["status"], write(reply)]);
+    assert_eq!(summary(&imported), json!(["published", [null, null, 4, 0]]));
+    assert_eq!(summary(&first), json!(["published", ["comprehensive", "first_run", 3, 0]]));
+    assert_eq!(summary(&second), json!(["published", ["incremental", null, 1, 1]]));
+    assert_eq!(summary(&third), json!(["passed", ["unchanged", null, 0, 0]]));
+    assert_eq!(rows, json!({"columns": ["day", "units"], "rows": [["2024-01-01", 11], ["2024-01-02", null], ["2024-01-03", 1]]}));
+    let location = folder.0.path().canonicalize().unwrap().join("lake/marts/v0/daily");
+    let daily =
+        json!({"pond": "marts", "table": "daily", "kind": "merge", "pk": ["day"], "rows": 3, "version": 1, "location": location});
+    assert_eq!(tables["tables"][0], daily);
+}
+
+#[test]
+fn an_export_imports_as_the_same_rows() {
+    let folder = Folder::with(&[("lines.csv", LINES)]);
+    folder.shell(["import shop.line lines.csv --pk id"]);
+    for file in ["out.parquet", "out.csv"] {
+        let [exported, imported] =
+            folder.shell([&format!("query 'FROM shop.line' --output {file}"), &format!("import shop.line {file} --mode merge")]);
+        assert_eq!((&exported["rows"], &imported["status"]), (&json!(4), &json!("passed")));
+    }
+}
+
+#[test]
+fn a_csv_value_gets_a_type_only_where_that_loses_nothing() {
+    let text = "\u{feff}zip,long,x,flag,at,zoned\r\n00123,12345678901234567890,1,TRUE,2024-01-01,2024-01-01T02:00:00+02:00\r\n,,,,,\r\n\r\n\
+                94110,1, 2.5,false,2024-01-01 10:30:00,\r\n";
+    let [_, rows] = Folder::with(&[("t.CSV", text)]).shell(["import p.t t.CSV", "query 'FROM p.t ORDER BY zip'"]);
+    let first = json!(["00123", "12345678901234567890", 1.0, true, "2024-01-01T00:00:00", "2024-01-01T00:00:00Z"]);
+    assert_eq!(rows["rows"], json!([first, ["94110", "1", 2.5, false, "2024-01-01T10:30:00", null]]));
+}
+
+#[test]
+fn the_shell_names_each_fault_and_goes_on() {
+    let (unknown, newer) = (PLAN.replace("strict", "strictly"), PLAN.replace("\"format\": 1", "\"format\": 2"));
+    let files = [
+        ("lines.csv", LINES),
+        ("bad.csv", "id,day,units\n5,2024-01-01,1.5\n"),
+        ("either.csv", "a,b;c\n1,2;3\n"),
+        ("not.parquet", LINES),
+    ];
+    let folder = Folder::with(&[&files[..], &[("unknown.json", &unknown), ("newer.json", &newer)]].concat());
+    folder.shell(["import shop.line lines.csv --pk id"]);
+    let faults = [
+        ("import shop.line lines.csv", "plan", "--mode"),
+        ("import shop.line bad.csv --mode upsert", "data", "bad.csv: row 1, column units: \"1.5\""),
+        ("import shop.other either.csv", "data", "--separator"),
+        ("import shop.other not.parquet", "data", "not.parquet"),
+        ("import shop.other absent.csv", "data", "absent.csv"),
+        ("import other lines.csv", "plan", "with its pond"),
+        ("run unknown.json", "plan", "strictly"),
+        ("run newer.json", "plan", "format 2"),
+        ("query 'SELECT 1' --output out.xlsx", "plan", ".csv, .jsonl or .parquet"),
+        ("query 'SELECT 1", "plan", "unclosed quote"),
+        ("frobnicate", "plan", "frobnicate"),
+    ];
+    for (reply, (_, kind, words)) in folder.shell(faults.map(|(command, ..)| command)).iter().zip(faults) {
+        assert_error(reply, kind, words);
+    }
+    assert_eq!(folder.shell(["tables"])[0]["tables"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn the_exit_status_tells_failure_from_wrong_usage() {
+    let folder = Folder::with(&[]);
+    let status = |arguments: &[&str]| folder.run(arguments, "").status.code().unwrap();
+    assert_eq!([status(&["tables"]), status(&["--help"]), status(&["query", "FROM a.b"]), status(&["query"])], [0, 0, 1, 2]);
+    let printed = folder.run(&["query", "SELECT 'NaN'::DOUBLE AS x, NULL AS y"], "").stdout;
+    assert!(String::from_utf8(printed).unwrap().contains("| NaN | NULL |"));
+}

@@ -1,0 +1,87 @@
+//! Cost as a count, on tables of many pages: it follows the change, cold and warm.
+
+use std::path::Path;
+
+use millpond::Merge;
+use millpond::prelude::*;
+
+use crate::lake::Lake;
+
+async fn items(rows: u32) -> Lake {
+    let (lake, people) = (Lake::new().await, rows / 4);
+    let owner = format!("CASE WHEN value % 9000 > 0 THEN 'u' || (value * 7919 % {people}) END");
+    lake.merge("item", &format!("SELECT value AS id, {owner} AS owner, value * 31 % 1000 AS v FROM range({rows})")).await;
+    lake.merge("person", &format!("SELECT 'u' || value AS id, CAST(value / 2 AS INT) AS team FROM range({people})")).await;
+    lake
+}
+
+fn peaks(pond: &Pond) -> Merge {
+    pond.trickle("item")
+        .left_join(pond.trickle("person"), ("owner", "id"))
+        .aggregate("team", [agg::max("v"), agg::count()])
+        .merge("v")
+}
+
+const PEAKS: &str = "SELECT team, max(v), count(*) FROM p.item LEFT JOIN p.person ON owner = person.id GROUP BY team";
+
+fn bytes_under(path: &Path) -> u64 {
+    match path.read_dir() {
+        Ok(entries) => entries.map(|entry| bytes_under(&entry.unwrap().path())).sum(),
+        Err(_) => path.metadata().unwrap().len(),
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_small_change_reads_and_writes_little_at_any_size() {
+    for rows in [2_000, 60_000] {
+        let mut lake = items(rows).await;
+        lake.check(peaks, "first_run", PEAKS).await;
+        // The first rounds are cold, the next warm, and the last cold again.
+        for round in 1..=5 {
+            if round == 5 {
+                lake.reopen().await;
+            }
+            let before = bytes_under(&lake.path(""));
+            lake.delete("item", &format!("v = 999 AND id / 1000 = {}", round % 2 + round / 2 * (rows / 4_000))).await;
+            lake.upsert("person", &format!("SELECT 'u{}' AS id, 3 AS team", round * rows / 25)).await;
+            let report = lake.check(peaks, "incremental", PEAKS).await;
+            assert!((1..80).contains(&report.rows_read), "{rows} rows, round {round}: {report:?}");
+            let written = bytes_under(&lake.path("")) - before;
+            assert!(written < 30_000, "{rows} rows, round {round}: {written} bytes");
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn without_the_key_filter_a_join_reads_its_input_whole() {
+    let lake = items(2_000).await;
+    lake.refresh(peaks).await.unwrap();
+    lake.upsert("person", "SELECT 'u7' AS id, 99 AS team").await;
+    assert!(lake.check(|pond| peaks(pond).key_filter(false), "incremental", PEAKS).await.rows_read > 2_000);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_lookup_passes_through_a_cast_and_the_shared_key_of_a_full_join() {
+    let lake = Lake::new().await;
+    lake.merge("a", "SELECT value AS id, CAST(value AS INT) AS x, value % 7 AS y FROM range(0, 20000)").await;
+    lake.merge("b", "SELECT value AS id, value AS x, value % 7 AS y FROM range(10000, 30000)").await;
+    lake.merge("c", "SELECT 0 AS id, 5 AS x, 5 AS y").await;
+    let view = |pond: &Pond| {
+        let both = pond.trickle("a").full_join(pond.trickle("b"), ["x", "y"]);
+        both.join(pond.trickle("c").p(1.0), ["x", "y"]).select("c.id, a.id AS a, b.id AS b").merge("v").pk("id")
+    };
+    let query = "SELECT c.id, a.id AS a, b.id AS b FROM p.c LEFT JOIN p.a ON a.x = c.x LEFT JOIN p.b ON b.x = c.x";
+    lake.check(view, "first_run", query).await;
+    lake.upsert("c", "SELECT value AS id, value AS x, value % 7 AS y FROM range(9000, 30000, 9000)").await;
+    assert!(lake.check(view, "incremental", query).await.rows_read < 30);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_large_merge_finds_its_few_differences() {
+    let lake = Lake::new().await;
+    let state = |changed: &str| format!("SELECT value * 7 % 300007 AS id, value IN ({changed}) AS flag FROM range(300000)");
+    lake.merge("t", &state("5")).await;
+    let report = lake.merge("t", &format!("{} WHERE value <> 77", state("5, 6, 299999"))).await;
+    assert_eq!((report.added, report.retracted), (2, 3));
+    assert_eq!(lake.rows("SELECT count(*), count(*) FILTER (WHERE flag) FROM p.t").await, ["299999 3"]);
+}

@@ -1,0 +1,109 @@
+//! A catchment in a temporary folder, with short ways to fill and to read the pond `p`.
+
+use std::fmt::Debug;
+use std::path::PathBuf;
+
+use millpond::arrow::array::RecordBatch;
+use millpond::arrow::util::display::{ArrayFormatter, FormatOptions};
+use millpond::datafusion::dataframe::DataFrame;
+use millpond::prelude::*;
+use millpond::{ErrorKind, Merge, TableInfo, Write, WriteReport};
+use tempfile::TempDir;
+
+pub(crate) struct Lake {
+    pub(crate) catchment: Catchment,
+    folder: TempDir,
+}
+
+impl Lake {
+    pub(crate) async fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        Self { catchment: Catchment::open(folder.path()).await.unwrap(), folder }
+    }
+
+    /// What another process would have: the same files, and nothing cached.
+    pub(crate) async fn another(&self) -> Catchment {
+        Catchment::open(self.folder.path()).await.unwrap()
+    }
+
+    pub(crate) async fn reopen(&mut self) {
+        self.catchment = self.another().await;
+    }
+
+    pub(crate) fn path(&self, path: &str) -> PathBuf {
+        self.folder.path().join(path)
+    }
+
+    /// One write of a query's rows, as a run.
+    pub(crate) async fn write(&self, sql: &str, write: impl FnOnce(&Pond, DataFrame) -> Write + Clone) -> Result<WriteReport> {
+        self.catchment
+            .transaction("p", |pond| async move { Ok(write(&pond, pond.sql(sql).await?).await?.report().clone()) })
+            .await
+    }
+
+    /// States the whole of a table whose key is `id`.
+    pub(crate) async fn merge(&self, table: &str, sql: &str) -> WriteReport {
+        self.write(sql, |pond, rows| pond.merge_table(table, rows).pk("id")).await.unwrap()
+    }
+
+    pub(crate) async fn upsert(&self, table: &str, sql: &str) -> WriteReport {
+        self.write(sql, |pond, rows| pond.upsert(table, rows)).await.unwrap()
+    }
+
+    pub(crate) async fn delete(&self, table: &str, predicate: &str) -> WriteReport {
+        let sql = format!("SELECT *, -1 AS _duckstring_d FROM {table} WHERE {predicate}");
+        self.write(&sql, |pond, rows| pond.apply_zset(table, rows)).await.unwrap()
+    }
+
+    pub(crate) async fn refresh(&self, view: impl FnOnce(&Pond) -> Merge + Clone) -> Result<WriteReport> {
+        self.catchment.transaction("p", |pond| async move { Ok(view(&pond).await?.report().clone()) }).await
+    }
+
+    /// Refreshes the table `v`, which must take this way and then equal a query that DataFusion runs from scratch.
+    pub(crate) async fn check(&self, view: impl FnOnce(&Pond) -> Merge + Clone, way: &str, query: &str) -> WriteReport {
+        let report = self.refresh(view).await.unwrap();
+        assert_eq!(report.reason.map_or_else(|| report.strategy.unwrap().to_string(), |reason| reason.to_string()), way);
+        assert_eq!(self.rows("SELECT * FROM p.v").await, self.rows(query).await);
+        report
+    }
+
+    pub(crate) async fn rows(&self, sql: &str) -> Vec<String> {
+        lines(self.catchment.query(sql).await.unwrap()).await
+    }
+
+    /// Each column's name and type.
+    pub(crate) async fn columns(&self, table: &str) -> Vec<String> {
+        let rows = self.catchment.query(&format!("FROM p.{table}")).await.unwrap();
+        rows.schema().fields().iter().map(|field| format!("{} {}", field.name(), field.data_type())).collect()
+    }
+
+    pub(crate) async fn info(&self, table: &str) -> TableInfo {
+        self.catchment.tables().await.unwrap().into_iter().find(|info| info.table == table).unwrap()
+    }
+}
+
+pub(crate) async fn lines(rows: DataFrame) -> Vec<String> {
+    show(&rows.collect().await.unwrap())
+}
+
+/// Rows as sorted lines of values.
+pub(crate) fn show(batches: &[RecordBatch]) -> Vec<String> {
+    let (options, mut lines) = (FormatOptions::new().with_null("NULL"), Vec::new());
+    for batch in batches {
+        let columns: Vec<_> = batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options).unwrap()).collect();
+        let line = |row| columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>().join(" ");
+        lines.extend((0..batch.num_rows()).map(line));
+    }
+    lines.sort();
+    lines
+}
+
+#[track_caller]
+pub(crate) fn refused<T: Debug>(result: Result<T>, kind: ErrorKind, words: &str) {
+    let error = result.unwrap_err();
+    assert!(
+        error.kind() == kind && error.to_string().contains(words),
+        "wanted {kind} with {words:?}, got {}: {error}",
+        error.kind()
+    );
+}

@@ -1,0 +1,165 @@
+//! The engine against a slow twin: random plans over tiny tables with NULLs, NaNs and duplicates, under random edits.
+
+mod model;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use millpond::arrow::array::{ArrayRef, AsArray, Float64Array, RecordBatch};
+use millpond::arrow::compute::cast;
+use millpond::arrow::datatypes::{DataType, Float64Type};
+use millpond::datafusion::dataframe::DataFrame;
+use millpond::{Reason, Strategy as Way};
+use model::{Node, Row, TABLES, Tables, Value, build};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::lake::Lake;
+
+#[derive(Clone, Debug)]
+enum Edit {
+    Put { table: usize, id: u8, values: Row },
+    Remove { table: usize, row: usize },
+    Clear { table: usize },
+}
+
+#[derive(Clone, Debug)]
+struct Step {
+    edits: Vec<Edit>,
+    /// As a change, or as the whole new state.
+    as_zset: bool,
+    refreshes: bool,
+    reopens: bool,
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let one_of =
+        |numbers: &[f64]| prop::sample::select([None].into_iter().chain(numbers.iter().copied().map(Some)).collect::<Vec<_>>());
+    let values = (one_of(&[0.0, 1.0, 2.0]), one_of(&[-1.0, 0.0, 1.0, 2.0]), one_of(&[0.0, 0.5, 2.0, f64::NAN, f64::INFINITY]));
+    let values = values.prop_map(|(k, v, x)| [k, v, x].map(Value::new).to_vec());
+    let edit = prop_oneof![
+        20 => (0..3usize, 0..8u8, values).prop_map(|(table, id, values)| Edit::Put { table, id, values }),
+        7 => (0..3usize, 0..8usize).prop_map(|(table, row)| Edit::Remove { table, row }),
+        1 => (0..3usize).prop_map(|table| Edit::Clear { table }),
+    ];
+    (prop::collection::vec(edit, 1..7), prop::bool::weighted(0.7), prop::bool::weighted(0.8), prop::bool::weighted(0.15))
+        .prop_map(|(edits, as_zset, refreshes, reopens)| Step { edits, as_zset, refreshes, reopens })
+}
+
+fn apply(tables: &mut Tables, edit: &Edit) {
+    match edit {
+        // The last table is a bag, so its ids are few and repeat.
+        Edit::Put { table: 2, id, values } => tables[2].push([&[Value::new(Some((id % 2).into()))], &values[..]].concat()),
+        Edit::Put { table, id, values } => {
+            let id = Value::new(Some((*id).into()));
+            tables[*table].retain(|row| row[0] != id);
+            tables[*table].push([&[id], &values[..]].concat());
+        }
+        Edit::Remove { table, row } if *row < tables[*table].len() => drop(tables[*table].remove(*row)),
+        Edit::Remove { .. } => {}
+        Edit::Clear { table } => tables[*table].clear(),
+    }
+}
+
+/// The rows that came and went, each with its weight as a last value.
+fn difference(old: &[Row], new: &[Row]) -> Vec<Row> {
+    let mut weights = BTreeMap::<&Row, f64>::new();
+    old.iter().for_each(|row| *weights.entry(row).or_default() -= 1.0);
+    new.iter().for_each(|row| *weights.entry(row).or_default() += 1.0);
+    weights
+        .into_iter()
+        .filter(|(_, weight)| *weight != 0.0)
+        .map(|(row, weight)| [&row[..], &[Value::new(Some(weight))]].concat())
+        .collect()
+}
+
+fn batch(rows: &[Row], width: usize) -> RecordBatch {
+    use DataType::{Float64, Int32, Int64};
+    let columns = [("id", Int64), ("k", Int32), ("v", Int64), ("x", Float64), ("_duckstring_d", Int64)];
+    let column = |(at, (name, data_type)): (usize, (&'static str, DataType))| {
+        let values: ArrayRef = Arc::new(rows.iter().map(|row| row[at].get()).collect::<Float64Array>());
+        (name, cast(&values, &data_type).unwrap())
+    };
+    RecordBatch::try_from_iter(columns.into_iter().take(width).enumerate().map(column)).unwrap()
+}
+
+async fn sorted_rows(frame: DataFrame) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for batch in frame.collect().await.unwrap() {
+        let columns: Vec<_> = batch.columns().iter().map(|column| cast(column, &DataType::Float64).unwrap()).collect();
+        let columns: Vec<Vec<_>> = columns.iter().map(|column| column.as_primitive::<Float64Type>().iter().collect()).collect();
+        rows.extend((0..batch.num_rows()).map(|row| columns.iter().map(|column| Value::new(column[row])).collect::<Row>()));
+    }
+    rows.sort();
+    rows
+}
+
+async fn store(lake: &Lake, old: &Tables, new: &Tables, as_zset: bool) {
+    let writes = lake.catchment.transaction("src", |pond| async move {
+        for (at, name) in TABLES.into_iter().enumerate() {
+            let write = match as_zset {
+                true => pond.apply_zset(name, batch(&difference(&old[at], &new[at]), 5)),
+                false => pond.merge_table(name, batch(&new[at], 4)),
+            };
+            if at == 2 { write.keyless() } else { write.pk("id") }.await?;
+        }
+        Ok(())
+    });
+    writes.await.unwrap();
+}
+
+async fn exercise(plan: &Node, history: &[Step]) {
+    let (mut lake, mut tables, mut stored) = (Lake::new().await, Tables::default(), None::<Vec<Row>>);
+    for step in history {
+        let before = tables.clone();
+        step.edits.iter().for_each(|edit| apply(&mut tables, edit));
+        store(&lake, &before, &tables, step.as_zset).await;
+        if step.reopens {
+            lake.reopen().await;
+        }
+        if !step.refreshes {
+            continue;
+        }
+        let (tables, is_first) = (&tables, stored.is_none());
+        let refresh = lake.catchment.transaction("out", |pond| async move {
+            let twin = build(plan, &pond, tables, &mut 0);
+            // An inferred key is put to the test too, since a wrong one is a duplicate sooner or later.
+            let written = match twin.trickle.merge("v").strict().await {
+                Err(error) if is_first && error.to_string().contains("needs a key") => twin.trickle.merge("v").keyless().await?,
+                written => written?,
+            };
+            Ok((twin.rows, written.report().clone(), pond.read_delta("v").await?.zset()?))
+        });
+        let (mut expected, report, feed) = refresh.await.unwrap();
+        expected.sort();
+        assert_eq!(sorted_rows(lake.catchment.query("FROM out.v").await.unwrap()).await, expected);
+        match stored.replace(expected.clone()) {
+            None => assert_eq!(report.reason, Some(Reason::FirstRun)),
+            Some(old) => {
+                assert!(matches!(report.strategy, Some(Way::Incremental | Way::Unchanged)), "{report:?}");
+                let change = difference(&old, &expected);
+                let total =
+                    |sign: f64| change.iter().map(|row| (row[row.len() - 1].get().unwrap() * sign).max(0.0)).sum::<f64>() as u64;
+                assert_eq!((report.added, report.retracted), (total(1.0), total(-1.0)));
+                assert_eq!(sorted_rows(feed).await, change);
+            }
+        }
+    }
+}
+
+/// `PROPTEST_CASES` and `PROPTEST_RNG_SEED` search further.
+fn config() -> Config {
+    let default = Config::default();
+    let cases = if std::env::var_os("PROPTEST_CASES").is_some() { default.cases } else { 96 };
+    let rng_seed = if std::env::var_os("PROPTEST_RNG_SEED").is_some() { default.rng_seed } else { RngSeed::Fixed(1) };
+    Config { cases, rng_seed, failure_persistence: None, max_shrink_iters: 400, ..default }
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn a_maintained_table_equals_a_naive_recompute(plan in model::plan(), history in prop::collection::vec(step(), 4..12)) {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(exercise(&plan, &history));
+    }
+}
