@@ -1,8 +1,10 @@
 //! Moves long work off the async runtime, and turns its panics into errors.
 
 use std::any::Any;
+use std::sync::Arc;
 
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 use tokio::task::JoinError;
 
 use crate::error::{Error, Result, error};
@@ -18,15 +20,35 @@ where
     async { task.await.map_err(unfinished)? }
 }
 
-/// Drives a future that computes for long between its awaits.
-pub(crate) async fn off_runtime<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-    let runtime = Handle::current();
-    blocking(move || runtime.block_on(work)).await
+/// Threads for futures that compute for long between their awaits.
+///
+/// Each waits for other blocking tasks, so they must never fill tokio's pool, and one must not start another.
+pub(crate) struct Workers(Arc<Semaphore>);
+
+impl Workers {
+    pub(crate) fn new() -> Self {
+        const AT_ONCE: usize = 32;
+        Self(Arc::new(Semaphore::new(AT_ONCE)))
+    }
+
+    pub(crate) async fn run<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+        let (permit, runtime) = (self.0.clone().acquire_owned().await, Handle::current());
+        blocking(move || {
+            let _permit = permit;
+            runtime.block_on(work)
+        })
+        .await
+    }
 }
 
-/// Runs a future to its end, even if the caller stops waiting.
-pub(crate) async fn uninterrupted<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-    tokio::spawn(work).await.map_err(unfinished)?
+/// Starts a future at once, and runs it to its end even if the caller stops waiting.
+pub(crate) fn spawned<T, W>(work: W) -> impl Future<Output = Result<T>> + Send + use<T, W>
+where
+    T: Send + 'static,
+    W: Future<Output = Result<T>> + Send + 'static,
+{
+    let task = tokio::spawn(work);
+    async { task.await.map_err(unfinished)? }
 }
 
 /// How many pieces of CPU-bound work are worth running at once.

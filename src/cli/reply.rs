@@ -16,7 +16,6 @@ use parquet::arrow::ArrowWriter;
 use serde_json::json;
 
 use crate::error::{Error, Result, fail};
-use crate::task::off_runtime;
 use crate::{Report, TableInfo};
 
 pub(super) enum Reply {
@@ -110,16 +109,13 @@ fn json_rows(batch: &RecordBatch) -> Result<Vec<String>> {
 
 /// Writes rows to a file, in the format that its extension names. A failure leaves any earlier file as it was.
 pub(super) async fn export(rows: DataFrame, path: PathBuf) -> Result<Reply> {
-    off_runtime(async move {
-        let draft = path.with_added_extension(format!("{}.tmp", uuid::Uuid::new_v4()));
-        let written = write_file(rows, &path, &draft).await.and_then(|rows| Ok(std::fs::rename(&draft, &path).map(|()| rows)?));
-        let rows = written.map_err(|error| {
-            std::fs::remove_file(&draft).ok();
-            error.within(path.display())
-        })?;
-        Ok(Reply::Exported { path, rows })
-    })
-    .await
+    let draft = path.with_added_extension(format!("{}.tmp", uuid::Uuid::new_v4()));
+    let written = write_file(rows, &path, &draft).await.and_then(|rows| Ok(std::fs::rename(&draft, &path).map(|()| rows)?));
+    let rows = written.map_err(|error| {
+        std::fs::remove_file(&draft).ok();
+        error.within(path.display())
+    })?;
+    Ok(Reply::Exported { path, rows })
 }
 
 async fn write_file(rows: DataFrame, path: &Path, draft: &Path) -> Result<usize> {

@@ -10,7 +10,6 @@ use datafusion::logical_expr::lit;
 use super::Pond;
 use crate::error::Result;
 use crate::storage::{Snapshot, Table};
-use crate::task::off_runtime;
 use crate::zset::{KeySet, WEIGHT, ZSet, columns_at, take_rows};
 
 impl Pond {
@@ -30,7 +29,7 @@ impl Pond {
             };
             let (io, columns) = (self.run.io(), Vec::from_iter(0..input.table.layout.visible().fields().len()));
             let change = match changes {
-                Some(changes) => Some(off_runtime(async move { changes.read(&io, &columns).await }).await?),
+                Some(changes) => Some(self.run.engine.workers.run(async move { changes.read(&io, &columns).await }).await?),
                 None => None,
             };
             self.run.staged()?.state.reads.insert(reader, input.table.position());

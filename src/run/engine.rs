@@ -10,6 +10,7 @@ use crate::definition::{Compiled, Definition};
 use crate::error::Result;
 use crate::plan::new_session;
 use crate::storage::{Catalog, Layout, Storage};
+use crate::task::Workers;
 
 const CACHED_PLANS: usize = 1024;
 
@@ -20,6 +21,7 @@ pub(crate) struct Engine {
     pub(crate) storage: Arc<Storage>,
     pub(crate) catalog: Catalog,
     pub(crate) session: SessionState,
+    pub(crate) workers: Workers,
     pub(super) context: Arc<TaskContext>,
     plans: quick_cache::sync::Cache<PlanKey, Arc<Compiled>>,
 }
@@ -27,7 +29,14 @@ pub(crate) struct Engine {
 impl Engine {
     pub(crate) fn new(storage: Arc<Storage>) -> Arc<Self> {
         let (session, plans) = (new_session(), quick_cache::sync::Cache::new(CACHED_PLANS));
-        Arc::new(Self { catalog: Catalog::new(storage.clone()), context: session.task_ctx(), storage, session, plans })
+        Arc::new(Self {
+            catalog: Catalog::new(storage.clone()),
+            workers: Workers::new(),
+            context: session.task_ctx(),
+            storage,
+            session,
+            plans,
+        })
     }
 
     pub(super) fn compile(

@@ -14,7 +14,6 @@ use crate::definition::{Compiled, Definition};
 use crate::error::{Result, error, fail};
 use crate::plan::{Pass, Recompute, Tree};
 use crate::storage::{Changes, Cursor, Edited, Kind, RESERVED, Retractions, Table, Tally, conform};
-use crate::task::off_runtime;
 
 /// A trickle, and where and how to store it.
 #[derive(Debug)]
@@ -61,7 +60,8 @@ impl Run {
             };
             let (io, writing) = (self.io(), |io| Writing { run: self.clone(), io, name: name.clone(), old: old.clone() });
             let task = Maintenance { writing: writing(io.clone()), terminal, inputs, cursor, states };
-            let Maintained { edited, states, strategy, reason, cursor } = off_runtime(async move { task.run().await }).await?;
+            let Maintained { edited, states, strategy, reason, cursor } =
+                self.engine.workers.run(async move { task.run().await }).await?;
 
             let report = WriteReport {
                 strategy: Some(strategy),

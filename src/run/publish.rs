@@ -6,7 +6,6 @@ use std::time::Instant;
 use super::{Report, Run, Status};
 use crate::error::{Result, fail};
 use crate::storage::{Outcome, Position, Record, State};
-use crate::task::off_runtime;
 
 /// What a run that changed no table counts as.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,7 +18,7 @@ impl Run {
     /// A `conflict` error if another writer published first.
     pub(crate) async fn publish(self: &Arc<Self>, idle: Idle, started: Instant) -> Result<Report> {
         let (staged, run) = (self.end()?, self.clone());
-        let state = off_runtime(async move { run.settle(staged.state).await }).await?;
+        let state = self.engine.workers.run(async move { run.settle(staged.state).await }).await?;
         let is_changed = staged.writes.iter().any(|write| {
             let position = |state: &State| state.tables.get(&write.table).map(|table| table.position());
             position(&state) != position(&self.base)

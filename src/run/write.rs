@@ -13,7 +13,6 @@ use super::{Rows, Run, WriteReport};
 use crate::error::{Result, fail};
 use crate::plan::is_lossless;
 use crate::storage::{Batches, Edited, Io, Kind, Retractions, STAMP, Table, Unmatched, position_of, stored_schema};
-use crate::task::off_runtime;
 use crate::zset::{WEIGHT, ZSet, batch, concat};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,7 +51,7 @@ impl Run {
             let _turn = self.turn_to_write(&name).await?;
             let (old, io) = (self.staged()?.state.tables.get(&name).cloned(), self.io());
             let writing = Writing { run: self.clone(), io: io.clone(), name: name.clone(), old: old.clone() };
-            let edited = off_runtime(async move { writing.write(request).await }).await?;
+            let edited = self.engine.workers.run(async move { writing.write(request).await }).await?;
             self.staged()?.put(edited.table.clone(), WriteReport::new(&name, old.as_deref(), &edited, &io, started))
         };
         written.await.map_err(|error| error.within(format_args!("{}.{name}", self.line.pond)))

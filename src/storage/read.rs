@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use bytes::Bytes;
+use futures::FutureExt;
 use futures::future::BoxFuture;
-use futures::{FutureExt, TryStreamExt};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
@@ -20,7 +20,7 @@ use super::io::Storage;
 use super::store::object_path;
 use super::table::{File, Layout};
 use crate::error::{Error, Result, fail};
-use crate::task::off_runtime;
+use crate::task::blocking;
 use crate::zset::concat;
 
 /// A file of at most this many rows is one page, so it is always read and cached whole.
@@ -82,12 +82,11 @@ impl Reader {
         let mut in_file_order = columns.to_vec();
         in_file_order.sort_unstable();
         in_file_order.dedup();
-        let (reader, wanted) = (self.clone(), in_file_order.clone());
-        let rows = off_runtime(async move { reader.decode(wanted, ranges).await }).await?;
+        let rows = self.decode(in_file_order.clone(), ranges).await?;
         Ok(columns.iter().map(|column| rows.column(in_file_order.partition_point(|other| other < column)).clone()).collect())
     }
 
-    async fn decode(self, columns: Vec<usize>, ranges: Vec<Range<usize>>) -> Result<RecordBatch> {
+    async fn decode(&self, columns: Vec<usize>, ranges: Vec<Range<usize>>) -> Result<RecordBatch> {
         let (footer, rows) = (self.footer().await?, self.file.rows as usize);
         let schema = Arc::new(footer.schema().project(&columns).map_err(|error| self.blame(error.into()))?);
         let mask = ProjectionMask::roots(footer.parquet_schema(), columns);
@@ -96,8 +95,13 @@ impl Reader {
         if wanted < rows {
             builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(ranges.into_iter(), rows));
         }
-        let stream = builder.with_batch_size(wanted.max(1)).build().map_err(|error| self.blame(error))?;
-        concat(&schema, stream.try_collect::<Vec<_>>().await.map_err(|error| self.blame(error))?)
+        let mut stream = builder.with_batch_size(wanted.max(1)).build().map_err(|error| self.blame(error))?;
+        let mut groups = Vec::new();
+        while let Some(group) = stream.next_row_group().await.map_err(|error| self.blame(error))? {
+            groups.push(group);
+        }
+        let decoded = blocking(move || concat(&schema, groups.into_iter().flatten().collect::<Result<Vec<_>, _>>()?));
+        decoded.await.map_err(|error| error.within(self.path()))
     }
 
     /// Whole columns, if all are cached.

@@ -160,3 +160,17 @@ async fn a_moved_catchment_works_where_it_now_is() {
     assert_eq!(elsewhere.rows("FROM p.t").await, ["0 1", "1 1"]);
     assert!(!lake.path("p").exists());
 }
+
+#[test]
+fn many_writes_at_once_leave_blocking_threads_for_their_own_io() {
+    let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(40).enable_all().build().unwrap();
+    runtime.block_on(async {
+        let lake = Lake::new().await;
+        let run = lake.catchment.transaction("p", |pond| async move {
+            let rows = pond.sql("SELECT 1 AS id").await?;
+            futures::future::try_join_all((0..100).map(|n| pond.write_table(format!("t{n}"), rows.clone()).into_future())).await
+        });
+        run.await.unwrap();
+        assert_eq!(lake.catchment.tables().await.unwrap().len(), 100);
+    });
+}

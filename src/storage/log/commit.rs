@@ -14,7 +14,7 @@ use super::line::Line;
 use super::record::{Entry, Record};
 use crate::error::{Error, Result, error};
 use crate::storage::store::Durability;
-use crate::task::uninterrupted;
+use crate::task::spawned;
 
 const ENTRIES_AT_ONCE: usize = 8;
 
@@ -36,7 +36,7 @@ impl Line {
         }
         // A caller that stops waiting must not leave the log between two steps.
         let line = self.clone();
-        uninterrupted(async move {
+        spawned(async move {
             if line.claim(&record, &sources).await? == Outcome::Lost {
                 return Ok(Outcome::Lost);
             }

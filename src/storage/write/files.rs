@@ -9,7 +9,6 @@ use futures::future::BoxFuture;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-use tokio::runtime::Handle;
 
 use crate::error::Result;
 use crate::storage::cache::Key;
@@ -17,7 +16,7 @@ use crate::storage::io::Io;
 use crate::storage::read::PAGE_ROWS;
 use crate::storage::stats::Stats;
 use crate::storage::table::{DataFile, File, Holds, Layout};
-use crate::task::{blocking, cores};
+use crate::task::{blocking, cores, spawned};
 use crate::zset::concat;
 
 const FILE_ROWS: usize = 1 << 20;
@@ -76,9 +75,13 @@ impl FileWriter {
             return;
         }
         let file = File { id: self.io.file_id(), holds: self.holds, bytes: 0, rows: self.rows as u32 };
-        let (io, layout, batches, runtime) =
-            (self.io.clone(), self.layout.clone(), std::mem::take(&mut self.batches), Handle::current());
-        self.encoding.push_back(blocking(move || runtime.block_on(write_file(io, layout, file, batches))).boxed());
+        let (io, layout, batches) = (self.io.clone(), self.layout.clone(), std::mem::take(&mut self.batches));
+        let written = spawned(async move {
+            let storage = io.storage.clone();
+            let (file, bytes) = blocking(move || encode(&io, file, batches)).await?;
+            storage.store.write(&layout.path(&file.file.name()), bytes.into()).await.map(|()| file)
+        });
+        self.encoding.push_back(written.boxed());
         (self.rows, self.bytes) = (0, 0);
     }
 
@@ -98,7 +101,7 @@ impl FileWriter {
     }
 }
 
-async fn write_file(io: Io, layout: Arc<Layout>, mut file: File, batches: Vec<RecordBatch>) -> Result<DataFile> {
+fn encode(io: &Io, mut file: File, batches: Vec<RecordBatch>) -> Result<(DataFile, Vec<u8>)> {
     let (schema, is_small) = (batches[0].schema(), file.rows <= PAGE_ROWS);
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
@@ -110,7 +113,6 @@ async fn write_file(io: Io, layout: Arc<Layout>, mut file: File, batches: Vec<Re
     batches.iter().try_for_each(|batch| writer.write(batch))?;
     let bytes = writer.into_inner()?;
     file.bytes = bytes.len() as u64;
-    io.storage.store.write(&layout.path(&file.name()), bytes.into()).await?;
 
     let stats = if file.holds == Holds::Rows { Stats::of(&batches)? } else { Stats::default() };
     if is_small {
@@ -119,5 +121,5 @@ async fn write_file(io: Io, layout: Arc<Layout>, mut file: File, batches: Vec<Re
             io.storage.cache.put(Key::Column(file.id, column), array.clone());
         }
     }
-    Ok(DataFile { file, written_ms: chrono::Utc::now().timestamp_millis(), stats: Arc::new(stats), deleted: None })
+    Ok((DataFile { file, written_ms: chrono::Utc::now().timestamp_millis(), stats: Arc::new(stats), deleted: None }, bytes))
 }
