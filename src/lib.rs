@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+pub mod acc;
 pub mod agg;
 mod builder;
 mod catchment;
@@ -14,18 +15,18 @@ mod storage;
 mod task;
 mod zset;
 
-pub use builder::{Grouped, Merge, Plan, Trickle, Written};
-pub use catchment::{Catchment, PondCode, Ripple, TableInfo};
-pub use definition::{Expression, Expressions, Names, On};
+pub use builder::{Append, Grouped, Merge, Plan, Trickle, Written};
+pub use catchment::{Catchment, CatchmentBuilder, PondCode, Ripple, TableInfo};
+pub use definition::{Expression, Expressions, Names, On, OrderBy};
 pub use error::{Error, ErrorKind, Result};
 pub use millpond_macros::ripple;
-pub use pond::{Change, Pond, Write};
+pub use pond::{Change, Pond, ToStructs, Write};
 pub use run::{Reason, Report, Rows, Status, Strategy, WriteReport};
-pub use {arrow, datafusion, deltalake};
+pub use {arrow, datafusion, deltalake, object_store};
 
 /// What a file of ripples needs.
 pub mod prelude {
-    pub use crate::{Catchment, Pond, Result, Rows, Trickle, agg, ripple};
+    pub use crate::{Catchment, Pond, Result, Rows, ToStructs, Trickle, acc, agg, ripple};
 }
 
 /// For the macros' use. It is not covered by any promise of stability.

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::task::JoinError;
@@ -49,6 +50,17 @@ where
 {
     let task = tokio::spawn(work);
     async { task.await.map_err(unfinished)? }
+}
+
+/// Runs one level of a recursion that is as deep as a user's plan, on more stack if little is left.
+pub(crate) fn with_stack<T>(level: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(512 << 10, 8 << 20, level)
+}
+
+/// The same for a future, whose polls nest as its calls do.
+pub(crate) fn recursive<'a, T>(level: impl Future<Output = T> + Send + 'a) -> BoxFuture<'a, T> {
+    let mut level = Box::pin(level);
+    Box::pin(std::future::poll_fn(move |context| with_stack(|| level.as_mut().poll(context))))
 }
 
 /// How many pieces of CPU-bound work are worth running at once.

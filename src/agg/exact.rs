@@ -2,8 +2,10 @@
 //!
 //! Every float, integer and unscaled decimal is such a number, so adding one and retracting it leaves no trace.
 
-use num_bigint::{BigInt, BigUint, Sign};
-use num_traits::{ToPrimitive, Zero};
+use num_bigint::BigInt;
+use num_traits::ToPrimitive;
+
+use super::ratio::{Ratio, times_power_of_two};
 
 /// The value is `(small + large) × 2^exponent`. Most sums never need `large`.
 #[derive(Clone, Debug, Default)]
@@ -31,11 +33,15 @@ impl Exact {
         }
     }
 
-    /// `value` must be finite.
-    pub(super) fn add_float(&mut self, value: f64, weight: i64) {
-        let (mantissa, exponent, sign) = num_traits::Float::integer_decode(value);
-        let zeros = mantissa.trailing_zeros().min(63);
-        self.add(i128::from(mantissa >> zeros) * i128::from(sign), i32::from(exponent) + zeros as i32, weight);
+    /// Adds `weight` times `a × b × 2^exponent`.
+    pub(super) fn add_product(&mut self, a: i128, b: i128, exponent: i32, weight: i64) {
+        match a.checked_mul(b) {
+            Some(product) => self.add(product, exponent, weight),
+            None => {
+                let bits = self.align(exponent);
+                **self.large.get_or_insert_default() += (BigInt::from(a) * b * weight) << bits;
+            }
+        }
     }
 
     /// Lowers the exponent to `exponent` if it is above it, and returns how far below it then is.
@@ -96,28 +102,17 @@ impl Exact {
         if self.large.is_none() { shifted(self.small, bits) } else { (self.mantissa() << bits).to_i128() }
     }
 
-    /// The quotient by a positive integer, rounded once to the nearest float.
-    pub(super) fn divide(&self, divisor: &BigUint) -> f64 {
-        let (sign, dividend) = self.mantissa().into_parts();
-        if dividend.is_zero() {
-            return 0.0;
-        }
-        // Scale for a quotient of exactly 65 or 66 bits. Its last bit then stands for the whole remainder.
-        let scale = 65 + divisor.bits() as i64 - dividend.bits() as i64;
-        let (dividend, divisor) = (dividend << scale.max(0), divisor << (-scale).max(0));
-        let quotient = &dividend / &divisor;
-        let is_inexact = &quotient * &divisor != dividend;
-        let quotient = quotient.to_u128().expect("the quotient has at most 66 bits") | u128::from(is_inexact);
-        let magnitude = times_power_of_two(quotient as f64, i64::from(self.exponent) - scale);
-        // Adding zero turns an underflow to -0.0 into 0.0.
-        (if sign == Sign::Minus { -magnitude } else { magnitude }) + 0.0
+    pub(super) fn to_ratio(&self) -> Ratio {
+        Ratio::new(self.mantissa(), self.exponent.into())
     }
-}
 
-/// Exact but for the last step, so long as `value` is far from the ends of the range.
-fn times_power_of_two(value: f64, exponent: i64) -> f64 {
-    let power = |exponent: i64| f64::from_bits(((exponent.clamp(-1022, 1023) + 1023) as u64) << 52);
-    value * power(exponent / 2) * power(exponent - exponent / 2)
+    /// The nearest float.
+    pub(super) fn to_float(&self) -> f64 {
+        match self.large {
+            None => times_power_of_two(self.small as f64, self.exponent.into()) + 0.0,
+            Some(_) => self.to_ratio().to_float(),
+        }
+    }
 }
 
 #[cfg(test)]
@@ -130,12 +125,14 @@ mod tests {
         for &(value, weight) in terms {
             let mut total = Exact::default();
             total.add_written(&std::mem::take(&mut bytes)).unwrap();
-            total.add_float(value, weight);
+            let (mantissa, exponent, sign) = num_traits::Float::integer_decode(value);
+            total.add(i128::from(mantissa) * i128::from(sign), exponent.into(), weight);
             total.write(&mut bytes);
         }
         let mut total = Exact::default();
         total.add_written(&bytes).unwrap();
-        total.divide(&1u8.into())
+        assert_eq!(total.to_float(), total.to_ratio().to_float());
+        total.to_float()
     }
 
     #[test]

@@ -16,6 +16,11 @@ pub(crate) trait Fold: Debug + Send + Sync {
 
     fn groups(&self) -> Result<Box<dyn Groups>>;
 
+    /// Whether a group can ever be [stale](Groups::is_stale).
+    fn goes_stale(&self) -> bool {
+        false
+    }
+
     /// Each state's result.
     fn finish(&self, states: &ArrayRef) -> Result<ArrayRef>;
 }

@@ -9,17 +9,30 @@ use arrow::datatypes::DataType;
 use super::{FAMILIES, Fold};
 use crate::error::{Result, error, fail};
 
+/// Checks the types of a metric's columns.
+type Bind = fn(&[DataType]) -> Result<Arc<dyn Fold>>;
+
 pub(super) struct Function {
     pub(super) name: &'static str,
     /// How many columns it takes.
     pub(super) arity: usize,
-    /// Checks the columns' types.
-    pub(super) bind: fn(&[DataType]) -> Result<Arc<dyn Fold>>,
+    pub(super) bind: Bind,
+    pub(super) population: Option<Bind>,
+    /// Whether its fold is given each of a group's values only once.
+    pub(super) is_distinct: bool,
 }
 
 impl Function {
+    pub(super) const fn new(name: &'static str, arity: usize, bind: Bind) -> Self {
+        Self { name, arity, bind, population: None, is_distinct: false }
+    }
+
+    pub(super) const fn or_population(self, bind: Bind) -> Self {
+        Self { population: Some(bind), ..self }
+    }
+
     pub(super) fn of(&'static self, columns: impl IntoIterator<Item = String>) -> Metric {
-        Metric { function: self, columns: columns.into_iter().collect(), alias: None }
+        Metric { function: self, columns: columns.into_iter().collect(), alias: None, is_population: false, running: None }
     }
 }
 
@@ -49,13 +62,31 @@ impl Hash for Function {
 pub struct Metric {
     pub(super) function: &'static Function,
     pub(crate) columns: Vec<String>,
-    alias: Option<String>,
+    pub(super) alias: Option<String>,
+    pub(crate) is_population: bool,
+    /// For `reduce`. The metric is then given its outputs and each row's number, in place of any columns.
+    pub(crate) running: Option<crate::acc::Metric>,
 }
 
 impl Metric {
     /// Names the column. Without this, `sum("price")` is `sum_price`.
     pub fn alias(self, name: impl Into<String>) -> Self {
         Self { alias: Some(name.into()), ..self }
+    }
+
+    /// Makes a [`var`](super::var), [`stddev`](super::stddev) or [`covariance`](super::covariance) that of a whole
+    /// population, not of a sample.
+    pub fn population(self) -> Self {
+        Self { is_population: true, ..self }
+    }
+
+    pub(super) fn bind(&self, types: &[DataType]) -> Result<Arc<dyn Fold>> {
+        let bind = if self.is_population { self.function.population } else { Some(self.function.bind) };
+        bind.ok_or_else(|| error!(Plan, "it has no form for a population"))?(types)
+    }
+
+    pub(crate) fn is_distinct(&self) -> bool {
+        self.function.is_distinct
     }
 
     pub(crate) fn named(kind: &str, columns: Vec<String>) -> Result<Self> {

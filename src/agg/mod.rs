@@ -1,7 +1,8 @@
 //! The metrics of [`Trickle::aggregate`](crate::Trickle::aggregate).
 //!
-//! NULL inputs are skipped, and with no input left a metric is NULL, [`count`] aside. A result never depends on the
-//! order in which rows came and went: sums are kept exactly and rounded once.
+//! NULL inputs are skipped, and so are rows in which either of two columns is NULL. With no input left a metric is
+//! NULL, the counts aside. A result never depends on the order in which rows came and went: sums are
+//! kept exactly and rounded once.
 //!
 //! ```
 //! use millpond::agg;
@@ -13,16 +14,31 @@ mod counts;
 mod exact;
 mod extremes;
 mod fold;
+mod logic;
 mod metric;
+mod moments;
+mod products;
+mod ratio;
+mod reduce;
 mod sums;
+mod tally;
+mod terms;
+mod total;
 mod udaf;
 
 pub use counts::*;
 pub use extremes::*;
 pub(crate) use fold::{Fold, Groups};
+pub use logic::*;
 pub use metric::Metric;
+pub use moments::*;
+pub use products::*;
+pub(crate) use ratio::times_power_of_two;
+pub use reduce::reduce;
 pub use sums::*;
+pub(crate) use total::{Numeric, Sums, Total};
 pub(crate) use udaf::Udaf;
 
 /// Each family's functions, by which a JSON plan finds one by name.
-const FAMILIES: [&[&metric::Function]; 3] = [counts::FUNCTIONS, extremes::FUNCTIONS, sums::FUNCTIONS];
+const FAMILIES: [&[&metric::Function]; 6] =
+    [counts::FUNCTIONS, extremes::FUNCTIONS, logic::FUNCTIONS, moments::FUNCTIONS, products::FUNCTIONS, sums::FUNCTIONS];

@@ -27,8 +27,19 @@ pub(crate) struct Udaf {
 
 impl Udaf {
     pub(crate) fn new(metric: &Metric, types: Vec<DataType>) -> crate::Result<Self> {
-        let (name, fold) = (format!("millpond_{}", metric.kind()), (metric.function.bind)(&types)?);
+        let suffix = if metric.is_population { "_population" } else { "" };
+        let (name, fold) = (format!("millpond_{}{suffix}", metric.kind()), metric.bind(&types)?);
         Ok(Self { name, signature: Signature::any(types.len().max(1), Volatility::Immutable), types, fold, gives_state: false })
+    }
+
+    /// The metric's name in [`agg`](crate::agg).
+    pub(crate) fn kind(&self) -> &str {
+        self.name.trim_start_matches("millpond_")
+    }
+
+    /// The same, unless it is a count of rows. That becomes a count of a column that is true or NULL.
+    pub(crate) fn skipping_nulls(&self) -> crate::Result<Self> {
+        if self.arity() > 0 { Ok(self.clone()) } else { Self::new(&super::count_of(""), vec![DataType::Boolean]) }
     }
 
     pub(crate) fn giving_state(&self) -> Self {

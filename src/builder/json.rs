@@ -1,16 +1,19 @@
 //! The builder's calls as a JSON document.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde::Deserialize;
 
-use super::Trickle;
-use crate::agg::Metric;
+use super::{Merge, Trickle};
+use crate::acc::{self, Parameters};
+use crate::agg;
 use crate::definition::How;
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::pond::Pond;
+use crate::run::{Choices, KeyChoice};
 
 const FORMAT: u64 = 1;
 
@@ -46,7 +49,12 @@ enum Op {
     Mutate { columns: Vec<(String, String)> },
     Select { list: String },
     Aggregate { by: Vec<String>, metrics: Vec<JsonMetric> },
-    Merge(Merge),
+    Accumulate { along: Vec<String>, by: Vec<String>, metrics: Vec<JsonMetric> },
+    Distinct {},
+    UnionAll { with: Vec<Op> },
+    Top { n: usize, order: String },
+    Merge(Box<Terminal>),
+    Append(Box<Terminal>),
 }
 
 #[derive(Debug, Deserialize)]
@@ -56,17 +64,37 @@ struct JsonMetric {
     kind: String,
     #[serde(default)]
     columns: Vec<String>,
+    #[serde(default)]
+    population: bool,
+    n: Option<usize>,
+    kernel: Option<Vec<f64>>,
+    alpha: Option<f64>,
+    lam: Option<f64>,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Merge {
+struct Terminal {
     table: String,
     pk: Option<Vec<String>>,
     keyless: Option<bool>,
     strict: Option<bool>,
     ivm: Option<bool>,
     key_filter: Option<bool>,
+    revision: Option<String>,
+    cluster_by: Option<Vec<String>>,
+    interleave: Option<bool>,
+    cluster_bits: Option<u32>,
+    partition_by: Option<Vec<String>>,
+    metadata: Option<BTreeMap<String, String>>,
+    copy_on_write: Option<bool>,
+    private: Option<bool>,
+    /// With its unit, as in `7d`.
+    retain_t: Option<String>,
+    retain_n: Option<u64>,
+    reset_options: Option<bool>,
+    fail_on_conflict: Option<bool>,
+    log_drops: Option<bool>,
 }
 
 impl Plan {
@@ -93,8 +121,8 @@ impl Plan {
 
     pub(crate) async fn execute(&self, pond: &Pond) -> Result<()> {
         for (number, ops) in self.0.trickles.iter().enumerate() {
-            if !matches!(ops.last(), Some(Op::Merge(_))) {
-                fail!(Plan, "trickle {} does not end with a merge, so it would store nothing", number + 1);
+            if !matches!(ops.last(), Some(Op::Merge(_) | Op::Append(_))) {
+                fail!(Plan, "trickle {} does not end with a merge or an append, so it would store nothing", number + 1);
             }
             let _stored = chain(pond, ops).await?;
         }
@@ -116,10 +144,22 @@ fn chain<'a>(pond: &'a Pond, ops: &'a [Op]) -> BoxFuture<'a, Result<Trickle>> {
                 Op::Mutate { columns } => rows.mutate(columns.iter().cloned()),
                 Op::Select { list } => rows.select(list.as_str()),
                 Op::Aggregate { by, metrics } => {
-                    let metric = |json: &JsonMetric| Ok(Metric::named(&json.kind, json.columns.clone())?.alias(&json.name));
-                    rows.aggregate(by.clone(), metrics.iter().map(metric).collect::<Result<Vec<_>>>()?)
+                    rows.aggregate(by.clone(), metrics.iter().map(JsonMetric::total).collect::<Result<Vec<_>>>()?)
                 }
-                Op::Merge(merge) => merge.terminal(&rows)?.await?.into(),
+                Op::Accumulate { along, by, metrics } => rows
+                    .along(along.clone())
+                    .accumulate(by.clone(), metrics.iter().map(JsonMetric::running).collect::<Result<Vec<_>>>()?),
+                Op::Distinct {} => rows.distinct(),
+                Op::UnionAll { with } => rows.union_all(chain(pond, with).await?),
+                Op::Top { n, order } => rows.top(*n, order.as_str()),
+                Op::Merge(json) if json.fail_on_conflict.or(json.log_drops).is_some() => {
+                    fail!(Plan, "{} is a merge, and only an append takes fail_on_conflict and log_drops", json.table)
+                }
+                Op::Merge(json) => json.merge(&rows)?.await?.into(),
+                Op::Append(json) => {
+                    let append = json.merge(&rows)?.appending().fail_on_conflict(json.fail_on_conflict != Some(false));
+                    append.log_drops(json.log_drops != Some(false)).await?.into()
+                }
             };
         }
         Ok(rows)
@@ -127,15 +167,50 @@ fn chain<'a>(pond: &'a Pond, ops: &'a [Op]) -> BoxFuture<'a, Result<Trickle>> {
     .boxed()
 }
 
-impl Merge {
-    fn terminal(&self, rows: &Trickle) -> Result<super::Merge> {
-        let terminal = rows.merge(&self.table).ivm(self.ivm != Some(false)).key_filter(self.key_filter != Some(false));
-        let terminal = if self.strict == Some(true) { terminal.strict() } else { terminal };
-        Ok(match (&self.pk, self.keyless == Some(true)) {
-            (Some(_), true) => fail!(Plan, "{} cannot both have a pk and be keyless", self.table),
-            (Some(pk), false) => terminal.pk(pk.clone()),
-            (None, true) => terminal.keyless(),
-            (None, false) => terminal,
-        })
+impl JsonMetric {
+    fn parameters(&self) -> Parameters {
+        Parameters { n: self.n, kernel: self.kernel.clone(), alpha: self.alpha, lam: self.lam }
+    }
+
+    fn total(&self) -> Result<agg::Metric> {
+        let metric = agg::Metric::named(&self.kind, self.columns.clone())?.alias(&self.name);
+        if let Some((name, _)) = self.parameters().given().first() {
+            fail!(Plan, "the metric {} takes no {name}", self.kind);
+        }
+        Ok(if self.population { metric.population() } else { metric })
+    }
+
+    fn running(&self) -> Result<acc::Metric> {
+        if self.population {
+            fail!(Plan, "the running metric {} takes no population", self.kind);
+        }
+        Ok(acc::Metric::named(&self.kind, self.columns.clone(), self.parameters())?.alias(&self.name))
+    }
+}
+
+impl Terminal {
+    fn merge(&self, rows: &Trickle) -> Result<Merge> {
+        let mut merge = rows.merge(&self.table).ivm(self.ivm != Some(false)).key_filter(self.key_filter != Some(false));
+        let retain_t = self.retain_t.as_deref().map(humantime::parse_duration).transpose();
+        (merge.terminal.strict, merge.terminal.revision) = (self.strict == Some(true), self.revision.clone());
+        merge.terminal.choices = Choices {
+            key: match (&self.pk, self.keyless == Some(true)) {
+                (Some(_), true) => fail!(Plan, "{} cannot both have a pk and be keyless", self.table),
+                (Some(pk), false) => KeyChoice::Columns(pk.clone()),
+                (None, true) => KeyChoice::Keyless,
+                (None, false) => KeyChoice::Unstated,
+            },
+            reset_options: self.reset_options == Some(true),
+            cluster_by: self.cluster_by.clone(),
+            interleave: self.interleave,
+            cluster_bits: self.cluster_bits,
+            partition_by: self.partition_by.clone(),
+            metadata: self.metadata.clone(),
+            copy_on_write: self.copy_on_write,
+            private: self.private,
+            retain_t: retain_t.map_err(|error| Error::caused(ErrorKind::Plan, error).within("retain_t"))?,
+            retain_n: self.retain_n,
+        };
+        Ok(merge)
     }
 }

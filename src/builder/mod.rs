@@ -1,9 +1,13 @@
-//! The trickle builder, its terminal, and the same calls as a JSON plan.
+//! The trickle builder, its terminals, and the same calls as a JSON plan.
 
 mod json;
-mod merge;
+mod options;
+mod terminal;
 mod trickle;
+mod written;
 
 pub use json::Plan;
-pub use merge::{Merge, Written};
+pub(crate) use options::table_options;
+pub use terminal::{Append, Merge};
 pub use trickle::{Grouped, Trickle};
+pub use written::Written;

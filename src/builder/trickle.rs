@@ -1,13 +1,16 @@
 //! The steps of a trickle.
 
-use super::Merge;
-use crate::agg::Metric;
-use crate::definition::{Definition, Expression, Expressions, How, Names, On, Step};
+use arrow::datatypes::SchemaRef;
+
+use super::{Append, Merge};
+use crate::definition::{Definition, Expression, Expressions, How, Names, On, OrderBy, Step};
+use crate::error::Result;
 use crate::pond::Pond;
+use crate::{acc, agg};
 
 const DEFAULT_P: f64 = 0.3;
 
-/// A query that is maintained incrementally, from [`Pond::trickle`] to [`merge`](Self::merge).
+/// A query that is maintained incrementally, from [`Pond::trickle`] to [`merge`](Self::merge) or [`append`](Self::append).
 ///
 /// Steps compose in any order and to any depth. Each returns a new trickle and never fails: a mistake surfaces at the
 /// terminal, before any write, as a `plan` error that names the step.
@@ -39,11 +42,12 @@ pub struct Trickle {
     pub(super) definition: Definition,
     /// The `p` of each source, from left to right.
     pub(super) shares: Vec<f64>,
+    along: Vec<String>,
 }
 
 impl Trickle {
     pub(crate) fn new(pond: Pond, source: String) -> Self {
-        Self { pond, definition: Definition { source, steps: vec![] }, shares: vec![DEFAULT_P] }
+        Self { pond, definition: Definition { source, steps: vec![] }, shares: vec![DEFAULT_P], along: vec![] }
     }
 
     fn then(&self, step: Step) -> Self {
@@ -127,13 +131,73 @@ impl Trickle {
     /// One row for each group: its columns, then its [metrics](crate::agg). An emptied group disappears.
     ///
     /// With `()` for `by`, there is always exactly one row.
-    pub fn aggregate(&self, by: impl Into<Names>, metrics: impl IntoIterator<Item = Metric>) -> Self {
-        self.then(Step::Aggregate { by: by.into().0, metrics: metrics.into_iter().collect() })
+    pub fn aggregate(&self, by: impl Into<Names>, metrics: impl IntoIterator<Item = agg::Metric>) -> Self {
+        let metrics: Vec<_> = metrics.into_iter().collect();
+        let along = if metrics.iter().any(|metric| metric.running.is_some()) { self.along.clone() } else { vec![] };
+        self.then(Step::Aggregate { along, by: by.into().0, metrics })
     }
 
     /// The first half of [`aggregate`](Self::aggregate).
     pub fn group_by(&self, by: impl Into<Names>) -> Grouped {
         Grouped { rows: self.clone(), by: by.into() }
+    }
+
+    /// Sets the order for the [`accumulate`](Self::accumulate) and [`agg::reduce`] that follow.
+    ///
+    /// It is ascending, with NULLs last. Ties are broken by those steps' input columns, from left to right.
+    pub fn along(&self, columns: impl Into<Names>) -> Self {
+        Self { along: columns.into().0, ..self.clone() }
+    }
+
+    /// Adds [running values](crate::acc) to every row, within each group and in the order of [`along`](Self::along).
+    ///
+    /// Rows after a group's end continue from its state. Under [`merge`](Self::merge), any other change folds the group
+    /// again. Under [`append`](Self::append), a row level with the group's last follows it, and an earlier one, or one
+    /// with a NULL in `along`, is a `data` error.
+    pub fn accumulate(&self, by: impl Into<Names>, metrics: impl IntoIterator<Item = acc::Metric>) -> Self {
+        self.then(Step::Accumulate { along: self.along.clone(), by: by.into().0, metrics: metrics.into_iter().collect() })
+    }
+
+    /// Keeps one of each set of equal rows.
+    pub fn distinct(&self) -> Self {
+        self.then(Step::Distinct)
+    }
+
+    /// Adds the rows of `other`, which has columns of the same names, in any order.
+    pub fn union_all(&self, other: impl Into<Self>) -> Self {
+        let other = other.into();
+        let mut next = self.then(Step::UnionAll(other.definition));
+        next.shares.extend(other.shares);
+        next
+    }
+
+    /// Keeps the first `n` rows in an order. Ties are broken by the columns, from left to right.
+    pub fn top(&self, n: usize, order: impl Into<OrderBy>) -> Self {
+        self.then(Step::Top { n, order: order.into().0 })
+    }
+
+    /// The columns, as a terminal would store them.
+    ///
+    /// # Errors
+    ///
+    /// `plan` for a mistake in a step; `missing` if an input does not exist.
+    pub async fn schema(&self) -> Result<SchemaRef> {
+        Ok(self.pond.noting(self.pond.run.compile(&self.definition).await)?.schema.clone())
+    }
+
+    /// The operators as an indented tree, each with how it follows a change and what state it keeps.
+    ///
+    /// It fails as [`schema`](Self::schema) does.
+    pub async fn explain(&self) -> Result<String> {
+        Ok(match &self.pond.noting(self.pond.run.compile(&self.definition).await)?.tree {
+            Ok(tree) => tree.explain(&self.definition.sources()),
+            Err(construct) => format!("Recomputed on every run: {construct} cannot be maintained incrementally\n"),
+        })
+    }
+
+    /// Adds this query's new rows to the append table `name`. Await it to bring the table up to date.
+    pub fn append(&self, name: impl Into<String>) -> Append {
+        self.merge(name).appending()
     }
 
     /// Keeps the merge table `name` equal to this query. Await it to bring the table up to date.
@@ -158,7 +222,7 @@ pub struct Grouped {
 
 impl Grouped {
     /// The second half of [`Trickle::aggregate`].
-    pub fn aggregate(&self, metrics: impl IntoIterator<Item = Metric>) -> Trickle {
+    pub fn aggregate(&self, metrics: impl IntoIterator<Item = agg::Metric>) -> Trickle {
         self.rows.aggregate(self.by.clone(), metrics)
     }
 }

@@ -6,12 +6,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use url::Url;
 
+use super::CatchmentBuilder;
 use super::deploy::Deployed;
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::run::Engine;
-use crate::storage::{Local, Objects, Storage};
 
 /// A pond's name, and one of its major versions.
 type Major = (String, u64);
@@ -47,23 +46,17 @@ impl Catchment {
     ///
     /// `storage` if the folder cannot be created or read; `plan` for any other kind of URL.
     pub async fn open(root: impl AsRef<Path>) -> Result<Self> {
-        let root = match root.as_ref().to_str().filter(|text| text.contains("://")) {
-            Some(text) => {
-                let path = Url::parse(text).ok().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
-                path.ok_or_else(|| error!(Plan, "{text} is not a local folder, which is the only place that a catchment can be"))?
-            }
-            None => root.as_ref().to_owned(),
-        };
-        Ok(Self::on(Storage::new(Local::open(root).await?)))
+        Self::builder().open(root).await
     }
 
     /// An empty catchment that lasts as long as it and its clones do.
     pub fn in_memory() -> Self {
-        Self::on(Storage::new(Objects::in_memory()))
+        Self::builder().in_memory()
     }
 
-    pub(crate) fn on(storage: Arc<Storage>) -> Self {
-        Self { engine: Engine::new(storage), deployed: Arc::default() }
+    /// Opens a catchment with DataFusion's configuration, a memory limit, functions, a clock or a store of your own.
+    pub fn builder() -> CatchmentBuilder {
+        CatchmentBuilder::default()
     }
 }
 

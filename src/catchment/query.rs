@@ -1,12 +1,14 @@
 //! Reading a catchment from outside any run.
 
+use std::collections::BTreeMap;
+
 use datafusion::dataframe::DataFrame;
 use serde::Serialize;
 
 use super::Catchment;
 use crate::error::{Result, fail};
 use crate::plan::clock_at;
-use crate::run::{Pins, Query, Sources, spelling};
+use crate::run::{Pins, Query, Reference, Sources, spelling};
 use crate::storage::Kind;
 
 /// One table, as [`Catchment::tables`] lists it.
@@ -36,15 +38,21 @@ impl Catchment {
     ///
     /// `plan` if it is not a valid query; `missing` if a table does not exist.
     pub async fn query(&self, sql: &str) -> Result<DataFrame> {
-        let query = Query::parse(clock_at(&self.engine.session, chrono::Utc::now()), sql)?;
+        let query = Query::parse(clock_at(&self.engine.session, (self.engine.clock)()), sql)?;
         let (pins, ponds, mut tables) =
             (Pins::new(&self.engine, Sources::Any).await?, self.engine.catalog.ponds().await?, Vec::new());
         for written in query.references() {
             let Some(pond) = &written.pond else { fail!(Plan, "name the pond of the table {written}, as in pond.{written}") };
             let pinned = pins.pond(spelling(pond, &ponds)).await?;
-            tables.push(pinned.table(spelling(&written.table, pinned.state.tables.keys()))?);
+            tables.push(pinned.rows(&self.engine.storage, &pinned.spelling(&written.table)).await?);
         }
-        query.plan(&self.engine.storage, &tables).await
+        query.plan(&tables).await
+    }
+
+    /// What a write has given `pond.table` as its [`metadata`](crate::Write::metadata). It is empty if there is no such table.
+    pub async fn table_metadata(&self, reference: &str) -> Result<BTreeMap<String, String>> {
+        let (pond, table) = Reference::qualified(reference)?;
+        Ok(Pins::new(&self.engine, Sources::Any).await?.pond(&pond).await?.metadata(&table))
     }
 
     /// Every table of every pond's served major, in order of their names.

@@ -11,7 +11,7 @@ use super::Catchment;
 use crate::builder::Plan;
 use crate::error::{ErrorKind, Result};
 use crate::pond::Pond;
-use crate::run::{Idle, Report, Run, Sources};
+use crate::run::{Idle, Reference, Report, Run, Sources};
 use crate::storage::Line;
 use crate::task::panicked;
 
@@ -42,6 +42,11 @@ impl Catchment {
     /// Executes a JSON plan as one run of its pond. It fails as its terminals and [`transaction`](Self::transaction) do.
     pub async fn run_plan(&self, plan: &Plan) -> Result<Report> {
         Ok(self.reported(plan.pond(), move |pond| async move { plan.execute(&pond).await }).await?.1)
+    }
+
+    /// Discards the output `pond.table` in a run of its own, as [`Pond::rebuild`] does. It is missing until its pond next runs.
+    pub async fn rebuild(&self, reference: &str) -> Result<Report> {
+        Ok(self.reported(&Reference::qualified(reference)?.0, |pond| async move { pond.rebuild(reference).await }).await?.1)
     }
 
     /// A transaction, with its report.

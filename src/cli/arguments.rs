@@ -1,6 +1,7 @@
 //! The commands and their flags.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
@@ -37,7 +38,7 @@ pub(super) struct ShellLine {
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Write Parquet or CSV files to a table, as one run.
-    Import(Import),
+    Import(Box<Import>),
     /// Execute a JSON plan, as one run of its pond.
     Run {
         #[arg(value_name = "PLAN.json")]
@@ -49,6 +50,11 @@ pub(super) enum Command {
         /// Write the rows to a .csv, .jsonl or .parquet file.
         #[arg(long, value_name = "FILE")]
         output: Option<PathBuf>,
+    },
+    /// Discard a trickle's table with its state, so that the next run builds it afresh.
+    Rebuild {
+        #[arg(value_name = "POND.TABLE")]
+        table: String,
     },
     /// List the tables, and where a Delta reader finds each.
     Tables,
@@ -75,6 +81,46 @@ pub(super) struct Import {
     /// The character between a CSV file's fields, where its first lines leave a doubt.
     #[arg(long, value_name = "CHAR")]
     pub(super) separator: Option<char>,
+    #[command(flatten, next_help_heading = "Options that the table remembers")]
+    pub(super) options: TableOptions,
+}
+
+#[derive(Args, Clone)]
+pub(super) struct TableOptions {
+    /// Order each file's rows so that a filter on any of these columns skips most of it.
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    pub(super) cluster_by: Option<Vec<String>>,
+    /// With false, cluster by a plain sort.
+    #[arg(long, value_name = "BOOL")]
+    pub(super) interleave: Option<bool>,
+    /// How many bits of each column's rank to interleave.
+    #[arg(long, value_name = "N")]
+    pub(super) cluster_bits: Option<u32>,
+    /// The Delta table's partition columns.
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    pub(super) partition_by: Option<Vec<String>>,
+    /// An entry of the table's metadata. Repeat it for more.
+    #[arg(long, value_name = "NAME=VALUE", value_parser = entry)]
+    pub(super) metadata: Option<Vec<(String, String)>>,
+    /// Keep a merge table free of deletion vectors.
+    #[arg(long)]
+    pub(super) copy_on_write: bool,
+    /// Keep other ponds from reading the table.
+    #[arg(long)]
+    pub(super) private: bool,
+    /// Keep history for this long, such as 7d.
+    #[arg(long, value_name = "SPAN", value_parser = humantime::parse_duration)]
+    pub(super) retain_t: Option<Duration>,
+    /// Keep the history of this many runs.
+    #[arg(long, value_name = "RUNS")]
+    pub(super) retain_n: Option<u64>,
+    /// Forget the options of earlier writes.
+    #[arg(long)]
+    pub(super) reset_options: bool,
+}
+
+fn entry(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("it has no =")
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -69,7 +69,7 @@ async fn shell(catchment: &Catchment, style: Style) -> Result<bool> {
 
 async fn execute(catchment: &Catchment, command: Command) -> Result<Reply> {
     Ok(match command {
-        Command::Import(arguments) => Reply::Run(import(catchment, arguments).await?),
+        Command::Import(arguments) => Reply::Run(import(catchment, *arguments).await?),
         Command::Run { plan: path } => {
             let json = tokio::fs::read_to_string(&path).await.map_err(|error| Error::caused(ErrorKind::Plan, error));
             let plan = json.and_then(|json| Plan::from_json(json.trim_start_matches('\u{feff}')));
@@ -80,6 +80,7 @@ async fn execute(catchment: &Catchment, command: Command) -> Result<Reply> {
             let rows = catchment.query(&sql).await?;
             Reply::Rows(rows.schema().inner().clone(), rows.collect().await?)
         }
+        Command::Rebuild { table } => Reply::Run(catchment.rebuild(&table).await?),
         Command::Tables => Reply::Tables(catchment.tables().await?),
     })
 }

@@ -11,7 +11,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use super::arguments::{self, Import};
 use super::csv;
 use crate::error::{Error, ErrorKind, Result, fail};
-use crate::run::{Mode, Reference};
+use crate::run::{Choices, KeyChoice, Mode, Reference};
 use crate::storage::Batches;
 use crate::task::blocking;
 use crate::{Catchment, Pond, Report, Rows};
@@ -19,14 +19,12 @@ use crate::{Catchment, Pond, Report, Rows};
 pub(super) const BATCH_ROWS: usize = 1 << 16;
 
 pub(super) async fn import(catchment: &Catchment, arguments: Import) -> Result<Report> {
-    let Some(pond) = Reference::parse(&arguments.table)?.pond else {
-        fail!(Plan, "name the table with its pond, as in shop.{}", arguments.table);
-    };
+    let (pond, _) = Reference::qualified(&arguments.table)?;
     Ok(catchment.reported(&pond, move |pond| write(pond, arguments)).await?.1)
 }
 
 async fn write(pond: Pond, arguments: Import) -> Result<()> {
-    let Import { table, files, mode, pk, keyless, fail_on_conflict, separator } = arguments;
+    let Import { table, files, mode, pk, keyless, fail_on_conflict, separator, options } = arguments;
     let stored = match pond.run.read(&Reference::parse(&table)?).await {
         Ok(input) => Some(input.table.layout.visible()),
         Err(error) if error.kind() == ErrorKind::Missing => None,
@@ -44,12 +42,21 @@ async fn write(pond: Pond, arguments: Import) -> Result<()> {
     };
     let known = stored.filter(|_| mode != Mode::Overwrite).unwrap_or_else(|| Schema::empty().into());
     let rows = blocking(move || read(files, &known, separator)).await?;
-    let write = pond.write(mode, table, rows).fail_on_conflict(fail_on_conflict);
-    match pk {
-        Some(pk) => write.pk(pk).await.map(drop),
-        None if keyless => write.keyless().await.map(drop),
-        None => write.await.map(drop),
-    }
+    let mut write = pond.write(mode, table, rows).fail_on_conflict(fail_on_conflict);
+    write.request.choices = Choices {
+        key: pk.map_or(if keyless { KeyChoice::Keyless } else { KeyChoice::Unstated }, KeyChoice::Columns),
+        reset_options: options.reset_options,
+        cluster_by: options.cluster_by,
+        interleave: options.interleave,
+        cluster_bits: options.cluster_bits,
+        partition_by: options.partition_by,
+        metadata: options.metadata.map(FromIterator::from_iter),
+        copy_on_write: options.copy_on_write.then_some(true),
+        private: options.private.then_some(true),
+        retain_t: options.retain_t,
+        retain_n: options.retain_n,
+    };
+    write.await.map(drop)
 }
 
 /// The files as one stream, which a write polls on a thread that may block.

@@ -1,6 +1,6 @@
 //! What the builder's steps accept.
 
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, SortExpr};
 
 /// An expression: SQL text, or a DataFusion [`Expr`].
 ///
@@ -46,6 +46,18 @@ pub struct Names(pub(crate) Vec<String>);
 #[derive(Clone, Debug)]
 pub struct On(pub(crate) Vec<(String, String)>);
 
+/// An order: SQL text such as `"price DESC NULLS LAST, id"`, an [`Expr`] or a [`SortExpr`], or an array or `Vec` of these.
+///
+/// Unless it says otherwise, NULL is above every value.
+#[derive(Clone, Debug)]
+pub struct OrderBy(pub(crate) Vec<Sort>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Sort {
+    Sql(String),
+    Expr(Box<SortExpr>),
+}
+
 /// Lets a list be given as one item, or as any usual collection of them.
 macro_rules! one_or_several {
     ($list:ident: $($one:ty),+ => $item:expr) => {
@@ -80,9 +92,26 @@ fn shared(name: impl Into<String>) -> (String, String) {
     (name.clone(), name)
 }
 
+fn sort(sql: impl Into<String>) -> Sort {
+    Sort::Sql(sql.into())
+}
+
 one_or_several!(Expressions: &str, String, Expr => Expression::from);
+one_or_several!(OrderBy: &str, String => sort);
 one_or_several!(Names: &str, String => String::from);
 one_or_several!(On: &str, String => shared);
+
+impl From<SortExpr> for OrderBy {
+    fn from(sort: SortExpr) -> Self {
+        Self(vec![Sort::Expr(Box::new(sort))])
+    }
+}
+
+impl From<Expr> for OrderBy {
+    fn from(expr: Expr) -> Self {
+        expr.sort(true, false).into()
+    }
+}
 
 impl From<()> for Names {
     fn from((): ()) -> Self {

@@ -30,14 +30,29 @@ pub(crate) struct Compiled {
     pub(crate) key: Option<Vec<usize>>,
 }
 
+/// What a definition and all its operands are compiled against.
+struct Setting<'a> {
+    session: &'a SessionState,
+    ids: Cell<usize>,
+    inputs: &'a [(String, Arc<Layout>)],
+    appends: bool,
+}
+
 impl Definition {
     /// `inputs` are the names and layouts of its [`sources`](Self::sources). A plan that reads the clock sees `f`.
-    pub(crate) fn compile(&self, session: &SessionState, inputs: &[(String, Arc<Layout>)], f: DateTime<Utc>) -> Result<Compiled> {
+    /// `appends` is whether its terminal is an append.
+    pub(crate) fn compile(
+        &self,
+        session: &SessionState,
+        appends: bool,
+        inputs: &[(String, Arc<Layout>)],
+        f: DateTime<Utc>,
+    ) -> Result<Compiled> {
         if self.size() > MOST_STEPS {
             fail!(Limit, "a trickle may have at most {MOST_STEPS} steps; store part of it with merge, and go on from there");
         }
-        let ids = Cell::new(0);
-        let relation = self.relation(session, &ids, inputs, 0)?;
+        let setting = Setting { session, ids: Cell::new(0), inputs, appends };
+        let relation = self.relation(&setting, 0)?;
         let columns: Vec<_> = relation.scope.visible().map(|column| (column.clone(), column.expr())).collect();
         for (at, (column, _)) in columns.iter().enumerate() {
             if columns[..at].iter().any(|(earlier, _)| earlier.name == column.name) {
@@ -58,27 +73,27 @@ impl Definition {
         };
         let types = plan.schema().fields().iter().map(|field| field.data_type());
         let schema = stored_schema(&nullable(scope.columns.iter().map(|column| &column.name).zip(types)))?;
-        Ok(Compiled { fingerprint: self.fingerprint()?, plan, tree, schema, key })
+        let fingerprint = self.fingerprint(appends, session.config_options().execution.time_zone.as_deref())?;
+        Ok(Compiled { fingerprint, plan, tree, schema, key })
     }
 
-    fn relation<'a>(
-        &self,
-        session: &'a SessionState,
-        ids: &'a Cell<usize>,
-        inputs: &[(String, Arc<Layout>)],
-        first: usize,
-    ) -> Result<Relation<'a>> {
-        let mut rows = Relation::scan(session, ids, first, &inputs[first].0, &inputs[first].1)?;
+    /// `first` is the position of its own source among the inputs.
+    fn relation<'a>(&self, setting: &'a Setting<'a>, first: usize) -> Result<Relation<'a>> {
+        let (name, layout) = &setting.inputs[first];
+        let mut rows = Relation::scan(setting.session, &setting.ids, first, name, layout)?;
         for (number, step) in self.steps.iter().enumerate() {
+            let next_input = first + rows.scope.tables;
             let next = match step {
                 Step::Alias(name) => Ok(rows.alias(name)),
-                Step::Join { how, other, on } => {
-                    other.relation(session, ids, inputs, first + rows.scope.tables).and_then(|other| rows.join(*how, other, on))
-                }
+                Step::Join { how, other, on } => other.relation(setting, next_input).and_then(|other| rows.join(*how, other, on)),
+                Step::UnionAll(other) => other.relation(setting, next_input).and_then(|other| rows.union_all(other)),
                 Step::Filter(predicate) => rows.filter(predicate),
                 Step::Mutate(columns) => rows.mutate(columns),
                 Step::Select(list) => rows.select(list),
-                Step::Aggregate { by, metrics } => rows.aggregate(by, metrics),
+                Step::Aggregate { along, by, metrics } => rows.aggregate(along, by, metrics),
+                Step::Accumulate { along, by, metrics } => rows.accumulate(along, by, metrics, setting.appends),
+                Step::Distinct => rows.distinct(),
+                Step::Top { n, order } => rows.top(*n, order),
             };
             rows = next.map_err(|error| error.within(format_args!("step {} ({})", number + 1, step.name())))?;
         }

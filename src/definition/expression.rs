@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::{
     self, AccessExpr, ExprWithAlias, Ident, SelectItem, Subscript, Value, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::arguments::{Expression, Written};
@@ -21,10 +21,18 @@ use crate::error::{Error, ErrorKind, Result, fail};
 const DEEPEST: usize = 256;
 
 pub(super) fn parse_list(sql: &str) -> Result<Vec<SelectItem>> {
+    parse(sql, |parser| parser.parse_projection())
+}
+
+pub(super) fn parse_order(sql: &str) -> Result<Vec<ast::OrderByExpr>> {
+    parse(sql, |parser| parser.parse_comma_separated(Parser::parse_order_by_expr))
+}
+
+fn parse<T>(sql: &str, whole: impl FnOnce(&mut Parser) -> Result<T, ParserError>) -> Result<T> {
     super::check_chains(sql)?;
     let parsed = Parser::new(&GenericDialect).try_with_sql(sql).and_then(|mut parser| {
-        let items = parser.parse_projection()?;
-        parser.expect_token(&Token::EOF).map(|_| items)
+        let parsed = whole(&mut parser)?;
+        parser.expect_token(&Token::EOF).map(|_| parsed)
     });
     parsed.map_err(|error| Error::caused(ErrorKind::Plan, error))
 }

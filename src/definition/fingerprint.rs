@@ -5,14 +5,16 @@
 
 use serde_json::{Value, json};
 
-use super::arguments::Written;
-use super::expression::parse_list;
+use super::arguments::{Sort, Written};
+use super::expression::{outline, parse_list, parse_order};
 use super::{Definition, Expression, Step};
 use crate::error::Result;
+use crate::{acc, agg};
 
 impl Definition {
-    pub(super) fn fingerprint(&self) -> Result<String> {
-        Ok(blake3::hash(self.canonical()?.to_string().as_bytes()).to_hex()[..32].to_owned())
+    /// `zone` is the session's time zone, which changes what some expressions mean.
+    pub(super) fn fingerprint(&self, appends: bool, zone: Option<&str>) -> Result<String> {
+        Ok(blake3::hash(json!([self.canonical()?, appends, zone]).to_string().as_bytes()).to_hex()[..32].to_owned())
     }
 
     /// Arrays only, since the order of an object's keys depends on how `serde_json` was built.
@@ -27,12 +29,13 @@ impl Definition {
                     columns.iter().map(|(name, value)| Ok(json!([name, text(value)?]))).collect::<Result<_>>()?
                 }
                 Step::Select(list) => list.iter().map(text).collect::<Result<_>>()?,
-                Step::Aggregate { by, metrics } => {
-                    json!([
-                        by,
-                        metrics.iter().map(|metric| json!([metric.name(), metric.kind(), metric.columns])).collect::<Value>()
-                    ])
+                Step::Aggregate { along, by, metrics } => json!([along, by, metrics.iter().map(metric).collect::<Value>()]),
+                Step::Accumulate { along, by, metrics } => {
+                    json!([along, by, metrics.iter().map(acc::Metric::canonical).collect::<Value>()])
                 }
+                Step::Distinct => Value::Null,
+                Step::UnionAll(other) => other.canonical()?,
+                Step::Top { n, order } => json!([n, order.iter().map(sort).collect::<Result<Value>>()?]),
             };
             steps.push(json!([step.name(), arguments]));
         }
@@ -40,10 +43,22 @@ impl Definition {
     }
 }
 
+fn metric(metric: &agg::Metric) -> Value {
+    let running = metric.running.as_ref().map(acc::Metric::canonical);
+    json!([metric.name(), metric.kind(), metric.columns, metric.is_population, running])
+}
+
+fn sort(sort: &Sort) -> Result<Value> {
+    Ok(match sort {
+        Sort::Sql(sql) => parse_order(sql)?.iter().map(ToString::to_string).collect(),
+        Sort::Expr(sort) => json!([outline(&sort.expr)?, sort.asc, sort.nulls_first]),
+    })
+}
+
 fn text(expression: &Expression) -> Result<Value> {
     Ok(match &expression.0 {
         Written::Sql(sql) => parse_list(sql)?.iter().map(ToString::to_string).collect(),
         // `Display` leaves out some parentheses, so that two different expressions can read the same.
-        Written::Expr(expr) => super::expression::outline(expr)?.into(),
+        Written::Expr(expr) => outline(expr)?.into(),
     })
 }

@@ -78,6 +78,7 @@ impl Relation<'_> {
             return Ok(self);
         }
         self.scope.keys = keys(how, [&self.scope.keys, &right.scope.keys], &pairs);
+        self.scope.keys_are_checked &= right.scope.keys_are_checked;
         self.scope.columns.extend(right.scope.columns);
         self.share(how, &pairs)
     }

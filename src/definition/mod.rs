@@ -8,13 +8,16 @@ mod chains;
 mod compile;
 mod expression;
 mod fingerprint;
+mod groups;
 mod join;
+mod ordered;
 mod relation;
 mod scope;
 mod select;
 mod step;
+mod union;
 
-pub use arguments::{Expression, Expressions, Names, On};
+pub use arguments::{Expression, Expressions, Names, On, OrderBy};
 pub(crate) use chains::check_chains;
 pub(crate) use compile::Compiled;
 pub(crate) use step::{Definition, How, Step};

@@ -4,14 +4,13 @@ use std::cell::Cell;
 
 use arrow::datatypes::DataType;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, Filter, LogicalPlan, Projection, cast};
+use datafusion::logical_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Projection, cast};
 
 use super::Expression;
 use super::scope::{Column, Qualifier, Scope};
-use crate::agg::{Metric, Udaf};
 use crate::error::{Result, fail};
-use crate::plan::{normalised, scan_input};
-use crate::storage::Layout;
+use crate::plan::scan_input;
+use crate::storage::{Kind, Layout};
 
 pub(super) struct Relation<'a> {
     pub(super) session: &'a SessionState,
@@ -31,7 +30,12 @@ impl<'a> Relation<'a> {
     ) -> Result<Self> {
         let plan = scan_input(input, layout.visible())?.build()?;
         let stored = plan.schema().columns();
-        let table = Self { session, ids, plan, scope: Scope { columns: vec![], keys: vec![], tables: 1 } };
+        let table = Self {
+            session,
+            ids,
+            plan,
+            scope: Scope { columns: vec![], keys: vec![], keys_are_checked: layout.kind == Kind::Merge, tables: 1 },
+        };
         let qualifiers = vec![Qualifier::Position(0), Qualifier::Table(name.to_owned())];
         let column =
             |stored: datafusion::common::Column| (table.new_column(&stored.name, qualifiers.clone()), Expr::Column(stored));
@@ -84,38 +88,5 @@ impl<'a> Relation<'a> {
         };
         self.plan = LogicalPlan::Filter(Filter::try_new(predicate, self.plan.into())?);
         Ok(self)
-    }
-
-    pub(super) fn aggregate(self, by: &[String], metrics: &[Metric]) -> Result<Self> {
-        if by.is_empty() && metrics.is_empty() {
-            fail!(Plan, "it needs a group column or a metric");
-        }
-        let (mut inputs, mut calls, mut outputs) = (Vec::new(), Vec::new(), Vec::new());
-        for name in by {
-            let column = self.scope.named(name)?;
-            inputs
-                .push((self.new_column(&column.name, column.qualifiers.clone()), normalised(column.expr(), self.plan.schema())?));
-        }
-        let groups: Vec<_> = inputs.iter().map(|(column, _)| column.clone()).collect();
-        for metric in metrics {
-            let (name, mut types, mut arguments) = (metric.name(), Vec::new(), Vec::new());
-            for column in &metric.columns {
-                let (column, argument) = (self.scope.named(column)?, self.new_column(column, vec![]));
-                types.push(self.type_of(column)?);
-                arguments.push(argument.expr());
-                inputs.push((argument, column.expr()));
-            }
-            let udaf = Udaf::new(metric, types)
-                .map_err(|error| error.within(format_args!("{}({})", metric.kind(), metric.columns.join(", "))))?;
-            let output = self.new_column(&name, vec![]);
-            calls.push(udaf.call(arguments).alias(&output.id));
-            outputs.push(output);
-        }
-        let mut grouped = self.project(inputs)?;
-        grouped.plan =
-            LogicalPlan::Aggregate(Aggregate::try_new(grouped.plan.into(), groups.iter().map(Column::expr).collect(), calls)?);
-        grouped.scope.keys = vec![groups.iter().map(|column| column.id.clone()).collect()];
-        grouped.scope.columns = [groups, outputs].concat();
-        Ok(grouped)
     }
 }

@@ -89,6 +89,8 @@ pub(super) struct Scope {
     pub(super) columns: Vec<Column>,
     /// Sets of columns, by id, that are known to be unique. The best comes first.
     pub(super) keys: Vec<Vec<String>>,
+    /// False if they rest on the word of a writer, who may have let a key repeat.
+    pub(super) keys_are_checked: bool,
     /// How many tables the rows come from.
     pub(super) tables: usize,
 }

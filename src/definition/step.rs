@@ -1,7 +1,8 @@
 //! The builder's calls, written down.
 
 use super::Expression;
-use crate::agg::Metric;
+use super::arguments::Sort;
+use crate::{acc, agg};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Deserialize, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -18,11 +19,31 @@ pub(crate) enum How {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Step {
     Alias(String),
-    Join { how: How, other: Definition, on: Vec<(String, String)> },
+    Join {
+        how: How,
+        other: Definition,
+        on: Vec<(String, String)>,
+    },
     Filter(Expression),
     Mutate(Vec<(String, Expression)>),
     Select(Vec<Expression>),
-    Aggregate { by: Vec<String>, metrics: Vec<Metric> },
+    /// `along` is empty unless a metric depends on it.
+    Aggregate {
+        along: Vec<String>,
+        by: Vec<String>,
+        metrics: Vec<agg::Metric>,
+    },
+    Accumulate {
+        along: Vec<String>,
+        by: Vec<String>,
+        metrics: Vec<acc::Metric>,
+    },
+    Distinct,
+    UnionAll(Definition),
+    Top {
+        n: usize,
+        order: Vec<Sort>,
+    },
 }
 
 impl Step {
@@ -34,6 +55,10 @@ impl Step {
             Self::Mutate(_) => "mutate",
             Self::Select(_) => "select",
             Self::Aggregate { .. } => "aggregate",
+            Self::Accumulate { .. } => "accumulate",
+            Self::Distinct => "distinct",
+            Self::UnionAll(_) => "union_all",
+            Self::Top { .. } => "top",
         }
     }
 }
@@ -56,7 +81,21 @@ impl Definition {
         self.steps.len() + self.operands().map(Self::size).sum::<usize>()
     }
 
+    /// Whether a metric holds a closure with captured values.
+    pub(crate) fn captures(&self) -> bool {
+        let captures = |step: &Step| match step {
+            Step::Aggregate { metrics, .. } => {
+                metrics.iter().filter_map(|metric| metric.running.as_ref()).any(acc::Metric::captures)
+            }
+            Step::Accumulate { metrics, .. } => metrics.iter().any(acc::Metric::captures),
+            _ => false,
+        };
+        self.steps.iter().any(captures) || self.operands().any(Self::captures)
+    }
+
     fn operands(&self) -> impl Iterator<Item = &Self> {
-        self.steps.iter().filter_map(|step| if let Step::Join { other, .. } = step { Some(other) } else { None })
+        self.steps
+            .iter()
+            .filter_map(|step| if let Step::Join { other, .. } | Step::UnionAll(other) = step { Some(other) } else { None })
     }
 }

@@ -11,15 +11,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Int64Type, SchemaRef};
+use arrow::datatypes::{Int64Type, SchemaRef};
 use datafusion::logical_expr::{self as logical, Expr, LogicalPlan};
 
+use super::hidden::{Hidden, replace};
 use super::pass::Pass;
 use super::tree::NodeId;
 use crate::agg::{self, Fold, Groups, Udaf};
 use crate::error::{Result, fail};
-use crate::storage::{Edit, Table};
-use crate::zset::{Encoded, KeySet, ZSet, batch, nullable, show_row, take_rows};
+use crate::storage::Table;
+use crate::zset::{Encoded, KeySet, ZSet, batch, show_row, take_rows};
 
 #[derive(Clone)]
 struct Bound {
@@ -32,22 +33,26 @@ struct Bound {
 pub(super) struct Aggregate {
     /// Its columns are the group's, then each metric's arguments.
     pub(super) child: NodeId,
-    /// Of the hidden table.
-    pub(super) name: String,
-    pub(super) state_schema: SchemaRef,
+    pub(super) state: Hidden,
     pub(super) groups: usize,
     /// The count of the group's rows, and then the user's metrics.
     metrics: Vec<Bound>,
 }
 
-/// Each metric and its arguments, if all are plain calls of Millpond's own.
-pub(super) fn calls_of(aggregate: &logical::Aggregate) -> Option<Vec<(&Udaf, &[Expr])>> {
-    fn call_of(expr: &Expr) -> Option<(&Udaf, &[Expr])> {
+pub(super) struct Call<'a> {
+    pub(super) udaf: &'a Udaf,
+    pub(super) arguments: &'a [Expr],
+    pub(super) is_distinct: bool,
+}
+
+/// The calls of an aggregate's metrics, if all are Millpond's own.
+pub(super) fn calls_of(aggregate: &logical::Aggregate) -> Option<Vec<Call<'_>>> {
+    fn call_of(expr: &Expr) -> Option<Call<'_>> {
         match expr {
             Expr::Alias(alias) => call_of(&alias.expr),
-            Expr::AggregateFunction(call) if !call.params.distinct && call.params.filter.is_none() => {
+            Expr::AggregateFunction(call) if call.params.filter.is_none() => {
                 let udaf = call.func.inner().downcast_ref::<Udaf>()?;
-                Some((udaf, call.params.args.get(..udaf.arity())?))
+                Some(Call { udaf, arguments: call.params.args.get(..udaf.arity())?, is_distinct: call.params.distinct })
             }
             _ => None,
         }
@@ -58,11 +63,6 @@ pub(super) fn calls_of(aggregate: &logical::Aggregate) -> Option<Vec<(&Udaf, &[E
 
 pub(super) fn row_count() -> Result<Udaf> {
     Udaf::new(&agg::count(), vec![])
-}
-
-/// A state is named after all that lies beneath it, so one that an optimiser would now fill differently is not found.
-pub(super) fn state_name(plan: &LogicalPlan) -> String {
-    blake3::hash(plan.display_indent().to_string().as_bytes()).to_hex()[..16].to_owned()
 }
 
 impl Aggregate {
@@ -79,9 +79,12 @@ impl Aggregate {
             metrics.push(Bound { fold: udaf.fold.clone(), inputs: start..start + udaf.arity() });
         }
         let outputs = output.fields().iter().map(|field| field.data_type().clone());
-        let types: Vec<DataType> = outputs.chain(metrics.iter().map(|metric| metric.fold.state_type())).collect();
-        let state_schema = nullable(types.iter().enumerate().map(|(column, data_type)| (format!("c{column}"), data_type)));
-        Ok(Self { child, name: state_name(plan), state_schema, groups, metrics })
+        let state = Hidden::new(plan, outputs.chain(metrics.iter().map(|metric| metric.fold.state_type())), Some(groups));
+        Ok(Self { child, state, groups, metrics })
+    }
+
+    pub(super) fn goes_stale(&self) -> bool {
+        self.metrics.iter().any(|metric| metric.fold.goes_stale())
     }
 
     /// Rows of the hidden table, from their group columns and states.
@@ -93,7 +96,7 @@ impl Aggregate {
                 None => error,
             })?);
         }
-        batch(&self.state_schema, [&columns, states].concat(), len)
+        batch(&self.state.schema, [&columns, states].concat(), len)
     }
 
     fn failing_group(&self, metric: &Bound, keys: &[ArrayRef], states: &ArrayRef) -> Option<String> {
@@ -104,10 +107,7 @@ impl Aggregate {
 
     /// The change of the output, and the hidden table after it.
     pub(super) async fn change(&self, pass: &Pass<'_>, change: &ZSet, output: &SchemaRef) -> Result<(ZSet, Arc<Table>)> {
-        let table = pass.state(&self.name)?;
-        if change.is_empty() {
-            return Ok((ZSet::empty(output), table.clone()));
-        }
+        let table = pass.state(&self.state)?;
         let (by, keys): (Vec<_>, _) =
             ((0..self.groups).collect(), KeySet::new(&change.rows().columns()[..self.groups], change.len())?);
         let old = pass.io.lookup(table, &by, &keys, &table.layout.columns()).await?;
@@ -151,10 +151,7 @@ impl Aggregate {
         let outputs = |rows: &RecordBatch| batch(output, rows.columns()[..output.fields().len()].to_vec(), rows.num_rows());
         let change = ZSet::sum(output, &[ZSet::uniform(outputs(&old.rows)?, -1), ZSet::uniform(outputs(&new)?, 1)])?;
 
-        let mut edit = Edit::new(pass.io, table);
-        edit.remove(&old, |_| false).await?;
-        edit.add(table.layout.sort(&new)?, |_| false).await?;
-        Ok((change, edit.finish().await?.table))
+        Ok((change, replace(pass.io, table, &old, &new).await?))
     }
 
     fn groups_of(&self, rows: &ZSet, keys: &KeySet) -> Result<Vec<usize>> {
@@ -168,7 +165,7 @@ impl Aggregate {
         if stale.is_empty() {
             return Ok(());
         }
-        let rows = ZSet::uniform(pass.lookup(self.child, &(0..self.groups).collect::<Vec<_>>(), &stale).await?, 1);
+        let rows = ZSet::uniform(pass.lookup(self.child, &(0..self.groups).collect::<Vec<_>>(), &stale, None).await?, 1);
         let groups = self.groups_of(&rows, keys)?;
         for (metric, fold) in self.metrics[1..].iter().zip(folds) {
             let rows = rows.filter(|row, _| fold.is_stale(groups[row]))?;

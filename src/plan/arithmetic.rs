@@ -6,6 +6,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
@@ -52,6 +53,11 @@ fn check(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     };
     let function = Checked { operator, signature: Signature::any(2, Volatility::Immutable) };
     Ok(Transformed::yes(ScalarUDF::from(function).call(vec![left, right])))
+}
+
+/// The operator that a call stands for, if it is a checked one.
+pub(super) fn operator_of(call: &ScalarFunction) -> Option<Operator> {
+    call.func.inner().downcast_ref::<Checked>().map(|checked| checked.operator)
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -3,14 +3,12 @@
 //! The optimiser would push `1000 / v > 1` below the join or the filter that removes the rows where `v` is 0. So while
 //! it runs, each such step stands on a node that no predicate passes.
 
-use std::fmt;
-use std::sync::Arc;
-
+use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{DFSchema, DFSchemaRef, internal_datafusion_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, Extension, LogicalPlan, Operator, UserDefinedLogicalNodeCore};
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 
+use super::extension::{Own, Role};
 use super::normalise::unwrap_normalised;
 use super::origin::unwrap_lossless;
 
@@ -24,16 +22,14 @@ pub(super) fn raise(plan: LogicalPlan) -> Result<LogicalPlan> {
         if !can_fail {
             return Ok(Transformed::no(node));
         }
-        node.map_children(|input| Ok(Transformed::yes(LogicalPlan::Extension(Extension { node: Arc::new(Barrier(input)) }))))
+        node.map_children(|input| Ok(Transformed::yes(Role::Barrier.over(input))))
     })
     .data()
 }
 
 pub(super) fn remove(plan: LogicalPlan) -> Result<LogicalPlan> {
-    plan.transform_up(|node| match &node {
-        LogicalPlan::Extension(extension) if let Some(Barrier(input)) = extension.node.as_any().downcast_ref() => {
-            Ok(Transformed::yes(input.clone()))
-        }
+    plan.transform_up(|node| match Own::of(&node) {
+        Some(Own { role: Role::Barrier, input }) => Ok(Transformed::yes(input.clone())),
         _ => Ok(Transformed::no(node)),
     })
     .data()
@@ -61,38 +57,4 @@ fn can_fail(expr: &Expr, schema: &DFSchema) -> Result<bool> {
             _ => true,
         })
     })
-}
-
-#[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
-struct Barrier(LogicalPlan);
-
-impl UserDefinedLogicalNodeCore for Barrier {
-    fn name(&self) -> &str {
-        "Barrier"
-    }
-
-    fn inputs(&self) -> Vec<&LogicalPlan> {
-        vec![&self.0]
-    }
-
-    fn schema(&self) -> &DFSchemaRef {
-        self.0.schema()
-    }
-
-    fn expressions(&self) -> Vec<Expr> {
-        vec![]
-    }
-
-    fn fmt_for_explain(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("Barrier")
-    }
-
-    fn with_exprs_and_inputs(&self, _: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> Result<Self> {
-        inputs.pop().map(Self).ok_or_else(|| internal_datafusion_err!("a barrier lost its input"))
-    }
-
-    /// Unused columns are still pruned through it.
-    fn necessary_children_exprs(&self, columns: &[usize]) -> Option<Vec<Vec<usize>>> {
-        Some(vec![columns.to_vec()])
-    }
 }

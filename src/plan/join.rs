@@ -4,7 +4,8 @@
 //! (padded in an outer join, bare in a semi or anti join) comes or goes when it changes itself, or when the count of
 //! its key on the other side crosses zero.
 //!
-//! The cost is one lookup on each side, by the keys in the change. The join keeps no state.
+//! The cost is one lookup on each side, by the keys in the change. Where only that crossing matters, a key's rows are
+//! read no further than one past its net change. The join keeps no state.
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
 use arrow::compute::take_arrays;
@@ -13,6 +14,7 @@ use arrow::datatypes::SchemaRef;
 use super::pass::{Pass, with_keys};
 use super::tree::NodeId;
 use crate::error::{Result, error};
+use crate::storage::Quota;
 use crate::zset::{KeySet, ZSet, batch, columns_at, concat};
 
 const LEFT: usize = 0;
@@ -80,17 +82,26 @@ enum Wanted {
     OnlyAlone,
 }
 
+/// How many of the rows with some key are to be read.
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    Nothing,
+    AtLeast(usize),
+    All,
+}
+
 impl Join {
-    pub(super) async fn change(&self, pass: &Pass<'_>, changes: [ZSet; 2]) -> Result<ZSet> {
-        if changes.iter().all(ZSet::is_empty) {
-            return Ok(ZSet::empty(&self.schema));
-        }
+    pub(super) async fn change(&self, pass: &Pass<'_>, changes: [&ZSet; 2]) -> Result<ZSet> {
         let keys = self.keys_of(&[(LEFT, changes[LEFT].rows()), (RIGHT, changes[RIGHT].rows())])?;
-        let changes = [self.keyed(LEFT, &changes[LEFT], &keys)?, self.keyed(RIGHT, &changes[RIGHT], &keys)?];
+        let changes = [self.keyed(LEFT, changes[LEFT], &keys)?, self.keyed(RIGHT, changes[RIGHT], &keys)?];
         let net = changes.each_ref().map(|change| change.totals(&keys));
 
-        // A side's current rows are needed as partners for the other side's change, or to be counted.
-        let is_needed = |side: usize, key: usize| net[1 - side][key].is_some() || self.sides[1 - side].alone != Alone::Never;
+        // A side's current rows are needed as partners for the other side's change, or to tell whether there were any.
+        let need = |side: usize, key: usize| match net[1 - side][key] {
+            Some(_) if self.pairs => Need::All,
+            _ if self.sides[1 - side].alone == Alone::Never => Need::Nothing,
+            _ => Need::AtLeast(usize::try_from(net[side][key].unwrap_or(0)).unwrap_or(0).saturating_add(1)),
+        };
         // By key: whether a row of this side appeared alone before the change, and whether it does now.
         let alone = |side: usize, partners: &Keyed| -> Vec<(bool, bool)> {
             let (rule, counts) = (self.sides[side].alone, partners.totals(&keys).into_iter().zip(&net[1 - side]));
@@ -98,11 +109,10 @@ impl Join {
                 .map(|(now, net)| (rule.given(now.unwrap_or(0).saturating_sub(net.unwrap_or(0))), rule.given(now.unwrap_or(0))))
                 .collect()
         };
-        let right = self.current(pass, RIGHT, &keys, |key| is_needed(RIGHT, key)).await?;
+        let right = self.current(pass, RIGHT, &keys, |key| need(RIGHT, key)).await?;
         let left_alone = alone(LEFT, &right);
         let crossed_zero = |key: usize| left_alone[key].0 != left_alone[key].1;
-        let left =
-            self.current(pass, LEFT, &keys, |key| if self.pairs { is_needed(LEFT, key) } else { crossed_zero(key) }).await?;
+        let left = self.current(pass, LEFT, &keys, |key| if crossed_zero(key) { Need::All } else { need(LEFT, key) }).await?;
 
         let mut terms = Vec::new();
         if self.pairs {
@@ -121,27 +131,41 @@ impl Join {
         ZSet::sum(&self.schema, &terms)
     }
 
+    /// What is left of the right side's change if it is only asked which left rows gain their first partner.
+    pub(super) fn new_keys(&self, change: &ZSet) -> Result<ZSet> {
+        let (keys, numbers) = KeySet::group(&columns_at(change.rows(), &self.sides[RIGHT].keys), change.len())?;
+        let mut is_new = vec![self.sides[LEFT].alone == Alone::Never; keys.len()];
+        numbers.iter().zip(change.weights()).for_each(|(&key, &weight)| is_new[key as usize] &= weight > 0);
+        change.filter(|row, _| is_new[numbers[row] as usize])
+    }
+
     /// Starts from the side whose columns narrow the rows most, and finds their partners by the join's keys.
-    pub(super) async fn lookup(&self, pass: &Pass<'_>, by: &[usize], keys: &KeySet) -> Result<RecordBatch> {
+    pub(super) async fn lookup(
+        &self,
+        pass: &Pass<'_>,
+        by: &[usize],
+        keys: &KeySet,
+        quota: Option<&Quota>,
+    ) -> Result<RecordBatch> {
         let distinct = self.distinct(pass, by);
         let has_right_columns_only = self.split(by, LEFT).0.is_empty() && !by.is_empty();
         let first = if distinct[RIGHT] > distinct[LEFT] || has_right_columns_only { RIGHT } else { LEFT };
         if self.sides[1 - first].alone == Alone::Never {
-            return self.extend(pass, first, by, keys, Wanted::All).await;
+            return self.extend(pass, first, by, keys, Wanted::All, quota).await;
         }
         // Where the first side is padding, its columns are all NULL: only the other side leads to those rows.
         let (parts, is_null) = (self.split(by, first).0, keys.nulls());
         let may_be_padding = |key: usize| parts.iter().all(|&part| is_null(key, part));
         let (padding, others) = (keys.filter(may_be_padding)?, keys.filter(|key| !may_be_padding(key))?);
         let mut found = vec![
-            self.extend(pass, first, by, &others, Wanted::All).await?,
-            self.extend(pass, 1 - first, by, &padding, Wanted::All).await?,
+            self.extend(pass, first, by, &others, Wanted::All, quota).await?,
+            self.extend(pass, 1 - first, by, &padding, Wanted::All, quota).await?,
         ];
         if self.sides[first].alone != Alone::Never {
             let parts = self.split(by, 1 - first).0;
             let is_null = padding.nulls();
             let all_null = padding.filter(|key| parts.iter().all(|&part| is_null(key, part)))?;
-            found.push(self.extend(pass, first, by, &all_null, Wanted::OnlyAlone).await?);
+            found.push(self.extend(pass, first, by, &all_null, Wanted::OnlyAlone, quota).await?);
         }
         concat(&self.schema, found)
     }
@@ -151,20 +175,31 @@ impl Join {
     }
 
     /// The output rows with one of the keys in which this side is a real row.
-    async fn extend(&self, pass: &Pass<'_>, side: usize, by: &[usize], keys: &KeySet, wanted: Wanted) -> Result<RecordBatch> {
+    async fn extend(
+        &self,
+        pass: &Pass<'_>,
+        side: usize,
+        by: &[usize],
+        keys: &KeySet,
+        wanted: Wanted,
+        quota: Option<&Quota>,
+    ) -> Result<RecordBatch> {
         let (parts, columns) = self.split(by, side);
-        let rows = pass.lookup(self.sides[side].node, &columns, &keys.project(&parts)?).await?;
+        let rows = pass.lookup(self.sides[side].node, &columns, &keys.project(&parts)?, quota).await?;
         if rows.num_rows() == 0 {
             return Ok(RecordBatch::new_empty(self.schema.clone()));
         }
         let join_keys = self.keys_of(&[(side, &rows)])?;
         let rows = self.keyed(side, &ZSet::uniform(rows, 1), &join_keys)?;
-        let partners = self.current(pass, 1 - side, &join_keys, |_| true).await?;
+        let wants_pairs = self.pairs && wanted == Wanted::All;
+        let need = if wants_pairs { quota.map_or(Need::All, |quota| Need::AtLeast(quota.per_key)) } else { Need::AtLeast(1) };
+        let partners = self.current(pass, 1 - side, &join_keys, |_| need).await?;
 
         let (rule, counts) = (self.sides[side].alone, partners.totals(&join_keys));
         let mut found =
             vec![self.pad(side, &rows.scale(|key| rule.given(key.and_then(|key| counts[key]).unwrap_or(0)).into())?)?];
-        if self.pairs && wanted == Wanted::All {
+        if wants_pairs {
+            quota.inspect(|quota| quota.note(counts.iter().flatten().max().map_or(0, |&most| most as usize)));
             found.push(if side == LEFT {
                 self.pair(&rows, &partners, &join_keys)?
             } else {
@@ -203,10 +238,15 @@ impl Join {
         })
     }
 
-    /// A side's current rows with some of the keys.
-    async fn current(&self, pass: &Pass<'_>, side: usize, keys: &KeySet, is_needed: impl Fn(usize) -> bool) -> Result<Keyed> {
+    /// A side's current rows, as far as each key needs them.
+    async fn current(&self, pass: &Pass<'_>, side: usize, keys: &KeySet, need: impl Fn(usize) -> Need) -> Result<Keyed> {
         let Side { node, keys: by, .. } = &self.sides[side];
-        self.keyed(side, &ZSet::uniform(pass.lookup(*node, by, &keys.filter(is_needed)?).await?, 1), keys)
+        let least = |key: usize| if let Need::AtLeast(rows) = need(key) { Some(rows) } else { None };
+        let (counted, least): (_, Vec<_>) =
+            (keys.filter(|key| least(key).is_some())?, (0..keys.len()).filter_map(least).collect());
+        let all = pass.lookup(*node, by, &keys.filter(|key| need(key) == Need::All)?, None).await?;
+        let some = pass.sample(*node, by, &counted, |key| least[key]).await?;
+        self.keyed(side, &ZSet::uniform(concat(pass.schema(*node), [all, some])?, 1), keys)
     }
 
     fn pair(&self, left: &Keyed, right: &Keyed, keys: &KeySet) -> Result<ZSet> {

@@ -1,20 +1,25 @@
 //! Lowers an optimised `LogicalPlan` to operators.
 
-use std::sync::Arc;
-
 use arrow::array::new_null_array;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{DFSchema, JoinType, NullEquality};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self as logical, Expr, ExprSchemable, LogicalPlan};
 
+use super::accumulate::Accumulate;
 use super::aggregate::{Aggregate, calls_of};
+use super::columns::{arrow_schema, columns_of};
+use super::explain::{computed, detail, readable};
+use super::extension::{Own, Role};
+use super::hidden::Hidden;
 use super::input::input_of;
 use super::join::{Alone, Join, Side};
 use super::map::{Computed, Filter, Project};
 use super::origin::origins;
+use super::top::Top;
 use super::tree::{Node, NodeId, Operator, Tree};
 use crate::error::{Error, Result};
+use crate::task::with_stack;
 use crate::zset::{batch, nullable};
 
 enum Stop {
@@ -32,7 +37,7 @@ impl<E: Into<Error>> From<E> for Stop {
 impl Tree {
     /// The operators, or the name of a construct that cannot be maintained.
     pub(crate) fn lower(session: &SessionState, plan: &LogicalPlan) -> Result<Result<Self, String>> {
-        let mut lowering = Lowering { session, tree: Self::default() };
+        let mut lowering = Lowering { session, tree: Self::default(), lowered: vec![] };
         match lowering.plan(plan) {
             Ok(_) => Ok(Ok(lowering.tree)),
             Err(Stop::NotIncremental(construct)) => Ok(Err(construct)),
@@ -44,56 +49,82 @@ impl Tree {
 struct Lowering<'a> {
     session: &'a SessionState,
     tree: Tree,
-}
-
-fn arrow_schema(schema: &DFSchema) -> SchemaRef {
-    nullable(schema.fields().iter().map(|field| (field.name(), field.data_type())))
+    lowered: Vec<(LogicalPlan, NodeId)>,
 }
 
 impl Lowering<'_> {
-    fn push(&mut self, operator: Operator, schema: SchemaRef) -> NodeId {
-        self.tree.nodes.push(Node { operator, schema });
+    fn push(&mut self, operator: Operator, schema: SchemaRef, detail: String) -> NodeId {
+        self.tree.nodes.push(Node { operator, schema, detail });
         self.tree.nodes.len() - 1
     }
 
     fn plan(&mut self, plan: &LogicalPlan) -> Result<NodeId, Stop> {
+        if let Some((_, node)) = self.lowered.iter().find(|(seen, _)| seen == plan) {
+            return Ok(*node);
+        }
+        let node = with_stack(|| self.new_node(plan))?;
+        self.lowered.push((plan.clone(), node));
+        Ok(node)
+    }
+
+    fn new_node(&mut self, plan: &LogicalPlan) -> Result<NodeId, Stop> {
+        Ok(match plan {
+            LogicalPlan::SubqueryAlias(alias) => self.plan(&alias.input)?,
+            LogicalPlan::Filter(filter) => {
+                let child = self.plan(&filter.input)?;
+                self.filter(child, &filter.predicate, filter.input.schema())?
+            }
+            LogicalPlan::Projection(projection) => self.project(&projection.input, &projection.expr)?,
+            _ => {
+                let operator = self.operator(plan)?;
+                let node = self.push(operator, arrow_schema(plan.schema()), detail(plan));
+                match plan {
+                    LogicalPlan::Join(logical::Join { filter: Some(condition), .. }) => {
+                        self.filter(node, condition, plan.schema())?
+                    }
+                    _ => node,
+                }
+            }
+        })
+    }
+
+    fn operator(&mut self, plan: &LogicalPlan) -> Result<Operator, Stop> {
         let schema = arrow_schema(plan.schema());
         let unsupported = || Stop::NotIncremental(plan.display().to_string());
-        match plan {
+        Ok(match plan {
             LogicalPlan::TableScan(scan) if scan.fetch.is_none() => {
                 let columns = scan.projection.clone().unwrap_or_else(|| (0..schema.fields().len()).collect());
-                Ok(self.push(Operator::Scan { input: input_of(scan).ok_or_else(unsupported)?, columns }, schema))
+                Operator::Scan { input: input_of(scan).ok_or_else(unsupported)?, columns }
             }
             LogicalPlan::EmptyRelation(empty) => {
                 let len = usize::from(empty.produce_one_row);
-                let rows =
-                    batch(&schema, schema.fields().iter().map(|field| new_null_array(field.data_type(), len)).collect(), len)?;
-                Ok(self.push(Operator::Constant(rows), schema))
+                let nulls = schema.fields().iter().map(|field| new_null_array(field.data_type(), len));
+                Operator::Constant(batch(&schema, nulls.collect(), len)?)
             }
-            LogicalPlan::SubqueryAlias(alias) => self.plan(&alias.input),
-            LogicalPlan::Filter(filter) => {
-                let child = self.plan(&filter.input)?;
-                self.filter(child, &filter.predicate, filter.input.schema())
+            LogicalPlan::Union(union) => {
+                Operator::Union(union.inputs.iter().map(|input| self.plan(input)).collect::<Result<_, _>>()?)
             }
-            LogicalPlan::Projection(projection) => self.project(&projection.input, &projection.expr),
             LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNothing && !join.null_aware => {
-                self.join(join, schema)
+                Operator::Join(self.join(join, schema)?)
             }
             LogicalPlan::Aggregate(aggregate) => {
                 let calls = calls_of(aggregate).ok_or_else(unsupported)?;
-                let arguments = calls.iter().flat_map(|(_, arguments)| arguments.iter());
-                let child =
-                    self.project(&aggregate.input, &aggregate.group_expr.iter().chain(arguments).cloned().collect::<Vec<_>>())?;
-                let operator = Aggregate::new(plan, child, &schema, calls.into_iter().map(|(udaf, _)| udaf))?;
-                Ok(self.push(Operator::Aggregate(operator), schema))
+                let inputs = aggregate.group_expr.iter().chain(calls.iter().flat_map(|call| call.arguments));
+                let child = self.project(&aggregate.input, &inputs.cloned().collect::<Vec<_>>())?;
+                Operator::Aggregate(Aggregate::new(plan, child, &schema, calls.iter().map(|call| call.udaf))?)
             }
-            _ => Err(unsupported()),
-        }
+            _ if let Some(accumulate) = Accumulate::new(plan)? => Operator::Accumulate(self.plan(plan.inputs()[0])?, accumulate),
+            _ if let Some(top) = Top::new(plan)? => Operator::Top(self.plan(plan.inputs()[0])?, top),
+            _ if let Some(Own { role: Role::Stored, input }) = Own::of(plan) => {
+                Operator::Stored(self.plan(input)?, Hidden::copy_of(plan))
+            }
+            _ => return Err(unsupported()),
+        })
     }
 
     fn filter(&mut self, child: NodeId, predicate: &Expr, schema: &DFSchema) -> Result<NodeId, Stop> {
-        let predicate = self.session.create_physical_expr(predicate.clone(), schema)?;
-        Ok(self.push(Operator::Filter(Filter { child, predicate }), arrow_schema(schema)))
+        let filter = Filter { child, predicate: self.session.create_physical_expr(predicate.clone(), schema)? };
+        Ok(self.push(Operator::Filter(filter), arrow_schema(schema), readable(predicate)))
     }
 
     fn project(&mut self, input: &LogicalPlan, exprs: &[Expr]) -> Result<NodeId, Stop> {
@@ -104,10 +135,10 @@ impl Lowering<'_> {
             fields.push(expr.to_field(from)?.1);
         }
         let schema = nullable(fields.iter().map(|field| (field.name(), field.data_type())));
-        Ok(self.push(Operator::Project(Project { child, columns, schema: schema.clone() }), schema))
+        Ok(self.push(Operator::Project(Project { child, columns, schema: schema.clone() }), schema, computed(exprs)))
     }
 
-    fn join(&mut self, join: &logical::Join, schema: SchemaRef) -> Result<NodeId, Stop> {
+    fn join(&mut self, join: &logical::Join, schema: SchemaRef) -> Result<Join, Stop> {
         use Alone::{IfMatched, IfUnmatched, Never};
         let (pairs, left, right) = match join.join_type {
             JoinType::Inner => (true, Never, Never),
@@ -122,16 +153,12 @@ impl Lowering<'_> {
         let left = self.side(&join.left, join.on.iter().map(|(key, _)| key), left)?;
         let mut right = self.side(&join.right, join.on.iter().map(|(_, key)| key), right)?;
         right.width = if pairs { right.width } else { 0 };
-        let node = self.push(Operator::Join(Join { sides: [left, right], pairs, schema: Arc::clone(&schema) }), schema);
-        match &join.filter {
-            Some(condition) => self.filter(node, condition, &join.schema),
-            None => Ok(node),
-        }
+        Ok(Join { sides: [left, right], pairs, schema })
     }
 
     /// A computed key becomes one more column of its side.
     fn side<'k>(&mut self, plan: &LogicalPlan, key_exprs: impl Iterator<Item = &'k Expr>, alone: Alone) -> Result<Side, Stop> {
-        let mut exprs: Vec<_> = plan.schema().columns().into_iter().map(Expr::Column).collect();
+        let mut exprs = columns_of(plan);
         let (width, mut keys) = (exprs.len(), Vec::new());
         for key in key_exprs {
             keys.push(key.try_as_col().and_then(|column| plan.schema().maybe_index_of_column(column)).unwrap_or_else(|| {

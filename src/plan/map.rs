@@ -15,6 +15,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use super::pass::{Pass, with_keys};
 use super::tree::NodeId;
 use crate::error::Result;
+use crate::storage::Quota;
 use crate::zset::{KeySet, ZSet, batch, concat};
 
 /// Each combination of `COALESCE` arguments is a lookup of its own.
@@ -40,8 +41,14 @@ impl Filter {
         forgiving_retractions(change, &|change| self.apply(change))
     }
 
-    pub(super) async fn lookup(&self, pass: &Pass<'_>, by: &[usize], keys: &KeySet) -> Result<RecordBatch> {
-        Ok(self.apply(&ZSet::uniform(pass.lookup(self.child, by, keys).await?, 1))?.rows().clone())
+    pub(super) async fn lookup(
+        &self,
+        pass: &Pass<'_>,
+        by: &[usize],
+        keys: &KeySet,
+        quota: Option<&Quota>,
+    ) -> Result<RecordBatch> {
+        Ok(self.apply(&ZSet::uniform(pass.lookup(self.child, by, keys, quota).await?, 1))?.rows().clone())
     }
 }
 
@@ -79,14 +86,20 @@ impl Project {
         forgiving_retractions(change, &|change| Ok(change.with_rows(self.apply(change.rows())?)))?.consolidate()
     }
 
-    pub(super) async fn lookup(&self, pass: &Pass<'_>, by: &[usize], keys: &KeySet) -> Result<RecordBatch> {
+    pub(super) async fn lookup(
+        &self,
+        pass: &Pass<'_>,
+        by: &[usize],
+        keys: &KeySet,
+        quota: Option<&Quota>,
+    ) -> Result<RecordBatch> {
         let from = pass.schema(self.child);
         let is_copy = |&column: &usize| match self.columns[column].origins[..] {
             [origin] => (from.field(origin).data_type() == self.schema.field(column).data_type()).then_some(origin),
             _ => None,
         };
         if let Some(by) = by.iter().map(is_copy).collect::<Option<Vec<_>>>() {
-            return self.apply(&pass.lookup(self.child, &by, keys).await?);
+            return self.apply(&pass.lookup(self.child, &by, keys, quota).await?);
         }
         // No two routes find the same row: they differ in whether some column is NULL.
         let mut found = Vec::new();
@@ -94,7 +107,7 @@ impl Project {
             let (all, numbers) = KeySet::group(&route.values, keys.len())?;
             let mut is_wanted = vec![false; all.len()];
             numbers.iter().zip(route.open).for_each(|(&number, open)| is_wanted[number as usize] |= open);
-            let rows = pass.lookup(self.child, &route.by, &all.filter(|key| is_wanted[key])?).await?;
+            let rows = pass.lookup(self.child, &route.by, &all.filter(|key| is_wanted[key])?, quota).await?;
             found.push(with_keys(&self.apply(&rows)?, by, keys)?);
         }
         concat(&self.schema, found)

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use datafusion::optimizer::Optimizer;
@@ -11,11 +12,11 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
 use super::arithmetic::CheckedArithmetic;
-use super::{barrier, normalise};
+use super::{barrier, distinct, hidden, normalise};
 use crate::error::Result;
 
-pub(crate) fn new_session() -> SessionState {
-    let mut config = SessionConfig::new();
+/// The caller's configuration, but for the settings that Millpond relies on.
+pub(crate) fn new_session(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionState {
     let options = config.options_mut();
     // Names are matched against the schema instead, so that `ID` finds a column "ID" as well as "id".
     options.sql_parser.enable_ident_normalization = false;
@@ -32,6 +33,7 @@ pub(crate) fn new_session() -> SessionState {
 
     SessionStateBuilder::new_with_default_features()
         .with_config(config)
+        .with_runtime_env(runtime)
         .with_analyzer_rule(Arc::new(CheckedArithmetic))
         .with_optimizer_rules(logical)
         .with_physical_optimizer_rules(physical)
@@ -68,5 +70,5 @@ pub(crate) fn unrepeatable_call(plan: &LogicalPlan) -> Result<Option<String>> {
 pub(crate) fn optimise(session: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
     let plan = session.analyzer().execute_and_check(plan, session.config_options(), |_, _| {})?;
     let plan = session.optimizer().optimize(barrier::raise(plan)?, session, |_, _| {})?;
-    normalise::join_keys(barrier::remove(plan)?)
+    hidden::store_for_lookups(distinct::separate(normalise::join_keys(barrier::remove(plan)?)?)?)
 }

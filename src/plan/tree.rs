@@ -3,12 +3,15 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
+use super::accumulate::Accumulate;
 use super::aggregate::Aggregate;
+use super::hidden::Hidden;
 use super::join::Join;
 use super::map::{Filter, Project};
+use super::top::Top;
 
 /// A position in [`Tree::nodes`].
-pub(super) type NodeId = usize;
+pub(crate) type NodeId = usize;
 
 pub(super) enum Operator {
     /// Some columns of an input table.
@@ -20,30 +23,61 @@ pub(super) enum Operator {
     Constant(RecordBatch),
     Filter(Filter),
     Project(Project),
+    Union(Vec<NodeId>),
     Join(Join),
     Aggregate(Aggregate),
+    Accumulate(NodeId, Accumulate),
+    Top(NodeId, Top),
+    /// The child's rows, which lookups find in a hidden table.
+    Stored(NodeId, Hidden),
+}
+
+impl Operator {
+    pub(super) fn children(&self) -> Vec<NodeId> {
+        match self {
+            Self::Scan { .. } | Self::Constant(_) => vec![],
+            Self::Filter(Filter { child, .. })
+            | Self::Project(Project { child, .. })
+            | Self::Aggregate(Aggregate { child, .. })
+            | Self::Accumulate(child, _)
+            | Self::Top(child, _)
+            | Self::Stored(child, _) => vec![*child],
+            Self::Union(children) => children.clone(),
+            Self::Join(join) => join.sides.iter().map(|side| side.node).collect(),
+        }
+    }
+
+    pub(super) fn state(&self) -> Option<&Hidden> {
+        match self {
+            Self::Aggregate(Aggregate { state, .. })
+            | Self::Accumulate(_, Accumulate { state, .. })
+            | Self::Top(_, Top { state, .. })
+            | Self::Stored(_, state) => Some(state),
+            _ => None,
+        }
+    }
 }
 
 pub(super) struct Node {
     pub(super) operator: Operator,
     pub(super) schema: SchemaRef,
+    /// What it does, for `explain`.
+    pub(super) detail: String,
 }
 
-/// Each node comes after its children, so the last is the root.
+/// Each node comes after its children, so the last is the root. Equal subplans are one node.
 #[derive(Default)]
 pub(crate) struct Tree {
     pub(super) nodes: Vec<Node>,
 }
 
 impl Tree {
-    pub(super) fn aggregates(&self) -> impl Iterator<Item = &Aggregate> {
-        self.nodes
-            .iter()
-            .filter_map(|node| if let Operator::Aggregate(aggregate) = &node.operator { Some(aggregate) } else { None })
+    pub(super) fn root(&self) -> NodeId {
+        self.nodes.len() - 1
     }
 
-    /// The name and schema of each hidden table that it needs.
-    pub(crate) fn states(&self) -> impl Iterator<Item = (&str, &SchemaRef)> {
-        self.aggregates().map(|aggregate| (aggregate.name.as_str(), &aggregate.state_schema))
+    /// The hidden tables that it needs.
+    pub(crate) fn states(&self) -> impl Iterator<Item = &Hidden> {
+        self.nodes.iter().filter_map(|node| node.operator.state())
     }
 }

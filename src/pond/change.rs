@@ -15,7 +15,7 @@ use crate::zset::{KeySet, WEIGHT, ZSet, columns_at, take_rows};
 impl Pond {
     /// A table's change since this ripple last read it in a run that was committed.
     ///
-    /// The first read, and one after the table was overwritten, is the whole table: see [`Change::is_full`]. All of a
+    /// The first read, and one after the table was overwritten or has let those changes expire, is the whole table: see [`Change::is_full`]. All of a
     /// pond's transactions count as one ripple. This run may not write the table afterwards.
     ///
     /// It fails as [`read_table`](Self::read_table) does.
@@ -24,7 +24,7 @@ impl Pond {
             let input = self.run.follow(&self.see(reference)?).await?;
             let reader = serde_json::json!([self.ripple.name, input.line.pond, input.name]).to_string();
             let changes = match self.run.base.reads.get(&reader) {
-                Some(since) => input.line.changes(&input.name, &input.table, *since).await?,
+                Some(since) => input.line.changes(&input.name, &input.table, *since).await?.ok(),
                 None => None,
             };
             let (io, columns) = (self.run.io(), Vec::from_iter(0..input.table.layout.visible().fields().len()));

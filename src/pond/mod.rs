@@ -3,8 +3,10 @@
 mod change;
 mod handle;
 mod read;
+mod structs;
 mod write;
 
 pub use change::Change;
 pub use handle::Pond;
+pub use structs::ToStructs;
 pub use write::Write;

@@ -1,5 +1,6 @@
 //! Reading tables as they stand.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
@@ -11,21 +12,36 @@ use super::Pond;
 use crate::error::{Result, fail};
 use crate::plan::clock_at;
 use crate::run::{Query, Reference, spelling};
-use crate::storage::{Snapshot, Table};
 
 impl Pond {
     /// A table's rows, without system columns. Later writes do not change what it holds.
     ///
+    /// `name__changelog` is a merge table's history, and `name__droplog` the conflicts that an append has dropped. Both add
+    /// each row's weight in `_duckstring_d`, and its run's time in `_duckstring_f`.
+    ///
     /// # Errors
     ///
-    /// `missing` if the table does not exist; `plan` if its pond is not a declared source.
+    /// `missing` if the table does not exist; `plan` if its pond is not a declared source, or keeps it private.
     pub async fn read_table(&self, reference: &str) -> Result<DataFrame> {
-        self.frame(Snapshot::provider(&self.run.engine.storage, &self.table(reference).await?))
+        self.noting(async { self.frame(self.rows(&self.see(reference)?).await?) }.await)
     }
 
     /// How many rows a table has, without reading any. It fails as [`read_table`](Self::read_table) does.
     pub async fn count_table(&self, reference: &str) -> Result<u64> {
-        Ok(self.table(reference).await?.rows())
+        let count = async {
+            let reference = self.see(reference)?;
+            match reference.owner() == reference.table {
+                true => Ok(self.run.read(&reference).await?.table.rows()),
+                false => Ok(self.frame(self.rows(&reference).await?)?.count().await? as u64),
+            }
+        };
+        self.noting(count.await)
+    }
+
+    /// What a write has given a table as its [`metadata`](crate::Write::metadata). It is empty if there is no such table.
+    pub async fn table_metadata(&self, reference: &str) -> Result<BTreeMap<String, String>> {
+        let reference = self.noting(self.see(reference))?;
+        Ok(self.noting(self.run.pond_of(&reference).await)?.metadata(&reference.table))
     }
 
     /// Plans a query in DataFusion's SQL. It is run in full each time; a [`trickle`](Self::trickle) is not.
@@ -39,15 +55,15 @@ impl Pond {
         let planned = async {
             let (query, mut tables) = (Query::parse(clock_at(&self.run.engine.session, self.f()), query)?, Vec::new());
             for written in query.references() {
-                tables.push(self.run.read(&self.meant_by(written).await?).await?.table);
+                tables.push(self.rows(&self.meant_by(written).await?).await?);
             }
-            query.plan(&self.run.engine.storage, &tables).await
+            query.plan(&tables).await
         };
         self.noting(planned.await)
     }
 
-    async fn table(&self, reference: &str) -> Result<Arc<Table>> {
-        self.noting(async { Ok(self.run.read(&self.see(reference)?).await?.table) }.await)
+    async fn rows(&self, reference: &Reference) -> Result<Arc<dyn TableProvider>> {
+        self.run.pond_of(reference).await?.rows(&self.run.engine.storage, &reference.table).await
     }
 
     /// The table that a name in SQL means, whatever its letter case.
@@ -56,15 +72,12 @@ impl Pond {
             let ponds = self.run.engine.catalog.ponds().await?;
             written.pond = Some(spelling(pond, ponds.iter().chain([&self.run.line.pond])).to_owned());
         }
-        if let Some(pond) = self.run.source_of(&written) {
-            let table = spelling(&written.table, self.run.pins.pond(pond).await?.state.tables.keys()).to_owned();
-            return Ok(Reference { table, ..written });
+        let pond = self.run.pond_of(&written).await?;
+        let spelt = Reference { table: pond.spelling(&written.table), pond: written.pond.clone() };
+        if spelt.pond.is_some() || pond.state.tables.contains_key(spelt.owner()) {
+            return Ok(spelt);
         }
-        let staged = self.run.staged()?;
-        let table = spelling(&written.table, staged.state.tables.keys()).to_owned();
-        if written.pond.is_some() || staged.state.tables.contains_key(&table) {
-            return Ok(Reference { table, ..written });
-        }
+        let table = spelt.table;
         match self.ripple.seen.lock().iter().filter(|seen| seen.table.to_lowercase() == table.to_lowercase()).collect::<Vec<_>>()
             [..]
         {

@@ -4,10 +4,10 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::Pond;
-use crate::builder::Written;
-use crate::definition::Names;
+use crate::builder::{Written, table_options};
+use crate::definition::Expression;
 use crate::error::Result;
-use crate::run::{KeyChoice, Mode, Request, Rows};
+use crate::run::{Choices, Mode, Request, Rows, WriteReport};
 
 impl Pond {
     /// Replaces the table, with its schema and its kind. Its readers start again, unless the rows are the same as before.
@@ -38,8 +38,29 @@ impl Pond {
         self.write(Mode::ZSet, name, zset)
     }
 
+    /// Removes the rows for which the predicate is true, from a table of any kind. Its readers see their retraction.
+    ///
+    /// # Errors
+    ///
+    /// `missing` if the table does not exist; `plan` or `data` as for a [`filter`](crate::Trickle::filter).
+    pub async fn delete_from(&self, name: &str, predicate: impl Into<Expression>) -> Result<Written> {
+        Ok(Written::new(self, self.noting(self.run.delete(name, predicate.into()).await)?))
+    }
+
+    /// Discards a trickle's table with its options, its state and its droplog, so that its terminal starts afresh.
+    ///
+    /// If that terminal follows in the same run, no reader finds the table missing. The new table has a new folder.
+    ///
+    /// # Errors
+    ///
+    /// `missing` if the table does not exist; `plan` if no trickle writes it.
+    pub async fn rebuild(&self, name: &str) -> Result<WriteReport> {
+        self.noting(self.run.discard(name).await)
+    }
+
     pub(crate) fn write(&self, mode: Mode, name: impl Into<String>, rows: impl Into<Rows>) -> Write {
-        let request = Request { table: name.into(), mode, rows: rows.into(), key: KeyChoice::Unstated, fail_on_conflict: true };
+        let request =
+            Request { table: name.into(), mode, rows: rows.into(), choices: Choices::default(), fail_on_conflict: true };
         Write { pond: self.clone(), request }
     }
 }
@@ -70,21 +91,11 @@ impl Pond {
 #[must_use = "a write does nothing until it is awaited"]
 pub struct Write {
     pond: Pond,
-    request: Request,
+    pub(crate) request: Request,
 }
 
 impl Write {
-    /// The columns that are unique. NULL equals NULL in a key.
-    pub fn pk(mut self, columns: impl Into<Names>) -> Self {
-        self.request.key = KeyChoice::Columns(columns.into().0);
-        self
-    }
-
-    /// Makes a merge table a bag of rows, in which duplicates count.
-    pub fn keyless(mut self) -> Self {
-        self.request.key = KeyChoice::Keyless;
-        self
-    }
+    table_options!(request.choices);
 
     /// `false` lets an append or an overwrite repeat a key, and spares it the check. A merge table always checks.
     pub fn fail_on_conflict(mut self, fails: bool) -> Self {

@@ -6,52 +6,58 @@ use arrow::datatypes::SchemaRef;
 use chrono::{DateTime, Utc};
 use datafusion::execution::{SessionState, TaskContext};
 
+use super::staging::Input;
 use crate::definition::{Compiled, Definition};
 use crate::error::Result;
-use crate::plan::new_session;
-use crate::storage::{Catalog, Layout, Storage};
+use crate::storage::{Catalog, Kind, Storage};
 use crate::task::Workers;
 
 const CACHED_PLANS: usize = 1024;
 
-/// A definition, and all that it sees of each input: the schema and the key.
-type PlanKey = (Definition, Vec<(SchemaRef, Option<Vec<usize>>)>);
+/// A definition, whether it appends, and all that it sees of each input: the schema, the kind and the key.
+type PlanKey = (Definition, bool, Vec<(SchemaRef, Kind, Option<Vec<usize>>)>);
+
+pub(crate) type Clock = Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>;
 
 pub(crate) struct Engine {
     pub(crate) storage: Arc<Storage>,
     pub(crate) catalog: Catalog,
     pub(crate) session: SessionState,
     pub(crate) workers: Workers,
+    pub(crate) clock: Clock,
     pub(super) context: Arc<TaskContext>,
     plans: quick_cache::sync::Cache<PlanKey, Arc<Compiled>>,
 }
 
 impl Engine {
-    pub(crate) fn new(storage: Arc<Storage>) -> Arc<Self> {
-        let (session, plans) = (new_session(), quick_cache::sync::Cache::new(CACHED_PLANS));
+    pub(crate) fn new(storage: Arc<Storage>, session: SessionState, clock: Clock) -> Arc<Self> {
         Arc::new(Self {
             catalog: Catalog::new(storage.clone()),
             workers: Workers::new(),
             context: session.task_ctx(),
             storage,
             session,
-            plans,
+            clock,
+            plans: quick_cache::sync::Cache::new(CACHED_PLANS),
         })
     }
 
     pub(super) fn compile(
         &self,
         definition: Definition,
-        inputs: &[(String, Arc<Layout>)],
+        appends: bool,
+        inputs: &[Input],
         f: DateTime<Utc>,
     ) -> Result<Arc<Compiled>> {
-        let key = (definition, inputs.iter().map(|(_, layout)| (layout.visible(), layout.key.clone())).collect());
+        let inputs: Vec<_> = inputs.iter().map(|input| (input.name.clone(), input.table.layout.clone())).collect();
+        let seen = inputs.iter().map(|(_, layout)| (layout.visible(), layout.kind, layout.key.clone()));
+        let key = (definition, appends, seen.collect());
         if let Some(compiled) = self.plans.get(&key) {
             return Ok(compiled);
         }
-        let compiled = Arc::new(key.0.compile(&self.session, inputs, f)?);
+        let compiled = Arc::new(key.0.compile(&self.session, appends, &inputs, f)?);
         // A plan without operators may have this run's clock folded into it.
-        if compiled.tree.is_ok() {
+        if compiled.tree.is_ok() && !key.0.captures() {
             self.plans.insert(key, compiled.clone());
         }
         Ok(compiled)

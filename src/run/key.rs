@@ -19,24 +19,28 @@ pub(crate) enum KeyChoice {
 impl KeyChoice {
     /// The key that it states, if it states one.
     pub(super) fn stated(&self, schema: &Schema) -> Result<Option<Key>> {
-        let names = match self {
-            Self::Unstated => return Ok(None),
-            Self::Keyless => return Ok(Some(None)),
-            Self::Columns(names) => names,
-        };
-        let mut key = Vec::new();
-        for name in names {
-            let Ok(column) = schema.index_of(name) else {
-                let known: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
-                fail!(Plan, "the key column {name} is not among the columns {}", known.join(", "));
-            };
-            if key.contains(&column) {
-                fail!(Plan, "the key names {name} twice");
-            }
-            key.push(column);
-        }
-        Ok(Some(Some(key)))
+        Ok(match self {
+            Self::Unstated => None,
+            Self::Keyless => Some(None),
+            Self::Columns(names) => Some(Some(positions("key", names, schema)?)),
+        })
     }
+}
+
+/// Where the columns are that an option names.
+pub(super) fn positions(option: &str, names: &[String], schema: &Schema) -> Result<Vec<usize>> {
+    let mut columns = Vec::new();
+    for name in names {
+        let Ok(column) = schema.index_of(name) else {
+            let known: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+            fail!(Plan, "the {option} column {name} is not among the columns {}", known.join(", "));
+        };
+        if columns.contains(&column) {
+            fail!(Plan, "the {option} names {name} twice");
+        }
+        columns.push(column);
+    }
+    Ok(columns)
 }
 
 /// A table's key in a new schema, if its columns are still there.

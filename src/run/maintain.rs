@@ -1,19 +1,21 @@
 //! Brings a trickle's table up to date: from its inputs' changes, or for a stated reason by a recompute.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 use futures::StreamExt;
 
-use super::key::{self, Key, KeyChoice};
-use super::staging::Input;
-use super::write::Writing;
-use super::{Reason, Reference, Run, Strategy, WriteReport};
+use super::append::{Appending, OnConflict};
+use super::key::{self, Key};
+use super::reference::DROPLOG;
+use super::staging::{Input, state_table};
+use super::writing::{Writing, with_stamp};
+use super::{Choices, Reason, Reference, Run, Strategy, WriteReport};
 use crate::definition::{Compiled, Definition};
 use crate::error::{Result, error, fail};
-use crate::plan::{Pass, Recompute, Tree};
-use crate::storage::{Changes, Cursor, Edited, Kind, RESERVED, Retractions, Table, Tally, conform};
+use crate::plan::{Hidden, Pass, Recompute, States, Tree};
+use crate::storage::{Batches, Changes, Cursor, Edited, Gap, Kind, Retractions, Shape, Table, conform};
+use crate::zset::ZSet;
 
 /// A trickle, and where and how to store it.
 #[derive(Debug)]
@@ -22,25 +24,22 @@ pub(crate) struct Terminal {
     /// The `p` of each source.
     pub(crate) shares: Vec<f64>,
     pub(crate) table: String,
-    pub(crate) key: KeyChoice,
+    /// `None` for a merge.
+    pub(crate) append: Option<OnConflict>,
+    pub(crate) choices: Choices,
+    pub(crate) revision: Option<String>,
     pub(crate) ivm: bool,
     pub(crate) key_filter: bool,
     pub(crate) strict: bool,
 }
 
-/// Hidden tables, by the names that their operators give them.
-type States = HashMap<String, Arc<Table>>;
-
 struct Maintained {
     edited: Edited,
+    droplog: Option<Arc<Table>>,
     states: States,
     strategy: Strategy,
     reason: Option<Reason>,
     cursor: Cursor,
-}
-
-fn state_table(output: &str, state: &str) -> String {
-    format!("{RESERVED}state/{output}/{state}")
 }
 
 impl Run {
@@ -50,19 +49,19 @@ impl Run {
         let maintained = async {
             let inputs = self.inputs(&terminal, &name).await?;
             let _turn = self.turn_to_write(&name).await?;
-            let (old, cursor, states) = {
+            let (cursor, states) = {
                 let state = &self.staged()?.state;
                 let cursor = state.cursors.get(&name).cloned();
                 let names = cursor.iter().flat_map(|cursor| &cursor.states);
                 let states =
                     names.filter_map(|own| Some((own.clone(), state.tables.get(&state_table(&name, own))?.clone()))).collect();
-                (state.tables.get(&name).cloned(), cursor, states)
+                (cursor, states)
             };
-            let (io, writing) = (self.io(), |io| Writing { run: self.clone(), io, name: name.clone(), old: old.clone() });
-            let task = Maintenance { writing: writing(io.clone()), terminal, inputs, cursor, states };
-            let Maintained { edited, states, strategy, reason, cursor } =
+            let writing = Writing::new(self, &name)?;
+            let (io, old) = (writing.io.clone(), writing.old.clone());
+            let task = Maintenance { writing, terminal, inputs, cursor, states };
+            let Maintained { edited, droplog, states, strategy, reason, cursor } =
                 self.engine.workers.run(async move { task.run().await }).await?;
-
             let report = WriteReport {
                 strategy: Some(strategy),
                 reason,
@@ -70,11 +69,10 @@ impl Run {
             };
             let mut staged = self.staged()?;
             let report = staged.put(edited.table, report)?;
-            let replaced = staged.state.cursors.insert(name.clone(), Arc::new(cursor));
-            for own in replaced.iter().flat_map(|cursor| &cursor.states) {
-                staged.state.tables.remove(&state_table(&name, own));
-            }
+            staged.forget_cursor(&name);
+            staged.state.cursors.insert(name.clone(), Arc::new(cursor));
             staged.state.tables.extend(states.into_iter().map(|(own, table)| (state_table(&name, &own), table)));
+            staged.state.tables.extend(droplog.map(|table| (format!("{name}{DROPLOG}"), table)));
             Ok(report)
         };
         maintained.await.map_err(|error: crate::Error| error.within(format_args!("{}.{name}", self.line.pond)))
@@ -87,12 +85,21 @@ impl Run {
         let mut inputs = Vec::new();
         for source in terminal.definition.sources() {
             let reference = Reference::parse(source)?;
-            if self.source_of(&reference).is_none() && reference.table == output {
+            if self.source_of(&reference).is_none() && reference.owner() == output {
                 fail!(Plan, "a trickle cannot read its own output");
             }
             inputs.push(self.follow(&reference).await?);
         }
         Ok(inputs)
+    }
+
+    /// A definition over its inputs as they stand. Nothing is recorded of having read them.
+    pub(crate) async fn compile(&self, definition: &Definition) -> Result<Arc<Compiled>> {
+        let mut inputs = Vec::new();
+        for source in definition.sources() {
+            inputs.push(self.read(&Reference::parse(source)?).await?);
+        }
+        self.engine.compile(definition.clone(), false, &inputs, self.f)
     }
 }
 
@@ -104,6 +111,14 @@ struct Maintenance {
     states: States,
 }
 
+/// What the terminal asks for.
+struct Goal {
+    compiled: Arc<Compiled>,
+    fingerprint: String,
+    shape: Shape,
+    key_was_given: bool,
+}
+
 enum Approach<'a> {
     Follow { old: &'a Arc<Table>, tree: &'a Tree, changes: Vec<Changes> },
     Recompute(Reason),
@@ -111,105 +126,139 @@ enum Approach<'a> {
 
 impl Maintenance {
     async fn run(&self) -> Result<Maintained> {
-        let run = &self.writing.run;
-        let layouts: Vec<_> = self.inputs.iter().map(|input| (input.name.clone(), input.table.layout.clone())).collect();
-        let compiled = run.engine.compile(self.terminal.definition.clone(), &layouts, run.f)?;
-        if let (true, Err(construct)) = (self.terminal.strict, &compiled.tree) {
-            fail!(Plan, "it is strict, but {construct} cannot be maintained incrementally");
-        }
-        let (key, key_was_given) = self.key(&compiled)?;
-        let tables: Vec<_> = self.inputs.iter().map(|input| input.table.clone()).collect();
-
-        let (strategy, reason, (edited, states)) = match self.approach(&compiled, &key, key_was_given).await? {
+        let (Self { writing, terminal, .. }, goal) = (self, self.goal()?);
+        let approach = self.approach(&goal).await?;
+        let remedy = match approach {
+            Approach::Recompute(Reason::DefinitionChanged) => "its definition has changed, so rebuild it to start again",
+            _ => "use merge, or fail_on_conflict(false) to drop such rows, or rebuild it to start again",
+        };
+        let mut appending = terminal.append.map(|on_conflict| Appending { writing, on_conflict, remedy, dropped: vec![] });
+        let (strategy, reason, edited, states) = match approach {
             Approach::Follow { old, changes, .. } if changes.iter().all(Changes::is_empty) => {
-                (Strategy::Unchanged, None, (Edited { table: old.clone(), tally: Tally::default() }, self.states.clone()))
+                (Strategy::Unchanged, None, Edited::unchanged(old), self.states.clone())
             }
             Approach::Follow { old, tree, changes } => {
-                (Strategy::Incremental, None, self.follow(old, tree, &tables, &changes).await?)
+                let (change, states) = self.follow(old, tree, &changes).await?;
+                let edited = match &mut appending {
+                    Some(appending) => appending.follow(old, &change).await?,
+                    None => writing.io.apply(old, &change, Retractions::Derived).await?,
+                };
+                (Strategy::Incremental, None, edited, states)
             }
             Approach::Recompute(reason) => {
-                (Strategy::Comprehensive, Some(reason), self.recompute(&compiled, key, &tables).await?)
+                let (states, shape) = (Arc::default(), goal.shape.clone());
+                let edited = match &mut appending {
+                    Some(appending) => {
+                        let history = writing.history(shape).await?;
+                        appending.complete(&history, self.recompute(&goal.compiled, &states).await?).await?
+                    }
+                    None => writing.merge(shape, self.recompute(&goal.compiled, &states).await?).await?,
+                };
+                (Strategy::Comprehensive, Some(reason), edited, std::mem::take(&mut *states.lock()))
             }
         };
-        let cursor = Cursor {
-            fingerprint: compiled.fingerprint.clone(),
-            inputs: tables.iter().map(|table| table.position()).collect(),
-            output: edited.table.position(),
-            states: compiled.tree.iter().flat_map(Tree::states).map(|(name, _)| name.to_owned()).collect(),
-            key_was_given,
+        let edited = writing.finish(edited, &goal.shape.options).await?;
+        let droplog = match appending {
+            Some(appending) => appending.log(&edited.table).await?,
+            None => None,
         };
-        Ok(Maintained { edited, states, strategy, reason, cursor })
+        if goal.compiled.tree.iter().flat_map(Tree::states).any(|state| !states.contains_key(&state.name)) {
+            fail!(Plan, "the recompute left out an operator's state, which is a fault in Millpond");
+        }
+        let cursor = Cursor {
+            fingerprint: goal.fingerprint,
+            inputs: self.inputs.iter().map(|input| input.table.position()).collect(),
+            output: edited.table.position(),
+            states: goal.compiled.tree.iter().flat_map(Tree::states).map(|state| state.name.clone()).collect(),
+            key_was_given: goal.key_was_given,
+        };
+        Ok(Maintained { edited, droplog, states, strategy, reason, cursor })
+    }
+
+    fn goal(&self) -> Result<Goal> {
+        let (Self { writing, terminal, .. }, engine) = (self, &self.writing.run.engine);
+        let compiled = engine.compile(terminal.definition.clone(), terminal.append.is_some(), &self.inputs, writing.run.f)?;
+        if let (true, Err(construct)) = (terminal.strict, &compiled.tree) {
+            fail!(Plan, "it is strict, but {construct} cannot be maintained incrementally");
+        }
+        let (kind, schema) = match terminal.append {
+            Some(_) => (Kind::Append, with_stamp(&compiled.schema)),
+            None => (Kind::Merge, compiled.schema.clone()),
+        };
+        let (key, key_was_given) = self.key(&compiled, kind)?;
+        let options = terminal.choices.options(writing.old.as_deref(), kind, &compiled.schema)?;
+        let revision = terminal.revision.as_ref().map_or_else(String::new, |revision| format!(" {revision}"));
+        let fingerprint = format!("{}{revision}", compiled.fingerprint);
+        Ok(Goal { compiled, fingerprint, shape: Shape { kind, key, schema, options }, key_was_given })
     }
 
     /// The key that is stated, or else was stated before, or else is inferred; and whether it was one of the first two.
-    fn key(&self, compiled: &Compiled) -> Result<(Key, bool)> {
+    fn key(&self, compiled: &Compiled, kind: Kind) -> Result<(Key, bool)> {
         let was_given = self.cursor.as_ref().is_none_or(|cursor| cursor.key_was_given);
-        let old = self.writing.old.as_ref().filter(|old| was_given && old.layout.kind == Kind::Merge);
-        match self.terminal.key.stated(&compiled.schema)?.or_else(|| key::remembered(&old?.layout, &compiled.schema)) {
+        let old = self.writing.old.as_ref().filter(|old| was_given && old.layout.kind == kind);
+        match self.terminal.choices.key.stated(&compiled.schema)?.or_else(|| key::remembered(&old?.layout, &compiled.schema)) {
             Some(given) => Ok((given, true)),
-            None => Ok((Some(compiled.key.clone().ok_or_else(key::needed)?), false)),
+            None if compiled.key.is_none() && kind == Kind::Merge => Err(key::needed()),
+            None => Ok((compiled.key.clone(), false)),
         }
     }
 
     /// Goes through the reasons to recompute, in the order of their precedence.
-    async fn approach<'a>(&'a self, compiled: &'a Compiled, key: &Key, key_was_given: bool) -> Result<Approach<'a>> {
-        let recompute = |reason| Ok(Approach::Recompute(reason));
+    async fn approach<'a>(&'a self, goal: &'a Goal) -> Result<Approach<'a>> {
+        let (recompute, appends) = (|reason| Ok(Approach::Recompute(reason)), self.terminal.append.is_some());
         let (Some(old), Some(cursor)) = (&self.writing.old, &self.cursor) else { return recompute(Reason::FirstRun) };
-        let is_as_left = old.position() == cursor.output;
-        if cursor.fingerprint != compiled.fingerprint || (is_as_left && key_was_given && old.layout.key != *key) {
+        let (is_as_left, has_key) = (old.position() == cursor.output, old.layout.key == goal.shape.key);
+        if cursor.fingerprint != goal.fingerprint || (is_as_left && goal.key_was_given && !has_key) {
             return recompute(Reason::DefinitionChanged);
         }
         let mut changes = Vec::new();
         for (at, input) in self.inputs.iter().enumerate() {
             let since = cursor.inputs.get(at).ok_or_else(|| error!(Corrupt, "its cursor lacks the input {}", input.name))?;
             match input.line.changes(&input.name, &input.table, *since).await? {
-                Some(change) => changes.push(change),
-                None => return recompute(Reason::SourceReplaced),
+                Ok(change) => changes.push(if appends { change.sparing_expired() } else { change }),
+                Err(Gap::Replaced) => return recompute(Reason::SourceReplaced),
+                Err(Gap::Expired) => {}
             }
         }
         if !is_as_left {
             return recompute(Reason::OutputModified);
         }
+        if changes.len() < self.inputs.len() {
+            return recompute(Reason::HistoryExpired);
+        }
         // The same text can come to mean something else, with a new version of DataFusion or a source's new key.
-        let has_state = |(name, schema)| self.states.get(name).is_some_and(|state: &Arc<Table>| state.schema() == schema);
-        if old.layout.key != *key
-            || *old.schema() != compiled.schema
-            || !compiled.tree.iter().flat_map(Tree::states).all(has_state)
-        {
+        let has_state = |state: &Hidden| self.states.get(&state.name).is_some_and(|table| *table.schema() == state.schema);
+        if !has_key || *old.schema() != goal.shape.schema || !goal.compiled.tree.iter().flat_map(Tree::states).all(has_state) {
             return recompute(Reason::DefinitionChanged);
         }
-        for (change, &share) in changes.iter().zip(&self.terminal.shares) {
+        for (change, &share) in changes.iter().zip(&self.terminal.shares).filter(|_| !appends) {
             if change.exceed(&self.writing.io, share).await? {
                 return recompute(Reason::OverThreshold);
             }
         }
-        match &compiled.tree {
+        match &goal.compiled.tree {
             _ if !self.terminal.ivm => recompute(Reason::Requested),
             Ok(tree) => Ok(Approach::Follow { old, tree, changes }),
             Err(_) => recompute(Reason::NotIncremental),
         }
     }
 
-    async fn follow(
-        &self,
-        old: &Arc<Table>,
-        tree: &Tree,
-        inputs: &[Arc<Table>],
-        changes: &[Changes],
-    ) -> Result<(Edited, States)> {
-        let io = &self.writing.io;
-        let mut pass = Pass { tree, io, inputs, states: self.states.clone(), key_filter: self.terminal.key_filter };
-        let change = pass.run(changes).await?;
-        let change = change.with_rows(conform(change.rows(), &old.layout.columns(), old.schema())?);
-        Ok((io.apply(old, &change, Retractions::Derived).await?, pass.states))
+    /// The change of the output's visible columns, and the states after it.
+    async fn follow(&self, old: &Table, tree: &Tree, inputs: &[Changes]) -> Result<(ZSet, States)> {
+        let key = old.layout.key.as_ref().filter(|_| self.terminal.append == Some(OnConflict::Forget));
+        let (io, spine) = (&self.writing.io, key.map(|key| tree.spine(key)).unwrap_or_default());
+        let mut pass = Pass { tree, io, inputs, states: self.states.clone(), key_filter: self.terminal.key_filter, spine };
+        let change = pass.run().await?;
+        Ok((change.with_rows(conform(change.rows(), &old.layout.visible_columns(), &old.layout.visible())?), pass.states))
     }
 
-    async fn recompute(&self, compiled: &Compiled, key: Key, inputs: &[Arc<Table>]) -> Result<(Edited, States)> {
-        let Writing { run, io, .. } = &self.writing;
-        let (session, tree) = (&run.engine.session, compiled.tree.as_ref().ok());
-        let mut recompute = Recompute { session, io, inputs, tree, folder: &run.line.folder, states: States::new() };
+    /// The output's rows. Reading them fills `states`.
+    async fn recompute(&self, compiled: &Compiled, states: &Arc<parking_lot::Mutex<States>>) -> Result<Batches> {
+        let (Writing { run, io, .. }, tables): (_, Vec<_>) =
+            (&self.writing, self.inputs.iter().map(|input| input.table.clone()).collect());
+        let (session, tree, folder) = (&run.engine.session, compiled.tree.as_ref().ok(), &run.line.folder);
+        let rows = Recompute { session, io, inputs: &tables, tree, folder, states: states.clone() }.run(&compiled.plan).await?;
         let (schema, columns) = (compiled.schema.clone(), Vec::from_iter(0..compiled.schema.fields().len()));
-        let rows = recompute.run(&compiled.plan).await?.map(move |rows| conform(&rows?, &columns, &schema));
-        Ok((self.writing.merge(key, compiled.schema.clone(), rows.boxed()).await?, recompute.states))
+        Ok(rows.map(move |rows| conform(&rows?, &columns, &schema)).boxed())
     }
 }

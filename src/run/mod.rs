@@ -1,5 +1,7 @@
 //! One run of one pond: it reads pinned sources, stages its writes, and publishes all of them or none.
 
+mod append;
+mod choices;
 mod engine;
 mod key;
 mod maintain;
@@ -7,16 +9,20 @@ mod pins;
 mod publish;
 mod query;
 mod reference;
+mod remove;
 mod report;
 mod rows;
 mod spelling;
 mod staging;
 mod write;
+mod writing;
 
-pub(crate) use engine::Engine;
+pub(crate) use append::OnConflict;
+pub(crate) use choices::Choices;
+pub(crate) use engine::{Clock, Engine};
 pub(crate) use key::KeyChoice;
 pub(crate) use maintain::Terminal;
-pub(crate) use pins::{Pins, Sources};
+pub(crate) use pins::{Pinned, Pins, Sources};
 pub(crate) use publish::Idle;
 pub(crate) use query::Query;
 pub(crate) use reference::Reference;

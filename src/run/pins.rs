@@ -3,12 +3,17 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use datafusion::catalog::TableProvider;
+use datafusion::datasource::empty::EmptyTable;
 use semver::Version;
 use tokio::sync::Mutex;
 
-use super::Engine;
+use super::reference::{CHANGELOG, DROPLOG};
+use super::writing::with_stamp;
+use super::{Engine, spelling};
 use crate::error::{Result, error, fail};
-use crate::storage::{Kind, Line, State, Table};
+use crate::storage::{Kind, Line, Snapshot, State, Storage, Table};
+use crate::zset::ZSet;
 
 /// Which ponds may be read.
 #[derive(Clone)]
@@ -29,9 +34,43 @@ impl Pinned {
     pub(crate) fn table(&self, name: &str) -> Result<Arc<Table>> {
         find_table(&self.line.pond, &self.state, name)
     }
+
+    pub(crate) fn metadata(&self, name: &str) -> BTreeMap<String, String> {
+        self.table(name).map(|table| table.layout.options.metadata.clone()).unwrap_or_default()
+    }
+
+    /// The name that SQL means by `written`, whatever its letter case.
+    pub(crate) fn spelling(&self, written: &str) -> String {
+        let with_endings = |name| ["", CHANGELOG, DROPLOG].map(|ending| format!("{name}{ending}"));
+        spelling(written, &self.state.tables.keys().flat_map(with_endings).collect::<Vec<_>>()).to_owned()
+    }
+
+    /// The rows of a table, a changelog or a droplog.
+    pub(crate) async fn rows(&self, storage: &Arc<Storage>, name: &str) -> Result<Arc<dyn TableProvider>> {
+        let of_kind = |owner: &str, kind: Kind| match self.table(owner)? {
+            table if table.layout.kind == kind => Ok(table),
+            table => {
+                fail!(Plan, "there is no {name}, since the kind of {owner} is {}, not {}", table.layout.kind.name(), kind.name())
+            }
+        };
+        if let Some(owner) = name.strip_suffix(CHANGELOG) {
+            return self.line.changelog(owner, &*of_kind(owner, Kind::Merge)?).await;
+        }
+        Ok(match (name.strip_suffix(DROPLOG), self.table(name)) {
+            (None, table) => Snapshot::provider(storage, &table?),
+            (Some(_), Ok(droplog)) => Snapshot::with_stamps(storage, &droplog),
+            (Some(owner), Err(_)) => {
+                let weighted = ZSet::empty(&of_kind(owner, Kind::Append)?.layout.visible()).to_batch()?;
+                Arc::new(EmptyTable::new(with_stamp(&weighted.schema())))
+            }
+        })
+    }
 }
 
 pub(super) fn find_table(pond: &str, state: &State, name: &str) -> Result<Arc<Table>> {
+    if let Some(owner) = name.strip_suffix(CHANGELOG) {
+        fail!(Plan, "{name} can only be read as rows; for the changes of {owner}, follow that table itself");
+    }
     let table = state.tables.get(name).filter(|table| table.layout.kind != Kind::State);
     table.cloned().ok_or_else(|| error!(Missing, "the table {pond}.{name} does not exist yet"))
 }

@@ -1,11 +1,12 @@
 //! Ends a run by committing what it staged.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::{Report, Run, Status};
 use crate::error::{Result, fail};
-use crate::storage::{Outcome, Position, Record, State};
+use crate::storage::{Kind, Outcome, Position, Record, State, Table};
 
 /// What a run that changed no table counts as.
 #[derive(Clone, Copy, PartialEq)]
@@ -18,14 +19,19 @@ impl Run {
     /// A `conflict` error if another writer published first.
     pub(crate) async fn publish(self: &Arc<Self>, idle: Idle, started: Instant) -> Result<Report> {
         let (staged, run) = (self.end()?, self.clone());
-        let state = self.engine.workers.run(async move { run.settle(staged.state).await }).await?;
-        let is_changed = staged.writes.iter().any(|write| {
-            let position = |state: &State| state.tables.get(&write.table).map(|table| table.position());
-            position(&state) != position(&self.base)
-        });
+        let finished = async move {
+            let state = run.settle(staged.state).await?;
+            Ok((run.tidy(&state).await?, state))
+        };
+        let (tidied, state) = self.engine.workers.run(finished).await?;
+        let positions = |state: &State| {
+            let tables = state.tables.iter().filter(|(_, table)| table.layout.kind != Kind::State);
+            tables.map(|(_, table)| table.position()).collect::<Vec<_>>()
+        };
+        let is_changed = positions(&state) != positions(&self.base);
         let is_published = is_changed || (idle == Idle::PassesIfSkipped && !staged.skipped);
 
-        let record = Record::between(&self.base, &state, self.id, self.f, is_published)?;
+        let record = Record::between(&self.base, &state, &tidied, self.id, self.f, is_published)?;
         if (is_published || !record.is_empty()) && self.line.commit(record, self.pins.read().await).await? == Outcome::Lost {
             fail!(Conflict, "another run of {} was published first", self.line.pond);
         }
@@ -46,11 +52,22 @@ impl Run {
                     for cursor in state.cursors.values_mut().map(Arc::make_mut) {
                         cursor.inputs.iter_mut().chain([&mut cursor.output]).for_each(move_back);
                     }
-                    *table = Arc::new(base.with_key(table.layout.key.clone()));
+                    *table = Arc::new(base.laid_out_as(table));
                 }
                 (None, None) => {}
             }
         }
         Ok(state)
+    }
+
+    /// The tables that go on to a further version, compacted or with new metadata.
+    async fn tidy(&self, state: &State) -> Result<BTreeMap<String, Arc<Table>>> {
+        let (io, mut tidied) = (self.io(), BTreeMap::new());
+        for (name, table) in &state.tables {
+            let next = io.tidy(self.base.tables.get(name).map(Arc::as_ref), table).await;
+            tidied
+                .extend(next.map_err(|error| error.within(format_args!("compacting {name}")))?.map(|next| (name.clone(), next)));
+        }
+        Ok(tidied)
     }
 }

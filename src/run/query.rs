@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::catalog::{
-    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList, MemorySchemaProvider,
+    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList, MemorySchemaProvider, TableProvider,
 };
 use datafusion::common::TableReference;
 use datafusion::dataframe::DataFrame;
@@ -16,7 +16,6 @@ use super::Reference;
 use super::spelling::respell;
 use crate::definition::check_chains;
 use crate::error::{Result, fail};
-use crate::storage::{Snapshot, Storage, Table};
 
 pub(crate) struct Query {
     session: SessionState,
@@ -51,20 +50,23 @@ impl Query {
     }
 
     /// `tables` are those of [`references`](Self::references), in order.
-    pub(crate) async fn plan(mut self, storage: &Arc<Storage>, tables: &[Arc<Table>]) -> Result<DataFrame> {
+    pub(crate) async fn plan(mut self, tables: &[Arc<dyn TableProvider>]) -> Result<DataFrame> {
         let (defaults, catalog) = (&self.session.config_options().catalog, Arc::new(MemoryCatalogProvider::new()));
         for (name, table) in self.names.iter().zip(tables) {
             let pond = name.schema().unwrap_or(&defaults.default_schema);
             let schema = catalog.schema(pond).unwrap_or_else(|| Arc::new(MemorySchemaProvider::new()));
             schema.deregister_table(name.table())?;
-            schema.register_table(name.table().to_owned(), Snapshot::provider(storage, table))?;
+            schema.register_table(name.table().to_owned(), table.clone())?;
             catalog.register_schema(pond, schema)?;
         }
         let catalogs = MemoryCatalogProviderList::new();
         catalogs.register_catalog(defaults.default_catalog.clone(), catalog);
         let session = SessionStateBuilder::new_from_existing(self.session).with_catalog_list(Arc::new(catalogs)).build();
 
-        respell(&mut self.statement, tables.iter().flat_map(|table| table.schema().fields()).map(|field| field.name().clone()));
+        respell(
+            &mut self.statement,
+            tables.iter().flat_map(|table| table.schema().fields().to_vec()).map(|field| field.name().clone()),
+        );
         let plan = session.statement_to_plan(self.statement).await?;
         SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false).verify_plan(&plan)?;
         Ok(DataFrame::new(session, plan))

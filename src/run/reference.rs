@@ -6,7 +6,8 @@ use crate::error::{Result, fail};
 use crate::storage::RESERVED;
 
 const LONGEST_NAME: usize = 255;
-const RESERVED_ENDINGS: [&str; 2] = ["__changelog", "__droplog"];
+pub(super) const CHANGELOG: &str = "__changelog";
+pub(super) const DROPLOG: &str = "__droplog";
 
 /// `table` or `pond.table`, split at the first dot that is not between backticks.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +28,7 @@ impl Reference {
             Some(dot) => Self { pond: Some(unquote(&text[..dot])), table: unquote(&text[dot + 1..]) },
             None => Self { pond: None, table: unquote(text) },
         };
-        let name = &reference.table;
+        let name = reference.owner();
         if name.is_empty()
             || name.len() > LONGEST_NAME
             || name.chars().all(|c| c == '.')
@@ -38,10 +39,23 @@ impl Reference {
                 "{text:?} cannot name a table: use 1 to {LONGEST_NAME} bytes, with no slash, stray backtick or control character"
             );
         }
-        if name.starts_with(RESERVED) || RESERVED_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
+        if name.starts_with(RESERVED) {
             fail!(Plan, "the table name {name} is reserved");
         }
         Ok(reference)
+    }
+
+    /// The pond and the table of a reference that has to name both.
+    pub(crate) fn qualified(text: &str) -> Result<(String, String)> {
+        let Self { pond: Some(pond), table } = Self::parse(text)? else {
+            fail!(Plan, "name the table with its pond, as in shop.{text}");
+        };
+        Ok((pond, table))
+    }
+
+    /// The table's name, or that of the table whose changelog or droplog it is.
+    pub(crate) fn owner(&self) -> &str {
+        [CHANGELOG, DROPLOG].iter().find_map(|ending| self.table.strip_suffix(ending)).unwrap_or(&self.table)
     }
 }
 

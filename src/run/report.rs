@@ -38,12 +38,14 @@ pub enum Strategy {
 pub enum Reason {
     /// No trickle has written the table before.
     FirstRun,
-    /// Its steps or its key are not those of the last run.
+    /// Its steps, its key or its [`revision`](crate::Merge::revision) are not those of the last run.
     DefinitionChanged,
     /// An input was overwritten or recreated, or its schema changed.
     SourceReplaced,
     /// Another kind of write has changed the table.
     OutputModified,
+    /// An input no longer retains all the changes since the last run.
+    HistoryExpired,
     /// More of an input changed than its [`p`](crate::Trickle::p) allows.
     OverThreshold,
     /// The terminal has [`ivm(false)`](crate::Merge::ivm).

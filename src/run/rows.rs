@@ -4,16 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::dataframe::DataFrame;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_arrow::schema::{SchemaLike, TracingOptions};
 
 use crate::error::{Error, ErrorKind, Result, error, fail};
 use crate::storage::{Batches, conform, position_of};
+use crate::zset::fields_of;
 
 /// The rows of a write: a [`DataFrame`], one or more [`RecordBatch`]es, a stream of them, or structs.
 ///
@@ -41,9 +41,19 @@ impl Rows {
     /// let rows = millpond::Rows::from_structs(&[Product { id: 1, name: None }]);
     /// ```
     pub fn from_structs<T: Serialize + DeserializeOwned>(structs: &[T]) -> Self {
-        let options = TracingOptions::default().enums_without_data_as_strings(true).map_as_struct(false);
-        let batch = Vec::<FieldRef>::from_type::<T>(options).and_then(|fields| serde_arrow::to_record_batch(&fields, &structs));
-        batch.map_or_else(|error| Self(Source::Failed(Error::caused(ErrorKind::Plan, error))), Self::from)
+        match fields_of::<T>() {
+            Ok(fields) => Self::from_structs_as(&Schema::new(fields), structs),
+            Err(error) => {
+                Self(Source::Failed(error.within("the type does not give its columns; state them with from_structs_as")))
+            }
+        }
+    }
+
+    /// As [`from_structs`](Self::from_structs), with these columns. Dates, times and decimals need this, since serde knows
+    /// them only as text.
+    pub fn from_structs_as<T: Serialize>(schema: &Schema, structs: &[T]) -> Self {
+        let batch = serde_arrow::to_record_batch(schema.fields(), &structs);
+        batch.map_or_else(|error| Self(Source::Failed(Error::caused(ErrorKind::Data, error))), Self::from)
     }
 
     pub(crate) fn from_batches(schema: SchemaRef, batches: Batches) -> Self {

@@ -3,16 +3,15 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
 use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::sync::OwnedMutexGuard;
 use uuid::Uuid;
 
 use super::pins::find_table;
-use super::{Engine, Pins, Reference, Sources, WriteReport};
+use super::{Engine, Pinned, Pins, Reference, Sources, WriteReport};
 use crate::error::{Result, error, fail};
-use crate::storage::{Io, Kind, Layout, Line, State, Table};
+use crate::storage::{Io, Layout, Line, RESERVED, Shape, State, Table};
 
 pub(crate) struct Run {
     pub(crate) engine: Arc<Engine>,
@@ -53,7 +52,7 @@ impl Run {
         let base = line.latest().await?;
         line.install().await?;
         let pins = Pins::new(engine, sources).await?;
-        let now = Utc::now().trunc_subsecs(6);
+        let now = (engine.clock)().trunc_subsecs(6);
         let f = base.f.map_or(now, |last| now.max(last + TimeDelta::microseconds(1)));
         let staged = Mutex::new(Some(Staged { state: (*base).clone(), ..Staged::default() }));
         Ok(Arc::new(Self { engine: engine.clone(), line, base, f, pins, id: Uuid::new_v4(), staged }))
@@ -73,7 +72,13 @@ impl Run {
     }
 
     pub(crate) fn io(&self) -> Io {
-        Io::new(self.engine.storage.clone(), self.engine.context.clone(), self.id, self.base.sequence + 1)
+        Io::new(
+            self.engine.storage.clone(),
+            self.engine.context.clone(),
+            self.id,
+            self.base.sequence + 1,
+            self.f.timestamp_micros(),
+        )
     }
 
     /// The other pond that a reference names.
@@ -81,19 +86,25 @@ impl Run {
         reference.pond.as_deref().filter(|pond| *pond != self.line.pond)
     }
 
-    /// A table as it stands, this run's writes included.
-    pub(crate) async fn read(&self, reference: &Reference) -> Result<Input> {
-        let name = reference.table.clone();
+    /// The pond that a reference is to, as it stands, this run's writes included.
+    pub(crate) async fn pond_of(&self, reference: &Reference) -> Result<Pinned> {
         let Some(pond) = self.source_of(reference) else {
-            return Ok(Input {
+            return Ok(Pinned {
                 line: self.line.clone(),
-                table: find_table(&self.line.pond, &self.staged()?.state, &name)?,
-                name,
+                state: Arc::new(State { tables: self.staged()?.state.tables.clone(), ..State::default() }),
             });
         };
         drop(self.staged()?);
         let pinned = self.pins.pond(pond).await?;
-        Ok(Input { table: pinned.table(&name)?, line: pinned.line, name })
+        if pinned.state.tables.get(reference.owner()).is_some_and(|table| table.layout.options.private) {
+            fail!(Plan, "{pond}.{} is private to its pond", reference.owner());
+        }
+        Ok(pinned)
+    }
+
+    pub(crate) async fn read(&self, reference: &Reference) -> Result<Input> {
+        let pinned = self.pond_of(reference).await?;
+        Ok(Input { table: pinned.table(&reference.table)?, line: pinned.line, name: reference.table.clone() })
     }
 
     /// Reads a table whose position will be recorded, so that this run may not write it again.
@@ -101,7 +112,7 @@ impl Run {
         if self.source_of(reference).is_none() {
             let mut staged = self.staged()?;
             find_table(&self.line.pond, &staged.state, &reference.table)?;
-            staged.followed.insert(reference.table.clone());
+            staged.followed.insert(reference.owner().to_owned());
         }
         self.read(reference).await
     }
@@ -116,6 +127,9 @@ impl Run {
                 self.line.pond
             );
         }
+        if reference.owner() != reference.table {
+            fail!(Plan, "the table name {} is reserved", reference.table);
+        }
         Ok(reference.table)
     }
 
@@ -125,16 +139,16 @@ impl Run {
         self.staged()?.check_unread(name).map(|()| turn)
     }
 
-    /// An empty table to write `name` afresh into. It keeps the folder of one of the same kind.
-    pub(super) fn fresh_table(&self, name: &str, kind: Kind, key: Option<Vec<usize>>, schema: SchemaRef) -> Result<Arc<Table>> {
-        let (mut staged, sequence) = (self.staged()?, self.base.sequence + 1);
-        if let Some(old) = staged.state.tables.get(name).filter(|old| old.layout.kind == kind) {
-            return Ok(Arc::new(old.emptied(key, schema, sequence)));
+    /// An empty table to write `name` afresh into. It keeps its folder if it can.
+    pub(super) fn fresh_table(&self, name: &str, shape: Shape, io: &Io) -> Result<Arc<Table>> {
+        let mut staged = self.staged()?;
+        if let Some(emptied) = staged.state.tables.get(name).and_then(|old| old.emptied(shape.clone(), io)) {
+            return Ok(Arc::new(emptied));
         }
         let reserved: Vec<_> = staged.folders.iter().filter(|(other, _)| *other != name).map(|(_, folder)| folder).collect();
         let folder = staged.state.free_folder(&self.line.folder, name, &reserved);
         staged.folders.insert(name.to_owned(), folder.clone());
-        Ok(Arc::new(Table::create(Layout::new(folder, kind, key, schema), sequence)))
+        Ok(Arc::new(Table::create(Layout::new(folder, shape), io)))
     }
 }
 
@@ -148,11 +162,25 @@ impl Staged {
 
     pub(super) fn put(&mut self, table: Arc<Table>, report: WriteReport) -> Result<WriteReport> {
         self.check_unread(&report.table)?;
-        let id = table.layout.id;
-        if let Some(old) = self.state.tables.insert(report.table.clone(), table).filter(|old| old.layout.id != id) {
-            self.state.retired.insert(old.layout.folder.clone());
-        }
+        self.set_table(&report.table, Some(table));
         self.writes.push(report.clone());
         Ok(report)
     }
+
+    pub(super) fn set_table(&mut self, name: &str, table: Option<Arc<Table>>) {
+        let is_gone = |old: &Arc<Table>| table.as_ref().is_none_or(|table| table.layout.id != old.layout.id);
+        self.state.retired.extend(self.state.tables.remove(name).filter(is_gone).map(|old| old.layout.folder.clone()));
+        self.state.tables.extend(table.map(|table| (name.to_owned(), table)));
+    }
+
+    /// Drops an output's cursor and its hidden tables.
+    pub(super) fn forget_cursor(&mut self, output: &str) {
+        for own in self.state.cursors.remove(output).iter().flat_map(|cursor| &cursor.states) {
+            self.state.tables.remove(&state_table(output, own));
+        }
+    }
+}
+
+pub(super) fn state_table(output: &str, state: &str) -> String {
+    format!("{RESERVED}state/{output}/{state}")
 }

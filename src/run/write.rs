@@ -3,17 +3,18 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use arrow::array::{Array, AsArray, RecordBatch, TimestampMicrosecondArray};
-use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef, TimeUnit};
-use futures::{StreamExt, TryStreamExt};
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
+use futures::TryStreamExt;
 
 use super::key::{self, Key, KeyChoice};
 use super::rows::matched;
-use super::{Rows, Run, WriteReport};
+use super::writing::{Writing, with_stamp};
+use super::{Choices, Rows, Run, WriteReport};
 use crate::error::{Result, fail};
 use crate::plan::is_lossless;
-use crate::storage::{Batches, Edited, Io, Kind, Retractions, STAMP, Table, Unmatched, position_of, stored_schema};
-use crate::zset::{WEIGHT, ZSet, batch, concat};
+use crate::storage::{Batches, Edited, Kind, Retractions, Shape, Table, Unmatched, position_of, stored_schema};
+use crate::zset::{WEIGHT, ZSet, concat};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Mode {
@@ -39,74 +40,64 @@ pub(crate) struct Request {
     pub(crate) table: String,
     pub(crate) mode: Mode,
     pub(crate) rows: Rows,
-    pub(crate) key: KeyChoice,
+    pub(crate) choices: Choices,
     pub(crate) fail_on_conflict: bool,
 }
 
 impl Run {
     #[tracing::instrument(skip_all, fields(table = request.table))]
     pub(crate) async fn write(self: &Arc<Self>, request: Request) -> Result<WriteReport> {
-        let (started, name) = (Instant::now(), self.output_name(&request.table)?);
+        self.edit(&request.table.clone(), |writing| async move { writing.write(request).await }).await
+    }
+
+    /// Stages what `write` makes of one of the pond's tables.
+    pub(super) async fn edit<F>(self: &Arc<Self>, table: &str, write: impl FnOnce(Writing) -> F) -> Result<WriteReport>
+    where
+        F: Future<Output = Result<Edited>> + Send + 'static,
+    {
+        let (started, name) = (Instant::now(), self.output_name(table)?);
         let written = async {
             let _turn = self.turn_to_write(&name).await?;
-            let (old, io) = (self.staged()?.state.tables.get(&name).cloned(), self.io());
-            let writing = Writing { run: self.clone(), io: io.clone(), name: name.clone(), old: old.clone() };
-            let edited = self.engine.workers.run(async move { writing.write(request).await }).await?;
+            let writing = Writing::new(self, &name)?;
+            let (old, io) = (writing.old.clone(), writing.io.clone());
+            let edited = self.engine.workers.run(write(writing)).await?;
             self.staged()?.put(edited.table.clone(), WriteReport::new(&name, old.as_deref(), &edited, &io, started))
         };
         written.await.map_err(|error| error.within(format_args!("{}.{name}", self.line.pond)))
     }
 }
 
-/// One write to one table.
-pub(super) struct Writing {
-    pub(super) run: Arc<Run>,
-    pub(super) io: Io,
-    pub(super) name: String,
-    pub(super) old: Option<Arc<Table>>,
-}
-
 impl Writing {
     async fn write(&self, request: Request) -> Result<Edited> {
-        let Request { mode, rows, key, fail_on_conflict, .. } = request;
+        let Request { mode, rows, choices, fail_on_conflict, .. } = request;
         if let Some(old) = self.old.as_ref().filter(|old| mode != Mode::Overwrite && old.layout.kind != mode.kind()) {
             fail!(Plan, "its kind is {}, not {}; only overwriting it changes that", old.layout.kind.name(), mode.kind().name());
         }
         let (incoming, batches) = rows.open().await?;
-        let schema = self.schema(mode, &incoming)?;
-        let key = self.key(mode, &key, &schema)?;
-        if mode == Mode::ZSet {
-            let change = weighted(incoming, batches, &schema).await?;
-            return self.io.apply(&self.old_or_new(Kind::Merge, key, schema)?, &change, Retractions::Claimed).await;
-        }
-        let batches = matched(incoming, batches, schema.clone())?;
-        match mode {
+        let (kind, schema) = (mode.kind(), self.schema(mode, &incoming)?);
+        let (key, options) = (self.key(mode, &choices.key, &schema)?, choices.options(self.old.as_deref(), kind, &schema)?);
+        let stored = if kind == Kind::Append { with_stamp(&schema) } else { schema.clone() };
+        let shape = Shape { kind, key: key.clone(), schema: stored, options: options.clone() };
+        let edited = match mode {
+            Mode::ZSet => {
+                let change = weighted(incoming, batches, &schema).await?;
+                self.io.apply(&self.old_or_new(shape)?, &change, Retractions::Claimed).await?
+            }
             Mode::Overwrite => {
-                let new =
-                    self.add(&self.run.fresh_table(&self.name, Kind::Overwrite, key, schema)?, batches, fail_on_conflict).await?;
-                self.in_place_of_old(new).await
+                let batches = matched(incoming, batches, schema)?;
+                self.in_place_of_old(self.add(&self.fresh(shape)?, batches, fail_on_conflict).await?).await?
             }
             Mode::Append => {
-                let (schema, batches) = self.stamped(&schema, batches);
-                self.add(&self.old_or_new(Kind::Append, key, schema)?, batches, fail_on_conflict).await
+                let (batches, table) = (matched(incoming, batches, schema)?, self.old_or_new(shape)?);
+                self.add(&table, self.stamped(&table, batches), fail_on_conflict).await?
             }
             Mode::Upsert if key.is_none() => fail!(Plan, "an upsert needs a key, and the table has none"),
             Mode::Upsert => {
-                self.io.reconcile(&*self.old_or_new(Kind::Merge, key.clone(), schema)?, key, batches, Unmatched::Kept).await
+                self.io.reconcile(&*self.old_or_new(shape)?, key, matched(incoming, batches, schema)?, Unmatched::Kept).await?
             }
-            Mode::Merge | Mode::ZSet => self.merge(key, schema, batches).await,
-        }
-    }
-
-    /// Makes the rows the whole of a merge table. Under another schema, that is a rewrite.
-    pub(super) async fn merge(&self, key: Key, schema: SchemaRef, batches: Batches) -> Result<Edited> {
-        match self.old.as_ref().filter(|old| old.layout.kind == Kind::Merge && *old.schema() == schema) {
-            Some(old) => self.io.reconcile(old, key, batches, Unmatched::Removed).await,
-            None => {
-                let empty = self.run.fresh_table(&self.name, Kind::Merge, key.clone(), schema)?;
-                self.in_place_of_old(self.io.reconcile(&empty, key, batches, Unmatched::Removed).await?).await
-            }
-        }
+            Mode::Merge => self.merge(shape, matched(incoming, batches, schema)?).await?,
+        };
+        self.finish(edited, &options).await
     }
 
     async fn add(&self, table: &Arc<Table>, batches: Batches, fail_on_conflict: bool) -> Result<Edited> {
@@ -116,15 +107,8 @@ impl Writing {
         }
     }
 
-    async fn in_place_of_old(&self, new: Edited) -> Result<Edited> {
-        match &self.old {
-            Some(old) => self.io.supersede(old, new.table).await,
-            None => Ok(new),
-        }
-    }
-
-    fn old_or_new(&self, kind: Kind, key: Key, schema: SchemaRef) -> Result<Arc<Table>> {
-        self.old.clone().map_or_else(|| self.run.fresh_table(&self.name, kind, key, schema), Ok)
+    fn old_or_new(&self, shape: Shape) -> Result<Arc<Table>> {
+        self.old.clone().map_or_else(|| self.fresh(shape), Ok)
     }
 
     /// The columns that the table will have, without system columns.
@@ -163,18 +147,6 @@ impl Writing {
             }
             _ => fail!(Plan, "it has {}, which only overwriting it changes", key::describe(old)),
         }
-    }
-
-    /// Adds the run's `f` to each row.
-    fn stamped(&self, schema: &Schema, batches: Batches) -> (SchemaRef, Batches) {
-        let stamp = Arc::new(Field::new(STAMP, DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())), true));
-        let schema = Arc::new(Schema::new([&schema.fields()[..], &[stamp]].concat()));
-        let (f, stamped) = (self.run.f.timestamp_micros(), schema.clone());
-        let add_stamp = move |rows: RecordBatch| {
-            let stamps = TimestampMicrosecondArray::from_value(f, rows.num_rows()).with_timezone("UTC");
-            batch(&stamped, [rows.columns(), &[Arc::new(stamps)]].concat(), rows.num_rows())
-        };
-        (schema, batches.map(move |rows| add_stamp(rows?)).boxed())
     }
 }
 

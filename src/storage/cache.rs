@@ -19,6 +19,7 @@ pub(super) enum Key {
     Pages(Uuid, usize),
     Index(Uuid, Arc<[usize]>),
     Deleted(Uuid, u32),
+    Runs(Uuid),
     Version(Uuid),
 }
 

@@ -17,26 +17,34 @@ pub(super) fn log_path(layout: &Layout, version: u64, extension: &str) -> String
 /// The log entry that leads from `before`, the previous version in the same folder, to `table`.
 pub(super) fn entry(before: Option<&Table>, table: &Table, run: Uuid, now_ms: i64) -> Result<String> {
     let is_rewrite = before.is_some_and(|before| before.layout.generation != table.layout.generation);
-    let operation = if before.is_some() && !is_rewrite && table.layout.kind == Kind::Merge { "MERGE" } else { "WRITE" };
+    let data_change = before.is_none_or(|before| before.position() != table.position());
+    let operation = match before {
+        Some(before) if !data_change && before.files == table.files => "SET TBLPROPERTIES",
+        Some(_) if !data_change => "OPTIMIZE",
+        Some(_) if !is_rewrite && table.layout.kind == Kind::Merge => "MERGE",
+        _ => "WRITE",
+    };
     let engine = concat!("millpond/", env!("CARGO_PKG_VERSION"));
     let mut actions =
         vec![json!({"commitInfo": {"timestamp": now_ms, "operation": operation, "engineInfo": engine, "txnId": run}})];
-    if before.is_none_or(|before| before.layout.naive_timestamps != table.layout.naive_timestamps) {
+    if before.is_none_or(|before| protocol(&before.layout) != protocol(&table.layout)) {
         actions.push(protocol(&table.layout));
     }
-    if before.is_none_or(|before| before.schema() != table.schema()) {
+    if before.is_none_or(|before| is_rewrite || before.layout.options.metadata != table.layout.options.metadata) {
         actions.push(metadata(&table.layout)?);
     }
     let old = before.map_or(&[][..], |before| &before.files);
     for file in not_in(old, &table.files) {
-        let mut action = file_action(file, true);
+        let mut action = file_action(file, data_change);
         (action["deletionTimestamp"], action["extendedFileMetadata"]) = (now_ms.into(), true.into());
         actions.push(json!({"remove": action}));
     }
-    actions.extend(not_in(&table.files, old).map(|file| add(file, true)));
+    actions.extend(not_in(&table.files, old).map(|file| add(file, data_change)));
     // A rewrite lists no change files: Delta's readers then take its removed and added files as the change.
-    for file in table.version.feed.iter().filter(|file| file.holds == Holds::Changes && !is_rewrite) {
-        actions.push(json!({"cdc": {"path": file.name(), "partitionValues": {}, "size": file.bytes, "dataChange": false}}));
+    for file in table.version.feed.iter().filter(|file| file.holds == Holds::Changes && data_change && !is_rewrite) {
+        actions.push(
+            json!({"cdc": {"path": file.name(), "partitionValues": file.partition, "size": file.bytes, "dataChange": false}}),
+        );
     }
     Ok(actions.iter().map(|action| format!("{action}\n")).collect())
 }
@@ -57,7 +65,7 @@ pub(super) fn not_in<'a, F: AsRef<DataFile>>(files: &'a [F], others: &[F]) -> im
 
 /// Asks as little of a reader as the table allows.
 fn protocol(layout: &Layout) -> Value {
-    let features = [("deletionVectors", layout.kind == Kind::Merge), ("timestampNtz", layout.naive_timestamps)];
+    let features = [("deletionVectors", layout.uses_vectors()), ("timestampNtz", layout.naive_timestamps)];
     let reader: Vec<_> = features.into_iter().filter(|(_, needed)| *needed).map(|(name, _)| name).collect();
     if reader.is_empty() {
         return json!({"protocol": {"minReaderVersion": 1, "minWriterVersion": 4}});
@@ -69,14 +77,17 @@ fn protocol(layout: &Layout) -> Value {
 fn metadata(layout: &Layout) -> Result<Value> {
     let schema: StructType = layout.schema.as_ref().try_into_kernel().map_err(|error| Error::caused(ErrorKind::Plan, error))?;
     let mut configuration = json!({"delta.enableChangeDataFeed": "true", "delta.enableExpiredLogCleanup": "false"});
-    if layout.kind == Kind::Merge {
+    for (name, value) in &layout.options.metadata {
+        configuration[name] = value.as_str().into();
+    }
+    if layout.uses_vectors() {
         configuration["delta.enableDeletionVectors"] = "true".into();
     }
     Ok(json!({"metaData": {
         "id": layout.id,
         "format": {"provider": "parquet", "options": {}},
         "schemaString": json!(schema).to_string(),
-        "partitionColumns": [],
+        "partitionColumns": layout.options.partition_by,
         "configuration": configuration,
     }}))
 }
@@ -90,7 +101,7 @@ fn add(file: &DataFile, data_change: bool) -> Value {
 }
 
 fn file_action(file: &DataFile, data_change: bool) -> Value {
-    let mut action = json!({"path": file.file.name(), "partitionValues": {}, "size": file.file.bytes, "dataChange": data_change});
+    let mut action = json!({"path": file.file.name(), "partitionValues": file.file.partition, "size": file.file.bytes, "dataChange": data_change});
     if let Some(vector) = file.deleted {
         action["deletionVector"] = json!({
             "storageType": "u",

@@ -6,12 +6,11 @@ use arrow::array::{AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::io::Io;
-use super::log::Line;
 use super::read::Reader;
-use super::table::{File, Holds, Layout, Position, Table, Tally, Version};
+use super::table::{Holds, Layout, Table, Tally, Version};
 use super::write::FileWriter;
 use crate::error::{Result, error};
-use crate::zset::{KeySet, ZSet, batch, columns_at};
+use crate::zset::{KeySet, ZSet, batch, columns_at, concat};
 
 /// How a row of a change file came or went, in Delta's words.
 pub(super) fn change_type(added: bool, is_update: bool) -> &'static str {
@@ -35,30 +34,23 @@ pub(super) fn change_rows(schema: &SchemaRef, rows: &RecordBatch, added: bool, u
     batch(schema, columns, rows.num_rows())
 }
 
-/// The versions of a table since some position.
+/// A table, and its versions since some position.
 pub(crate) struct Changes {
-    table: Arc<Table>,
+    pub(crate) table: Arc<Table>,
     versions: Vec<Arc<Version>>,
-}
-
-impl Line {
-    /// `None` if no change leads from `since` to the table: it was rewritten, recreated or restored.
-    pub(crate) async fn changes(&self, name: &str, table: &Arc<Table>, since: Position) -> Result<Option<Changes>> {
-        let (mut versions, mut position) = (Vec::new(), table.position());
-        while position != since {
-            if position.generation != since.generation || position.run <= since.run {
-                return Ok(None);
-            }
-            let version = if versions.is_empty() { table.version.clone() } else { self.version(name, position).await? };
-            let Some(previous) = version.previous else { return Ok(None) };
-            versions.push(version);
-            position = previous;
-        }
-        Ok(Some(Changes { table: table.clone(), versions }))
-    }
+    spares_expired: bool,
 }
 
 impl Changes {
+    pub(super) fn new(table: &Arc<Table>, versions: Vec<Arc<Version>>) -> Self {
+        Self { table: table.clone(), versions, spares_expired: false }
+    }
+
+    /// As if no row had expired in these versions. Such rows are then [`spared`](Self::spared).
+    pub(crate) fn sparing_expired(self) -> Self {
+        Self { spares_expired: true, ..self }
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.versions.is_empty()
     }
@@ -83,8 +75,55 @@ impl Changes {
 
     /// The consolidated change of some columns.
     pub(crate) async fn read(&self, io: &Io, columns: &[usize]) -> Result<ZSet> {
-        let files: Vec<_> = self.versions.iter().flat_map(|version| version.feed.iter().copied()).collect();
-        io.read_feed(&self.table.layout, &files, columns).await
+        let mut terms = Vec::new();
+        for (reader, expired_before) in self.feed(io) {
+            io.count_read(reader.file.rows as usize);
+            terms.push(reader.split_expired(columns, expired_before).await?.0);
+        }
+        ZSet::sum(&Arc::new(self.table.schema().project(columns)?), &terms)
+    }
+
+    /// The rows that the change does not retract, though the table has lost them.
+    pub(crate) async fn spared(&self, io: &Io, columns: &[usize]) -> Result<Option<RecordBatch>> {
+        let mut spared = Vec::new();
+        for (reader, expired_before) in self.feed(io).filter(|(_, expired_before)| expired_before.is_some()) {
+            spared.extend(reader.split_expired(columns, expired_before).await?.1);
+        }
+        spared.first().map(RecordBatch::schema).map(|schema| concat(&schema, spared)).transpose()
+    }
+
+    /// Each file, and the stamp before which its retractions are to be spared.
+    fn feed<'a>(&'a self, io: &'a Io) -> impl Iterator<Item = (Reader, Option<i64>)> + Send + 'a {
+        let mut feed = Vec::new();
+        for version in &self.versions {
+            let expired_before = version.expired_before.filter(|_| self.spares_expired);
+            feed.extend(version.feed.iter().map(|file| (Reader::new(&io.storage, &self.table.layout, file), expired_before)));
+        }
+        feed.into_iter()
+    }
+}
+
+impl Reader {
+    /// Some columns of a file of the feed, not yet consolidated.
+    pub(super) async fn change(&self, columns: &[usize]) -> Result<ZSet> {
+        let (schema, rows) = (Arc::new(self.layout.schema.project(columns)?), self.file.rows as usize);
+        if self.file.holds == Holds::Rows {
+            return Ok(ZSet::uniform(batch(&schema, self.columns(columns).await?, rows)?, 1));
+        }
+        let mut arrays = self.columns(&[columns, &[self.layout.schema.fields().len()]].concat()).await?;
+        let types = arrays.pop().and_then(|types| types.as_string_opt::<i32>().cloned());
+        let types = types.ok_or_else(|| error!(Corrupt, "{} is not a change file", self.path()))?;
+        let adds = [Some(change_type(true, false)), Some(change_type(true, true))];
+        Ok(ZSet::new(batch(&schema, arrays, rows)?, types.iter().map(|kind| if adds.contains(&kind) { 1 } else { -1 })))
+    }
+
+    /// The change without its retractions of rows stamped before some time, and those rows.
+    async fn split_expired(&self, columns: &[usize], before: Option<i64>) -> Result<(ZSet, Option<RecordBatch>)> {
+        let change = self.change(columns).await?;
+        let Some(before) = before else { return Ok((change, None)) };
+        let stamps = self.stamps().await?;
+        let is_expired = |row: usize, weight: i64| weight < 0 && stamps[row] < before;
+        Ok((change.filter(|row, weight| !is_expired(row, weight))?, Some(change.filter(is_expired)?.rows().clone())))
     }
 }
 
@@ -98,36 +137,13 @@ fn tally(layout: &Layout, change: &ZSet) -> Result<Tally> {
 }
 
 impl Io {
-    async fn read_feed(&self, layout: &Arc<Layout>, files: &[File], columns: &[usize]) -> Result<ZSet> {
-        let schema = Arc::new(layout.schema.project(columns)?);
-        let with_change_type = [columns, &[layout.schema.fields().len()]].concat();
-        let mut terms = Vec::new();
-        for &file in files {
-            let (reader, rows) = (Reader::new(&self.storage, layout, file), file.rows as usize);
-            self.count_read(rows);
-            if file.holds == Holds::Rows {
-                terms.push(ZSet::uniform(batch(&schema, reader.columns(columns).await?, rows)?, 1));
-                continue;
-            }
-            let mut arrays = reader.columns(&with_change_type).await?;
-            let types = arrays.pop().and_then(|types| types.as_string_opt::<i32>().cloned());
-            let types = types.ok_or_else(|| error!(Corrupt, "{} is not a change file", reader.path()))?;
-            let adds = [Some(change_type(true, false)), Some(change_type(true, true))];
-            terms.push(ZSet::new(
-                batch(&schema, arrays, rows)?,
-                types.iter().map(|kind| if adds.contains(&kind) { 1 } else { -1 }),
-            ));
-        }
-        ZSet::sum(&schema, &terms)
-    }
-
     /// Folds the feeds of a run's several writes into their net change. `None` if they cancel out.
     pub(crate) async fn settle(&self, table: &Arc<Table>) -> Result<Option<Arc<Table>>> {
         let (layout, version) = (&table.layout, &table.version);
         if version.writes < 2 || version.feed.iter().all(|file| file.holds == Holds::Rows) {
             return Ok(Some(table.clone()));
         }
-        let change = self.read_feed(layout, &version.feed, &layout.columns()).await?;
+        let change = Changes::new(table, vec![version.clone()]).read(self, &layout.columns()).await?;
         if change.is_empty() && version.previous.is_some() {
             return Ok(None);
         }
@@ -141,7 +157,7 @@ impl Io {
                 others.find(&columns_at(&rows, &identity), rows.num_rows())?.iter().map(Option::is_some).collect();
             writer.push(change_rows(&schema, &rows, added, &updates)?).await?;
         }
-        let feed = writer.finish().await?.iter().map(|file| file.file).collect();
+        let feed = writer.finish().await?.into_iter().map(|file| file.file).collect();
         let version = Arc::new(Version { feed, tally: tally(layout, &change)?, writes: 1, ..(**version).clone() });
         Ok(Some(Arc::new(Table { version, ..(**table).clone() })))
     }

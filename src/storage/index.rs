@@ -50,17 +50,11 @@ impl KeyIndex {
         Self { starts, entries }
     }
 
-    /// The rows that may have one of these hashes, in order.
-    pub(super) fn probe(&self, hashes: impl IntoIterator<Item = u64>) -> Vec<u32> {
-        let rows_with = |hash: u64| {
-            let bucket = bucket(hash, self.starts.len() - 1);
-            let entries = &self.entries[self.starts[bucket] as usize..self.starts[bucket + 1] as usize];
-            entries.iter().filter(move |(low, _)| *low == hash as u32).map(|&(_, row)| row)
-        };
-        let mut rows: Vec<_> = hashes.into_iter().flat_map(rows_with).collect();
-        rows.sort_unstable();
-        rows.dedup();
-        rows
+    /// The rows that may have this hash.
+    pub(super) fn probe(&self, hash: u64) -> impl Iterator<Item = u32> {
+        let bucket = bucket(hash, self.starts.len() - 1);
+        let entries = &self.entries[self.starts[bucket] as usize..self.starts[bucket + 1] as usize];
+        entries.iter().filter(move |(low, _)| *low == hash as u32).map(|&(_, row)| row)
     }
 
     pub(super) fn size(&self) -> usize {

@@ -13,8 +13,6 @@ use super::cache::Cache;
 use super::store::Store;
 use super::table::Table;
 
-const CACHE_BYTES: u64 = 1536 << 20;
-
 /// A table is warm from this many runs that looked up rows in it. A short-lived process never gets there, and so
 /// builds no index that it would use once.
 const RUNS_UNTIL_WARM: u32 = 3;
@@ -28,8 +26,8 @@ pub(crate) struct Storage {
 }
 
 impl Storage {
-    pub(crate) fn new(store: impl Store + 'static) -> Arc<Self> {
-        Arc::new(Self { store: Box::new(store), cache: Cache::new(CACHE_BYTES), heat: Mutex::default() })
+    pub(crate) fn new(store: impl Store + 'static, cache_bytes: u64) -> Arc<Self> {
+        Arc::new(Self { store: Box::new(store), cache: Cache::new(cache_bytes), heat: Mutex::default() })
     }
 
     /// What a Delta reader opens.
@@ -52,12 +50,14 @@ pub(crate) struct Io {
     run: Uuid,
     /// The number that the run will claim in its pond's log.
     pub(crate) sequence: u64,
+    /// The run's time, in microseconds.
+    pub(crate) f: i64,
     rows_read: Arc<AtomicU64>,
 }
 
 impl Io {
-    pub(crate) fn new(storage: Arc<Storage>, context: Arc<TaskContext>, run: Uuid, sequence: u64) -> Self {
-        Self { storage, context, run, sequence, rows_read: Arc::default() }
+    pub(crate) fn new(storage: Arc<Storage>, context: Arc<TaskContext>, run: Uuid, sequence: u64, f: i64) -> Self {
+        Self { storage, context, run, sequence, f, rows_read: Arc::default() }
     }
 
     pub(crate) fn rows_read(&self) -> u64 {

@@ -6,13 +6,16 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use ahash::HashSet;
+use ahash::{HashMap, HashSet};
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take_arrays;
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
+use roaring::RoaringBitmap;
 
+use super::Batches;
 use super::cache::Key;
 use super::index::{KeyIndex, Pages, hash_rows};
 use super::io::Io;
@@ -33,6 +36,28 @@ const GUESSED_WIDTH: usize = 32;
 pub(crate) struct Place {
     pub(super) file: u32,
     pub(super) row: u32,
+}
+
+/// Lets a lookup stop short once it has some rows of a key.
+pub(crate) struct Quota {
+    pub(crate) per_key: usize,
+    was_reached: AtomicBool,
+}
+
+impl Quota {
+    pub(crate) fn new(per_key: usize) -> Self {
+        Self { per_key, was_reached: AtomicBool::new(false) }
+    }
+
+    /// Takes note that some key has this many rows.
+    pub(crate) fn note(&self, rows: usize) {
+        self.was_reached.fetch_or(rows >= self.per_key, Ordering::Relaxed);
+    }
+
+    /// If not, no row was left out.
+    pub(crate) fn was_reached(&self) -> bool {
+        self.was_reached.load(Ordering::Relaxed)
+    }
 }
 
 pub(crate) struct Found {
@@ -59,8 +84,20 @@ impl Found {
 impl Io {
     /// The `wanted` columns of the rows whose columns `by` hold one of the keys.
     pub(crate) async fn lookup(&self, table: &Table, by: &[usize], keys: &KeySet, wanted: &[usize]) -> Result<Found> {
+        self.lookup_some(table, by, keys, wanted, None).await
+    }
+
+    /// A lookup that takes no more than its quota of each key's rows from any file.
+    pub(crate) async fn lookup_some(
+        &self,
+        table: &Table,
+        by: &[usize],
+        keys: &KeySet,
+        wanted: &[usize],
+        quota: Option<&Quota>,
+    ) -> Result<Found> {
         let warm = !keys.is_empty() && self.touch(table);
-        Search::new(self, table, by, keys, wanted, warm)?.run(wanted.len()).await
+        Search { quota, ..Search::new(self, table, by, keys, wanted, warm)? }.run(wanted.len()).await
     }
 
     /// A lookup that is one step of a pass over the whole table, and so not worth an index.
@@ -70,13 +107,44 @@ impl Io {
 
     /// Whole rows of one file, by their positions in order.
     pub(super) async fn rows_at(&self, table: &Table, file: u32, rows: &[u32]) -> Result<Found> {
-        let reader = Reader::new(&self.storage, &table.layout, table.files[file as usize].file);
+        let reader = Reader::new(&self.storage, &table.layout, &table.files[file as usize].file);
         self.count_read(rows.len());
         Ok(Found {
             rows: fetch(&reader, &table.layout.columns(), table.schema(), rows, false).await?,
             places: rows.iter().map(|&row| Place { file, row }).collect(),
             keys: vec![0; rows.len()],
         })
+    }
+
+    /// All of a table's rows, a file at a time.
+    pub(crate) fn stream(&self, table: &Table) -> Batches {
+        let shared = Arc::new((self.clone(), table.clone()));
+        let read = move |position: usize| {
+            let shared = shared.clone();
+            async move {
+                let ((io, table), file) = (&*shared, &shared.1.files[position]);
+                let deleted = io.storage.deleted(&table.layout, file).await?;
+                let live: Vec<_> = (0..file.file.rows).filter(|&row| !deleted.contains(row)).collect();
+                Ok(io.rows_at(table, position as u32, &live).await?.rows)
+            }
+        };
+        stream::iter(0..table.files.len()).then(read).boxed()
+    }
+}
+
+/// The rows of one file that have a key's hash.
+enum Located {
+    Indexed(Arc<KeyIndex>),
+    /// In order, each with its hash.
+    Listed(Vec<(u32, u64)>),
+}
+
+impl Located {
+    fn is_nothing(&self, hashes: &HashSet<u64>) -> bool {
+        match self {
+            Self::Indexed(index) => hashes.iter().all(|&hash| index.probe(hash).next().is_none()),
+            Self::Listed(rows) => rows.is_empty(),
+        }
     }
 }
 
@@ -94,6 +162,7 @@ struct Search<'a> {
     schema: SchemaRef,
     keep_index: bool,
     keep_columns: bool,
+    quota: Option<&'a Quota>,
 }
 
 impl<'a> Search<'a> {
@@ -111,6 +180,7 @@ impl<'a> Search<'a> {
             schema: Arc::new(table.schema().project(&fetched)?),
             keep_index: fits(KeyIndex::BYTES_PER_ROW),
             keep_columns: fits(width as u64),
+            quota: None,
             io,
             table,
             by,
@@ -138,12 +208,12 @@ impl<'a> Search<'a> {
     /// The live rows of one file that may match.
     async fn candidates(&self, position: usize) -> Result<Option<(RecordBatch, Vec<Place>)>> {
         let (storage, file) = (&self.io.storage, &self.table.files[position]);
-        let reader = Reader::new(storage, &self.table.layout, file.file);
-        let mut rows = self.locate(&reader).await?;
-        if !rows.is_empty() && file.deleted.is_some() {
-            let deleted = storage.deleted(&self.table.layout, file).await?;
-            rows.retain(|&row| !deleted.contains(row));
+        let reader = Reader::new(storage, &self.table.layout, &file.file);
+        let located = self.locate(&reader).await?;
+        if located.is_nothing(&self.hashes) {
+            return Ok(None);
         }
+        let rows = self.live(located, &*storage.deleted(&self.table.layout, file).await?);
         if rows.is_empty() {
             return Ok(None);
         }
@@ -151,16 +221,43 @@ impl<'a> Search<'a> {
         Ok(Some((fetched, rows.into_iter().map(|row| Place { file: position as u32, row }).collect())))
     }
 
-    /// The positions of the rows that have a key's hash.
-    async fn locate(&self, reader: &Reader) -> Result<Vec<u32>> {
+    /// The positions of the rows that are not deleted, as far as the quota goes, in order.
+    fn live(&self, located: Located, deleted: &RoaringBitmap) -> Vec<u32> {
+        let (is_live, per_key) = (|row: &u32| !deleted.contains(*row), self.quota.map_or(usize::MAX, |quota| quota.per_key));
+        let (mut rows, mut most) = (Vec::new(), 0);
+        match located {
+            Located::Indexed(index) => {
+                for &hash in &self.hashes {
+                    let before = rows.len();
+                    rows.extend(index.probe(hash).filter(is_live).take(per_key));
+                    most = most.max(rows.len() - before);
+                }
+                rows.sort_unstable();
+                rows.dedup();
+            }
+            Located::Listed(listed) => {
+                let mut counts = HashMap::<u64, usize>::default();
+                for (row, hash) in listed.into_iter().filter(|(row, _)| is_live(row)) {
+                    let count =
+                        if self.quota.is_some() { *counts.entry(hash).and_modify(|count| *count += 1).or_insert(1) } else { 0 };
+                    rows.extend((count <= per_key).then_some(row));
+                    most = most.max(count);
+                }
+            }
+        }
+        self.quota.inspect(|quota| quota.note(most));
+        rows
+    }
+
+    async fn locate(&self, reader: &Reader) -> Result<Located> {
         let (cache, rows) = (&self.io.storage.cache, reader.file.rows);
         if self.hashed.is_empty() {
-            return Ok((0..rows).collect());
+            return Ok(Located::Listed((0..rows).map(|row| (row, 0)).collect()));
         }
         let key = Key::Index(reader.file.id, self.hashed.clone());
         let probing_is_cheaper = self.hashes.len() <= rows as usize;
         if probing_is_cheaper && let Some(index) = cache.get::<Arc<KeyIndex>>(&key) {
-            return Ok(index.probe(self.hashes.iter().copied()));
+            return Ok(Located::Indexed(index));
         }
         if reader.is_small() {
             let hashes = hash_rows(&reader.keep(&self.hashed).await?, rows as usize)?;
@@ -171,19 +268,21 @@ impl<'a> Search<'a> {
         }
         let ranges = self.pages_with_a_key(reader).await?;
         if ranges.is_empty() {
-            return Ok(vec![]);
+            return Ok(Located::Listed(vec![]));
         }
         if self.keep_index && probing_is_cheaper {
             let columns = if self.keep_columns { reader.keep(&self.hashed).await? } else { reader.columns(&self.hashed).await? };
             let index = blocking(move || Ok(Arc::new(KeyIndex::new(&hash_rows(&columns, rows as usize)?)))).await?;
-            return Ok(cache.put(key, index).probe(self.hashes.iter().copied()));
+            return Ok(Located::Indexed(cache.put(key, index)));
         }
         let hashes = hash_rows(&reader.ranges(&self.hashed, ranges.clone()).await?, ranges.iter().map(Range::len).sum())?;
         Ok(self.with_a_key(ranges.into_iter().flatten(), &hashes))
     }
 
-    fn with_a_key(&self, rows: impl Iterator<Item = usize>, hashes: &[u64]) -> Vec<u32> {
-        rows.zip(hashes).filter(|(_, hash)| self.hashes.contains(hash)).map(|(row, _)| row as u32).collect()
+    fn with_a_key(&self, rows: impl Iterator<Item = usize>, hashes: &[u64]) -> Located {
+        Located::Listed(
+            rows.zip(hashes).filter(|(_, hash)| self.hashes.contains(hash)).map(|(row, &hash)| (row as u32, hash)).collect(),
+        )
     }
 
     async fn pages_with_a_key(&self, reader: &Reader) -> Result<Vec<Range<usize>>> {

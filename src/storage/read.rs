@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::buffer::ScalarBuffer;
+use arrow::datatypes::TimestampMicrosecondType;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -19,7 +21,7 @@ use super::cache::Key;
 use super::io::Storage;
 use super::store::object_path;
 use super::table::{File, Layout};
-use crate::error::{Error, Result, fail};
+use crate::error::{Error, Result, error, fail};
 use crate::task::blocking;
 use crate::zset::concat;
 
@@ -30,7 +32,7 @@ const FOOTER_GUESS: usize = 128 << 10;
 #[derive(Clone)]
 pub(super) struct Reader {
     storage: Arc<Storage>,
-    layout: Arc<Layout>,
+    pub(super) layout: Arc<Layout>,
     pub(super) file: File,
 }
 
@@ -47,8 +49,8 @@ pub(super) fn runs(rows: impl IntoIterator<Item = u32>) -> Vec<Range<usize>> {
 }
 
 impl Reader {
-    pub(super) fn new(storage: &Arc<Storage>, layout: &Arc<Layout>, file: File) -> Self {
-        Self { storage: storage.clone(), layout: layout.clone(), file }
+    pub(super) fn new(storage: &Arc<Storage>, layout: &Arc<Layout>, file: &File) -> Self {
+        Self { storage: storage.clone(), layout: layout.clone(), file: file.clone() }
     }
 
     pub(super) fn is_small(&self) -> bool {
@@ -128,6 +130,13 @@ impl Reader {
             None if self.is_small() => self.keep(columns).await,
             None => self.whole(columns).await,
         }
+    }
+
+    /// The last column of an append table.
+    pub(super) async fn stamps(&self) -> Result<ScalarBuffer<i64>> {
+        let column = self.columns(&[self.layout.schema.fields().len() - 1]).await?.remove(0);
+        let stamps = column.as_primitive_opt::<TimestampMicrosecondType>();
+        Ok(stamps.ok_or_else(|| error!(Corrupt, "{} has no stamps", self.path()))?.values().clone())
     }
 
     async fn whole(&self, columns: &[usize]) -> Result<Vec<ArrayRef>> {

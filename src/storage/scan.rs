@@ -40,8 +40,13 @@ impl Snapshot {
         Arc::new(Self { storage: storage.clone(), table: table.clone(), schema: table.layout.visible() })
     }
 
+    /// The table with an append table's stamps.
+    pub(crate) fn with_stamps(storage: &Arc<Storage>, table: &Arc<Table>) -> Arc<dyn TableProvider> {
+        Arc::new(Self { storage: storage.clone(), table: table.clone(), schema: table.schema().clone() })
+    }
+
     async fn describe(&self, file: &DataFile) -> Result<PartitionedFile> {
-        let reader = Reader::new(&self.storage, &self.table.layout, file.file);
+        let reader = Reader::new(&self.storage, &self.table.layout, &file.file);
         let described = PartitionedFile::new(file.file.name(), file.file.bytes).with_extension(reader);
         if file.deleted.is_none() {
             return Ok(described);

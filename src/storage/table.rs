@@ -1,17 +1,23 @@
 //! A snapshot of one table. These types are stored in run records, so their fields are part of the format.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::io::Io;
+use super::options::Options;
 use super::types::holds_naive_timestamps;
+use crate::zset::Order;
 
 /// The last column of an append table: the `f` of the run that added the row.
-pub(crate) const STAMP: &str = "_duckstring_f";
+pub(crate) fn stamp_field() -> FieldRef {
+    Arc::new(Field::new("_duckstring_f", DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())), true))
+}
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Kind {
     Overwrite,
@@ -32,6 +38,21 @@ impl Kind {
     }
 }
 
+/// What a write asks a table to be. The fields are as a [`Layout`] has them.
+#[derive(Clone)]
+pub(crate) struct Shape {
+    pub(crate) kind: Kind,
+    pub(crate) key: Option<Vec<usize>>,
+    pub(crate) schema: SchemaRef,
+    pub(crate) options: Options,
+}
+
+impl Shape {
+    pub(crate) fn new(kind: Kind, key: Option<Vec<usize>>, schema: SchemaRef) -> Self {
+        Self { kind, key, schema, options: Options::default() }
+    }
+}
+
 /// What a table is, apart from its rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Layout {
@@ -47,12 +68,28 @@ pub(crate) struct Layout {
     pub(crate) schema: SchemaRef,
     /// Whether it ever needed Delta's `timestampNtz` feature, which cannot be taken back.
     pub(crate) naive_timestamps: bool,
+    pub(crate) options: Options,
 }
 
 impl Layout {
-    pub(crate) fn new(folder: String, kind: Kind, key: Option<Vec<usize>>, schema: SchemaRef) -> Self {
+    pub(crate) fn new(folder: String, Shape { kind, key, schema, options }: Shape) -> Self {
         let naive_timestamps = holds_naive_timestamps(&schema);
-        Self { id: Uuid::new_v4(), generation: Uuid::new_v4(), folder, kind, key, schema, naive_timestamps }
+        Self { id: Uuid::new_v4(), generation: Uuid::new_v4(), folder, kind, key, schema, naive_timestamps, options }
+    }
+
+    /// Whether a row is removed by a deletion vector, and not by rewriting its file.
+    pub(super) fn uses_vectors(&self) -> bool {
+        matches!(self.kind, Kind::Merge | Kind::State) && !self.options.copy_on_write
+    }
+
+    /// The order in which rows are cut into files.
+    pub(crate) fn order(&self) -> Order {
+        let is_flat = |column: &usize| !self.schema.field(*column).data_type().is_nested();
+        Order::ascending(self.key.clone().unwrap_or_else(|| self.columns().into_iter().filter(is_flat).collect()))
+    }
+
+    pub(crate) fn visible_columns(&self) -> Vec<usize> {
+        (0..self.schema.fields().len() - usize::from(self.kind == Kind::Append)).collect()
     }
 
     /// The schema without system columns.
@@ -81,13 +118,18 @@ impl Layout {
     }
 }
 
+/// The value of each partition column, as the Delta log spells it.
+pub(super) type Partition = Arc<BTreeMap<String, Option<String>>>;
+
 /// A Parquet file in a table's folder.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct File {
     pub(super) id: Uuid,
     pub(super) holds: Holds,
     pub(super) bytes: u64,
     pub(super) rows: u32,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) partition: Partition,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -129,6 +171,10 @@ pub(crate) struct DataFile {
     pub(super) written_ms: i64,
     pub(super) stats: Arc<super::stats::Stats>,
     pub(super) deleted: Option<Vector>,
+    /// Whether it was as large as a file may be.
+    pub(super) is_full: bool,
+    /// In an append table, its earliest and latest stamp.
+    pub(super) stamps: Option<[i64; 2]>,
 }
 
 impl DataFile {
@@ -172,10 +218,14 @@ pub(crate) struct Position {
 /// What one run did to a table. Versions chain backwards through the run records.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Version {
-    /// The Delta version.
+    /// The Delta version. Compaction raises it, and leaves the rest as it is.
     pub(crate) number: u64,
     pub(crate) position: Position,
     pub(super) previous: Option<Position>,
+    /// The run's time, in microseconds.
+    pub(super) f: i64,
+    /// In an append table: a row that the feed retracts has expired, if its stamp is before this.
+    pub(super) expired_before: Option<i64>,
     /// The files that hold the change from `previous`.
     pub(super) feed: Vec<File>,
     pub(super) tally: Tally,
@@ -190,35 +240,55 @@ pub(crate) struct Table {
     pub(super) files: Vec<Arc<DataFile>>,
 }
 
+impl Version {
+    fn first(generation: Uuid, io: &Io) -> Self {
+        let (position, tally) = (Position { generation, run: io.sequence, stamp: Uuid::new_v4() }, Tally::default());
+        Self { number: 0, position, previous: None, f: io.f, expired_before: None, feed: vec![], tally, writes: 0 }
+    }
+}
+
 impl Table {
-    /// A table with no rows, made by the run with this sequence number.
-    pub(crate) fn create(layout: Layout, run: u64) -> Self {
-        let position = Position { generation: layout.generation, run, stamp: Uuid::new_v4() };
-        let version = Version { number: 0, position, previous: None, feed: vec![], tally: Tally::default(), writes: 0 };
-        Self { layout: Arc::new(layout), version: Arc::new(version), files: vec![] }
+    /// A table with no rows.
+    pub(crate) fn create(layout: Layout, io: &Io) -> Self {
+        Self { version: Arc::new(Version::first(layout.generation, io)), layout: Arc::new(layout), files: vec![] }
     }
 
-    /// The next generation in the same folder, with no rows yet.
-    pub(crate) fn emptied(&self, key: Option<Vec<usize>>, schema: SchemaRef, run: u64) -> Self {
-        let mut layout = Layout { id: self.layout.id, ..Layout::new(self.layout.folder.clone(), self.layout.kind, key, schema) };
+    /// The next generation in the same folder, with no rows yet. `None` if the shape needs a folder of its own: it is of
+    /// another kind, or must not declare deletion vectors, which a Delta table cannot take back.
+    pub(crate) fn emptied(&self, shape: Shape, io: &Io) -> Option<Self> {
+        let mut layout = Layout { id: self.layout.id, ..Layout::new(self.layout.folder.clone(), shape) };
+        if layout.kind != self.layout.kind || (self.layout.uses_vectors() && !layout.uses_vectors()) {
+            return None;
+        }
         layout.naive_timestamps |= self.layout.naive_timestamps;
-        let mut table = Self::create(layout, run);
-        Arc::make_mut(&mut table.version).number = self.next_version(run).number;
-        table
+        let mut table = Self::create(layout, io);
+        Arc::make_mut(&mut table.version).number = self.next_version(io).number;
+        Some(table)
     }
 
     pub(crate) fn with_key(&self, key: Option<Vec<usize>>) -> Self {
         Self { layout: Arc::new(Layout { key, ..(*self.layout).clone() }), ..self.clone() }
     }
 
-    /// The version that a further write by this run adds to. A run makes one Delta version, however often it writes.
-    pub(super) fn next_version(&self, run: u64) -> Version {
-        let position = Position { run, stamp: Uuid::new_v4(), ..self.position() };
-        if self.position().run == run {
-            return Version { position, ..(*self.version).clone() };
+    /// With the key and the options of a later state of the same generation.
+    pub(crate) fn laid_out_as(&self, later: &Self) -> Self {
+        Self { layout: later.layout.clone(), ..self.clone() }
+    }
+
+    /// `None` if its files would have to be written again.
+    pub(crate) fn with_options(&self, options: &Options) -> Option<Self> {
+        let layout = Arc::new(Layout { options: options.clone(), ..(*self.layout).clone() });
+        (layout.uses_vectors() == self.layout.uses_vectors() && options.partition_by == self.layout.options.partition_by)
+            .then(|| Self { layout, ..self.clone() })
+    }
+
+    /// The version that a further write by this run adds to. A run's writes make one Delta version between them.
+    pub(super) fn next_version(&self, io: &Io) -> Version {
+        let first = Version::first(self.layout.generation, io);
+        if self.position().run == io.sequence {
+            return Version { position: first.position, ..(*self.version).clone() };
         }
-        let previous = Some(self.position());
-        Version { number: self.version.number + 1, position, previous, feed: vec![], tally: Tally::default(), writes: 0 }
+        Version { number: self.version.number + 1, previous: Some(self.position()), ..first }
     }
 
     pub(crate) fn position(&self) -> Position {

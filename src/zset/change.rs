@@ -106,7 +106,7 @@ impl ZSet {
     /// The rows, with the weights as a last column.
     pub(crate) fn to_batch(&self) -> Result<RecordBatch> {
         let mut fields = self.rows.schema_ref().fields().to_vec();
-        fields.push(Arc::new(Field::new(WEIGHT, DataType::Int64, false)));
+        fields.push(Arc::new(Field::new(WEIGHT, DataType::Int64, true)));
         let mut columns = self.rows.columns().to_vec();
         columns.push(Arc::new(Int64Array::from(self.weights.to_vec())));
         batch(&Arc::new(Schema::new(fields)), columns, self.len())

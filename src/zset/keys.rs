@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use ahash::RandomState;
 use arrow::array::{Array, ArrayRef, UInt32Array};
-use arrow::compute::take_arrays;
+use arrow::compute::{SortOptions, take_arrays};
 use arrow::row::{RowConverter, Rows, SortField};
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
@@ -19,11 +19,13 @@ pub(crate) struct Encoded(Option<Rows>);
 
 impl Encoded {
     pub(crate) fn new(columns: &[ArrayRef]) -> Result<Self> {
-        if columns.is_empty() {
-            return Ok(Self(None));
-        }
-        let fields = columns.iter().map(|column| SortField::new(column.data_type().clone())).collect();
-        Ok(Self(Some(RowConverter::new(fields)?.convert_columns(columns)?)))
+        Self::ordered(columns.iter().map(|column| (column.clone(), SortOptions::default())))
+    }
+
+    pub(super) fn ordered(columns: impl Iterator<Item = (ArrayRef, SortOptions)>) -> Result<Self> {
+        let field = |(column, options): (ArrayRef, _)| (SortField::new_with_options(column.data_type().clone(), options), column);
+        let (fields, columns): (Vec<_>, Vec<_>) = columns.map(field).unzip();
+        Ok(Self(if columns.is_empty() { None } else { Some(RowConverter::new(fields)?.convert_columns(&columns)?) }))
     }
 
     pub(crate) fn row(&self, row: usize) -> &[u8] {

@@ -126,3 +126,33 @@ fn the_exit_status_tells_failure_from_wrong_usage() {
     let printed = folder.run(&["query", "SELECT 'NaN'::DOUBLE AS x, NULL AS y"], "").stdout;
     assert!(String::from_utf8(printed).unwrap().contains("| NaN | NULL |"));
 }
+
+#[test]
+fn a_plan_spells_every_step_and_option() {
+    let plan = |terminal: &str| {
+        format!(
+            r#"{{"format": 1, "pond": "marts", "trickles": [[
+                {{"op": "source", "table": "shop.line"}},
+                {{"op": "union_all", "with": [{{"op": "source", "table": "shop.line"}}]}},
+                {{"op": "distinct"}},
+                {{"op": "top", "n": 3, "order": "id"}},
+                {{"op": "accumulate", "along": ["id"], "by": [], "metrics": [{{"name": "m", "kind": "ema", "columns": ["units"], "alpha": 0.5}}]}},
+                {{"op": "append", "table": "v", {terminal}}}
+            ]]}}"#
+        )
+    };
+    let (good, bad) =
+        (plan(r#""pk": ["id"], "retain_t": "7d", "cluster_by": ["day"], "log_drops": false"#), plan(r#""retain_t": "7""#));
+    let folder = Folder::with(&[("lines.csv", LINES), ("good.json", &good), ("bad.json", &bad)]);
+    let [imported, _, rows, refused, rebuilt, again] = folder.shell([
+        "import shop.line lines.csv --pk id --partition-by day --retain-t 36h --metadata a=b=c",
+        "run good.json",
+        "query 'SELECT m FROM marts.v ORDER BY id'",
+        "run bad.json",
+        "rebuild marts.v",
+        "run good.json",
+    ]);
+    assert_eq!((&imported["status"], &rows["rows"]), (&json!("published"), &json!([[2.0], [2.5], [2.5]])));
+    assert_error(&refused, "plan", "retain_t: time unit needed");
+    assert_eq!((&rebuilt["writes"][0]["retracted"], &again["writes"][0]["reason"]), (&json!(3), &json!("first_run")));
+}

@@ -85,3 +85,34 @@ async fn a_large_merge_finds_its_few_differences() {
     assert_eq!((report.added, report.retracted), (2, 3));
     assert_eq!(lake.rows("SELECT count(*), count(*) FILTER (WHERE flag) FROM p.t").await, ["299999 3"]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_hot_key_is_not_reread() {
+    let lake = Lake::new().await;
+    lake.merge("dim", "SELECT value AS id FROM range(30)").await;
+    type Join = fn(&Trickle, Trickle, (&'static str, &'static str)) -> Trickle;
+    let joins: [(_, Join); 4] = [
+        ("LEFT", Trickle::left_join),
+        ("FULL", Trickle::full_join),
+        ("LEFT SEMI", Trickle::semi_join),
+        ("LEFT ANTI", Trickle::anti_join),
+    ];
+    for (how, join) in joins {
+        lake.merge("fact", "SELECT value AS id, 1 AS k, value % 50 AS v FROM range(20000)").await;
+        let view = move |pond: &Pond| {
+            let facts = pond.trickle("fact").p(1.0).filter("v = 49").select("k");
+            join(&pond.trickle("dim"), facts, ("id", "k")).aggregate("id", [agg::count()]).merge("v")
+        };
+        let query = format!(
+            "SELECT dim.id, count(*) FROM p.dim {how} JOIN (SELECT k FROM p.fact WHERE v = 49) f ON dim.id = k GROUP BY 1"
+        );
+        lake.refresh(view).await.unwrap();
+        for round in 0..3 {
+            lake.upsert("fact", &format!("SELECT -1 - {round} AS id, 1 AS k, 49 AS v")).await;
+            assert!(lake.check(view, "incremental", &query).await.rows_read < 300, "{how}");
+        }
+        // Only now does the key lose its last match, which no sample of its rows can show.
+        lake.delete("fact", "v = 49").await;
+        lake.check(view, "incremental", &query).await;
+    }
+}

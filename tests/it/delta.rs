@@ -37,7 +37,7 @@ pub(crate) async fn rows(lake: &Lake, table: &str) -> Vec<String> {
     .await
 }
 
-async fn feed(lake: &Lake, table: &str, from: u64) -> Vec<String> {
+pub(crate) async fn feed(lake: &Lake, table: &str, from: u64) -> Vec<String> {
     read(lake, table, move |url, engine| {
         Ok(Box::new(TableChanges::try_new(url, &*engine, from, None)?.into_scan_builder().build()?.execute(engine)?))
     })

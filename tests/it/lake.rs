@@ -7,23 +7,32 @@ use millpond::arrow::array::RecordBatch;
 use millpond::arrow::util::display::{ArrayFormatter, FormatOptions};
 use millpond::datafusion::dataframe::DataFrame;
 use millpond::prelude::*;
-use millpond::{ErrorKind, Merge, TableInfo, Write, WriteReport};
+use millpond::{CatchmentBuilder, ErrorKind, TableInfo, Write, WriteReport, Written};
 use tempfile::TempDir;
+
+pub(crate) trait Terminal: IntoFuture<Output = Result<Written>> {}
+
+impl<T: IntoFuture<Output = Result<Written>>> Terminal for T {}
 
 pub(crate) struct Lake {
     pub(crate) catchment: Catchment,
+    settings: CatchmentBuilder,
     folder: TempDir,
 }
 
 impl Lake {
     pub(crate) async fn new() -> Self {
+        Self::with(Catchment::builder()).await
+    }
+
+    pub(crate) async fn with(settings: CatchmentBuilder) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { catchment: Catchment::open(folder.path()).await.unwrap(), folder }
+        Self { catchment: settings.clone().open(folder.path()).await.unwrap(), settings, folder }
     }
 
     /// What another process would have: the same files, and nothing cached.
     pub(crate) async fn another(&self) -> Catchment {
-        Catchment::open(self.folder.path()).await.unwrap()
+        self.settings.clone().open(self.folder.path()).await.unwrap()
     }
 
     pub(crate) async fn reopen(&mut self) {
@@ -51,16 +60,20 @@ impl Lake {
     }
 
     pub(crate) async fn delete(&self, table: &str, predicate: &str) -> WriteReport {
-        let sql = format!("SELECT *, -1 AS _duckstring_d FROM {table} WHERE {predicate}");
-        self.write(&sql, |pond, rows| pond.apply_zset(table, rows)).await.unwrap()
+        let delete = |pond: Pond| async move { pond.delete_from(table, predicate).await };
+        self.catchment.transaction("p", delete).await.unwrap().report().clone()
     }
 
-    pub(crate) async fn refresh(&self, view: impl FnOnce(&Pond) -> Merge + Clone) -> Result<WriteReport> {
+    pub(crate) async fn append(&self, table: &str, sql: &str) -> WriteReport {
+        self.write(sql, |pond, rows| pond.append_table(table, rows)).await.unwrap()
+    }
+
+    pub(crate) async fn refresh<T: Terminal>(&self, view: impl FnOnce(&Pond) -> T + Clone) -> Result<WriteReport> {
         self.catchment.transaction("p", |pond| async move { Ok(view(&pond).await?.report().clone()) }).await
     }
 
     /// Refreshes the table `v`, which must take this way and then equal a query that DataFusion runs from scratch.
-    pub(crate) async fn check(&self, view: impl FnOnce(&Pond) -> Merge + Clone, way: &str, query: &str) -> WriteReport {
+    pub(crate) async fn check<T: Terminal>(&self, view: impl FnOnce(&Pond) -> T + Clone, way: &str, query: &str) -> WriteReport {
         let report = self.refresh(view).await.unwrap();
         assert_eq!(report.reason.map_or_else(|| report.strategy.unwrap().to_string(), |reason| reason.to_string()), way);
         assert_eq!(self.rows("SELECT * FROM p.v").await, self.rows(query).await);

@@ -1,12 +1,19 @@
 //! The integration tests, as one binary, since each binary links DataFusion anew.
 
+mod appends;
 mod cli;
 mod cost;
 mod delta;
+mod history;
 mod lake;
+mod layout;
 mod log;
+mod metrics;
 mod ponds;
 mod queries;
+mod running;
+mod settings;
+mod steps;
 mod tables;
 mod trickles;
 mod twin;

@@ -176,7 +176,7 @@ async fn the_longest_definition_runs_and_a_longer_one_is_refused() {
     ] {
         lake.refresh(view).await.unwrap();
         bump(&lake, 2).await;
-        lake.delete("d", "id = (SELECT min(id) FROM d)").await;
+        lake.delete("d", &format!("id = {}", lake.rows("SELECT min(id) FROM p.d").await[0])).await;
         lake.check(view, "incremental", query).await;
     }
     refused(lake.refresh(steps(101)).await, Limit, "100 steps");
@@ -190,7 +190,7 @@ async fn a_bad_row_fails_both_ways_until_it_is_mended() {
         let view = |pond: &Pond| pond.trickle("t").mutate([("v", expression)]).merge("v");
         lake.refresh(view).await.unwrap();
         lake.upsert("t", &format!("SELECT 7 AS id, 0 AS k, {bad} AS v")).await;
-        lake.delete("t", "id = (SELECT max(id) FROM t)").await;
+        lake.delete("t", &format!("id = {}", lake.rows("SELECT max(id) FROM p.t").await[0])).await;
         let before = lake.info("v").await;
         refused(lake.refresh(view).await, Data, words);
         refused(lake.refresh(|pond| view(pond).ivm(false)).await, Data, words);

@@ -90,8 +90,17 @@ impl Line {
     }
 
     pub(super) async fn install_record(&self, record: &Record) -> Result<()> {
-        let installs: Vec<_> = record.entries().map(|entry| self.install_entry(record.sequence, entry)).collect();
+        let tables = record.tables.values().flatten();
+        let installs: Vec<_> = tables.map(|update| self.install_in_order(record.sequence, &update.entries)).collect();
         stream::iter(installs).buffer_unordered(ENTRIES_AT_ONCE).try_collect().await
+    }
+
+    /// A Delta reader must never find a gap.
+    async fn install_in_order(&self, sequence: u64, entries: &[Entry]) -> Result<()> {
+        for entry in entries {
+            self.install_entry(sequence, entry).await?;
+        }
+        Ok(())
     }
 
     async fn install_entry(&self, sequence: u64, entry: &Entry) -> Result<()> {

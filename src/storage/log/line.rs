@@ -15,7 +15,7 @@ use crate::storage::io::Storage;
 use crate::storage::table::{Position, Version};
 
 pub(crate) struct Line {
-    pub(super) storage: Arc<Storage>,
+    pub(in crate::storage) storage: Arc<Storage>,
     pub(crate) pond: String,
     /// `<pond>/v<major>`.
     pub(crate) folder: String,

@@ -34,7 +34,8 @@ pub(super) struct TableUpdate {
     removed: Vec<Uuid>,
     /// New files, and old ones with a new deletion vector.
     added: Vec<Arc<DataFile>>,
-    entry: Option<Entry>,
+    /// One for the run's writes, and one for its compaction.
+    pub(super) entries: Vec<Entry>,
     /// The files that have to be durable before the record is.
     #[serde(skip)]
     written: Vec<String>,
@@ -48,12 +49,23 @@ pub(super) struct Entry {
 }
 
 impl Record {
-    pub(crate) fn between(before: &State, after: &State, id: Uuid, f: DateTime<Utc>, published: bool) -> Result<Self> {
+    /// `tidied` holds the tables of `after` that have gone on to a further version with the same rows.
+    pub(crate) fn between(
+        before: &State,
+        after: &State,
+        tidied: &BTreeMap<String, Arc<Table>>,
+        id: Uuid,
+        f: DateTime<Utc>,
+        published: bool,
+    ) -> Result<Self> {
         let same = |a: &Arc<Table>, b: &Arc<Table>| a.position() == b.position() && a.layout == b.layout;
         let mut tables = BTreeMap::new();
         for (name, table) in difference(&before.tables, &after.tables, same) {
-            let update = table.map(|table| TableUpdate::between(before.tables.get(&name).map(Arc::as_ref), &table, id));
-            tables.insert(name, update.transpose()?);
+            let update = |table: Arc<Table>| {
+                TableUpdate::between(before.tables.get(&name).map(Arc::as_ref), &table, tidied.get(&name), id)
+            };
+            let update = table.map(update).transpose()?;
+            tables.insert(name, update);
         }
         let cursors = difference(&before.cursors, &after.cursors, PartialEq::eq);
         let reads = difference(&before.reads, &after.reads, PartialEq::eq);
@@ -65,7 +77,7 @@ impl Record {
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.tables.values().flatten().filter_map(|update| update.entry.as_ref())
+        self.tables.values().flatten().flat_map(|update| &update.entries)
     }
 
     pub(super) fn written(&self) -> impl Iterator<Item = &String> {
@@ -92,33 +104,35 @@ impl Record {
 }
 
 impl TableUpdate {
-    fn between(before: Option<&Table>, table: &Table, run: Uuid) -> Result<Self> {
-        let layout = &table.layout;
+    fn between(before: Option<&Table>, table: &Table, tidied: Option<&Arc<Table>>, run: Uuid) -> Result<Self> {
+        let (layout, last) = (&table.layout, tidied.map_or(table, Arc::as_ref));
         let before = before.filter(|before| before.layout.id == layout.id);
-        let old = before.map_or(&[][..], |before| &before.files);
-        let added: Vec<_> = not_in(&table.files, old).cloned().collect();
+        let is_written = before.is_none_or(|before| before.position() != table.position());
+        let steps =
+            [is_written.then_some((before, table)), tidied.map(|_| (if is_written { Some(table) } else { before }, last))];
         let ids = |files: &[Arc<DataFile>]| files.iter().map(|file| file.file.id).collect::<HashSet<_>>();
-        let (old_ids, new_ids) = (ids(old), ids(&table.files));
-        let is_new_version = before.is_none_or(|before| before.position() != table.position());
-
-        let data = added.iter().map(|file| &file.file).filter(|file| !old_ids.contains(&file.id));
-        let files = data.chain(table.version.feed.iter().filter(|_| is_new_version)).map(|file| file.name());
-        let written =
-            files.chain(added.iter().filter_map(|file| Some(file.deleted?.name()))).map(|name| layout.path(&name)).collect();
-        let entry = match is_new_version && layout.kind != Kind::State {
-            true => Some(Entry {
-                path: delta::log_path(layout, table.version.number, "json"),
-                text: delta::entry(before, table, run, Utc::now().timestamp_millis())?,
-            }),
-            false => None,
-        };
+        let mut written: Vec<_> = table.version.feed.iter().filter(|_| is_written).map(|file| file.name()).collect();
+        let mut entries = Vec::new();
+        for (from, to) in steps.into_iter().flatten() {
+            let old = from.map_or(&[][..], |from| &from.files);
+            let old_ids = ids(old);
+            for file in not_in(&to.files, old) {
+                written.extend((!old_ids.contains(&file.file.id)).then(|| file.file.name()));
+                written.extend(file.deleted.map(|vector| vector.name()));
+            }
+            if layout.kind != Kind::State {
+                let text = delta::entry(from, to, run, Utc::now().timestamp_millis())?;
+                entries.push(Entry { path: delta::log_path(layout, to.version.number, "json"), text });
+            }
+        }
+        let old = before.map_or(&[][..], |before| &before.files);
         Ok(Self {
             layout: before.is_none_or(|before| before.layout != *layout).then(|| layout.clone()),
-            version: table.version.clone(),
-            removed: old_ids.difference(&new_ids).copied().collect(),
-            added,
-            entry,
-            written,
+            version: last.version.clone(),
+            removed: ids(old).difference(&ids(&last.files)).copied().collect(),
+            added: not_in(&last.files, old).cloned().collect(),
+            entries,
+            written: written.iter().map(|name| layout.path(name)).collect(),
         })
     }
 

@@ -17,8 +17,13 @@ pub(crate) struct Objects {
 }
 
 impl Objects {
+    /// `url` is how other programs find the store's root.
+    pub(crate) fn new(objects: Arc<dyn ObjectStore>, url: &str) -> Self {
+        Self { objects, url: url.strip_suffix('/').unwrap_or(url).to_owned() }
+    }
+
     pub(crate) fn in_memory() -> Self {
-        Self { objects: Arc::new(InMemory::new()), url: "memory://".to_owned() }
+        Self::new(Arc::new(InMemory::new()), "memory:///")
     }
 }
 

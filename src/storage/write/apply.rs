@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::order::in_order;
 use super::{Edit, Edited, duplicate_key};
 use crate::error::{Error, Result, error, fail};
 use crate::storage::io::Io;
@@ -81,7 +80,7 @@ impl Io {
         found.keys.iter().for_each(|&number| was_stored[number as usize] = true);
         let found = Found { rows: take_rows(rows, retracted)?, ..found };
         edit.remove(&found, |at| gained[found.keys[at] as usize].is_some()).await?;
-        let added = in_order(&table.layout, rows, gained.into_iter().flatten().collect())?;
+        let added = table.layout.order().arrange(rows, gained.into_iter().flatten().collect())?;
         edit.add(take_rows(rows, added.iter().copied())?, |at| was_stored[numbers[added[at] as usize] as usize]).await
     }
 
@@ -103,7 +102,7 @@ impl Io {
             return Err(absent(&retracted, row));
         }
         edit.remove(&found.take(&removed)?, |_| false).await?;
-        edit.add(table.layout.sort(&change.expand(1)?)?, |_| false).await
+        edit.add(table.layout.order().sort(&change.expand(1)?)?, |_| false).await
     }
 }
 

@@ -1,4 +1,6 @@
-//! One write's additions and removals: new data files, deletion vectors and change files. No file is rewritten.
+//! One write's additions and removals: new data files, deletion vectors and change files.
+//!
+//! Only a table without deletion vectors has a file rewritten, and then only one that loses a row.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,11 +22,17 @@ pub(crate) struct Edited {
     pub(crate) tally: Tally,
 }
 
+impl Edited {
+    pub(crate) fn unchanged(table: &Arc<Table>) -> Self {
+        Self { table: table.clone(), tally: Tally::default() }
+    }
+}
+
 pub(crate) struct Edit {
     io: Io,
     table: Arc<Table>,
     data: FileWriter,
-    /// Absent where nothing can be removed, or nobody reads the feed.
+    /// Absent until it may be needed. Only in a merge table does one edit both add and remove.
     feed: Option<(FileWriter, SchemaRef)>,
     /// By the file's position in the table.
     removed: BTreeMap<u32, RoaringBitmap>,
@@ -33,15 +41,19 @@ pub(crate) struct Edit {
 
 impl Edit {
     pub(crate) fn new(io: &Io, table: &Arc<Table>) -> Self {
-        let layout = &table.layout;
-        let has_feed = layout.kind == Kind::Merge && !table.files.is_empty();
-        Self {
-            io: io.clone(),
-            table: table.clone(),
-            data: FileWriter::new(io, layout, Holds::Rows),
-            feed: has_feed.then(|| (FileWriter::new(io, layout, Holds::Changes), change_schema(&layout.schema))),
-            removed: BTreeMap::new(),
-            tally: Tally::default(),
+        let data = FileWriter::new(io, &table.layout, Holds::Rows);
+        let mut edit =
+            Self { io: io.clone(), table: table.clone(), data, feed: None, removed: BTreeMap::new(), tally: Tally::default() };
+        if table.layout.kind == Kind::Merge && !table.files.is_empty() {
+            edit.open_feed();
+        }
+        edit
+    }
+
+    fn open_feed(&mut self) {
+        let layout = &self.table.layout;
+        if self.feed.is_none() && layout.kind != Kind::State {
+            self.feed = Some((FileWriter::new(&self.io, layout, Holds::Changes), change_schema(&layout.schema)));
         }
     }
 
@@ -63,6 +75,7 @@ impl Edit {
         for place in &found.places {
             self.removed.entry(place.file).or_default().insert(place.row);
         }
+        self.open_feed();
         match &mut self.feed {
             Some((feed, schema)) => feed.push(change_rows(schema, &found.rows, false, &updates)?).await,
             None => Ok(()),
@@ -79,16 +92,19 @@ impl Edit {
         }
         // With nothing removed, the data files are the feed, for Delta's readers as for ours.
         let mut feed = feed.filter(|_| tally.retracted > 0).map(|(feed, _)| feed);
-        data.close_file();
-        feed.iter_mut().for_each(FileWriter::close_file);
-        let mut files = without(&io, &table, removed).await?;
+        data.close_files();
+        feed.iter_mut().for_each(FileWriter::close_files);
+        let mut files = match table.layout.uses_vectors() {
+            true => without(&io, &table, removed).await?,
+            false => rewritten(&io, &table, removed, &mut data).await?,
+        };
         let added = data.finish().await?;
 
-        let mut version = table.next_version(io.sequence);
+        let mut version = table.next_version(&io);
         match feed {
-            Some(feed) => version.feed.extend(feed.finish().await?.iter().map(|file| file.file)),
+            Some(feed) => version.feed.extend(feed.finish().await?.into_iter().map(|file| file.file)),
             None if table.layout.kind == Kind::State => {}
-            None => version.feed.extend(added.iter().map(|file| file.file)),
+            None => version.feed.extend(added.iter().map(|file| file.file.clone())),
         }
         (version.tally, version.writes) = (version.tally + tally, version.writes + 1);
         files.extend(added.into_iter().map(Arc::new));
@@ -113,4 +129,26 @@ async fn without(io: &Io, table: &Table, removed: BTreeMap<u32, RoaringBitmap>) 
         files[position] = Some(Arc::new(DataFile { deleted: Some(vector), ..(*table.files[position]).clone() }));
     }
     Ok(files.into_iter().flatten().collect())
+}
+
+/// The table's files that lose no row. What is left of each of the others goes to `data`.
+async fn rewritten(
+    io: &Io,
+    table: &Table,
+    removed: BTreeMap<u32, RoaringBitmap>,
+    data: &mut FileWriter,
+) -> Result<Vec<Arc<DataFile>>> {
+    let mut untouched = Vec::new();
+    for (position, file) in (0..).zip(&table.files) {
+        let Some(gone) = removed.get(&position) else {
+            untouched.push(file.clone());
+            continue;
+        };
+        let kept: Vec<_> = (0..file.file.rows).filter(|&row| !gone.contains(row)).collect();
+        if !kept.is_empty() {
+            data.push(io.rows_at(table, position, &kept).await?.rows).await?;
+            data.close_files();
+        }
+    }
+    Ok(untouched)
 }

@@ -1,25 +1,26 @@
 //! Writes: each takes a table and returns the next, having written only the difference.
 
 mod apply;
+mod cluster;
+mod compact;
 mod edit;
 mod files;
 mod order;
+mod partition;
 mod reconcile;
+mod remove;
 mod replace;
 
 use arrow::array::RecordBatch;
-use futures::stream::BoxStream;
 
 pub(crate) use apply::Retractions;
 pub(crate) use edit::{Edit, Edited};
 pub(super) use files::FileWriter;
 pub(crate) use reconcile::Unmatched;
 
-use crate::error::{Error, Result, error};
+use super::Batches;
+use crate::error::{Error, error};
 use crate::zset::show_row;
-
-/// Rows that already have the table's schema.
-pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 fn duplicate_key(rows: &RecordBatch, key: &[usize], row: usize) -> Error {
     match key {

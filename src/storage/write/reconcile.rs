@@ -1,4 +1,4 @@
-//! Compares incoming rows with a merge table, and writes what differs.
+//! Compares incoming rows with a table, and writes what differs.
 //!
 //! The rows are sorted and taken a chunk at a time, so each lookup reads the next few pages of a sorted table.
 
@@ -61,6 +61,34 @@ impl Io {
         }
         edit.finish().await
     }
+
+    /// Adds the rows that an append table lacks, stamps aside. Those whose key it holds with other values go to `conflict`.
+    pub(crate) async fn complete(
+        &self,
+        table: &Arc<Table>,
+        rows: Batches,
+        mut conflict: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<Edited> {
+        let (columns, mut chunks) = (table.layout.visible_columns(), Chunks::new(self, &table.layout, rows)?);
+        let by = table.layout.key.as_ref().unwrap_or(&columns);
+        let (mut edit, mut matched) = (Edit::new(self, table), vec![RoaringBitmap::new(); table.files.len()]);
+        while let Some(chunk) = chunks.next().await? {
+            if table.files.is_empty() {
+                edit.add(chunk, |_| false).await?;
+                continue;
+            }
+            let (keys, numbers) = KeySet::group(&columns_at(&chunk, by), chunk.num_rows())?;
+            let found = self.lookup(table, by, &keys, &columns).await?;
+            let (partners, visible) = (pair(&numbers, keys.len(), &found, &mut matched), chunk.project(&columns)?);
+            let (new, changed): (Vec<_>, _) =
+                differing(&visible, &found, &partners)?.into_iter().partition(|&row| partners[row as usize].is_none());
+            if !changed.is_empty() {
+                conflict(take_rows(&visible, changed)?)?;
+            }
+            edit.add(take_rows(&chunk, new)?, |_| false).await?;
+        }
+        edit.finish().await
+    }
 }
 
 /// Gives each incoming row a stored row of its key that no other has taken, if there is one.
@@ -82,10 +110,15 @@ fn pair(numbers: &[u32], keys: usize, found: &Found, matched: &mut [RoaringBitma
     numbers.iter().map(take_partner).collect()
 }
 
-async fn write_differences(edit: &mut Edit, chunk: &RecordBatch, found: &Found, partners: &[Option<u32>]) -> Result<()> {
+/// The incoming rows that have no partner, or one with other values.
+fn differing(chunk: &RecordBatch, found: &Found, partners: &[Option<u32>]) -> Result<Vec<u32>> {
     let (incoming, stored) = (Encoded::new(chunk.columns())?, Encoded::new(found.rows.columns())?);
     let differs = |&row: &u32| partners[row as usize].is_none_or(|at| stored.row(at as usize) != incoming.row(row as usize));
-    let added: Vec<_> = (0..chunk.num_rows() as u32).filter(differs).collect();
+    Ok((0..chunk.num_rows() as u32).filter(differs).collect())
+}
+
+async fn write_differences(edit: &mut Edit, chunk: &RecordBatch, found: &Found, partners: &[Option<u32>]) -> Result<()> {
+    let added = differing(chunk, found, partners)?;
     let replaced: Vec<_> = added.iter().filter_map(|&row| partners[row as usize]).collect();
     edit.remove(&found.take(&replaced)?, |_| true).await?;
     edit.add(take_rows(chunk, added.iter().copied())?, |at| partners[added[at] as usize].is_some()).await

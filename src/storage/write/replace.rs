@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use ahash::HashMap;
-use arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use object_store::ObjectStoreExt;
 
@@ -44,12 +43,11 @@ impl Io {
         if old.layout.visible() == new.layout.visible() && tally.added > 0 && tally.retracted > 0 {
             let mut weights = HashMap::<u128, i64>::default();
             for (table, weight) in [(&new, 1), (old, -1)] {
-                self.each_batch(table, |batch| {
-                    let encoded = Encoded::new(&batch.columns()[..table.layout.visible().fields().len()])?;
+                let mut batches = self.stream(table);
+                while let Some(batch) = batches.try_next().await? {
+                    let encoded = Encoded::new(&columns_at(&batch, &table.layout.visible_columns()))?;
                     (0..batch.num_rows()).for_each(|row| *weights.entry(digest(encoded.row(row))).or_default() += weight);
-                    Ok(())
-                })
-                .await?;
+                }
             }
             let total = |sign: i64| weights.values().map(|weight| (weight * sign).max(0) as u64).sum();
             (tally.added, tally.retracted) = (total(1), total(-1));
@@ -61,15 +59,6 @@ impl Io {
             self.storage.store.objects().delete(&object_path(&new.layout.path(&file.file.name()))?).await?;
         }
         Ok(Edited { table: Arc::new(old.with_key(new.layout.key.clone())), tally })
-    }
-
-    async fn each_batch(&self, table: &Table, mut visit: impl FnMut(&RecordBatch) -> Result<()>) -> Result<()> {
-        for (position, file) in table.files.iter().enumerate() {
-            let deleted = self.storage.deleted(&table.layout, file).await?;
-            let live: Vec<_> = (0..file.file.rows).filter(|&row| !deleted.contains(row)).collect();
-            visit(&self.rows_at(table, position as u32, &live).await?.rows)?;
-        }
-        Ok(())
     }
 }
 

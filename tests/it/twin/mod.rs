@@ -1,5 +1,6 @@
 //! The engine against a slow twin: random plans over tiny tables with NULLs, NaNs and duplicates, under random edits.
 
+mod metrics;
 mod model;
 
 use std::collections::BTreeMap;
@@ -144,22 +145,67 @@ async fn exercise(plan: &Node, history: &[Step]) {
                 assert_eq!(sorted_rows(feed).await, change);
             }
         }
+        if std::ptr::eq(step, history.last().unwrap()) {
+            let recompute = lake
+                .catchment
+                .transaction("out", |pond| async move { build(plan, &pond, tables, &mut 0).trickle.merge("v").ivm(false).await });
+            assert!(!recompute.await.unwrap().was_changed());
+        }
+    }
+}
+
+/// Dropping conflicts, with the shortcut and without, leaves the first image of each key.
+async fn exercise_append(plan: &Node, history: &[Step]) {
+    let (lake, mut tables, mut kept) = (Lake::new().await, Tables::default(), Vec::<Row>::new());
+    for (number, step) in history.iter().enumerate() {
+        let before = tables.clone();
+        step.edits.iter().for_each(|edit| apply(&mut tables, edit));
+        store(&lake, &before, &tables, step.as_zset).await;
+        let tables = &tables;
+        let refresh = lake.catchment.transaction("p", |pond| async move {
+            let twin = build(plan, &pond, tables, &mut 0);
+            for (name, logs) in [("logged", true), ("forgotten", false)] {
+                let written = twin.trickle.append(name).fail_on_conflict(false).log_drops(logs).await?;
+                assert_eq!(written.report().reason, (number == 0).then_some(Reason::FirstRun));
+            }
+            Ok(twin)
+        });
+        let twin = refresh.await.unwrap();
+        let Some(key) = lake.info("logged").await.pk else { return };
+        let key_of = |row: &Row| {
+            twin.columns.iter().zip(row).filter(|(own, _)| key.contains(&own.name)).map(|(_, value)| *value).collect::<Row>()
+        };
+        let new: Vec<_> = twin.rows.iter().filter(|row| !kept.iter().any(|old| key_of(old) == key_of(row))).cloned().collect();
+        kept.extend(new);
+        kept.sort();
+        for name in ["logged", "forgotten"] {
+            assert_eq!(sorted_rows(lake.catchment.query(&format!("FROM p.{name}")).await.unwrap()).await, kept, "{name}");
+        }
     }
 }
 
 /// `PROPTEST_CASES` and `PROPTEST_RNG_SEED` search further.
-fn config() -> Config {
+fn config(cases: u32) -> Config {
     let default = Config::default();
-    let cases = if std::env::var_os("PROPTEST_CASES").is_some() { default.cases } else { 96 };
+    let cases = if std::env::var_os("PROPTEST_CASES").is_some() { default.cases } else { cases };
     let rng_seed = if std::env::var_os("PROPTEST_RNG_SEED").is_some() { default.rng_seed } else { RngSeed::Fixed(1) };
     Config { cases, rng_seed, failure_persistence: None, max_shrink_iters: 400, ..default }
 }
 
 proptest! {
-    #![proptest_config(config())]
+    #![proptest_config(config(128))]
 
     #[test]
-    fn a_maintained_table_equals_a_naive_recompute(plan in model::plan(), history in prop::collection::vec(step(), 4..12)) {
+    fn a_maintained_table_equals_a_naive_recompute(plan in model::plan(3), history in prop::collection::vec(step(), 4..12)) {
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(exercise(&plan, &history));
+    }
+}
+
+proptest! {
+    #![proptest_config(config(48))]
+
+    #[test]
+    fn a_lenient_append_keeps_the_first_image_of_each_key(plan in model::plan(0), history in prop::collection::vec(step(), 4..10)) {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(exercise_append(&plan, &history));
     }
 }

@@ -1,10 +1,11 @@
 //! Random plans, each built both as a trickle and as rows worked out by nested loops.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
 
 use millpond::prelude::*;
 use proptest::prelude::*;
+
+use super::metrics::Choice;
 
 pub(super) const TABLES: [&str; 3] = ["a", "b", "c"];
 /// An operand is cut down to this many columns, so that rows collide.
@@ -12,7 +13,7 @@ const WIDEST: usize = 4;
 
 /// Any number, or NULL. NaN equals itself and is above the rest.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Value(Option<f64>);
+pub(super) struct Value(pub(super) Option<f64>);
 pub(super) type Row = Vec<Value>;
 type Formula<'a, T> = &'a dyn Fn(&Row) -> T;
 pub(super) type Tables = [Vec<Row>; 3];
@@ -54,14 +55,31 @@ pub(super) enum Node {
     Filter(Box<Node>, u8, [usize; 2]),
     Mutate(Box<Node>, u8, [usize; 2]),
     Select(Box<Node>, Vec<usize>),
-    Join { sides: Box<[Node; 2]>, how: u8, on: Vec<[usize; 2]>, shared: bool },
-    Aggregate(Box<Node>, Vec<usize>, Vec<(u8, usize)>),
+    Join {
+        sides: Box<[Node; 2]>,
+        how: u8,
+        on: Vec<[usize; 2]>,
+        shared: bool,
+    },
+    Aggregate(Box<Node>, Vec<usize>, Vec<Choice>),
+    Accumulate {
+        child: Box<Node>,
+        along: Vec<usize>,
+        by: Vec<usize>,
+        metrics: Vec<Choice>,
+    },
+    Distinct(Box<Node>),
+    Union(Box<[Node; 2]>, Vec<[usize; 2]>),
+    /// Each column with whether it ascends, and whether its NULLs come first.
+    Top(Box<Node>, usize, Vec<(usize, bool, bool)>),
 }
 
-pub(super) fn plan() -> impl Strategy<Value = Node> {
+/// `accumulates` is how often, against five joins, a step is `accumulate`.
+pub(super) fn plan(accumulates: u32) -> impl Strategy<Value = Node> {
     use prop::collection::vec;
     let (column, pair) = (|| 0..12usize, || [0..12usize, 0..12usize]);
     let steps = move |inner: BoxedStrategy<Node>| {
+        let metrics = || vec((0..1000usize, pair()), 1..4);
         let child = || inner.clone().prop_map(Box::new);
         prop_oneof![
             1 => (child(), 0..5u8, pair()).prop_map(|(child, form, columns)| Node::Filter(child, form, columns)),
@@ -69,32 +87,54 @@ pub(super) fn plan() -> impl Strategy<Value = Node> {
             1 => (child(), vec(column(), 1..4)).prop_map(|(child, columns)| Node::Select(child, columns)),
             5 => ([inner.clone(), inner.clone()], 0..6u8, vec(pair(), 1..3), any::<bool>())
                 .prop_map(|(sides, how, on, shared)| Node::Join { sides: Box::new(sides), how, on, shared }),
-            3 => (child(), vec(column(), 0..3), vec((0..5u8, column()), 1..4)).prop_map(|(child, by, metrics)| Node::Aggregate(child, by, metrics)),
+            4 => (child(), vec(column(), 0..3), metrics()).prop_map(|(child, by, metrics)| Node::Aggregate(child, by, metrics)),
+            accumulates => (child(), vec(column(), 1..3), vec(column(), 0..2), metrics())
+                .prop_map(|(child, along, by, metrics)| Node::Accumulate { child, along, by, metrics }),
+            1 => child().prop_map(Node::Distinct),
+            1 => ([inner.clone(), inner.clone()], vec(pair(), 1..4)).prop_map(|(sides, pairs)| Node::Union(Box::new(sides), pairs)),
+            1 => (child(), 0..5usize, vec((column(), any::<bool>(), any::<bool>()), 1..3)).prop_map(|(child, n, order)| Node::Top(child, n, order)),
         ]
     };
     steps((0..3usize).prop_map(Node::Table).prop_recursive(3, 12, 2, steps).boxed())
 }
 
+/// What is known of a column's values, and so which metrics the twin can work out of them without rounding.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Values {
+    Any,
+    /// Floats add them up exactly.
+    Short,
+    /// Zero, or a small power of two: floats multiply them exactly too.
+    Small,
+    /// The same, in a column of integers.
+    SmallIntegers,
+}
+
+impl Values {
+    pub(super) fn and(self, other: Self) -> Self {
+        if self < other { self } else { other }
+    }
+}
+
 #[derive(Clone)]
-struct Column {
-    name: String,
-    /// Whether floats add its values up without rounding, as the twin's sums need.
-    is_exact: bool,
+pub(super) struct Column {
+    pub(super) name: String,
+    pub(super) values: Values,
 }
 
 pub(super) struct Twin {
     pub(super) trickle: Trickle,
     pub(super) rows: Vec<Row>,
-    columns: Vec<Column>,
+    pub(super) columns: Vec<Column>,
 }
 
-fn fresh(names: &mut usize, is_exact: bool) -> Column {
+pub(super) fn fresh(names: &mut usize, values: Values) -> Column {
     *names += 1;
-    Column { name: format!("n{names}"), is_exact }
+    Column { name: format!("n{names}"), values }
 }
 
 /// Distinct positions among `len`.
-fn pick(numbers: &[usize], len: usize) -> Vec<usize> {
+pub(super) fn pick(numbers: &[usize], len: usize) -> Vec<usize> {
     let mut picked = Vec::new();
     numbers.iter().map(|number| number % len).for_each(|at| picked.extend((!picked.contains(&at)).then_some(at)));
     picked
@@ -103,7 +143,9 @@ fn pick(numbers: &[usize], len: usize) -> Vec<usize> {
 pub(super) fn build(node: &Node, pond: &Pond, tables: &Tables, names: &mut usize) -> Twin {
     match node {
         Node::Table(table) => {
-            let columns: Vec<_> = (0..4).map(|_| fresh(names, true)).collect();
+            let columns = [Values::Short, Values::SmallIntegers, Values::SmallIntegers, Values::Small]
+                .map(|values| fresh(names, values))
+                .to_vec();
             let list: Vec<_> =
                 ["id", "k", "v", "x"].iter().zip(&columns).map(|(old, new)| format!("{old} AS {}", new.name)).collect();
             Twin {
@@ -121,6 +163,18 @@ pub(super) fn build(node: &Node, pond: &Pond, tables: &Tables, names: &mut usize
             left.join(right, *how, on, *shared)
         }
         Node::Aggregate(child, by, metrics) => build(child, pond, tables, names).aggregate(by, metrics, names),
+        Node::Accumulate { child, along, by, metrics } => build(child, pond, tables, names).accumulate(along, by, metrics, names),
+        Node::Distinct(child) => {
+            let mut twin = build(child, pond, tables, names);
+            twin.rows.sort();
+            twin.rows.dedup();
+            Twin { trickle: twin.trickle.distinct(), ..twin }
+        }
+        Node::Union(sides, pairs) => {
+            let [left, right] = sides.each_ref().map(|side| build(side, pond, tables, names));
+            left.union(right, pairs, names)
+        }
+        Node::Top(child, n, order) => build(child, pond, tables, names).top(*n, order),
     }
 }
 
@@ -152,7 +206,10 @@ impl Twin {
         // The sign of a NaN that arithmetic makes depends on the processor, and comparisons see it.
         let sql = if form == 0 { format!("CASE WHEN isnan(CAST({sql} AS DOUBLE)) THEN NULL ELSE {sql} END") } else { sql };
         self.rows.iter_mut().for_each(|row| row.push(Value::new(value(row).filter(|x| form != 0 || !x.is_nan()))));
-        let column = fresh(names, self.columns[a].is_exact && self.columns[b].is_exact);
+        let column = fresh(
+            names,
+            self.columns[a].values.and(self.columns[b].values).and([Values::Short, Values::Small][usize::from(form > 0)]),
+        );
         let trickle = self.trickle.mutate([(&column.name, sql)]);
         self.columns.push(column);
         Self { trickle, ..self }
@@ -202,39 +259,50 @@ impl Twin {
             row.into_iter().chain(own.iter().map(|&at| right[at])).collect()
         };
         let mut columns = self.columns.clone();
-        shared.iter().for_each(|&(l, r)| columns[l].is_exact &= right.columns[r].is_exact);
+        shared.iter().for_each(|&(l, r)| columns[l].values = columns[l].values.and(right.columns[r].values));
         columns.extend(own.iter().map(|&at| right.columns[at].clone()));
         Self { trickle, rows: pairs.into_iter().map(joined).collect(), columns }
     }
 
-    fn aggregate(self, by: &[usize], metrics: &[(u8, usize)], names: &mut usize) -> Self {
-        let by = pick(by, self.columns.len());
-        let mut groups = BTreeMap::<Row, Vec<&Row>>::from_iter(by.is_empty().then(Default::default));
-        self.rows.iter().for_each(|row| groups.entry(by.iter().map(|&at| row[at]).collect()).or_default().push(row));
-        let mut rows: Vec<_> = groups.keys().cloned().collect();
-        let (mut columns, mut calls) = (by.iter().map(|&at| self.columns[at].clone()).collect::<Vec<_>>(), Vec::new());
-        let group_names: Vec<_> = columns.iter().map(|column| column.name.clone()).collect();
+    fn union(self, other: Self, pairs: &[[usize; 2]], names: &mut usize) -> Self {
+        let pairs: Vec<_> = pairs.iter().map(|[a, b]| [a % self.columns.len(), b % other.columns.len()]).collect();
+        let columns: Vec<_> =
+            pairs.iter().map(|&[a, b]| fresh(names, self.columns[a].values.and(other.columns[b].values))).collect();
+        let item =
+            |twin: &Self, side: usize, at: usize| format!("{} AS {}", twin.columns[pairs[at][side]].name, columns[at].name);
+        let ours = self.trickle.select((0..pairs.len()).map(|at| item(&self, 0, at)).collect::<Vec<_>>());
+        let theirs = other.trickle.select((0..pairs.len()).rev().map(|at| item(&other, 1, at)).collect::<Vec<_>>());
+        let rows = [&self, &other].into_iter().enumerate().flat_map(|(side, twin)| twin.rows.iter().map(move |row| (side, row)));
+        let rows = rows.map(|(side, row)| pairs.iter().map(|pair| row[pair[side]]).collect()).collect();
+        Self { trickle: ours.union_all(theirs), rows, columns }
+    }
 
-        for &(kind, number) in metrics {
-            let at = number % self.columns.len();
-            let Column { name, is_exact } = &self.columns[at];
-            let kind = if *is_exact { kind } else { kind % 3 };
-            for (row, members) in rows.iter_mut().zip(groups.values()) {
-                let values = || members.iter().map(|member| member[at]).filter(|value| value.0.is_some());
-                let sum = values().filter_map(Value::get).reduce(|a, b| a + b);
-                row.push(Value::new(match kind {
-                    0 => Some(members.len() as f64),
-                    1 => values().min().and_then(Value::get),
-                    2 => values().max().and_then(Value::get),
-                    3 => sum,
-                    _ => sum.map(|sum| sum / values().count() as f64),
-                }));
-            }
-            let column = fresh(names, kind == 0 || (*is_exact && kind != 4));
-            let metric = [agg::count(), agg::min(name), agg::max(name), agg::sum(name), agg::mean(name)][kind as usize].clone();
-            calls.push(metric.alias(&column.name));
-            columns.push(column);
-        }
-        Self { trickle: self.trickle.aggregate(group_names, calls), rows, columns }
+    fn top(mut self, n: usize, order: &[(usize, bool, bool)]) -> Self {
+        let order: Vec<_> =
+            order.iter().map(|&(number, ascends, nulls_first)| (number % self.columns.len(), ascends, nulls_first)).collect();
+        let item = |&(at, ascends, nulls_first): &(usize, bool, bool)| {
+            format!(
+                "{} {} NULLS {}",
+                self.columns[at].name,
+                if ascends { "ASC" } else { "DESC" },
+                if nulls_first { "FIRST" } else { "LAST" }
+            )
+        };
+        let trickle = self.trickle.top(n, order.iter().map(item).collect::<Vec<_>>().join(", "));
+        self.sort(&order);
+        self.rows.truncate(n);
+        Self { trickle, ..self }
+    }
+
+    /// By some columns, and then by all of them.
+    pub(super) fn sort(&mut self, leading: &[(usize, bool, bool)]) {
+        let order: Vec<_> = leading.iter().copied().chain((0..self.columns.len()).map(|at| (at, true, false))).collect();
+        self.rows.sort_by(|a, b| {
+            let compare = |&(at, ascends, nulls_first): &(usize, bool, bool)| {
+                let is_as_values_compare = if a[at].0.is_some() && b[at].0.is_some() { ascends } else { nulls_first };
+                if is_as_values_compare { a[at].cmp(&b[at]) } else { b[at].cmp(&a[at]) }
+            };
+            order.iter().map(compare).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+        });
     }
 }

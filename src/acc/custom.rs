@@ -1,0 +1,109 @@
+//! A fold of the user's own, over serde types.
+
+use std::any::TypeId;
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, FieldRef, Fields};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_arrow::utils::{Item, Items};
+
+use super::metric::{Kind, Metric};
+use super::running::{Running, decode, encode, with_states};
+use crate::error::{Error, ErrorKind, Result};
+use crate::zset::{fields_of, structs_of};
+
+/// A running value of your own: `fold` is given the group's state and each row in turn, and returns the row's result.
+///
+/// The row is a struct whose fields name the columns that it reads. The state starts as `init`, and is stored between
+/// runs. The fold must give the same results each time, and since a closure cannot be fingerprinted, a change to it
+/// needs a new [`revision`](crate::Merge::revision).
+///
+/// ```
+/// #[derive(serde::Deserialize)]
+/// struct Reading { degrees: Option<f64> }
+///
+/// let frosty_days = millpond::acc::scan(0, |streak: &mut i64, reading: Reading| {
+///     *streak = if reading.degrees.is_some_and(|degrees| degrees < 0.0) { *streak + 1 } else { 0 };
+///     *streak
+/// });
+/// ```
+pub fn scan<S, R, O, F>(init: S, fold: F) -> Metric
+where
+    S: Serialize + DeserializeOwned + 'static,
+    R: DeserializeOwned + 'static,
+    O: Serialize + DeserializeOwned + 'static,
+    F: Fn(&mut S, R) -> O + Send + Sync + 'static,
+{
+    let run = move |bound: &Bound, inputs: &[ArrayRef], groups: &[Range<usize>], carried: &ArrayRef| {
+        let (rows, mut results) = (structs_of::<R>(&bound.inputs, inputs)?, Vec::new());
+        let mut rows = rows.into_iter();
+        let advance = |state: &mut S, group: Range<usize>| {
+            results.extend(rows.by_ref().take(group.len()).map(|row| fold(state, row)));
+            Ok(())
+        };
+        let states = with_states(groups, carried, || decode(&bound.init), advance)?;
+        let results = serde_arrow::to_arrow(std::slice::from_ref(&bound.output), Items(&results));
+        Ok((results.map_err(|error| Error::caused(ErrorKind::Data, error))?.remove(0), states))
+    };
+    let custom = Custom {
+        columns: serde_aux::serde_introspection::serde_introspect::<R>(),
+        init: encode(&init),
+        output: fields_of::<Item<O>>().map(|mut fields| fields.remove(0)),
+        closure: TypeId::of::<F>(),
+        captures: size_of::<F>() > 0,
+        run: Arc::new(run),
+    };
+    Metric { kind: Kind::Custom(Arc::new(custom)), alias: None }
+}
+
+type Run = dyn Fn(&Bound, &[ArrayRef], &[Range<usize>], &ArrayRef) -> Result<(ArrayRef, ArrayRef)> + Send + Sync;
+
+pub(super) struct Custom {
+    /// The row's fields. None are known of a map, which is given every column.
+    pub(super) columns: &'static [&'static str],
+    pub(super) init: Result<Vec<u8>>,
+    output: Result<FieldRef>,
+    pub(super) closure: TypeId,
+    pub(super) captures: bool,
+    run: Arc<Run>,
+}
+
+impl Custom {
+    pub(super) fn bind(&self, inputs: &Fields) -> Result<Arc<dyn Running>> {
+        let output = self.output.clone().map_err(|error| error.within("its result has no Arrow type"))?;
+        Ok(Arc::new(Bound { inputs: inputs.clone(), init: self.init.clone()?, output, run: self.run.clone() }))
+    }
+}
+
+struct Bound {
+    inputs: Fields,
+    init: Vec<u8>,
+    output: FieldRef,
+    run: Arc<Run>,
+}
+
+impl Running for Bound {
+    fn output_type(&self) -> DataType {
+        self.output.data_type().clone()
+    }
+
+    fn run(&self, inputs: &[ArrayRef], groups: &[Range<usize>], carried: &ArrayRef) -> Result<(ArrayRef, ArrayRef)> {
+        (self.run)(self, inputs, groups, carried)
+    }
+}
+
+impl fmt::Debug for Custom {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Scan").field("columns", &self.columns).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Bound {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Scan").field("inputs", &self.inputs).finish_non_exhaustive()
+    }
+}

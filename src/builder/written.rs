@@ -1,0 +1,52 @@
+//! What every write returns.
+
+use std::ops::Deref;
+
+use super::Trickle;
+use crate::pond::Pond;
+use crate::run::{Reference, WriteReport};
+
+/// A finished write. It is also a [`Trickle`] over the table just written, so a chain can go on from it.
+#[derive(Clone, Debug)]
+pub struct Written {
+    report: WriteReport,
+    table: Trickle,
+}
+
+impl Written {
+    pub(crate) fn new(pond: &Pond, report: WriteReport) -> Self {
+        // The change is at hand, whatever its size.
+        let table = pond.trickle(Reference { pond: None, table: report.table.clone() }.to_string()).p(1.0);
+        Self { report, table }
+    }
+
+    /// Whether the table differs from before the write. Creating one is a change, even with no rows.
+    pub fn was_changed(&self) -> bool {
+        self.report.is_change
+    }
+
+    /// What the write did.
+    pub fn report(&self) -> &WriteReport {
+        &self.report
+    }
+}
+
+impl Deref for Written {
+    type Target = Trickle;
+
+    fn deref(&self) -> &Trickle {
+        &self.table
+    }
+}
+
+impl From<Written> for Trickle {
+    fn from(written: Written) -> Self {
+        written.table
+    }
+}
+
+impl From<&Written> for Trickle {
+    fn from(written: &Written) -> Self {
+        written.table.clone()
+    }
+}

@@ -1,0 +1,43 @@
+//! Finding and renaming the columns of a DataFusion plan.
+
+use arrow::compute::SortOptions;
+use arrow::datatypes::SchemaRef;
+use datafusion::common::{Column, DFSchema, internal_datafusion_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, SortExpr};
+
+use crate::zset::{Order, nullable};
+
+pub(super) fn arrow_schema(schema: &DFSchema) -> SchemaRef {
+    nullable(schema.fields().iter().map(|field| (field.name(), field.data_type())))
+}
+
+/// The position of an expression that is a plain column.
+pub(super) fn position(expr: &Expr, schema: &DFSchema) -> Result<usize> {
+    match expr {
+        Expr::Alias(alias) => position(&alias.expr, schema),
+        _ => schema.index_of_column(expr.try_as_col().ok_or_else(|| internal_datafusion_err!("{expr} is not a column"))?),
+    }
+}
+
+pub(super) fn order_of(order: &[SortExpr], schema: &DFSchema) -> Result<Order> {
+    let part = |sort: &SortExpr| Ok((position(&sort.expr, schema)?, SortOptions::new(!sort.asc, sort.nulls_first)));
+    order.iter().map(part).collect::<Result<_>>().map(Order)
+}
+
+pub(super) fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
+    plan.schema().columns().into_iter().map(Expr::Column).collect()
+}
+
+/// Values over a plan, each under the name of its place in `names`.
+pub(super) fn project_as(plan: LogicalPlan, values: Vec<Expr>, names: &DFSchema) -> Result<LogicalPlan> {
+    let named = values.into_iter().zip(names.columns());
+    let named = named.map(|(value, Column { relation, name, .. })| value.alias_qualified(relation, name));
+    Projection::try_new(named.collect(), plan.into()).map(LogicalPlan::Projection)
+}
+
+/// A plan's first columns, under other names.
+pub(super) fn renamed(plan: LogicalPlan, names: &DFSchema) -> Result<LogicalPlan> {
+    let columns = columns_of(&plan);
+    project_as(plan, columns, names)
+}

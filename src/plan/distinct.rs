@@ -1,0 +1,59 @@
+//! Metrics of a group's different values.
+//!
+//! Those values are an aggregate of their own, whose rows join the group's other rows in a union. Each metric's
+//! columns are NULL in the rows that are not meant for it, and every metric skips NULLs.
+
+use std::sync::Arc;
+
+use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::error::Result;
+use datafusion::logical_expr::{Aggregate, LogicalPlan, Projection, Union, lit};
+
+use super::aggregate::{Call, calls_of};
+use super::columns::{columns_of, project_as, renamed};
+
+/// Runs after the optimiser, so that the branches share one input.
+pub(super) fn separate(plan: LogicalPlan) -> Result<LogicalPlan> {
+    plan.transform_up(|node| match &node {
+        LogicalPlan::Aggregate(aggregate)
+            if let Some(calls) = calls_of(aggregate).filter(|calls| calls.iter().any(|call| call.is_distinct)) =>
+        {
+            over_union(aggregate, &calls).map(Transformed::yes)
+        }
+        _ => Ok(Transformed::no(node)),
+    })
+    .data()
+}
+
+fn over_union(aggregate: &Aggregate, calls: &[Call]) -> Result<LogicalPlan> {
+    // Each column of the union, and the branch that fills it: 0 for plain rows, and `None` for all.
+    let (mut values, mut owners) = (aggregate.group_expr.clone(), vec![None; aggregate.group_expr.len()]);
+    let mut spans = Vec::new();
+    for (at, call) in calls.iter().enumerate() {
+        let start = values.len();
+        values.extend(if call.arguments.is_empty() { vec![lit(true)] } else { call.arguments.to_vec() });
+        owners.resize(values.len(), Some(if call.is_distinct { at + 1 } else { 0 }));
+        spans.push(start..values.len());
+    }
+    let values = values.into_iter().enumerate().map(|(at, value)| value.unalias().alias(format!("distinct {at}")));
+    let rows = LogicalPlan::Projection(Projection::try_new(values.collect(), aggregate.input.clone())?);
+    let (columns, schema) = (columns_of(&rows), rows.schema());
+
+    let mut branches = Vec::new();
+    for branch in (0..=calls.len()).filter(|branch| owners.contains(&Some(*branch))) {
+        let is_own = |at: &usize| owners[*at].is_none_or(|owner| owner == branch);
+        let own = (0..columns.len()).filter(is_own).map(|at| columns[at].clone()).collect();
+        let input = match branch {
+            0 => rows.clone(),
+            _ => LogicalPlan::Aggregate(Aggregate::try_new(rows.clone().into(), own, vec![])?),
+        };
+        let value =
+            |at| if is_own(&at) { Ok(columns[at].clone()) } else { ScalarValue::try_from(schema.field(at).data_type()).map(lit) };
+        branches.push(Arc::new(project_as(input, (0..columns.len()).map(value).collect::<Result<_>>()?, schema)?));
+    }
+    let input = if branches.len() == 1 { branches.remove(0) } else { LogicalPlan::Union(Union::try_new(branches)?).into() };
+    let calls = calls.iter().zip(spans).map(|(call, span)| Ok(call.udaf.skipping_nulls()?.call(columns[span].to_vec())));
+    let folded = Aggregate::try_new(input, columns[..aggregate.group_expr.len()].to_vec(), calls.collect::<Result<_>>()?)?;
+    renamed(LogicalPlan::Aggregate(folded), &aggregate.schema)
+}

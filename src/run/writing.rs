@@ -1,0 +1,105 @@
+//! One write to one table: the steps that all kinds of write share.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, TimestampMicrosecondArray, new_null_array};
+use arrow::datatypes::{Schema, SchemaRef};
+use futures::StreamExt;
+
+use super::Run;
+use crate::error::{Result, fail};
+use crate::plan::is_lossless;
+use crate::storage::{Batches, Edited, Io, Kind, Options, Shape, Table, Unmatched, position_of, stamp_field};
+use crate::zset::batch;
+
+pub(super) struct Writing {
+    pub(super) run: Arc<Run>,
+    pub(super) io: Io,
+    pub(super) name: String,
+    pub(super) old: Option<Arc<Table>>,
+}
+
+/// An append table's schema, from its visible columns.
+pub(super) fn with_stamp(schema: &Schema) -> SchemaRef {
+    Arc::new(Schema::new([&schema.fields()[..], &[stamp_field()]].concat()))
+}
+
+impl Writing {
+    pub(super) fn new(run: &Arc<Run>, name: &str) -> Result<Self> {
+        Ok(Self { run: run.clone(), io: run.io(), name: name.to_owned(), old: run.staged()?.state.tables.get(name).cloned() })
+    }
+
+    pub(super) fn fresh(&self, shape: Shape) -> Result<Arc<Table>> {
+        self.run.fresh_table(&self.name, shape, &self.io)
+    }
+
+    /// Makes the rows the whole of a merge table. Under another schema, that is a rewrite.
+    pub(super) async fn merge(&self, shape: Shape, batches: Batches) -> Result<Edited> {
+        match self.old.as_ref().filter(|old| old.layout.kind == Kind::Merge && *old.schema() == shape.schema) {
+            Some(old) => self.io.reconcile(old, shape.key, batches, Unmatched::Removed).await,
+            None => {
+                let (key, empty) = (shape.key.clone(), self.fresh(shape)?);
+                self.in_place_of_old(self.io.reconcile(&empty, key, batches, Unmatched::Removed).await?).await
+            }
+        }
+    }
+
+    pub(super) async fn in_place_of_old(&self, new: Edited) -> Result<Edited> {
+        match &self.old {
+            Some(old) => self.io.supersede(old, new.table).await,
+            None => Ok(new),
+        }
+    }
+
+    /// The rows that an append table has so far, in this shape. A new column is NULL in them.
+    pub(super) async fn history(&self, shape: Shape) -> Result<Arc<Table>> {
+        let Some(old) = self.old.as_ref().filter(|old| old.layout.kind == Kind::Append) else { return self.fresh(shape) };
+        if *old.schema() == shape.schema {
+            return Ok(Arc::new(old.with_key(shape.key)));
+        }
+        for field in old.schema().fields() {
+            let new = position_of(&shape.schema, field.name()).map(|column| shape.schema.field(column).data_type());
+            if !new.is_some_and(|new| is_lossless(field.data_type(), new)) {
+                let column = format!("{} ({})", field.name(), field.data_type());
+                fail!(
+                    Plan,
+                    "its rows so far have the column {column}, which the new columns cannot hold; rebuild it to discard them"
+                );
+            }
+        }
+        let schema = shape.schema.clone();
+        let widen = move |rows: RecordBatch| {
+            let columns = schema.fields().iter().map(|field| match position_of(rows.schema_ref(), field.name()) {
+                Some(column) => rows.column(column).clone(),
+                None => new_null_array(field.data_type(), rows.num_rows()),
+            });
+            batch(&schema, columns.collect(), rows.num_rows())
+        };
+        Ok(self.io.append(&self.fresh(shape)?, self.io.stream(old).map(move |rows| widen(rows?)).boxed()).await?.table)
+    }
+
+    /// Adds the run's `f` to each row.
+    pub(super) fn stamped(&self, table: &Table, batches: Batches) -> Batches {
+        let (f, schema) = (self.io.f, table.schema().clone());
+        let add_stamp = move |rows: RecordBatch| {
+            let stamps = TimestampMicrosecondArray::from_value(f, rows.num_rows()).with_timezone("UTC");
+            batch(&schema, [rows.columns(), &[Arc::new(stamps)]].concat(), rows.num_rows())
+        };
+        batches.map(move |rows| add_stamp(rows?)).boxed()
+    }
+
+    /// Gives the written table its options, by a rewrite if need be, and lets its old rows expire.
+    pub(super) async fn finish(&self, Edited { table, tally }: Edited, options: &Options) -> Result<Edited> {
+        let table = match table.with_options(options) {
+            Some(table) => Arc::new(table),
+            None => {
+                let layout = &table.layout;
+                let shape =
+                    Shape { kind: layout.kind, key: layout.key.clone(), schema: layout.schema.clone(), options: options.clone() };
+                self.io.append(&self.fresh(shape)?, self.io.stream(&table)).await?.table
+            }
+        };
+        let expired = self.io.expire(table).await?;
+        Ok(Edited { table: expired.table, tally: tally + expired.tally })
+    }
+}

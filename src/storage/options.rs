@@ -1,0 +1,37 @@
+//! The options that a table remembers. They are stored in run records, so their fields are part of the format.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Options {
+    pub(crate) cluster: Cluster,
+    pub(crate) partition_by: Vec<String>,
+    pub(crate) metadata: BTreeMap<String, String>,
+    pub(crate) copy_on_write: bool,
+    pub(crate) private: bool,
+    pub(crate) retain_t: Option<Duration>,
+    pub(crate) retain_n: Option<u64>,
+}
+
+/// The order of the rows within each data file. With no columns, it is the order in which they were written.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Cluster {
+    pub(crate) by: Vec<String>,
+    pub(crate) interleave: Option<bool>,
+    pub(crate) bits: Option<u32>,
+}
+
+impl Options {
+    pub(super) fn bounds_history(&self) -> bool {
+        self.retain_t.is_some() || self.retain_n.is_some()
+    }
+
+    /// The earliest time, in microseconds, that `retain_t` keeps as of `now`.
+    pub(super) fn earliest(&self, now: i64) -> i64 {
+        self.retain_t.map_or(i64::MIN, |span| now.saturating_sub(span.as_micros().try_into().unwrap_or(i64::MAX)))
+    }
+}

@@ -1,0 +1,74 @@
+//! Streams of rows as DataFusion's sources, and sorted by it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::catalog::TableProvider;
+use datafusion::catalog::streaming::StreamingTable;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+
+use super::io::Io;
+use crate::error::{Result, error};
+use crate::zset::Order;
+
+pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+pub(crate) fn one_batch(rows: RecordBatch) -> Batches {
+    stream::iter([Ok(rows)]).boxed()
+}
+
+pub(crate) struct Streamed {
+    schema: SchemaRef,
+    open: Box<dyn Fn() -> Batches + Send + Sync>,
+}
+
+impl Streamed {
+    pub(super) fn new(schema: SchemaRef, open: impl Fn() -> Batches + Send + Sync + 'static) -> Self {
+        Self { schema, open: Box::new(open) }
+    }
+
+    /// For a plan that is run once.
+    pub(crate) fn once(schema: SchemaRef, rows: Batches) -> Self {
+        let (rows, spent) = (Mutex::new(Some(rows)), || stream::iter([Err(error!(Plan, "a stream was read twice"))]).boxed());
+        Self::new(schema, move || rows.lock().take().unwrap_or_else(spent))
+    }
+
+    pub(crate) fn provider(self) -> Result<Arc<dyn TableProvider>> {
+        Ok(Arc::new(StreamingTable::try_new(self.schema.clone(), vec![Arc::new(self)])?))
+    }
+}
+
+impl fmt::Debug for Streamed {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("streamed rows")
+    }
+}
+
+impl PartitionStream for Streamed {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), (self.open)().err_into()))
+    }
+}
+
+impl Io {
+    /// The rows in order, or only the first `fetch` of them. No optimiser sees this sort, so none can drop it.
+    pub(crate) fn sorted(&self, schema: &SchemaRef, rows: Batches, order: &Order, fetch: Option<usize>) -> Result<Batches> {
+        let Some(ordering) = order.physical(schema) else { return Ok(rows) };
+        let source = Arc::new(Streamed::once(schema.clone(), rows));
+        let source = StreamingTableExec::try_new(schema.clone(), vec![source], None, [], false, None)?;
+        Ok(SortExec::new(ordering, Arc::new(source)).with_fetch(fetch).execute(0, self.context.clone())?.err_into().boxed())
+    }
+}

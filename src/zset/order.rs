@@ -1,0 +1,48 @@
+//! An order of rows, by some of their columns.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::compute::SortOptions;
+use arrow::datatypes::Schema;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+
+use super::{Encoded, take_rows};
+use crate::error::Result;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Order(pub(crate) Vec<(usize, SortOptions)>);
+
+impl Order {
+    /// With NULLs first.
+    pub(crate) fn ascending(columns: impl IntoIterator<Item = usize>) -> Self {
+        Self(columns.into_iter().map(|column| (column, SortOptions::default())).collect())
+    }
+
+    pub(crate) fn columns(&self) -> Vec<usize> {
+        self.0.iter().map(|&(column, _)| column).collect()
+    }
+
+    /// Each row as bytes that are in this order.
+    pub(crate) fn encode(&self, rows: &RecordBatch) -> Result<Encoded> {
+        Encoded::ordered(self.0.iter().map(|&(column, options)| (rows.column(column).clone(), options)))
+    }
+
+    /// The positions of some rows, in order.
+    pub(crate) fn arrange(&self, rows: &RecordBatch, mut positions: Vec<u32>) -> Result<Vec<u32>> {
+        let encoded = self.encode(rows)?;
+        positions.sort_by_key(|&row| encoded.row(row as usize));
+        Ok(positions)
+    }
+
+    pub(crate) fn sort(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        take_rows(rows, self.arrange(rows, (0..rows.num_rows() as u32).collect())?)
+    }
+
+    /// As DataFusion spells it, unless it has no columns.
+    pub(crate) fn physical(&self, schema: &Schema) -> Option<LexOrdering> {
+        let column = |at: usize| Arc::new(Column::new(schema.field(at).name(), at));
+        LexOrdering::new(self.0.iter().map(|&(at, options)| PhysicalSortExpr::new(column(at), options)))
+    }
+}
