@@ -1,15 +1,14 @@
 //! How long a view of TPC-H takes to refresh after ten scattered line items and two orders change, commit included.
 //!
-//! `MILLPOND_BENCH_SCALE=1 cargo bench`; the default scale is 0.1.
+//! `MILLPOND_BENCH_SCALE=1 cargo bench --bench small_changes`; the default scale is 0.1.
+
+mod data;
 
 use std::time::{Duration, Instant};
 
 use criterion::{Criterion, SamplingMode};
-use millpond::arrow::array::{RecordBatch, RecordBatchReader};
 use millpond::prelude::*;
 use millpond::{Merge, Strategy};
-use tpchgen::generators::{CustomerGenerator, LineItemGenerator, OrderGenerator, PartGenerator};
-use tpchgen_arrow::{CustomerArrow, LineItemArrow, OrderArrow, PartArrow};
 
 type View = fn(&Pond) -> Merge;
 
@@ -42,19 +41,6 @@ fn spend(pond: &Pond) -> Merge {
         .merge("spend")
 }
 
-async fn load(pond: Pond, scale: f64) -> Result<()> {
-    let tables: [(_, Box<dyn RecordBatchReader + Send>, &[&str]); 4] = [
-        ("lineitem", Box::new(LineItemArrow::new(LineItemGenerator::new(scale, 1, 1))), &["l_orderkey", "l_linenumber"]),
-        ("orders", Box::new(OrderArrow::new(OrderGenerator::new(scale, 1, 1))), &["o_orderkey"]),
-        ("customer", Box::new(CustomerArrow::new(CustomerGenerator::new(scale, 1, 1))), &["c_custkey"]),
-        ("part", Box::new(PartArrow::new(PartGenerator::new(scale, 1, 1))), &["p_partkey"]),
-    ];
-    for (name, rows, key) in tables {
-        pond.merge_table(name, rows.collect::<Result<Vec<RecordBatch>, _>>()?).pk(key).await?;
-    }
-    Ok(())
-}
-
 /// Raises the prices in some orders, which are spread over the table and differ from round to round.
 async fn edit(pond: Pond, round: u64) -> Result<()> {
     let orders = pond.count_table("orders").await?;
@@ -80,7 +66,7 @@ impl Workload {
     async fn warm(view: View, scale: f64) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let mut workload = Self { catchment: Catchment::open(folder.path()).await?, view, round: 0, _folder: folder };
-        workload.catchment.transaction("shop", |pond| load(pond, scale)).await?;
+        workload.catchment.transaction("shop", |pond| data::load(pond, scale, &data::ALL[..4])).await?;
         workload.refresh().await?;
         workload.time(WARM_UP_ROUNDS).await?;
         Ok(workload)
@@ -105,7 +91,7 @@ impl Workload {
 }
 
 fn main() -> anyhow::Result<()> {
-    let scale = std::env::var("MILLPOND_BENCH_SCALE").map_or(Ok(0.1), |text| text.parse())?;
+    let scale = data::scale()?;
     let (runtime, mut criterion) = (tokio::runtime::Runtime::new()?, Criterion::default().configure_from_args());
     let mut group = criterion.benchmark_group("ten_rows");
     // Each round leaves files behind, so a long measurement would be one of a long history.

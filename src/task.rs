@@ -57,7 +57,12 @@ pub(crate) fn with_stack<T>(level: impl FnOnce() -> T) -> T {
     stacker::maybe_grow(512 << 10, 8 << 20, level)
 }
 
-/// The same for a future, whose polls nest as its calls do.
+/// Runs a dependency's recursion over a user's plan, which does not look out for the end of the stack itself.
+pub(crate) fn with_ample_stack<T>(work: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(32 << 20, 64 << 20, work)
+}
+
+/// As [`with_stack`], for a future, whose polls nest as its calls do.
 pub(crate) fn recursive<'a, T>(level: impl Future<Output = T> + Send + 'a) -> BoxFuture<'a, T> {
     let mut level = Box::pin(level);
     Box::pin(std::future::poll_fn(move |context| with_stack(|| level.as_mut().poll(context))))

@@ -102,6 +102,10 @@ impl Exact {
         if self.large.is_none() { shifted(self.small, bits) } else { (self.mantissa() << bits).to_i128() }
     }
 
+    pub(super) fn to_big_integer(&self) -> Option<BigInt> {
+        Some(self.mantissa() << u32::try_from(self.exponent).ok()?)
+    }
+
     pub(super) fn to_ratio(&self) -> Ratio {
         Ratio::new(self.mantissa(), self.exponent.into())
     }

@@ -23,6 +23,16 @@ pub(crate) trait Fold: Debug + Send + Sync {
 
     /// Each state's result.
     fn finish(&self, states: &ArrayRef) -> Result<ArrayRef>;
+
+    /// The same, on its way to being cast to another type.
+    fn finish_as(&self, states: &ArrayRef, _: &DataType) -> Result<ArrayRef> {
+        self.finish(states)
+    }
+
+    /// Whether its state is all of the group's rows, and so is never stored.
+    fn is_holistic(&self) -> bool {
+        false
+    }
 }
 
 /// One metric's state for each of some groups, which are numbered from 0.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryBuilder, Float64Array};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryBuilder, Decimal128Array, Float64Array};
 use arrow::datatypes::DataType;
 
 use super::fold::weight;
@@ -34,6 +34,12 @@ impl Terms {
         Ok(Arc::new(Self { columns: types.iter().map(Numeric::of).collect::<Result<_>>()?, terms, formula }))
     }
 
+    fn read(&self, states: &ArrayRef) -> Result<Totals> {
+        let mut totals = Totals { fold: self.clone(), totals: vec![] };
+        totals.grow(states.len());
+        totals.merge(states, &(0..states.len()).collect::<Vec<_>>()).map(|()| totals)
+    }
+
     fn scale(&self, term: Term) -> u32 {
         match term {
             Term::Value(a) => self.columns[a].scale(),
@@ -56,9 +62,7 @@ impl Fold for Terms {
     }
 
     fn finish(&self, states: &ArrayRef) -> Result<ArrayRef> {
-        let mut totals = Totals { fold: self.clone(), totals: vec![] };
-        totals.grow(states.len());
-        totals.merge(states, &(0..states.len()).collect::<Vec<_>>())?;
+        let totals = self.read(states)?;
         let mut groups = totals.totals.chunks(self.terms.len()).map(|totals| (totals[0].values > 0).then_some(totals));
         let Some(formula) = self.formula else {
             let mut sums = Sums::new(self.columns[0]);
@@ -70,6 +74,25 @@ impl Fold for Terms {
             formula(totals[0].values, &exact).map(|result| if result.is_nan() { f64::NAN } else { result + 0.0 })
         };
         Ok(Arc::new(groups.map(|totals| totals.and_then(result)).collect::<Float64Array>()))
+    }
+
+    /// The only formula to which SQL gives a decimal type is the mean, which must not go through a float.
+    fn finish_as(&self, states: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+        use DataType::{Decimal32, Decimal64, Decimal128};
+        let (Some(_), Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale)) = (self.formula, data_type) else {
+            return self.finish(states);
+        };
+        let more_digits = u32::from(scale.unsigned_abs()).saturating_sub(self.columns[0].scale());
+        let mean = |total: &Total| {
+            total.mean_in_units(more_digits).ok_or_else(|| error!(Data, "overflow: a mean does not fit {data_type}"))
+        };
+        let means = self
+            .read(states)?
+            .totals
+            .iter()
+            .map(|total| (total.values > 0).then(|| mean(total)).transpose())
+            .collect::<Result<Decimal128Array>>();
+        Ok(Arc::new(means?.with_data_type(Decimal128(38, *scale))))
     }
 }
 

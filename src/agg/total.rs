@@ -143,6 +143,11 @@ impl Total {
         self.special().map_or_else(|| Ok(self.finite.to_ratio().over_power_of_ten(scale)), Err)
     }
 
+    /// The mean of some integers, times a power of ten, cut towards zero.
+    pub(super) fn mean_in_units(&self, power: u32) -> Option<i128> {
+        (self.finite.to_big_integer()? * num_bigint::BigInt::from(10).pow(power) / self.values).try_into().ok()
+    }
+
     /// The count of values; a byte that says whether the three counts of specials follow; then the finite total.
     pub(crate) fn write(&self, bytes: &mut Vec<u8>) {
         let has_specials = self.specials != [0; 3];

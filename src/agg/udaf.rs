@@ -6,18 +6,20 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::compute::filter;
 use arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::ScalarValue;
+use datafusion::common::{ScalarValue, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, Expr, GroupsAccumulator, Signature, Volatility, lit,
 };
 
+use super::typed::Typed;
 use super::{Fold, Groups, Metric};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Udaf {
     name: String,
+    detail: String,
     types: Vec<DataType>,
     signature: Signature,
     pub(crate) fold: Arc<dyn Fold>,
@@ -28,8 +30,20 @@ pub(crate) struct Udaf {
 impl Udaf {
     pub(crate) fn new(metric: &Metric, types: Vec<DataType>) -> crate::Result<Self> {
         let suffix = if metric.is_population { "_population" } else { "" };
-        let (name, fold) = (format!("millpond_{}{suffix}", metric.kind()), metric.bind(&types)?);
-        Ok(Self { name, signature: Signature::any(types.len().max(1), Volatility::Immutable), types, fold, gives_state: false })
+        Ok(Self::of(&format!("{}{suffix}", metric.kind()), "", types.clone(), metric.bind(&types)?))
+    }
+
+    /// `detail` is whatever else sets the fold apart from another of its kind and types.
+    pub(super) fn of(kind: &str, detail: &str, types: Vec<DataType>, fold: Arc<dyn Fold>) -> Self {
+        let signature = Signature::any(types.len().max(1), Volatility::Immutable);
+        Self { name: format!("millpond_{kind}"), detail: detail.to_owned(), signature, types, fold, gives_state: false }
+    }
+
+    pub(crate) fn typed_as(self, result: &DataType) -> Self {
+        match self.fold.output_type() == *result {
+            true => self,
+            false => Self { fold: Arc::new(Typed(self.fold, result.clone())), detail: result.to_string(), ..self },
+        }
     }
 
     /// The metric's name in [`agg`](crate::agg).
@@ -63,7 +77,7 @@ impl Udaf {
 
 impl PartialEq for Udaf {
     fn eq(&self, other: &Self) -> bool {
-        (&self.name, &self.types) == (&other.name, &other.types)
+        (&self.name, &self.detail, &self.types) == (&other.name, &other.detail, &other.types)
     }
 }
 
@@ -92,14 +106,17 @@ impl AggregateUDFImpl for Udaf {
         Ok(vec![Arc::new(Field::new(format!("{}[state]", args.name), self.fold.state_type(), true))])
     }
 
-    fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+    fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        if call.is_distinct {
+            return internal_err!("{} was not given each value only once", self.name);
+        }
         let mut one_group = self.folding()?;
         one_group.grow(1);
         Ok(Box::new(one_group))
     }
 
-    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
-        true
+    fn groups_accumulator_supported(&self, call: AccumulatorArgs) -> bool {
+        !call.is_distinct
     }
 
     fn create_groups_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
@@ -184,6 +201,14 @@ impl Accumulator for Folding {
     fn evaluate(&mut self) -> Result<ScalarValue> {
         let state = self.peek()?;
         ScalarValue::try_from_array(&self.result(state)?, 0)
+    }
+
+    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        Ok(self.groups.update(values, &vec![0; values[0].len()], Some(&vec![-1; values[0].len()]))?)
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        !self.udaf.fold.goes_stale()
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {

@@ -43,6 +43,7 @@ struct Document {
 #[serde(tag = "op", rename_all = "snake_case", deny_unknown_fields)]
 enum Op {
     Source { table: String, p: Option<f64> },
+    Sql { query: String, p: Option<f64> },
     Alias { name: String },
     Join { with: Vec<Op>, on: Vec<(String, String)>, how: Option<How> },
     Filter { predicate: String },
@@ -133,11 +134,16 @@ impl Plan {
 /// Makes a chain's calls, running each terminal as it comes.
 fn chain<'a>(pond: &'a Pond, ops: &'a [Op]) -> BoxFuture<'a, Result<Trickle>> {
     async move {
-        let Some((Op::Source { table, p }, ops)) = ops.split_first() else { fail!(Plan, "a chain starts with a source") };
-        let mut rows = p.map_or_else(|| pond.trickle(table), |p| pond.trickle(table).p(p));
+        let with_p = |rows: Trickle, p: &Option<f64>| p.map_or(rows.clone(), |p| rows.p(p));
+        let (mut rows, ops) = match ops.split_first() {
+            Some((Op::Source { table, p }, ops)) => (with_p(pond.trickle(table), p), ops),
+            Some((Op::Sql { query, p }, ops)) => (with_p(pond.trickle_sql(query), p), ops),
+            _ => fail!(Plan, "a chain starts with a source or with sql"),
+        };
         for op in ops {
             rows = match op {
                 Op::Source { table, .. } => fail!(Plan, "the source {table} is not first in its chain; join it"),
+                Op::Sql { query, p } => with_p(rows.sql(query), p),
                 Op::Alias { name } => rows.alias(name),
                 Op::Join { with, on, how } => rows.join_as(how.unwrap_or_default(), chain(pond, with).await?, on.clone()),
                 Op::Filter { predicate } => rows.filter(predicate.as_str()),

@@ -22,7 +22,7 @@ use crate::run::{Choices, OnConflict, Terminal};
 #[must_use = "a terminal does nothing until it is awaited"]
 pub struct Merge {
     pond: Pond,
-    pub(super) terminal: Terminal,
+    pub(crate) terminal: Terminal,
 }
 
 /// A trickle's terminal, from [`Trickle::append`]. Await it.
@@ -135,7 +135,13 @@ impl IntoFuture for Merge {
 
     fn into_future(self) -> Self::IntoFuture {
         let Self { pond, terminal } = self;
-        async move { Ok(Written::new(&pond, pond.noting(pond.run.maintain(terminal).await)?)) }.boxed()
+        async move {
+            let sources = pond.sources(&terminal.definition).await;
+            let sources =
+                pond.noting(sources.map_err(|error| error.within(format_args!("{}.{}", pond.name(), terminal.table))))?;
+            Ok(Written::new(&pond, pond.noting(pond.run.maintain(terminal, sources).await)?))
+        }
+        .boxed()
     }
 }
 

@@ -1,9 +1,11 @@
 //! The steps of a trickle.
 
+use std::sync::Arc;
+
 use arrow::datatypes::SchemaRef;
 
 use super::{Append, Merge};
-use crate::definition::{Definition, Expression, Expressions, How, Names, On, OrderBy, Step};
+use crate::definition::{Compiled, Definition, Expression, Expressions, How, Names, On, OrderBy, Start, Step};
 use crate::error::Result;
 use crate::pond::Pond;
 use crate::{acc, agg};
@@ -40,14 +42,15 @@ const DEFAULT_P: f64 = 0.3;
 pub struct Trickle {
     pub(super) pond: Pond,
     pub(super) definition: Definition,
-    /// The `p` of each source, from left to right.
+    /// The `p` of each start and each `sql` step, from left to right, and which of them `p` now sets.
     pub(super) shares: Vec<f64>,
+    site: usize,
     along: Vec<String>,
 }
 
 impl Trickle {
-    pub(crate) fn new(pond: Pond, source: String) -> Self {
-        Self { pond, definition: Definition { source, steps: vec![] }, shares: vec![DEFAULT_P], along: vec![] }
+    pub(crate) fn new(pond: Pond, start: Start) -> Self {
+        Self { pond, definition: Definition { start, steps: vec![] }, shares: vec![DEFAULT_P], site: 0, along: vec![] }
     }
 
     fn then(&self, step: Step) -> Self {
@@ -57,12 +60,13 @@ impl Trickle {
     }
 
     /// Recomputes when more than this share of the trickle's first table has changed, since that is then quicker.
+    /// After a query, it applies to each table that the query names.
     ///
     /// The default is 0.3, and 1.0 never recomputes. The share is changed keys, over the larger of the table's old and
     /// new row counts.
     pub fn p(&self, fraction: f64) -> Self {
         let mut next = self.clone();
-        next.shares[0] = fraction;
+        next.shares[self.site] = fraction;
         next
     }
 
@@ -176,21 +180,44 @@ impl Trickle {
         self.then(Step::Top { n, order: order.into().0 })
     }
 
+    /// Runs a query over the rows so far, which it calls by their [`alias`](Self::alias), and over any table.
+    ///
+    /// It is maintained as one in [`Pond::trickle_sql`] is.
+    pub fn sql(&self, query: impl Into<String>) -> Self {
+        let mut next = Self { site: self.shares.len(), ..self.then(Step::Sql(query.into())) };
+        next.shares.push(DEFAULT_P);
+        next
+    }
+
+    /// The definition as it would run now, and the names of its inputs.
+    async fn compiled(&self) -> Result<(Arc<Compiled>, Vec<String>)> {
+        let compiled = async {
+            let sources = self.pond.sources(&self.definition).await?;
+            Ok((
+                self.pond.run.compile(&self.definition, &sources).await?,
+                sources.iter().map(|(name, _)| name.to_string()).collect(),
+            ))
+        };
+        self.pond.noting(compiled.await)
+    }
+
     /// The columns, as a terminal would store them.
     ///
     /// # Errors
     ///
     /// `plan` for a mistake in a step; `missing` if an input does not exist.
     pub async fn schema(&self) -> Result<SchemaRef> {
-        Ok(self.pond.noting(self.pond.run.compile(&self.definition).await)?.schema.clone())
+        Ok(self.compiled().await?.0.schema.clone())
     }
 
-    /// The operators as an indented tree, each with how it follows a change and what state it keeps.
+    /// The operators as an indented tree, each with how it follows a change and what state it keeps. A line
+    /// that starts with `!` says when the operator above it reads a whole table.
     ///
     /// It fails as [`schema`](Self::schema) does.
     pub async fn explain(&self) -> Result<String> {
-        Ok(match &self.pond.noting(self.pond.run.compile(&self.definition).await)?.tree {
-            Ok(tree) => tree.explain(&self.definition.sources()),
+        let (compiled, inputs) = self.compiled().await?;
+        Ok(match &compiled.tree {
+            Ok(tree) => tree.explain(&inputs.iter().map(String::as_str).collect::<Vec<_>>()),
             Err(construct) => format!("Recomputed on every run: {construct} cannot be maintained incrementally\n"),
         })
     }

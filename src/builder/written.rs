@@ -3,8 +3,9 @@
 use std::ops::Deref;
 
 use super::Trickle;
+use crate::definition::Reference;
 use crate::pond::Pond;
-use crate::run::{Reference, WriteReport};
+use crate::run::WriteReport;
 
 /// A finished write. It is also a [`Trickle`] over the table just written, so a chain can go on from it.
 #[derive(Clone, Debug)]

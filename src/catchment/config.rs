@@ -64,13 +64,13 @@ impl CatchmentBuilder {
         self
     }
 
-    /// Offers an aggregate function to queries.
+    /// Offers an aggregate function to SQL text.
     pub fn udaf(mut self, function: AggregateUDF) -> Self {
         self.udafs.push(function.into());
         self
     }
 
-    /// Offers a window function to queries.
+    /// Offers a window function to SQL text.
     pub fn udwf(mut self, function: WindowUDF) -> Self {
         self.udwfs.push(function.into());
         self

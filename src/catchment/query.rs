@@ -6,9 +6,10 @@ use datafusion::dataframe::DataFrame;
 use serde::Serialize;
 
 use super::Catchment;
+use crate::definition::{Query, Reference, spelling};
 use crate::error::{Result, fail};
 use crate::plan::clock_at;
-use crate::run::{Pins, Query, Reference, Sources, spelling};
+use crate::run::{Pins, Sources};
 use crate::storage::Kind;
 
 /// One table, as [`Catchment::tables`] lists it.
@@ -38,7 +39,7 @@ impl Catchment {
     ///
     /// `plan` if it is not a valid query; `missing` if a table does not exist.
     pub async fn query(&self, sql: &str) -> Result<DataFrame> {
-        let query = Query::parse(clock_at(&self.engine.session, (self.engine.clock)()), sql)?;
+        let query = Query::parse(&self.engine.session, sql)?;
         let (pins, ponds, mut tables) =
             (Pins::new(&self.engine, Sources::Any).await?, self.engine.catalog.ponds().await?, Vec::new());
         for written in query.references() {
@@ -46,7 +47,7 @@ impl Catchment {
             let pinned = pins.pond(spelling(pond, &ponds)).await?;
             tables.push(pinned.rows(&self.engine.storage, &pinned.spelling(&written.table)).await?);
         }
-        query.plan(&tables).await
+        query.plan(clock_at(&self.engine.session, (self.engine.clock)()), &tables)
     }
 
     /// What a write has given `pond.table` as its [`metadata`](crate::Write::metadata). It is empty if there is no such table.

@@ -9,9 +9,10 @@ use futures::FutureExt;
 
 use super::Catchment;
 use crate::builder::Plan;
+use crate::definition::Reference;
 use crate::error::{ErrorKind, Result};
 use crate::pond::Pond;
-use crate::run::{Idle, Reference, Report, Run, Sources};
+use crate::run::{Idle, Report, Run, Sources};
 use crate::storage::Line;
 use crate::task::panicked;
 

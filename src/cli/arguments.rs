@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::run::{Choices, KeyChoice};
+
 /// Keeps derived Delta tables up to date from the changes to their inputs.
 #[derive(Parser)]
 #[command(name = "millpond", version)]
@@ -44,6 +46,14 @@ pub(super) enum Command {
         #[arg(value_name = "PLAN.json")]
         plan: PathBuf,
     },
+    /// Create or refresh a table that is kept equal to a query, as one run of its pond.
+    View(Box<View>),
+    /// Show how a query would be maintained, and where a change would cause a scan.
+    Explain {
+        /// The pond in which a bare name is looked for.
+        pond: String,
+        sql: String,
+    },
     /// Run a SQL query over tables named as pond.table.
     Query {
         sql: String,
@@ -69,12 +79,6 @@ pub(super) struct Import {
     /// Needed if the table exists. A new one is merged if it has a key, and overwritten if not.
     #[arg(long)]
     pub(super) mode: Option<Mode>,
-    /// The key's columns.
-    #[arg(long, value_delimiter = ',', value_name = "A,B")]
-    pub(super) pk: Option<Vec<String>>,
-    /// Make a merge table a bag of rows.
-    #[arg(long, conflicts_with = "pk")]
-    pub(super) keyless: bool,
     /// With false, an append may repeat a key.
     #[arg(long, default_value_t = true, action = clap::ArgAction::Set, value_name = "BOOL")]
     pub(super) fail_on_conflict: bool,
@@ -86,37 +90,78 @@ pub(super) struct Import {
 }
 
 #[derive(Args, Clone)]
+pub(super) struct View {
+    #[arg(value_name = "POND.TABLE")]
+    pub(super) table: String,
+    /// A bare name in it is a table of the view's own pond.
+    pub(super) sql: String,
+    /// Refuse a query that cannot be maintained incrementally.
+    #[arg(long)]
+    pub(super) strict: bool,
+    /// Recompute when more than this share of a table has changed.
+    #[arg(long, value_name = "FRACTION")]
+    pub(super) p: Option<f64>,
+    #[command(flatten, next_help_heading = "Options that the table remembers")]
+    pub(super) options: TableOptions,
+}
+
+#[derive(Args, Clone)]
 pub(super) struct TableOptions {
+    /// The key's columns.
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    pk: Option<Vec<String>>,
+    /// Make a merge table a bag of rows.
+    #[arg(long, conflicts_with = "pk")]
+    keyless: bool,
     /// Order each file's rows so that a filter on any of these columns skips most of it.
     #[arg(long, value_delimiter = ',', value_name = "A,B")]
-    pub(super) cluster_by: Option<Vec<String>>,
+    cluster_by: Option<Vec<String>>,
     /// With false, cluster by a plain sort.
     #[arg(long, value_name = "BOOL")]
-    pub(super) interleave: Option<bool>,
+    interleave: Option<bool>,
     /// How many bits of each column's rank to interleave.
     #[arg(long, value_name = "N")]
-    pub(super) cluster_bits: Option<u32>,
+    cluster_bits: Option<u32>,
     /// The Delta table's partition columns.
     #[arg(long, value_delimiter = ',', value_name = "A,B")]
-    pub(super) partition_by: Option<Vec<String>>,
+    partition_by: Option<Vec<String>>,
     /// An entry of the table's metadata. Repeat it for more.
     #[arg(long, value_name = "NAME=VALUE", value_parser = entry)]
-    pub(super) metadata: Option<Vec<(String, String)>>,
+    metadata: Option<Vec<(String, String)>>,
     /// Keep a merge table free of deletion vectors.
     #[arg(long)]
-    pub(super) copy_on_write: bool,
+    copy_on_write: bool,
     /// Keep other ponds from reading the table.
     #[arg(long)]
-    pub(super) private: bool,
+    private: bool,
     /// Keep history for this long, such as 7d.
     #[arg(long, value_name = "SPAN", value_parser = humantime::parse_duration)]
-    pub(super) retain_t: Option<Duration>,
+    retain_t: Option<Duration>,
     /// Keep the history of this many runs.
     #[arg(long, value_name = "RUNS")]
-    pub(super) retain_n: Option<u64>,
+    retain_n: Option<u64>,
     /// Forget the options of earlier writes.
     #[arg(long)]
-    pub(super) reset_options: bool,
+    reset_options: bool,
+}
+
+impl TableOptions {
+    /// `otherwise` is the key if none is stated.
+    pub(super) fn choices(self, otherwise: KeyChoice) -> Choices {
+        Choices {
+            key: self.pk.map_or(if self.keyless { KeyChoice::Keyless } else { otherwise }, KeyChoice::Columns),
+            reset_options: self.reset_options,
+            cluster_by: self.cluster_by,
+            interleave: self.interleave,
+            cluster_bits: self.cluster_bits,
+            partition_by: self.partition_by,
+            metadata: self.metadata.map(FromIterator::from_iter),
+            copy_on_write: self.copy_on_write.then_some(true),
+            private: self.private.then_some(true),
+            retain_t: self.retain_t,
+            retain_n: self.retain_n,
+        }
+    }
 }
 
 fn entry(text: &str) -> Result<(String, String), &'static str> {

@@ -6,11 +6,13 @@ use std::process::ExitCode;
 use clap::Parser;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::arguments::{Action, Arguments, Command, ShellLine};
+use super::arguments::{Action, Arguments, Command, ShellLine, View};
 use super::import::import;
 use super::reply::{Reply, Style, export};
+use crate::definition::Reference;
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::{Catchment, Plan};
+use crate::run::KeyChoice;
+use crate::{Catchment, Plan, Pond};
 
 const WRONG_USAGE: u8 = 2;
 
@@ -79,6 +81,20 @@ async fn execute(catchment: &Catchment, command: Command) -> Result<Reply> {
         Command::Query { sql, output: None } => {
             let rows = catchment.query(&sql).await?;
             Reply::Rows(rows.schema().inner().clone(), rows.collect().await?)
+        }
+        Command::View(view) => {
+            let View { table, sql, strict, p, options } = *view;
+            let (name, _) = Reference::qualified(&table)?;
+            let refresh = |pond: Pond| async move {
+                let rows = pond.trickle_sql(sql);
+                let mut merge = p.map_or(rows.clone(), |p| rows.p(p)).merge(table);
+                (merge.terminal.strict, merge.terminal.choices) = (strict, options.choices(KeyChoice::IfAny));
+                merge.await
+            };
+            Reply::Run(catchment.reported(&name, refresh).await?.1)
+        }
+        Command::Explain { pond, sql } => {
+            Reply::Explained(catchment.transaction(&pond, |pond| async move { pond.trickle_sql(sql).explain().await }).await?)
         }
         Command::Rebuild { table } => Reply::Run(catchment.rebuild(&table).await?),
         Command::Tables => Reply::Tables(catchment.tables().await?),

@@ -10,8 +10,9 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use super::arguments::{self, Import};
 use super::csv;
+use crate::definition::Reference;
 use crate::error::{Error, ErrorKind, Result, fail};
-use crate::run::{Choices, KeyChoice, Mode, Reference};
+use crate::run::{KeyChoice, Mode};
 use crate::storage::Batches;
 use crate::task::blocking;
 use crate::{Catchment, Pond, Report, Rows};
@@ -24,7 +25,8 @@ pub(super) async fn import(catchment: &Catchment, arguments: Import) -> Result<R
 }
 
 async fn write(pond: Pond, arguments: Import) -> Result<()> {
-    let Import { table, files, mode, pk, keyless, fail_on_conflict, separator, options } = arguments;
+    let Import { table, files, mode, fail_on_conflict, separator, options } = arguments;
+    let choices = options.choices(KeyChoice::Unstated);
     let stored = match pond.run.read(&Reference::parse(&table)?).await {
         Ok(input) => Some(input.table.layout.visible()),
         Err(error) if error.kind() == ErrorKind::Missing => None,
@@ -37,25 +39,13 @@ async fn write(pond: Pond, arguments: Import) -> Result<()> {
         Some(arguments::Mode::Upsert) => Mode::Upsert,
         Some(arguments::Mode::Zset) => Mode::ZSet,
         None if stored.is_some() => fail!(Plan, "{table} exists, so say what to do with --mode: a guess could delete rows"),
-        None if pk.is_some() || keyless => Mode::Merge,
+        None if !matches!(choices.key, KeyChoice::Unstated) => Mode::Merge,
         None => Mode::Overwrite,
     };
     let known = stored.filter(|_| mode != Mode::Overwrite).unwrap_or_else(|| Schema::empty().into());
     let rows = blocking(move || read(files, &known, separator)).await?;
     let mut write = pond.write(mode, table, rows).fail_on_conflict(fail_on_conflict);
-    write.request.choices = Choices {
-        key: pk.map_or(if keyless { KeyChoice::Keyless } else { KeyChoice::Unstated }, KeyChoice::Columns),
-        reset_options: options.reset_options,
-        cluster_by: options.cluster_by,
-        interleave: options.interleave,
-        cluster_bits: options.cluster_bits,
-        partition_by: options.partition_by,
-        metadata: options.metadata.map(FromIterator::from_iter),
-        copy_on_write: options.copy_on_write.then_some(true),
-        private: options.private.then_some(true),
-        retain_t: options.retain_t,
-        retain_n: options.retain_n,
-    };
+    write.request.choices = choices;
     write.await.map(drop)
 }
 

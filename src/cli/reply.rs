@@ -23,6 +23,7 @@ pub(super) enum Reply {
     Tables(Vec<TableInfo>),
     Rows(SchemaRef, Vec<RecordBatch>),
     Exported { path: PathBuf, rows: usize },
+    Explained(String),
     Help(String),
 }
 
@@ -56,7 +57,7 @@ impl Reply {
             Self::Run(report) => Ok(report.to_string()),
             Self::Rows(schema, batches) => grid(&[&[RecordBatch::new_empty(schema.clone())][..], batches].concat()),
             Self::Exported { path, rows } => Ok(format!("wrote {rows} rows to {}", path.display())),
-            Self::Help(text) => Ok(text.clone()),
+            Self::Help(text) | Self::Explained(text) => Ok(text.trim_end().to_owned()),
             Self::Tables(tables) => {
                 let column =
                     |cell: fn(&TableInfo) -> String| Arc::new(StringArray::from_iter_values(tables.iter().map(cell))) as ArrayRef;
@@ -77,6 +78,7 @@ impl Reply {
             Self::Run(report) => json!(report).to_string(),
             Self::Tables(tables) => json!({"tables": tables}).to_string(),
             Self::Exported { path, rows } => json!({"output": path.display().to_string(), "rows": rows}).to_string(),
+            Self::Explained(text) => json!({"explain": text}).to_string(),
             Self::Help(text) => json!({"help": text}).to_string(),
             Self::Rows(schema, batches) => {
                 let names: Vec<_> = schema.fields().iter().map(|field| field.name()).collect();

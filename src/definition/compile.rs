@@ -9,9 +9,9 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::relation::Relation;
-use super::{Definition, Step};
+use super::{Definition, Start, Step};
 use crate::error::{Result, fail};
-use crate::plan::{Tree, clock_at, optimise, unrepeatable_call};
+use crate::plan::{Tree, clock_at, keys, maintainable, unrepeatable_call};
 use crate::storage::{Layout, stored_schema};
 use crate::zset::nullable;
 
@@ -31,10 +31,10 @@ pub(crate) struct Compiled {
 }
 
 /// What a definition and all its operands are compiled against.
-struct Setting<'a> {
-    session: &'a SessionState,
-    ids: Cell<usize>,
-    inputs: &'a [(String, Arc<Layout>)],
+pub(super) struct Setting<'a> {
+    pub(super) session: &'a SessionState,
+    pub(super) ids: Cell<usize>,
+    pub(super) inputs: &'a [(String, Arc<Layout>)],
     appends: bool,
 }
 
@@ -54,33 +54,35 @@ impl Definition {
         let setting = Setting { session, ids: Cell::new(0), inputs, appends };
         let relation = self.relation(&setting, 0)?;
         let columns: Vec<_> = relation.scope.visible().map(|column| (column.clone(), column.expr())).collect();
-        for (at, (column, _)) in columns.iter().enumerate() {
-            if columns[..at].iter().any(|(earlier, _)| earlier.name == column.name) {
-                fail!(Plan, "two columns are called {}; choose or rename them with select", column.name);
-            }
-        }
+        relation.scope.check_names()?;
         let Relation { plan, scope, .. } = relation.project(columns)?;
         let position = |id: &String| scope.columns.iter().position(|column| &column.id == id);
         let key = scope.keys.first().and_then(|key| key.iter().map(position).collect::<Option<Vec<_>>>());
 
         let (plan, tree) = match unrepeatable_call(&plan)? {
-            Some(function) => (optimise(&clock_at(session, f), plan)?, Err(format!("the function {function}()"))),
+            Some(function) => (maintainable(&clock_at(session, f), plan)?, Err(format!("the function {function}()"))),
             None => {
-                let plan = optimise(session, plan)?;
+                let plan = maintainable(session, plan)?;
                 let tree = Tree::lower(session, &plan)?;
                 (plan, tree)
             }
         };
+        // The keys of a query's joins are known only now.
+        let key = key.or_else(|| keys(&plan).into_iter().next());
         let types = plan.schema().fields().iter().map(|field| field.data_type());
         let schema = stored_schema(&nullable(scope.columns.iter().map(|column| &column.name).zip(types)))?;
-        let fingerprint = self.fingerprint(appends, session.config_options().execution.time_zone.as_deref())?;
+        let fingerprint = self.fingerprint(session, appends)?;
         Ok(Compiled { fingerprint, plan, tree, schema, key })
     }
 
     /// `first` is the position of its own source among the inputs.
     fn relation<'a>(&self, setting: &'a Setting<'a>, first: usize) -> Result<Relation<'a>> {
-        let (name, layout) = &setting.inputs[first];
-        let mut rows = Relation::scan(setting.session, &setting.ids, first, name, layout)?;
+        let mut rows = match &self.start {
+            Start::Table(_) => {
+                Relation::scan(setting.session, &setting.ids, first, &setting.inputs[first].0, &setting.inputs[first].1)?
+            }
+            Start::Sql(sql) => Relation::query(setting, sql, None, first)?,
+        };
         for (number, step) in self.steps.iter().enumerate() {
             let next_input = first + rows.scope.tables;
             let next = match step {
@@ -92,6 +94,9 @@ impl Definition {
                 Step::Select(list) => rows.select(list),
                 Step::Aggregate { along, by, metrics } => rows.aggregate(along, by, metrics),
                 Step::Accumulate { along, by, metrics } => rows.accumulate(along, by, metrics, setting.appends),
+                Step::Sql(sql) => {
+                    self.alias_before(number).and_then(|alias| Relation::query(setting, sql, Some((alias, rows)), next_input))
+                }
                 Step::Distinct => rows.distinct(),
                 Step::Top { n, order } => rows.top(*n, order),
             };

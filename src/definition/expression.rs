@@ -15,10 +15,8 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::arguments::{Expression, Written};
 use super::relation::Relation;
 use super::scope::{Name, Scope};
+use super::sql::{DEEPEST, check_chains, syntax_error};
 use crate::error::{Error, ErrorKind, Result, fail};
-
-/// An expression is walked by recursion, and a chain such as `a + b + …` is as deep as it is long.
-const DEEPEST: usize = 256;
 
 pub(super) fn parse_list(sql: &str) -> Result<Vec<SelectItem>> {
     parse(sql, |parser| parser.parse_projection())
@@ -29,12 +27,12 @@ pub(super) fn parse_order(sql: &str) -> Result<Vec<ast::OrderByExpr>> {
 }
 
 fn parse<T>(sql: &str, whole: impl FnOnce(&mut Parser) -> Result<T, ParserError>) -> Result<T> {
-    super::check_chains(sql)?;
+    check_chains(sql)?;
     let parsed = Parser::new(&GenericDialect).try_with_sql(sql).and_then(|mut parser| {
         let parsed = whole(&mut parser)?;
         parser.expect_token(&Token::EOF).map(|_| parsed)
     });
-    parsed.map_err(|error| Error::caused(ErrorKind::Plan, error))
+    parsed.map_err(|error| syntax_error(error, sql))
 }
 
 pub(super) fn name_of(ident: &Ident) -> Name<'_> {

@@ -3,27 +3,34 @@
 //! It covers what the author wrote, not DataFusion's plan, so an upgrade recomputes nothing. SQL counts as parsed:
 //! its spacing, comments and the case of its keywords do not matter. Changing this encoding recomputes every table.
 
+use datafusion::execution::SessionState;
 use serde_json::{Value, json};
 
 use super::arguments::{Sort, Written};
 use super::expression::{outline, parse_list, parse_order};
-use super::{Definition, Expression, Step};
+use super::{Definition, Expression, Query, Start, Step};
 use crate::error::Result;
 use crate::{acc, agg};
 
 impl Definition {
-    /// `zone` is the session's time zone, which changes what some expressions mean.
-    pub(super) fn fingerprint(&self, appends: bool, zone: Option<&str>) -> Result<String> {
-        Ok(blake3::hash(json!([self.canonical()?, appends, zone]).to_string().as_bytes()).to_hex()[..32].to_owned())
+    pub(super) fn fingerprint(&self, session: &SessionState, appends: bool) -> Result<String> {
+        // These two settings change what some SQL means, and not its types.
+        let (zone, nulls) =
+            (&session.config_options().execution.time_zone, &session.config_options().sql_parser.default_null_ordering);
+        Ok(blake3::hash(json!([self.canonical(session)?, appends, zone, nulls]).to_string().as_bytes()).to_hex()[..32].to_owned())
     }
 
     /// Arrays only, since the order of an object's keys depends on how `serde_json` was built.
-    fn canonical(&self) -> Result<Value> {
-        let mut steps = vec![json!(self.source)];
+    fn canonical(&self, session: &SessionState) -> Result<Value> {
+        let query = |sql: &str| Query::parse(session, sql).map(|query| query.canonical());
+        let mut steps = vec![match &self.start {
+            Start::Table(name) => json!(name),
+            Start::Sql(sql) => json!([query(sql)?]),
+        }];
         for step in &self.steps {
             let arguments = match step {
                 Step::Alias(name) => json!(name),
-                Step::Join { how, other, on } => json!([how, other.canonical()?, on]),
+                Step::Join { how, other, on } => json!([how, other.canonical(session)?, on]),
                 Step::Filter(predicate) => text(predicate)?,
                 Step::Mutate(columns) => {
                     columns.iter().map(|(name, value)| Ok(json!([name, text(value)?]))).collect::<Result<_>>()?
@@ -33,8 +40,9 @@ impl Definition {
                 Step::Accumulate { along, by, metrics } => {
                     json!([along, by, metrics.iter().map(acc::Metric::canonical).collect::<Value>()])
                 }
+                Step::Sql(sql) => json!(query(sql)?),
                 Step::Distinct => Value::Null,
-                Step::UnionAll(other) => other.canonical()?,
+                Step::UnionAll(other) => other.canonical(session)?,
                 Step::Top { n, order } => json!([n, order.iter().map(sort).collect::<Result<Value>>()?]),
             };
             steps.push(json!([step.name(), arguments]));

@@ -4,20 +4,22 @@
 //! them the author's names mean.
 
 mod arguments;
-mod chains;
 mod compile;
 mod expression;
 mod fingerprint;
 mod groups;
 mod join;
 mod ordered;
+mod reference;
 mod relation;
 mod scope;
 mod select;
+mod sql;
 mod step;
 mod union;
 
 pub use arguments::{Expression, Expressions, Names, On, OrderBy};
-pub(crate) use chains::check_chains;
 pub(crate) use compile::Compiled;
-pub(crate) use step::{Definition, How, Step};
+pub(crate) use reference::{CHANGELOG, DROPLOG, Reference};
+pub(crate) use sql::{Query, spelling};
+pub(crate) use step::{Definition, How, Source, Start, Step};

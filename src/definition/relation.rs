@@ -28,7 +28,7 @@ impl<'a> Relation<'a> {
         name: &str,
         layout: &Layout,
     ) -> Result<Self> {
-        let plan = scan_input(input, layout.visible())?.build()?;
+        let plan = scan_input(input, layout)?;
         let stored = plan.schema().columns();
         let table = Self {
             session,

@@ -136,6 +136,15 @@ impl Scope {
         found.ok_or_else(|| self.unknown(name))
     }
 
+    /// Outside the steps, no qualifier tells two columns apart.
+    pub(super) fn check_names(&self) -> Result<()> {
+        let mut seen = std::collections::HashSet::new();
+        match self.visible().find(|column| !seen.insert(&column.name)) {
+            Some(column) => fail!(Plan, "two columns are called {}; choose or rename them with select", column.name),
+            None => Ok(()),
+        }
+    }
+
     pub(super) fn unknown(&self, name: &str) -> crate::Error {
         let known: Vec<_> = self.visible().map(Column::qualified).collect();
         error!(Plan, "there is no column {name}; there are {}", known.join(", "))

@@ -1,7 +1,10 @@
 //! The builder's calls, written down.
 
-use super::Expression;
+use datafusion::execution::SessionState;
+
 use super::arguments::Sort;
+use super::{Expression, Query, Reference};
+use crate::error::{Result, fail};
 use crate::{acc, agg};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Deserialize, serde::Serialize)]
@@ -39,6 +42,7 @@ pub(crate) enum Step {
         metrics: Vec<acc::Metric>,
     },
     Distinct,
+    Sql(String),
     UnionAll(Definition),
     Top {
         n: usize,
@@ -56,6 +60,7 @@ impl Step {
             Self::Select(_) => "select",
             Self::Aggregate { .. } => "aggregate",
             Self::Accumulate { .. } => "accumulate",
+            Self::Sql(_) => "sql",
             Self::Distinct => "distinct",
             Self::UnionAll(_) => "union_all",
             Self::Top { .. } => "top",
@@ -63,17 +68,65 @@ impl Step {
     }
 }
 
-/// A table, and the steps that follow from it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Start {
+    Table(String),
+    Sql(String),
+}
+
+/// A table or a query, and the steps that follow from it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Definition {
-    pub(crate) source: String,
+    pub(crate) start: Start,
     pub(crate) steps: Vec<Step>,
 }
 
+/// A table that a definition reads.
+pub(crate) struct Source {
+    pub(crate) name: Reference,
+    /// Whether its letter case may be another.
+    pub(crate) is_from_sql: bool,
+    /// Each start and each `sql` step is a site, with a `p` of its own. They are numbered from the left.
+    pub(crate) site: usize,
+}
+
 impl Definition {
-    /// The tables that it reads, from left to right. One that is joined to itself comes twice.
-    pub(crate) fn sources(&self) -> Vec<&str> {
-        std::iter::once(self.source.as_str()).chain(self.operands().flat_map(Self::sources)).collect()
+    /// The tables that it reads, from left to right. One that two sites name comes twice.
+    pub(crate) fn sources(&self, session: &SessionState) -> Result<Vec<Source>> {
+        let mut sites = Vec::new();
+        self.list_sites(session, &mut sites)?;
+        let sources = |(site, (names, is_from_sql)): (usize, (Vec<_>, bool))| {
+            names.into_iter().map(move |name| Source { name, is_from_sql, site })
+        };
+        Ok(sites.into_iter().enumerate().flat_map(sources).collect())
+    }
+
+    fn list_sites(&self, session: &SessionState, sites: &mut Vec<(Vec<Reference>, bool)>) -> Result<()> {
+        sites.push(match &self.start {
+            Start::Table(name) => (vec![Reference::parse(name)?], false),
+            Start::Sql(sql) => (Query::parse(session, sql)?.references(), true),
+        });
+        for (at, step) in self.steps.iter().enumerate() {
+            match step {
+                Step::Join { other, .. } | Step::UnionAll(other) => other.list_sites(session, sites)?,
+                Step::Sql(sql) => {
+                    let parsed = self.alias_before(at).and_then(|alias| Ok((alias, Query::parse(session, sql)?)));
+                    let (alias, query) = parsed.map_err(|error| error.within(format_args!("step {} (sql)", at + 1)))?;
+                    sites.push((query.references().into_iter().filter(|name| !name.is_alias(alias)).collect(), true));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// The alias that all the rows before a step have.
+    pub(super) fn alias_before(&self, step: usize) -> Result<&str> {
+        let names_or_adds = |step: &&Step| matches!(step, Step::Alias(_) | Step::Join { .. } | Step::UnionAll(_) | Step::Sql(_));
+        match self.steps[..step].iter().rfind(names_or_adds) {
+            Some(Step::Alias(alias)) => Ok(alias),
+            _ => fail!(Plan, "the query needs a name for the rows so far; give them one with alias"),
+        }
     }
 
     /// How many steps it has, those of its operands included.

@@ -7,7 +7,6 @@
 //! Under an append terminal nothing is folded twice. A row level with its group's last follows it, and one before that
 //! is an error. A retracted row goes on with NULL for its running values, and the terminal takes it as a conflict.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, new_null_array};
@@ -24,7 +23,7 @@ use super::tree::NodeId;
 use crate::acc::{Running, Udwf};
 use crate::error::{Result, fail};
 use crate::storage::Table;
-use crate::zset::{Encoded, KeySet, Order, ZSet, batch, columns_at, concat, show_row, take_rows};
+use crate::zset::{Encoded, KeySet, Order, ZSet, batch, columns_at, concat, runs_of, show_row, take_rows};
 
 #[derive(Clone)]
 pub(super) struct Accumulate {
@@ -74,7 +73,7 @@ impl Accumulate {
     /// Returns the rows with their results, and their groups' new states.
     pub(super) fn advance(&self, rows: &RecordBatch, states: &RecordBatch) -> Result<(RecordBatch, RecordBatch)> {
         self.check_along(rows)?;
-        let groups = self.groups(rows)?;
+        let groups = runs_of(rows, &self.by)?;
         let last_rows = rows.project(&self.whole_order().columns())?;
         let last_rows = take_rows(&last_rows, groups.iter().map(|rows| rows.end as u32 - 1))?;
         let known = KeySet::new(&states.columns()[..self.by.len()], states.num_rows())?;
@@ -99,17 +98,6 @@ impl Accumulate {
         let has_ended = open.num_rows() > 0 && key(open)?.row(0) != key(&states)?.row(0);
         let ended = std::mem::replace(open, states.slice(last, 1)).slice(0, has_ended.into());
         Ok((results, concat(&self.state.schema, [ended, states.slice(0, last)])?))
-    }
-
-    fn groups(&self, sorted: &RecordBatch) -> Result<Vec<Range<usize>>> {
-        let (keys, mut groups) = (Encoded::new(&columns_at(sorted, &self.by))?, Vec::<Range<usize>>::new());
-        for row in 0..sorted.num_rows() {
-            match groups.last_mut() {
-                Some(group) if keys.row(group.start) == keys.row(row) => group.end += 1,
-                _ => groups.push(row..row + 1),
-            }
-        }
-        Ok(groups)
     }
 
     fn check_along(&self, rows: &RecordBatch) -> Result<()> {

@@ -5,12 +5,12 @@
 //! disappears, but with no group columns there is always one row.
 //!
 //! The cost is one lookup in the hidden table, and one in the child for the groups that lost their least or greatest
-//! value.
+//! value, or that have a holistic metric.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, new_null_array};
 use arrow::datatypes::{Int64Type, SchemaRef};
 use datafusion::logical_expr::{self as logical, Expr, LogicalPlan};
 
@@ -87,6 +87,10 @@ impl Aggregate {
         self.metrics.iter().any(|metric| metric.fold.goes_stale())
     }
 
+    pub(super) fn is_holistic(&self) -> bool {
+        self.metrics.iter().any(|metric| metric.fold.is_holistic())
+    }
+
     /// Rows of the hidden table, from their group columns and states.
     pub(super) fn state_rows(&self, keys: &[ArrayRef], states: &[ArrayRef], len: usize) -> Result<RecordBatch> {
         let mut columns = keys.to_vec();
@@ -96,7 +100,10 @@ impl Aggregate {
                 None => error,
             })?);
         }
-        batch(&self.state.schema, [&columns, states].concat(), len)
+        for (metric, states) in self.metrics.iter().zip(states) {
+            columns.push(if metric.fold.is_holistic() { new_null_array(states.data_type(), len) } else { states.clone() });
+        }
+        batch(&self.state.schema, columns, len)
     }
 
     fn failing_group(&self, metric: &Bound, keys: &[ArrayRef], states: &ArrayRef) -> Option<String> {

@@ -1,10 +1,11 @@
-//! Finding and renaming the columns of a DataFusion plan.
+//! Finding the columns of a DataFusion plan, and building nodes over them.
 
 use arrow::compute::SortOptions;
 use arrow::datatypes::SchemaRef;
-use datafusion::common::{Column, DFSchema, internal_datafusion_err};
+use datafusion::common::{Column, DFSchema, JoinConstraint, JoinType, NullEquality, internal_datafusion_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, SortExpr};
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{Aggregate, Expr, Filter, Join, LogicalPlan, Projection, SortExpr};
 
 use crate::zset::{Order, nullable};
 
@@ -32,12 +33,33 @@ pub(super) fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
 /// Values over a plan, each under the name of its place in `names`.
 pub(super) fn project_as(plan: LogicalPlan, values: Vec<Expr>, names: &DFSchema) -> Result<LogicalPlan> {
     let named = values.into_iter().zip(names.columns());
-    let named = named.map(|(value, Column { relation, name, .. })| value.alias_qualified(relation, name));
-    Projection::try_new(named.collect(), plan.into()).map(LogicalPlan::Projection)
+    let named = named.map(|(value, Column { relation, name, .. })| value.unalias().alias_qualified(relation, name));
+    project(plan, named.collect())
 }
 
 /// A plan's first columns, under other names.
 pub(super) fn renamed(plan: LogicalPlan, names: &DFSchema) -> Result<LogicalPlan> {
     let columns = columns_of(&plan);
     project_as(plan, columns, names)
+}
+
+pub(super) fn project(plan: LogicalPlan, list: Vec<Expr>) -> Result<LogicalPlan> {
+    Projection::try_new(list, plan.into()).map(LogicalPlan::Projection)
+}
+
+pub(super) fn filter(plan: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
+    match conjunction(conditions) {
+        Some(predicate) => Filter::try_new(predicate, plan.into()).map(LogicalPlan::Filter),
+        None => Ok(plan),
+    }
+}
+
+pub(super) fn aggregate(plan: LogicalPlan, groups: Vec<Expr>, calls: Vec<Expr>) -> Result<LogicalPlan> {
+    Aggregate::try_new(plan.into(), groups, calls).map(LogicalPlan::Aggregate)
+}
+
+/// The optimiser finds the keys among the conditions.
+pub(super) fn join(left: LogicalPlan, right: LogicalPlan, how: JoinType, conditions: Vec<Expr>) -> Result<LogicalPlan> {
+    let (condition, nulls) = (conjunction(conditions), NullEquality::NullEqualsNothing);
+    Join::try_new(left.into(), right.into(), vec![], condition, how, JoinConstraint::On, nulls, false).map(LogicalPlan::Join)
 }

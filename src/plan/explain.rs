@@ -4,13 +4,12 @@ use std::fmt::Write;
 
 use arrow::array::RecordBatch;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, ident};
+use datafusion::logical_expr::{self as logical, BinaryExpr, Expr, LogicalPlan, binary_expr, ident};
 
 use super::aggregate::calls_of;
-use super::arithmetic::operator_of;
 use super::extension::{Own, Role};
 use super::join::Alone;
-use super::normalise::unwrap_normalised;
+use super::rewrite::{unchecked, unwrap_normalised, unwrap_null_safe};
 use super::tree::{NodeId, Operator, Tree};
 use crate::error::Result;
 use crate::zset::{batch, nullable};
@@ -31,8 +30,11 @@ pub(super) fn readable(expr: &Expr) -> String {
         Ok(Transformed::yes(match &expr {
             Expr::Column(column) => ident(plain(&column.name)),
             Expr::Alias(alias) => (*alias.expr).clone(),
-            Expr::ScalarFunction(call) if let (Some(operator), [left, right]) = (operator_of(call), &call.args[..]) => {
-                Expr::BinaryExpr(BinaryExpr::new(left.clone().into(), operator, right.clone().into()))
+            Expr::ScalarFunction(call) if let Some(arithmetic) = unchecked(call) => arithmetic,
+            Expr::BinaryExpr(BinaryExpr { left, right, .. })
+                if let (Some(left), Some(right)) = (unwrap_null_safe(left), unwrap_null_safe(right)) =>
+            {
+                binary_expr(left.clone(), logical::Operator::IsNotDistinctFrom, right.clone())
             }
             _ => unwrap_normalised(&expr).unwrap_or(&expr).clone(),
         }))
@@ -60,8 +62,9 @@ pub(super) fn detail(plan: &LogicalPlan) -> String {
     match plan {
         LogicalPlan::TableScan(_) => format!("({})", names(0)),
         LogicalPlan::Join(join) => {
-            let on = join.on.iter().map(|(left, right)| format!("{} = {}", readable(left), readable(right)));
-            format!("{} on {}", join.join_type.to_string().to_lowercase(), list(on))
+            let on = join.on.iter().map(|(left, right)| left.clone().eq(right.clone())).chain(join.filter.clone());
+            let on = list(on.map(|condition| readable(&condition)));
+            format!("{}{}{on}", join.join_type.to_string().to_lowercase(), if on.is_empty() { "" } else { " on " })
         }
         LogicalPlan::Aggregate(aggregate) => {
             let calls = calls_of(aggregate).unwrap_or_default();
@@ -71,7 +74,11 @@ pub(super) fn detail(plan: &LogicalPlan) -> String {
         LogicalPlan::Window(window) => match window.window_expr.first().map(|call| call.clone().unalias()) {
             Some(Expr::WindowFunction(call)) => {
                 let order = list(call.params.order_by.iter().map(|sort| readable(&sort.expr)));
-                format!("{}{}, in order of {order}", names(window.input.schema().fields().len()), by(&call.params.partition_by))
+                let order = if order.is_empty() { order } else { format!(", in order of {order}") };
+                let calls = window.window_expr.iter().filter_map(|call| {
+                    if let Expr::WindowFunction(call) = call.clone().unalias() { Some(call.fun.name().to_owned()) } else { None }
+                });
+                format!("{}{}{order}", list(calls).replace("millpond_", ""), by(&call.params.partition_by))
             }
             _ => String::new(),
         },
@@ -85,17 +92,22 @@ pub(super) fn detail(plan: &LogicalPlan) -> String {
 
 impl Operator {
     /// Its name, how it follows a change, and its state.
-    fn account(&self) -> (&'static str, &'static str, &'static str) {
+    pub(super) fn account(&self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::Scan { .. } => ("Scan", "reads the table's change feed", ""),
             Self::Constant(_) => ("Constant", "never changes", ""),
             Self::Filter(_) => ("Filter", "applies to the change", ""),
             Self::Project(_) => ("Compute", "applies to the change", ""),
+            Self::Unnest(_) => ("Unnest", "applies to the change", ""),
+            Self::Window(..) => ("Window", "recomputes each touched partition", ""),
             Self::Union(_) => ("Union", "adds up the changes", ""),
             Self::Join(join) if join.sides.iter().all(|side| side.alone == Alone::Never) => {
                 ("Join", "looks up the changed keys on the other side", "")
             }
             Self::Join(_) => ("Join", "looks up the changed keys, and whether each still has a match", ""),
+            Self::Aggregate(aggregate) if aggregate.is_holistic() => {
+                ("Aggregate", "rereads each touched group", "a row for each group")
+            }
             Self::Aggregate(aggregate) if aggregate.goes_stale() => {
                 ("Aggregate", "folds the change in, and rereads a group that loses its extreme", "a row for each group")
             }
@@ -106,14 +118,14 @@ impl Operator {
             Self::Accumulate(..) => {
                 ("Accumulate", "continues from a group's end, and refolds it for any other change", "a row for each group")
             }
-            Self::Top(..) => ("Top", "applies the change, and scans when the reserve runs out", "the first rows and a reserve"),
+            Self::Top(..) => ("Top", "applies the change", "the first rows and a reserve"),
             Self::Stored(..) => ("Store", "applies the change, for lookups from above", "every row"),
         }
     }
 }
 
 impl Tree {
-    /// A line for each operator, above its children. `inputs` are the names of the tables.
+    /// A line for each operator, above its children, and one for each scan that it can cause. `inputs` are the names of the tables.
     pub(crate) fn explain(&self, inputs: &[&str]) -> String {
         let (mut text, mut is_shown) = (String::new(), vec![false; self.nodes.len()]);
         let mut pending: Vec<(NodeId, usize)> = vec![(self.root(), 0)];
@@ -128,6 +140,9 @@ impl Tree {
                 let state = if state.is_empty() { String::new() } else { format!("; keeps {state}") };
                 let account = if is_repeat { "shared with the same node above".to_owned() } else { format!("{way}{state}") };
                 writeln!(text, "{}{}: {account}", "  ".repeat(depth), words.join(" ")).expect("a string takes any text");
+                for scan in self.scans(id, inputs).iter().filter(|_| !is_repeat) {
+                    writeln!(text, "{}! {scan}", "  ".repeat(depth + 1)).expect("a string takes any text");
+                }
             }
             let children = node.operator.children().into_iter().rev().filter(|_| !is_repeat);
             pending.extend(children.map(|child| (child, depth + usize::from(!only_copies))));

@@ -1,16 +1,11 @@
-//! The hidden tables in which operators keep their state, and the rows that are stored only to be looked up.
+//! The hidden tables in which operators keep their state.
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::logical_expr::LogicalPlan;
 
-use super::aggregate::calls_of;
-use super::columns::{columns_of, project_as};
-use super::extension::{Own, Role};
-use super::normalised;
 use crate::error::Result;
 use crate::storage::{Edit, Found, Io, Retractions, Table};
 use crate::zset::{ZSet, batch, nullable};
@@ -55,32 +50,4 @@ pub(super) async fn replace(io: &Io, table: &Arc<Table>, old: &Found, new: &Reco
     edit.remove(old, |_| false).await?;
     edit.add(table.layout.order().sort(new)?, |_| false).await?;
     Ok(edit.finish().await?.table)
-}
-
-/// Stores the running values that a later operator looks up, since finding one again would refold its whole group.
-pub(super) fn store_for_lookups(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let stored = plan.transform_up(|node| {
-        let looks_up = match &node {
-            LogicalPlan::Aggregate(aggregate) => calls_of(aggregate).iter().flatten().any(|call| call.udaf.fold.goes_stale()),
-            LogicalPlan::Join(_) | LogicalPlan::Window(_) => true,
-            other => Own::of(other).is_some(),
-        };
-        node.map_children(|child| {
-            if !looks_up || !passes_lookups_to_a_window(&child) {
-                return Ok(Transformed::no(child));
-            }
-            let schema = child.schema().clone();
-            let values = columns_of(&child).into_iter().map(|column| normalised(column, &schema)).collect::<Result<_, _>>()?;
-            Ok(Transformed::yes(Role::Stored.over(project_as(child, values, &schema)?)))
-        })
-    });
-    Ok(stored.data()?)
-}
-
-fn passes_lookups_to_a_window(plan: &LogicalPlan) -> bool {
-    match plan {
-        LogicalPlan::Window(_) => true,
-        LogicalPlan::Aggregate(_) | LogicalPlan::Extension(_) => false,
-        other => other.inputs().into_iter().any(passes_lookups_to_a_window),
-    }
 }

@@ -5,11 +5,16 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder, TableProviderFilterPushDown, TableScan, TableSource};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown, TableScan, TableSource};
 
-struct Slot {
+use crate::storage::{Kind, Layout};
+
+pub(super) struct Slot {
     input: usize,
     schema: SchemaRef,
+    pub(super) key: Option<Vec<usize>>,
+    /// Whether every write makes sure of the key.
+    pub(super) is_checked: bool,
 }
 
 impl TableSource for Slot {
@@ -23,10 +28,15 @@ impl TableSource for Slot {
     }
 }
 
-pub(crate) fn scan_input(input: usize, schema: SchemaRef) -> Result<LogicalPlanBuilder> {
-    LogicalPlanBuilder::scan(format!("input{input}"), Arc::new(Slot { input, schema }), None)
+pub(crate) fn scan_input(input: usize, layout: &Layout) -> Result<LogicalPlan> {
+    let slot = Slot { input, schema: layout.visible(), key: layout.key.clone(), is_checked: layout.kind == Kind::Merge };
+    LogicalPlanBuilder::scan(format!("input{input}"), Arc::new(slot), None)?.build()
+}
+
+pub(super) fn slot_of(scan: &TableScan) -> Option<&Slot> {
+    (scan.source.as_ref() as &dyn Any).downcast_ref()
 }
 
 pub(super) fn input_of(scan: &TableScan) -> Option<usize> {
-    (scan.source.as_ref() as &dyn Any).downcast_ref::<Slot>().map(|slot| slot.input)
+    slot_of(scan).map(|slot| slot.input)
 }

@@ -1,16 +1,18 @@
-//! Joins on equal keys. A key with a NULL in it matches nothing.
+//! Joins on equal keys, of which there may be none, and on any further condition. A NULL in a key matches nothing, unless
+//! that part of the key is null-safe.
 //!
 //! With ′ for the current state, the pairs change by δA⋈B′ + A′⋈δB − δA⋈δB. A row that can appear without a partner
-//! (padded in an outer join, bare in a semi or anti join) comes or goes when it changes itself, or when the count of
-//! its key on the other side crosses zero.
+//! (padded in an outer join, bare in a semi or anti join) comes or goes when it changes itself, or when its count of
+//! partners crosses zero.
 //!
-//! The cost is one lookup on each side, by the keys in the change. Where only that crossing matters, a key's rows are
-//! read no further than one past its net change. The join keeps no state.
+//! The cost is one lookup on each side, by the keys in the change. Where only that crossing matters, and there is no
+//! further condition, a key's rows are read no further than one past its net change. The join keeps no state.
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
 use arrow::compute::take_arrays;
 use arrow::datatypes::SchemaRef;
 
+use super::pairs::{Condition, Keyed, each_pair};
 use super::pass::{Pass, with_keys};
 use super::tree::NodeId;
 use crate::error::{Result, error};
@@ -44,35 +46,12 @@ pub(super) struct Side {
 
 pub(super) struct Join {
     pub(super) sides: [Side; 2],
+    /// For each part of the key, whether NULL matches NULL.
+    pub(super) null_safe: Vec<bool>,
+    pub(super) condition: Option<Condition>,
     /// False for a semi or anti join, whose rows are the left side's.
     pub(super) pairs: bool,
     pub(super) schema: SchemaRef,
-}
-
-/// Rows of one side, each with the number of its key.
-struct Keyed {
-    change: ZSet,
-    numbers: Vec<Option<u32>>,
-}
-
-impl Keyed {
-    /// By key: the sum of the weights, or `None` if no row has it.
-    fn totals(&self, keys: &KeySet) -> Vec<Option<i64>> {
-        let mut totals = vec![None; keys.len()];
-        for (number, weight) in self.numbers.iter().zip(self.change.weights()) {
-            if let Some(total) = number.map(|number| &mut totals[number as usize]) {
-                *total = Some(weight.saturating_add(total.unwrap_or(0)));
-            }
-        }
-        totals
-    }
-
-    /// Multiplies each weight by a factor of its key.
-    fn scale(&self, factor: impl Fn(Option<usize>) -> i64) -> Result<ZSet> {
-        let weights =
-            self.numbers.iter().zip(self.change.weights()).map(|(number, weight)| weight * factor(number.map(|n| n as usize)));
-        ZSet::new(self.change.rows().clone(), weights).filter(|_, weight| weight != 0)
-    }
 }
 
 /// Which of the rows that a side's rows take part in are wanted.
@@ -100,35 +79,58 @@ impl Join {
         let need = |side: usize, key: usize| match net[1 - side][key] {
             Some(_) if self.pairs => Need::All,
             _ if self.sides[1 - side].alone == Alone::Never => Need::Nothing,
+            _ if self.condition.is_some() => Need::All,
             _ => Need::AtLeast(usize::try_from(net[side][key].unwrap_or(0)).unwrap_or(0).saturating_add(1)),
         };
-        // By key: whether a row of this side appeared alone before the change, and whether it does now.
-        let alone = |side: usize, partners: &Keyed| -> Vec<(bool, bool)> {
-            let (rule, counts) = (self.sides[side].alone, partners.totals(&keys).into_iter().zip(&net[1 - side]));
-            counts
-                .map(|(now, net)| (rule.given(now.unwrap_or(0).saturating_sub(net.unwrap_or(0))), rule.given(now.unwrap_or(0))))
-                .collect()
-        };
         let right = self.current(pass, RIGHT, &keys, |key| need(RIGHT, key)).await?;
-        let left_alone = alone(LEFT, &right);
-        let crossed_zero = |key: usize| left_alone[key].0 != left_alone[key].1;
-        let left = self.current(pass, LEFT, &keys, |key| if crossed_zero(key) { Need::All } else { need(LEFT, key) }).await?;
+        let partners = right.totals(&keys);
+        let may_cross_zero = |key: usize| {
+            let (Some(net), now) = (net[RIGHT][key], partners[key].unwrap_or(0)) else { return false };
+            self.condition.is_some() || (now > 0) != (now.saturating_sub(net) > 0)
+        };
+        let left = self.current(pass, LEFT, &keys, |key| if may_cross_zero(key) { Need::All } else { need(LEFT, key) }).await?;
 
-        let mut terms = Vec::new();
+        let (current, mut terms) = ([left, right], Vec::new());
         if self.pairs {
-            terms.push(self.pair(&changes[LEFT], &right, &keys)?);
-            terms.push(self.pair(&left, &changes[RIGHT], &keys)?);
-            terms.push(self.pair(&changes[LEFT], &changes[RIGHT], &keys)?.negate());
+            terms.push(self.pair([&changes[LEFT], &current[RIGHT]], &keys)?);
+            terms.push(self.pair([&current[LEFT], &changes[RIGHT]], &keys)?);
+            terms.push(self.pair([&changes[LEFT], &changes[RIGHT]], &keys)?.negate());
         }
-        for (side, current, alone) in [(LEFT, &left, &left_alone), (RIGHT, &right, &alone(RIGHT, &left))] {
-            let rule = self.sides[side].alone;
-            if rule != Alone::Never {
-                let own_change = changes[side].scale(|key| key.map_or(rule.given(0), |key| alone[key].0).into())?;
-                let crossings = current.scale(|key| key.map_or(0, |key| i64::from(alone[key].1) - i64::from(alone[key].0)))?;
-                terms.extend([self.pad(side, &own_change)?, self.pad(side, &crossings)?]);
-            }
+        for side in [LEFT, RIGHT].into_iter().filter(|&side| self.sides[side].alone != Alone::Never) {
+            // For each row: whether it appeared alone before the change, and whether it does now.
+            let alone = |rows: &Keyed| -> Result<Vec<[i64; 2]>> {
+                let (now, net) = (
+                    self.partners(side, rows, &current[1 - side], &keys)?,
+                    self.partners(side, rows, &changes[1 - side], &keys)?,
+                );
+                let counts = now.into_iter().zip(net).map(|(now, net)| [now.saturating_sub(net), now]);
+                Ok(counts.map(|counts| counts.map(|partners| self.sides[side].alone.given(partners).into())).collect())
+            };
+            let gained = self.partners(side, &current[side], &changes[1 - side], &keys)?;
+            let touched = current[side].filter(|row| gained[row] != 0)?;
+            let (own, others) = (alone(&changes[side])?, alone(&touched)?);
+            terms.push(self.pad(side, &changes[side].scale(|row| own[row][0])?)?);
+            terms.push(self.pad(side, &touched.scale(|row| others[row][1] - others[row][0])?)?);
         }
         ZSet::sum(&self.schema, &terms)
+    }
+
+    /// For each of a side's rows, the total weight of its partners among some rows of the other side.
+    fn partners(&self, side: usize, rows: &Keyed, others: &Keyed, keys: &KeySet) -> Result<Vec<i64>> {
+        if self.condition.is_none() {
+            let totals = others.totals(keys);
+            return Ok(rows
+                .numbers
+                .iter()
+                .map(|number| number.and_then(|number| totals[number as usize]).unwrap_or(0))
+                .collect());
+        }
+        let (mut totals, weights) = (vec![0i64; rows.numbers.len()], others.change.weights());
+        each_pair(if side == LEFT { [rows, others] } else { [others, rows] }, keys, self.condition.as_ref(), |pair| {
+            let total = &mut totals[pair[side] as usize];
+            *total = total.saturating_add(weights[pair[1 - side] as usize]);
+        })?;
+        Ok(totals)
     }
 
     /// What is left of the right side's change if it is only asked which left rows gain their first partner.
@@ -192,32 +194,36 @@ impl Join {
         let join_keys = self.keys_of(&[(side, &rows)])?;
         let rows = self.keyed(side, &ZSet::uniform(rows, 1), &join_keys)?;
         let wants_pairs = self.pairs && wanted == Wanted::All;
-        let need = if wants_pairs { quota.map_or(Need::All, |quota| Need::AtLeast(quota.per_key)) } else { Need::AtLeast(1) };
+        let need = match quota {
+            _ if self.condition.is_some() => Need::All,
+            _ if !wants_pairs => Need::AtLeast(1),
+            Some(quota) => Need::AtLeast(quota.per_key),
+            None => Need::All,
+        };
         let partners = self.current(pass, 1 - side, &join_keys, |_| need).await?;
-
-        let (rule, counts) = (self.sides[side].alone, partners.totals(&join_keys));
-        let mut found =
-            vec![self.pad(side, &rows.scale(|key| rule.given(key.and_then(|key| counts[key]).unwrap_or(0)).into())?)?];
+        let (rule, mut found) = (self.sides[side].alone, Vec::new());
+        if rule != Alone::Never {
+            let counts = self.partners(side, &rows, &partners, &join_keys)?;
+            found.push(self.pad(side, &rows.scale(|row| rule.given(counts[row]).into())?)?);
+        }
         if wants_pairs {
-            quota.inspect(|quota| quota.note(counts.iter().flatten().max().map_or(0, |&most| most as usize)));
-            found.push(if side == LEFT {
-                self.pair(&rows, &partners, &join_keys)?
-            } else {
-                self.pair(&partners, &rows, &join_keys)?
+            quota.inspect(|quota| {
+                quota.note(partners.totals(&join_keys).into_iter().flatten().max().map_or(0, |most| most as usize))
             });
+            found.push(self.pair(if side == LEFT { [&rows, &partners] } else { [&partners, &rows] }, &join_keys)?);
         }
         let found = concat(&self.schema, found.iter().map(|term| term.rows().clone()))?;
         if parts.len() == by.len() { Ok(found) } else { with_keys(&found, by, keys) }
     }
 
     /// Which of some output columns are a side's: their places in `by`, and in that side.
-    fn split(&self, by: &[usize], side: usize) -> (Vec<usize>, Vec<usize>) {
+    pub(super) fn split(&self, by: &[usize], side: usize) -> (Vec<usize>, Vec<usize>) {
         let start = if side == LEFT { 0 } else { self.sides[LEFT].width };
         let own = start..start + self.sides[side].width;
         by.iter().enumerate().filter(|(_, column)| own.contains(column)).map(|(part, column)| (part, column - start)).unzip()
     }
 
-    /// The keys without a NULL among some rows of the sides.
+    /// The keys among some rows of the sides that can match at all.
     fn keys_of(&self, rows: &[(usize, &RecordBatch)]) -> Result<KeySet> {
         let mut columns = Vec::new();
         for &(side, rows) in rows {
@@ -228,7 +234,7 @@ impl Join {
         let columns = concat(&columns[0].schema(), columns)?;
         let keys = KeySet::new(columns.columns(), columns.num_rows())?;
         let is_null = keys.nulls();
-        keys.filter(|key| !(0..columns.num_columns()).any(|part| is_null(key, part)))
+        keys.filter(|key| !(0..columns.num_columns()).any(|part| is_null(key, part) && !self.null_safe[part]))
     }
 
     fn keyed(&self, side: usize, change: &ZSet, keys: &KeySet) -> Result<Keyed> {
@@ -249,26 +255,17 @@ impl Join {
         self.keyed(side, &ZSet::uniform(concat(pass.schema(*node), [all, some])?, 1), keys)
     }
 
-    fn pair(&self, left: &Keyed, right: &Keyed, keys: &KeySet) -> Result<ZSet> {
-        if left.change.is_empty() || right.change.is_empty() {
-            return Ok(ZSet::empty(&self.schema));
-        }
-        // A linked list of the right rows for each key.
-        let (mut first, mut next) = (vec![None; keys.len()], vec![None; right.numbers.len()]);
-        for (row, number) in right.numbers.iter().enumerate().rev() {
-            next[row] = number.and_then(|number| first[number as usize].replace(row as u32));
-        }
+    fn pair(&self, [left, right]: [&Keyed; 2], keys: &KeySet) -> Result<ZSet> {
         let (mut taken, mut weights) = ([Vec::new(), Vec::new()], Vec::new());
-        for (row, number) in left.numbers.iter().enumerate() {
-            for partner in
-                std::iter::successors(number.and_then(|number| first[number as usize]), |&partner| next[partner as usize])
-            {
-                taken[LEFT].push(row as u32);
-                taken[RIGHT].push(partner);
-                let weight = left.change.weights()[row].checked_mul(right.change.weights()[partner as usize]);
-                weights.push(weight.ok_or_else(|| error!(Data, "overflow in the number of rows of a join"))?);
-            }
-        }
+        each_pair([left, right], keys, self.condition.as_ref(), |[row, partner]| {
+            taken[LEFT].push(row);
+            taken[RIGHT].push(partner);
+            weights.push(left.change.weights()[row as usize].checked_mul(right.change.weights()[partner as usize]));
+        })?;
+        let weights = weights
+            .into_iter()
+            .collect::<Option<Vec<_>>>()
+            .ok_or_else(|| error!(Data, "overflow in the number of rows of a join"))?;
         let mut columns = Vec::new();
         for ((side, keyed), taken) in self.sides.iter().zip([left, right]).zip(taken) {
             columns.extend(take_arrays(&keyed.change.rows().columns()[..side.width], &UInt32Array::from(taken), None)?);

@@ -1,6 +1,8 @@
 //! Lowers an optimised `LogicalPlan` to operators.
 
-use arrow::array::new_null_array;
+use std::collections::BTreeSet;
+
+use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{DFSchema, JoinType, NullEquality};
 use datafusion::execution::SessionState;
@@ -16,8 +18,12 @@ use super::input::input_of;
 use super::join::{Alone, Join, Side};
 use super::map::{Computed, Filter, Project};
 use super::origin::origins;
+use super::pairs::Condition;
+use super::rewrite::{reads_an_input, unwrap_null_safe};
 use super::top::Top;
 use super::tree::{Node, NodeId, Operator, Tree};
+use super::unnest::Unnest;
+use super::window::Window;
 use crate::error::{Error, Result};
 use crate::task::with_stack;
 use crate::zset::{batch, nullable};
@@ -77,20 +83,17 @@ impl Lowering<'_> {
             LogicalPlan::Projection(projection) => self.project(&projection.input, &projection.expr)?,
             _ => {
                 let operator = self.operator(plan)?;
-                let node = self.push(operator, arrow_schema(plan.schema()), detail(plan));
-                match plan {
-                    LogicalPlan::Join(logical::Join { filter: Some(condition), .. }) => {
-                        self.filter(node, condition, plan.schema())?
-                    }
-                    _ => node,
-                }
+                self.push(operator, arrow_schema(plan.schema()), detail(plan))
             }
         })
     }
 
     fn operator(&mut self, plan: &LogicalPlan) -> Result<Operator, Stop> {
         let schema = arrow_schema(plan.schema());
-        let unsupported = || Stop::NotIncremental(plan.display().to_string());
+        let unsupported = || match plan {
+            LogicalPlan::RecursiveQuery(query) => Stop::NotIncremental(format!("the recursive CTE {}", query.name)),
+            _ => Stop::NotIncremental(plan.display().to_string()),
+        };
         Ok(match plan {
             LogicalPlan::TableScan(scan) if scan.fetch.is_none() => {
                 let columns = scan.projection.clone().unwrap_or_else(|| (0..schema.fields().len()).collect());
@@ -101,6 +104,7 @@ impl Lowering<'_> {
                 let nulls = schema.fields().iter().map(|field| new_null_array(field.data_type(), len));
                 Operator::Constant(batch(&schema, nulls.collect(), len)?)
             }
+            LogicalPlan::Unnest(unnest) => Operator::Unnest(Unnest::new(unnest, self.plan(&unnest.input)?)),
             LogicalPlan::Union(union) => {
                 Operator::Union(union.inputs.iter().map(|input| self.plan(input)).collect::<Result<_, _>>()?)
             }
@@ -114,9 +118,14 @@ impl Lowering<'_> {
                 Operator::Aggregate(Aggregate::new(plan, child, &schema, calls.iter().map(|call| call.udaf))?)
             }
             _ if let Some(accumulate) = Accumulate::new(plan)? => Operator::Accumulate(self.plan(plan.inputs()[0])?, accumulate),
+            _ if let Some(window) = Window::new(plan, self.session)? => Operator::Window(self.plan(plan.inputs()[0])?, window),
             _ if let Some(top) = Top::new(plan)? => Operator::Top(self.plan(plan.inputs()[0])?, top),
             _ if let Some(Own { role: Role::Stored, input }) = Own::of(plan) => {
-                Operator::Stored(self.plan(input)?, Hidden::copy_of(plan))
+                // Only its change is ever asked of the child.
+                let still = |this: &mut Self| {
+                    this.push(Operator::Constant(RecordBatch::new_empty(schema.clone())), schema.clone(), String::new())
+                };
+                Operator::Stored(if reads_an_input(input) { self.plan(input)? } else { still(self) }, Hidden::copy_of(plan))
             }
             _ => return Err(unsupported()),
         })
@@ -140,20 +149,44 @@ impl Lowering<'_> {
 
     fn join(&mut self, join: &logical::Join, schema: SchemaRef) -> Result<Join, Stop> {
         use Alone::{IfMatched, IfUnmatched, Never};
-        let (pairs, left, right) = match join.join_type {
-            JoinType::Inner => (true, Never, Never),
-            _ if join.filter.is_some() => return Err(Stop::NotIncremental(format!("a condition on a {} join", join.join_type))),
-            JoinType::Left => (true, IfUnmatched, Never),
-            JoinType::Right => (true, Never, IfUnmatched),
-            JoinType::Full => (true, IfUnmatched, IfUnmatched),
-            JoinType::LeftSemi => (false, IfMatched, Never),
-            JoinType::LeftAnti => (false, IfUnmatched, Never),
+        let (pairs, alone, order) = match join.join_type {
+            JoinType::Inner => (true, [Never, Never], [0, 1]),
+            JoinType::Left => (true, [IfUnmatched, Never], [0, 1]),
+            JoinType::Right => (true, [Never, IfUnmatched], [0, 1]),
+            JoinType::Full => (true, [IfUnmatched, IfUnmatched], [0, 1]),
+            JoinType::LeftSemi => (false, [IfMatched, Never], [0, 1]),
+            JoinType::LeftAnti => (false, [IfUnmatched, Never], [0, 1]),
+            JoinType::RightSemi => (false, [IfMatched, Never], [1, 0]),
+            JoinType::RightAnti => (false, [IfUnmatched, Never], [1, 0]),
             other => return Err(Stop::NotIncremental(format!("a {other} join"))),
         };
-        let left = self.side(&join.left, join.on.iter().map(|(key, _)| key), left)?;
-        let mut right = self.side(&join.right, join.on.iter().map(|(_, key)| key), right)?;
+        let (inputs, mut keys, mut null_safe) = (order.map(|side| [&*join.left, &*join.right][side]), [vec![], vec![]], vec![]);
+        for (left, right) in &join.on {
+            let unwrapped = unwrap_null_safe(left).zip(unwrap_null_safe(right));
+            null_safe.push(unwrapped.is_some());
+            let pair: [_; 2] = unwrapped.unwrap_or((left, right)).into();
+            keys.iter_mut().zip(order).for_each(|(keys, side)| keys.push(pair[side]));
+        }
+        let left = self.side(inputs[0], keys[0].iter().copied(), alone[0])?;
+        let mut right = self.side(inputs[1], keys[1].iter().copied(), alone[1])?;
         right.width = if pairs { right.width } else { 0 };
-        Ok(Join { sides: [left, right], pairs, schema })
+        let condition = join.filter.as_ref().map(|predicate| self.condition(predicate, inputs)).transpose()?;
+        Ok(Join { sides: [left, right], null_safe, condition, pairs, schema })
+    }
+
+    fn condition(&self, predicate: &Expr, inputs: [&LogicalPlan; 2]) -> Result<Condition, Stop> {
+        let (used, mut columns, mut fields) = (predicate.column_refs(), Vec::new(), Vec::new());
+        for (side, schema) in inputs.map(LogicalPlan::schema).into_iter().enumerate() {
+            let own: BTreeSet<_> = used.iter().filter_map(|column| schema.maybe_index_of_column(column)).collect();
+            columns.extend(own.iter().map(|&column| (side, column)));
+            fields.extend(own.into_iter().map(|at| (schema.qualified_field(at).0.cloned(), schema.field(at).clone())));
+        }
+        let schema = DFSchema::new_with_metadata(fields, Default::default())?;
+        Ok(Condition {
+            predicate: self.session.create_physical_expr(predicate.clone(), &schema)?,
+            columns,
+            schema: arrow_schema(&schema),
+        })
     }
 
     /// A computed key becomes one more column of its side.

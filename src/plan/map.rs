@@ -6,10 +6,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
 use arrow::compute::cast;
-use arrow::datatypes::SchemaRef;
-use datafusion::common::cast::as_boolean_array;
+use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::physical_expr::PhysicalExpr;
 
 use super::pass::{Pass, with_keys};
@@ -26,19 +25,32 @@ pub(super) struct Filter {
     pub(super) predicate: Arc<dyn PhysicalExpr>,
 }
 
-impl Filter {
-    fn apply(&self, change: &ZSet) -> Result<ZSet> {
-        if change.is_empty() {
-            return Ok(change.clone());
-        }
-        let passes = self.predicate.evaluate(change.rows())?.into_array(change.len())?;
-        let passes = cast(&passes, &arrow::datatypes::DataType::Boolean)?;
-        let passes = as_boolean_array(&passes)?;
-        change.filter(|row, _| passes.is_valid(row) && passes.value(row))
+/// Whether a predicate is true of each row. A row that it fails on is an error, unless that row is forgiven.
+pub(super) fn passes(
+    predicate: &Arc<dyn PhysicalExpr>,
+    rows: &RecordBatch,
+    is_forgiven: &dyn Fn(usize) -> bool,
+) -> Result<Vec<bool>> {
+    let (len, half) = (rows.num_rows(), rows.num_rows() / 2);
+    if len == 0 {
+        return Ok(vec![]);
     }
+    match predicate.evaluate(rows).and_then(|results| results.into_array(len)) {
+        Ok(results) => Ok(cast(&results, &DataType::Boolean)?.as_boolean().iter().map(|result| result == Some(true)).collect()),
+        Err(error) if !(0..len).any(is_forgiven) => Err(error.into()),
+        Err(_) if len == 1 => Ok(vec![false]),
+        Err(_) => {
+            let first = passes(predicate, &rows.slice(0, half), is_forgiven)?;
+            Ok([first, passes(predicate, &rows.slice(half, len - half), &|row| is_forgiven(half + row))?].concat())
+        }
+    }
+}
 
+impl Filter {
+    /// It forgives retractions as [`forgiving_retractions`] does.
     pub(super) fn change(&self, change: &ZSet) -> Result<ZSet> {
-        forgiving_retractions(change, &|change| self.apply(change))
+        let passed = passes(&self.predicate, change.rows(), &|row| change.weights()[row] < 0)?;
+        change.filter(|row, _| passed[row])
     }
 
     pub(super) async fn lookup(
@@ -48,7 +60,7 @@ impl Filter {
         keys: &KeySet,
         quota: Option<&Quota>,
     ) -> Result<RecordBatch> {
-        Ok(self.apply(&ZSet::uniform(pass.lookup(self.child, by, keys, quota).await?, 1))?.rows().clone())
+        Ok(self.change(&ZSet::uniform(pass.lookup(self.child, by, keys, quota).await?, 1))?.rows().clone())
     }
 }
 

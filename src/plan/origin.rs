@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable};
 
-use super::normalise::unwrap_normalised;
+use super::rewrite::unwrap_normalised;
 
 /// The input columns of which the expression is the first that is not NULL. Empty if it is anything else.
 pub(super) fn origins(expr: &Expr, schema: &DFSchema) -> Vec<usize> {

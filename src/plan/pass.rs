@@ -62,6 +62,8 @@ impl Pass<'_> {
             _ if children.iter().all(ZSet::is_empty) => (ZSet::empty(schema), None),
             Operator::Filter(filter) => (filter.change(&children[0])?, None),
             Operator::Project(project) => (project.change(&children[0])?, None),
+            Operator::Unnest(unnest) => (unnest.apply(self, &children[0]).await?.consolidate()?, None),
+            Operator::Window(child, window) => (window.change(self, *child, &children[0]).await?, None),
             Operator::Union(_) => (ZSet::sum(schema, children)?, None),
             Operator::Join(join) if self.spine.contains(&node) => {
                 (join.change(self, [&children[0], &join.new_keys(&children[1])?]).await?, None)
@@ -102,6 +104,7 @@ impl Pass<'_> {
                 Operator::Constant(rows) => with_keys(rows, by, keys)?,
                 Operator::Filter(filter) => filter.lookup(self, by, keys, quota).await?,
                 Operator::Project(project) => project.lookup(self, by, keys, quota).await?,
+                Operator::Unnest(unnest) => unnest.lookup(self, by, keys, quota).await?,
                 Operator::Union(children) => {
                     let mut found = Vec::new();
                     for &child in children {
@@ -118,7 +121,7 @@ impl Pass<'_> {
                         .await?
                         .rows
                 }
-                Operator::Accumulate(..) => fail!(Plan, "running values were looked up where they are not stored"),
+                Operator::Accumulate(..) | Operator::Window(..) => fail!(Plan, "a window was looked up where it is not stored"),
             };
             batch(schema, rows.columns().to_vec(), rows.num_rows())
         })
@@ -183,6 +186,7 @@ impl Pass<'_> {
                 let origins = by.iter().filter_map(|&column| project.columns[column].origins.first().copied());
                 self.distinct(project.child, &origins.collect::<Vec<_>>())
             }
+            Operator::Unnest(unnest) => self.distinct(unnest.child, &unnest.copies(by).1),
             Operator::Union(children) => children.iter().map(|&child| self.distinct(child, by)).sum(),
             Operator::Join(join) => join.distinct(self, by).into_iter().fold(0.0, f64::max),
             other => other.state().and_then(|state| self.states.get(&state.name)).map_or(1.0, |state| state.distinct(by)),

@@ -11,7 +11,6 @@ use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self as logical, LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -24,8 +23,10 @@ use super::extension::Own;
 use super::hidden::{Hidden, state_name};
 use super::input::input_of;
 use super::pass::States;
+use super::rewrite::reads_an_input;
 use super::top::Top;
 use super::tree::{Operator, Tree};
+use super::window::Window;
 use crate::error::Result;
 use crate::storage::{Batches, Edit, Io, Kind, Layout, Shape, Snapshot, Streamed, Table, Unmatched, one_batch};
 use crate::task::recursive;
@@ -53,6 +54,10 @@ impl Recompute<'_> {
         recursive(async move {
             let (rows, is_stored) = match (plan, self.tree) {
                 _ if let Some(accumulate) = Accumulate::new(plan)? => (self.accumulate(plan, accumulate).await?, false),
+                _ if let Some(window) = Window::new(plan, self.session)? => {
+                    let (schema, rows) = (window.schema.clone(), self.sorted(plan, &window.order, None).await?);
+                    (Streamed::once(schema, window.stream(rows)).provider()?, false)
+                }
                 _ if let Some(top) = Top::new(plan)? => (self.top(plan, &top).await?, false),
                 (LogicalPlan::Aggregate(_) | LogicalPlan::Extension(_), Some(tree)) => (self.stored(plan, tree).await?, true),
                 (LogicalPlan::TableScan(scan), _) if let Some(input) = input_of(scan) => {
@@ -86,7 +91,12 @@ impl Recompute<'_> {
             (_, LogicalPlan::Aggregate(aggregate), Some(Operator::Aggregate(operator))) => {
                 self.store(&operator.state, self.aggregate(aggregate, operator).await?).await?
             }
-            (_, _, Some(Operator::Stored(_, state))) => self.store(state, self.input(plan, &state.schema).await?).await?,
+            (_, _, Some(Operator::Stored(_, state))) => {
+                // Beneath rows that never change there are no operators, and so no states.
+                let beneath =
+                    Recompute { tree: self.tree.filter(|_| reads_an_input(plan)), states: self.states.clone(), ..*self };
+                self.store(state, beneath.input(plan, &state.schema).await?).await?
+            }
             _ => return Err(internal_datafusion_err!("{} has no operator", plan.display()).into()),
         };
         Ok(Snapshot::provider(&self.io.storage, &table))
@@ -166,7 +176,7 @@ impl Recompute<'_> {
 
     /// The plan is optimised already, and another round would undo its barriers.
     async fn execute(&self, plan: &LogicalPlan) -> Result<Batches> {
-        let physical = DefaultPhysicalPlanner::default().create_physical_plan(plan, self.session).await?;
+        let physical = self.session.query_planner().create_physical_plan(plan, self.session).await?;
         let (rows, io) = (execute_stream(physical.clone(), self.io.context.clone())?, self.io.clone());
         let count_rows_read = stream::once(async move { io.count_read(rows_scanned(&physical)) }).filter_map(|()| async { None });
         Ok(rows.err_into().chain(count_rows_read).boxed())

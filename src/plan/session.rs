@@ -7,12 +7,11 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
-use datafusion::optimizer::Optimizer;
+use datafusion::optimizer::{Optimizer, OptimizerRule};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
-use super::arithmetic::CheckedArithmetic;
-use super::{barrier, distinct, hidden, normalise};
+use super::rewrite::{Corrections, GuardStack, HideOrders, Planner, PushDown, Sieve};
 use crate::error::Result;
 
 /// The caller's configuration, but for the settings that Millpond relies on.
@@ -21,20 +20,27 @@ pub(crate) fn new_session(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -
     // Names are matched against the schema instead, so that `ID` finds a column "ID" as well as "id".
     options.sql_parser.enable_ident_normalization = false;
     options.sql_parser.map_string_types_to_utf8view = false;
+    // A `LIMIT` takes the order of the subquery beneath it.
+    options.sql_parser.enable_subquery_sort_elimination = false;
     // An aggregate is swapped for a scan of its state, whose columns may all be NULL.
     options.execution.skip_physical_aggregate_schema_check = true;
 
     // This rule turns inner joins into semi joins with conditions, which the operators would only have to undo.
     let mut logical = Optimizer::new().rules;
     logical.retain(|rule| rule.name() != "eliminate_join");
+    logical.iter_mut().filter(|rule| rule.name() == PushDown.name()).for_each(|rule| *rule = Arc::new(PushDown));
+    logical.insert(0, Arc::new(Sieve));
     // This one would move a predicate that can fail below the filter or join that guards it.
     let mut physical = PhysicalOptimizer::new().rules;
     physical.retain(|rule| !rule.name().contains("FilterPushdown"));
+    physical.insert(0, Arc::new(HideOrders));
+    physical.push(Arc::new(GuardStack));
 
     SessionStateBuilder::new_with_default_features()
         .with_config(config)
         .with_runtime_env(runtime)
-        .with_analyzer_rule(Arc::new(CheckedArithmetic))
+        .with_query_planner(Arc::new(Planner))
+        .with_analyzer_rule(Arc::new(Corrections { separates_distinct: true }))
         .with_optimizer_rules(logical)
         .with_physical_optimizer_rules(physical)
         .build()
@@ -54,21 +60,17 @@ pub(crate) fn unrepeatable_call(plan: &LogicalPlan) -> Result<Option<String>> {
     let mut found = None;
     plan.apply_with_subqueries(|node| {
         node.apply_expressions(|expr| {
-            expr.apply(|expr| match expr {
-                Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable => {
-                    found = Some(call.name().to_owned());
-                    Ok(TreeNodeRecursion::Stop)
-                }
-                _ => Ok(TreeNodeRecursion::Continue),
+            expr.apply(|expr| {
+                let (name, signature) = match expr {
+                    Expr::ScalarFunction(call) => (call.name(), call.func.signature().clone()),
+                    Expr::AggregateFunction(call) => (call.func.name(), call.func.signature().clone()),
+                    Expr::WindowFunction(call) => (call.fun.name(), call.fun.signature()),
+                    _ => return Ok(TreeNodeRecursion::Continue),
+                };
+                found = (signature.volatility != Volatility::Immutable).then(|| name.to_owned());
+                Ok(if found.is_some() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
             })
         })
     })?;
     Ok(found)
-}
-
-/// The one plan that both a recompute and the operator tree are made from.
-pub(crate) fn optimise(session: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
-    let plan = session.analyzer().execute_and_check(plan, session.config_options(), |_, _| {})?;
-    let plan = session.optimizer().optimize(barrier::raise(plan)?, session, |_, _| {})?;
-    hidden::store_for_lookups(distinct::separate(normalise::join_keys(barrier::remove(plan)?)?)?)
 }

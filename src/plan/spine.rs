@@ -31,7 +31,7 @@ impl Tree {
                     deciding = deciding.iter().flat_map(|&column| columns_in(&project.columns[column].expr)).collect();
                     project.child
                 }
-                Operator::Join(join) if join.sides[1].alone == Alone::Never => {
+                Operator::Join(join) if join.sides[1].alone == Alone::Never && join.condition.is_none() => {
                     let (left, all) = (&join.sides[0], deciding.len());
                     deciding.retain(|&column| column < left.width);
                     let right_decides = deciding.len() < all;

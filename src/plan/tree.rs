@@ -9,6 +9,8 @@ use super::hidden::Hidden;
 use super::join::Join;
 use super::map::{Filter, Project};
 use super::top::Top;
+use super::unnest::Unnest;
+use super::window::Window;
 
 /// A position in [`Tree::nodes`].
 pub(crate) type NodeId = usize;
@@ -23,10 +25,12 @@ pub(super) enum Operator {
     Constant(RecordBatch),
     Filter(Filter),
     Project(Project),
+    Unnest(Unnest),
     Union(Vec<NodeId>),
     Join(Join),
     Aggregate(Aggregate),
     Accumulate(NodeId, Accumulate),
+    Window(NodeId, Window),
     Top(NodeId, Top),
     /// The child's rows, which lookups find in a hidden table.
     Stored(NodeId, Hidden),
@@ -40,6 +44,8 @@ impl Operator {
             | Self::Project(Project { child, .. })
             | Self::Aggregate(Aggregate { child, .. })
             | Self::Accumulate(child, _)
+            | Self::Unnest(Unnest { child, .. })
+            | Self::Window(child, _)
             | Self::Top(child, _)
             | Self::Stored(child, _) => vec![*child],
             Self::Union(children) => children.clone(),

@@ -7,8 +7,9 @@ use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 
 use crate::builder::Trickle;
+use crate::definition::{Reference, Start};
 use crate::error::{Error, Result};
-use crate::run::{Reference, Run};
+use crate::run::Run;
 
 /// One run of a pond, as a ripple or a transaction sees it. It is cheap to clone.
 ///
@@ -64,7 +65,26 @@ impl Pond {
         let reference = reference.into();
         // A bad reference is reported by the terminal.
         self.see(&reference).ok();
-        Trickle::new(self.clone(), reference)
+        Trickle::new(self.clone(), Start::Table(reference))
+    }
+
+    /// Starts a [`Trickle`] from a query in DataFusion's SQL, which finds its tables as [`sql`](Self::sql) does.
+    ///
+    /// All of it is maintained from the changes to those tables, but for a recursive CTE or a function such as `now()`.
+    ///
+    /// ```
+    /// # use millpond::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<()> {
+    /// Catchment::in_memory().transaction("shop", |pond| async move {
+    ///     let products = pond.sql("FROM (VALUES (1, 'tea'), (2, 'tea')) AS t(product_id, category)").await?;
+    ///     pond.merge_table("product", products).pk("product_id").await?;
+    ///     pond.trickle_sql("SELECT category, count(*) AS n FROM product GROUP BY 1").merge("sizes").await?;
+    ///     Ok(())
+    /// }).await
+    /// # }
+    /// ```
+    pub fn trickle_sql(&self, query: impl Into<String>) -> Trickle {
+        Trickle::new(self.clone(), Start::Sql(query.into()))
     }
 
     pub(super) fn see(&self, reference: &str) -> Result<Reference> {

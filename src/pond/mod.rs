@@ -2,6 +2,7 @@
 
 mod change;
 mod handle;
+mod names;
 mod read;
 mod structs;
 mod write;

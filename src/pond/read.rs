@@ -9,9 +9,9 @@ use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{LogicalPlanBuilder, UNNAMED_TABLE};
 
 use super::Pond;
-use crate::error::{Result, fail};
+use crate::definition::{Query, Reference};
+use crate::error::Result;
 use crate::plan::clock_at;
-use crate::run::{Query, Reference, spelling};
 
 impl Pond {
     /// A table's rows, without system columns. Later writes do not change what it holds.
@@ -44,7 +44,7 @@ impl Pond {
         Ok(self.noting(self.run.pond_of(&reference).await)?.metadata(&reference.table))
     }
 
-    /// Plans a query in DataFusion's SQL. It is run in full each time; a [`trickle`](Self::trickle) is not.
+    /// Plans a query in DataFusion's SQL. It is run in full each time; [`trickle_sql`](Self::trickle_sql) is not.
     ///
     /// A bare name is a table of this pond, or else a source's table that this ripple has read.
     ///
@@ -53,38 +53,17 @@ impl Pond {
     /// `plan` if it is not a valid query; otherwise as [`read_table`](Self::read_table).
     pub async fn sql(&self, query: &str) -> Result<DataFrame> {
         let planned = async {
-            let (query, mut tables) = (Query::parse(clock_at(&self.run.engine.session, self.f()), query)?, Vec::new());
+            let (query, mut tables) = (Query::parse(&self.run.engine.session, query)?, Vec::new());
             for written in query.references() {
                 tables.push(self.rows(&self.meant_by(written).await?).await?);
             }
-            query.plan(&tables).await
+            query.plan(clock_at(&self.run.engine.session, self.f()), &tables)
         };
         self.noting(planned.await)
     }
 
     async fn rows(&self, reference: &Reference) -> Result<Arc<dyn TableProvider>> {
         self.run.pond_of(reference).await?.rows(&self.run.engine.storage, &reference.table).await
-    }
-
-    /// The table that a name in SQL means, whatever its letter case.
-    async fn meant_by(&self, mut written: Reference) -> Result<Reference> {
-        if let Some(pond) = written.pond.as_ref().filter(|pond| *pond != self.name()) {
-            let ponds = self.run.engine.catalog.ponds().await?;
-            written.pond = Some(spelling(pond, ponds.iter().chain([&self.run.line.pond])).to_owned());
-        }
-        let pond = self.run.pond_of(&written).await?;
-        let spelt = Reference { table: pond.spelling(&written.table), pond: written.pond.clone() };
-        if spelt.pond.is_some() || pond.state.tables.contains_key(spelt.owner()) {
-            return Ok(spelt);
-        }
-        let table = spelt.table;
-        match self.ripple.seen.lock().iter().filter(|seen| seen.table.to_lowercase() == table.to_lowercase()).collect::<Vec<_>>()
-            [..]
-        {
-            [] => Ok(written),
-            [source] => Ok(source.clone()),
-            [first, second, ..] => fail!(Plan, "the table {table} is ambiguous: it could be {first} or {second}"),
-        }
     }
 
     pub(super) fn frame(&self, rows: Arc<dyn TableProvider>) -> Result<DataFrame> {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::stream;
 
-use super::reference::DROPLOG;
 use super::writing::{Writing, with_stamp};
+use crate::definition::DROPLOG;
 use crate::error::{Result, fail};
 use crate::storage::{Batches, Edited, Kind, Options, Shape, Table, one_batch};
 use crate::zset::{ZSet, show_row};

@@ -10,7 +10,7 @@ use super::staging::Input;
 use crate::definition::{Compiled, Definition};
 use crate::error::Result;
 use crate::storage::{Catalog, Kind, Storage};
-use crate::task::Workers;
+use crate::task::{Workers, with_ample_stack};
 
 const CACHED_PLANS: usize = 1024;
 
@@ -55,7 +55,7 @@ impl Engine {
         if let Some(compiled) = self.plans.get(&key) {
             return Ok(compiled);
         }
-        let compiled = Arc::new(key.0.compile(&self.session, appends, &inputs, f)?);
+        let compiled = Arc::new(with_ample_stack(|| key.0.compile(&self.session, appends, &inputs, f))?);
         // A plan without operators may have this run's clock folded into it.
         if compiled.tree.is_ok() && !key.0.captures() {
             self.plans.insert(key, compiled.clone());

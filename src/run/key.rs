@@ -14,13 +14,16 @@ pub(crate) enum KeyChoice {
     Unstated,
     Columns(Vec<String>),
     Keyless,
+    /// As if unstated, but a bag if no key is remembered or inferred.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    IfAny,
 }
 
 impl KeyChoice {
     /// The key that it states, if it states one.
     pub(super) fn stated(&self, schema: &Schema) -> Result<Option<Key>> {
         Ok(match self {
-            Self::Unstated => None,
+            Self::Unstated | Self::IfAny => None,
             Self::Keyless => Some(None),
             Self::Columns(names) => Some(Some(positions("key", names, schema)?)),
         })

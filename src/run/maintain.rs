@@ -7,11 +7,10 @@ use futures::StreamExt;
 
 use super::append::{Appending, OnConflict};
 use super::key::{self, Key};
-use super::reference::DROPLOG;
 use super::staging::{Input, state_table};
 use super::writing::{Writing, with_stamp};
-use super::{Choices, Reason, Reference, Run, Strategy, WriteReport};
-use crate::definition::{Compiled, Definition};
+use super::{Choices, KeyChoice, Reason, Run, Strategy, WriteReport};
+use crate::definition::{Compiled, DROPLOG, Definition, Reference};
 use crate::error::{Result, error, fail};
 use crate::plan::{Hidden, Pass, Recompute, States, Tree};
 use crate::storage::{Batches, Changes, Cursor, Edited, Gap, Kind, Retractions, Shape, Table, conform};
@@ -21,7 +20,7 @@ use crate::zset::ZSet;
 #[derive(Debug)]
 pub(crate) struct Terminal {
     pub(crate) definition: Definition,
-    /// The `p` of each source.
+    /// The `p` of each site.
     pub(crate) shares: Vec<f64>,
     pub(crate) table: String,
     /// `None` for a merge.
@@ -39,15 +38,18 @@ struct Maintained {
     states: States,
     strategy: Strategy,
     reason: Option<Reason>,
+    construct: Option<String>,
     cursor: Cursor,
 }
 
 impl Run {
+    /// `sources` are the tables that the definition reads, each with its site.
     #[tracing::instrument(skip_all, fields(table = terminal.table))]
-    pub(crate) async fn maintain(self: &Arc<Self>, terminal: Terminal) -> Result<WriteReport> {
+    pub(crate) async fn maintain(self: &Arc<Self>, terminal: Terminal, sources: Vec<(Reference, usize)>) -> Result<WriteReport> {
         let (started, name) = (Instant::now(), self.output_name(&terminal.table)?);
         let maintained = async {
-            let inputs = self.inputs(&terminal, &name).await?;
+            let inputs = self.inputs(&terminal, &sources, &name).await?;
+            let shares = sources.iter().map(|&(_, site)| terminal.shares[site]).collect();
             let _turn = self.turn_to_write(&name).await?;
             let (cursor, states) = {
                 let state = &self.staged()?.state;
@@ -59,12 +61,13 @@ impl Run {
             };
             let writing = Writing::new(self, &name)?;
             let (io, old) = (writing.io.clone(), writing.old.clone());
-            let task = Maintenance { writing, terminal, inputs, cursor, states };
-            let Maintained { edited, droplog, states, strategy, reason, cursor } =
+            let task = Maintenance { writing, terminal, inputs, shares, cursor, states };
+            let Maintained { edited, droplog, states, strategy, reason, construct, cursor } =
                 self.engine.workers.run(async move { task.run().await }).await?;
             let report = WriteReport {
                 strategy: Some(strategy),
                 reason,
+                construct,
                 ..WriteReport::new(&name, old.as_deref(), &edited, &io, started)
             };
             let mut staged = self.staged()?;
@@ -78,26 +81,25 @@ impl Run {
         maintained.await.map_err(|error: crate::Error| error.within(format_args!("{}.{name}", self.line.pond)))
     }
 
-    async fn inputs(&self, terminal: &Terminal, output: &str) -> Result<Vec<Input>> {
+    async fn inputs(&self, terminal: &Terminal, sources: &[(Reference, usize)], output: &str) -> Result<Vec<Input>> {
         if let Some(share) = terminal.shares.iter().find(|share| !(0.0..=1.0).contains(*share)) {
             fail!(Plan, "p is a share from 0 to 1, not {share}");
         }
         let mut inputs = Vec::new();
-        for source in terminal.definition.sources() {
-            let reference = Reference::parse(source)?;
-            if self.source_of(&reference).is_none() && reference.owner() == output {
+        for (reference, _) in sources {
+            if self.source_of(reference).is_none() && reference.owner() == output {
                 fail!(Plan, "a trickle cannot read its own output");
             }
-            inputs.push(self.follow(&reference).await?);
+            inputs.push(self.follow(reference).await?);
         }
         Ok(inputs)
     }
 
     /// A definition over its inputs as they stand. Nothing is recorded of having read them.
-    pub(crate) async fn compile(&self, definition: &Definition) -> Result<Arc<Compiled>> {
+    pub(crate) async fn compile(&self, definition: &Definition, sources: &[(Reference, usize)]) -> Result<Arc<Compiled>> {
         let mut inputs = Vec::new();
-        for source in definition.sources() {
-            inputs.push(self.read(&Reference::parse(source)?).await?);
+        for (reference, _) in sources {
+            inputs.push(self.read(reference).await?);
         }
         self.engine.compile(definition.clone(), false, &inputs, self.f)
     }
@@ -107,6 +109,8 @@ struct Maintenance {
     writing: Writing,
     terminal: Terminal,
     inputs: Vec<Input>,
+    /// The `p` of each input.
+    shares: Vec<f64>,
     cursor: Option<Arc<Cursor>>,
     states: States,
 }
@@ -172,7 +176,15 @@ impl Maintenance {
             states: goal.compiled.tree.iter().flat_map(Tree::states).map(|state| state.name.clone()).collect(),
             key_was_given: goal.key_was_given,
         };
-        Ok(Maintained { edited, droplog, states, strategy, reason, cursor })
+        Ok(Maintained {
+            edited,
+            droplog,
+            states,
+            strategy,
+            reason,
+            construct: goal.compiled.tree.as_ref().err().cloned(),
+            cursor,
+        })
     }
 
     fn goal(&self) -> Result<Goal> {
@@ -198,7 +210,9 @@ impl Maintenance {
         let old = self.writing.old.as_ref().filter(|old| was_given && old.layout.kind == kind);
         match self.terminal.choices.key.stated(&compiled.schema)?.or_else(|| key::remembered(&old?.layout, &compiled.schema)) {
             Some(given) => Ok((given, true)),
-            None if compiled.key.is_none() && kind == Kind::Merge => Err(key::needed()),
+            None if compiled.key.is_none() && kind == Kind::Merge && !matches!(self.terminal.choices.key, KeyChoice::IfAny) => {
+                Err(key::needed())
+            }
             None => Ok((compiled.key.clone(), false)),
         }
     }
@@ -231,7 +245,7 @@ impl Maintenance {
         if !has_key || *old.schema() != goal.shape.schema || !goal.compiled.tree.iter().flat_map(Tree::states).all(has_state) {
             return recompute(Reason::DefinitionChanged);
         }
-        for (change, &share) in changes.iter().zip(&self.terminal.shares).filter(|_| !appends) {
+        for (change, &share) in changes.iter().zip(&self.shares).filter(|_| !appends) {
             if change.exceed(&self.writing.io, share).await? {
                 return recompute(Reason::OverThreshold);
             }

@@ -8,9 +8,9 @@ use datafusion::datasource::empty::EmptyTable;
 use semver::Version;
 use tokio::sync::Mutex;
 
-use super::reference::{CHANGELOG, DROPLOG};
+use super::Engine;
 use super::writing::with_stamp;
-use super::{Engine, spelling};
+use crate::definition::{CHANGELOG, DROPLOG, spelling};
 use crate::error::{Result, error, fail};
 use crate::storage::{Kind, Line, Snapshot, State, Storage, Table};
 use crate::zset::ZSet;

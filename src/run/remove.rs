@@ -6,11 +6,10 @@ use std::time::Instant;
 use futures::StreamExt;
 
 use super::pins::find_table;
-use super::reference::DROPLOG;
 use super::staging::Input;
 use super::writing::Writing;
 use super::{Run, WriteReport};
-use crate::definition::{Definition, Expression, Step};
+use crate::definition::{DROPLOG, Definition, Expression, Start, Step};
 use crate::error::{Result, fail};
 use crate::plan::Recompute;
 use crate::storage::{Edited, Tally, conform};
@@ -18,7 +17,7 @@ use crate::storage::{Edited, Tally, conform};
 impl Run {
     #[tracing::instrument(skip_all, fields(table))]
     pub(crate) async fn delete(self: &Arc<Self>, table: &str, predicate: Expression) -> Result<WriteReport> {
-        let definition = Definition { source: table.to_owned(), steps: vec![Step::Filter(predicate)] };
+        let definition = Definition { start: Start::Table(table.to_owned()), steps: vec![Step::Filter(predicate)] };
         self.edit(table, |writing| async move {
             let Writing { run, io, name, .. } = &writing;
             let table = find_table(&run.line.pond, &run.staged()?.state, name)?;

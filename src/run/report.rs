@@ -77,6 +77,9 @@ pub struct WriteReport {
     pub strategy: Option<Strategy>,
     /// `None` unless the strategy is comprehensive.
     pub reason: Option<Reason>,
+    /// What keeps a trickle from being maintained incrementally, if anything does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub construct: Option<String>,
     /// The rows that the table gained, net and with duplicates counted. An update is one of these and one retracted.
     pub added: u64,
     /// The rows that the table lost.
@@ -96,6 +99,7 @@ impl WriteReport {
             table: name.to_owned(),
             strategy: None,
             reason: None,
+            construct: None,
             added: after.tally.added,
             retracted: after.tally.retracted,
             rows_read: io.rows_read(),
@@ -106,6 +110,9 @@ impl WriteReport {
 
     fn cells(&self) -> [String; 6] {
         let strategy = match (self.strategy, self.reason) {
+            (Some(strategy), Some(reason)) if let Some(construct) = &self.construct => {
+                format!("{strategy} ({reason}: {construct})")
+            }
             (Some(strategy), Some(reason)) => format!("{strategy} ({reason})"),
             (Some(strategy), None) => strategy.to_string(),
             (None, _) => "written".to_owned(),

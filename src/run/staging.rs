@@ -9,7 +9,8 @@ use tokio::sync::OwnedMutexGuard;
 use uuid::Uuid;
 
 use super::pins::find_table;
-use super::{Engine, Pinned, Pins, Reference, Sources, WriteReport};
+use super::{Engine, Pinned, Pins, Sources, WriteReport};
+use crate::definition::Reference;
 use crate::error::{Result, error, fail};
 use crate::storage::{Io, Layout, Line, RESERVED, Shape, State, Table};
 

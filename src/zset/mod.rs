@@ -12,6 +12,6 @@ mod structs;
 pub(crate) use change::{WEIGHT, ZSet};
 pub(crate) use floats::{holds_floats, normalise};
 pub(crate) use keys::{Encoded, KeySet};
-pub(crate) use order::Order;
+pub(crate) use order::{Order, runs_of};
 pub(crate) use rows::{batch, columns_at, concat, nullable, show_row, take_rows};
 pub(crate) use structs::{fields_of, structs_of};

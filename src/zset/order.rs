@@ -1,5 +1,6 @@
 //! An order of rows, by some of their columns.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -8,7 +9,7 @@ use arrow::datatypes::Schema;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 
-use super::{Encoded, take_rows};
+use super::{Encoded, columns_at, take_rows};
 use crate::error::Result;
 
 #[derive(Clone, Debug)]
@@ -45,4 +46,16 @@ impl Order {
         let column = |at: usize| Arc::new(Column::new(schema.field(at).name(), at));
         LexOrdering::new(self.0.iter().map(|&(at, options)| PhysicalSortExpr::new(column(at), options)))
     }
+}
+
+/// The runs of rows that are equal in some columns.
+pub(crate) fn runs_of(rows: &RecordBatch, by: &[usize]) -> Result<Vec<Range<usize>>> {
+    let (keys, mut runs) = (Encoded::new(&columns_at(rows, by))?, Vec::<Range<usize>>::new());
+    for row in 0..rows.num_rows() {
+        match runs.last_mut() {
+            Some(run) if keys.row(run.start) == keys.row(row) => run.end += 1,
+            _ => runs.push(row..row + 1),
+        }
+    }
+    Ok(runs)
 }

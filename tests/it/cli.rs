@@ -156,3 +156,21 @@ fn a_plan_spells_every_step_and_option() {
     assert_error(&refused, "plan", "retain_t: time unit needed");
     assert_eq!((&rebuilt["writes"][0]["retracted"], &again["writes"][0]["reason"]), (&json!(3), &json!("first_run")));
 }
+
+#[test]
+fn a_view_is_a_query_kept_up_to_date() {
+    let folder = Folder::with(&[("lines.csv", LINES), ("more.csv", "id,day,units\n5,2024-01-02,7\n")]);
+    let daily = "view marts.daily 'SELECT day, sum(units) AS units FROM shop.line GROUP BY day' --strict";
+    let [_, first, _, second, _, tables, explained] = folder.shell([
+        "import shop.line lines.csv --pk id",
+        daily,
+        "import shop.line more.csv --mode upsert",
+        daily,
+        "view marts.days 'SELECT day FROM shop.line'",
+        "tables",
+        "explain marts 'SELECT max(units) FROM daily'",
+    ]);
+    assert_eq!([&first["writes"][0]["reason"], &second["writes"][0]["strategy"]], ["first_run", "incremental"]);
+    assert_eq!([&tables["tables"][0]["pk"], &tables["tables"][1]["pk"]], [&json!(["day"]), &Value::Null]);
+    assert!(explained["explain"].as_str().unwrap().contains("! scans daily"), "{explained}");
+}

@@ -13,6 +13,7 @@ mod ponds;
 mod queries;
 mod running;
 mod settings;
+mod sql;
 mod steps;
 mod tables;
 mod trickles;

@@ -77,8 +77,10 @@ async fn a_trickle_describes_itself_without_running() {
         ["kind Utf8", "max_twice Int64"]
     );
     let expected = "\
-Top 3 in order of max_twice DESC, kind: applies the change, and scans when the reserve runs out; keeps the first rows and a reserve
+Top 3 in order of max_twice DESC, kind: applies the change; keeps the first rows and a reserve
+  ! scans the state of the Aggregate below when the reserve runs out
   Aggregate max(twice) by kind: folds the change in, and rereads a group that loses its extreme; keeps a row for each group
+    ! scans line to reread a group, if a key is NULL
     Compute n * 2 AS twice: applies to the change
       Join left on item = id: looks up the changed keys, and whether each still has a match
         Filter n > 0: applies to the change

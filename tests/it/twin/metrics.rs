@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use millpond::prelude::*;
 
 use super::model::Values::{self, Any, Short, Small, SmallIntegers};
-use super::model::{Column, Row, Twin, Value, fresh, pick};
+use super::model::{Column, Row, Twin, Value, fresh, pick, sort};
 
 /// A metric and two columns, each by a number modulo how many there are.
 pub(super) type Choice = (usize, [usize; 2]);
@@ -189,7 +189,7 @@ impl Twin {
 
     pub(super) fn aggregate(mut self, by: &[usize], metrics: &[Choice], names: &mut usize) -> Self {
         let (by, first) = (pick(by, self.columns.len()), metrics[0].1[0]);
-        self.sort(&[]);
+        sort(&mut self.rows, &[]);
         let mut groups = BTreeMap::<Row, Vec<&Row>>::from_iter(by.is_empty().then(Default::default));
         self.rows.iter().for_each(|row| groups.entry(by.iter().map(|&at| row[at]).collect()).or_default().push(row));
         let mut rows: Vec<_> = groups.keys().cloned().collect();
@@ -212,7 +212,7 @@ impl Twin {
 
     pub(super) fn accumulate(mut self, along: &[usize], by: &[usize], metrics: &[Choice], names: &mut usize) -> Self {
         let ([along, by], first) = ([along, by].map(|numbers| pick(numbers, self.columns.len())), metrics[0].1[0]);
-        self.sort(&along.iter().map(|&at| (at, true, false)).collect::<Vec<_>>());
+        sort(&mut self.rows, &along.iter().map(|&at| (at, true, false)).collect::<Vec<_>>());
         let (mut rows, mut added, mut calls) = (self.rows.clone(), Vec::<Column>::new(), Vec::new());
         for &(number, _) in metrics {
             let (Known(_, result, call, formula), [x, y]) = self.choose(RUNNING, number, [first, along[0]]);

@@ -2,6 +2,7 @@
 
 mod metrics;
 mod model;
+mod sql;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use millpond::arrow::array::{ArrayRef, AsArray, Float64Array, RecordBatch};
 use millpond::arrow::compute::cast;
 use millpond::arrow::datatypes::{DataType, Float64Type};
 use millpond::datafusion::dataframe::DataFrame;
-use millpond::{Reason, Strategy as Way};
+use millpond::{Pond, Reason, Strategy as Way, Trickle};
 use model::{Node, Row, TABLES, Tables, Value, build};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -109,7 +110,8 @@ async fn store(lake: &Lake, old: &Tables, new: &Tables, as_zset: bool) {
     writes.await.unwrap();
 }
 
-async fn exercise(plan: &Node, history: &[Step]) {
+/// `twin` gives a trickle, and the rows that it has over some tables.
+async fn exercise(twin: &impl Fn(&Pond, &Tables) -> (Trickle, Vec<Row>), history: &[Step]) -> (Lake, Tables) {
     let (mut lake, mut tables, mut stored) = (Lake::new().await, Tables::default(), None::<Vec<Row>>);
     for step in history {
         let before = tables.clone();
@@ -123,13 +125,13 @@ async fn exercise(plan: &Node, history: &[Step]) {
         }
         let (tables, is_first) = (&tables, stored.is_none());
         let refresh = lake.catchment.transaction("out", |pond| async move {
-            let twin = build(plan, &pond, tables, &mut 0);
+            let (trickle, rows) = twin(&pond, tables);
             // An inferred key is put to the test too, since a wrong one is a duplicate sooner or later.
-            let written = match twin.trickle.merge("v").strict().await {
-                Err(error) if is_first && error.to_string().contains("needs a key") => twin.trickle.merge("v").keyless().await?,
+            let written = match trickle.merge("v").strict().await {
+                Err(error) if is_first && error.to_string().contains("needs a key") => trickle.merge("v").keyless().await?,
                 written => written?,
             };
-            Ok((twin.rows, written.report().clone(), pond.read_delta("v").await?.zset()?))
+            Ok((rows, written.report().clone(), pond.read_delta("v").await?.zset()?))
         });
         let (mut expected, report, feed) = refresh.await.unwrap();
         expected.sort();
@@ -146,11 +148,23 @@ async fn exercise(plan: &Node, history: &[Step]) {
             }
         }
         if std::ptr::eq(step, history.last().unwrap()) {
-            let recompute = lake
-                .catchment
-                .transaction("out", |pond| async move { build(plan, &pond, tables, &mut 0).trickle.merge("v").ivm(false).await });
+            let recompute =
+                lake.catchment.transaction("out", |pond| async move { twin(&pond, tables).0.merge("v").ivm(false).await });
             assert!(!recompute.await.unwrap().was_changed());
         }
+    }
+    (lake, tables)
+}
+
+async fn exercise_sql(query: &sql::Node, history: &[Step]) {
+    let write = |tables: &Tables| sql::Writer { tables, names: 0 }.build(query);
+    println!("{}", write(&Tables::default()).sql);
+    let twin = |pond: &Pond, tables: &Tables| (pond.trickle_sql(write(tables).sql).p(1.0), write(tables).rows);
+    let (lake, tables) = exercise(&twin, history).await;
+    let mut twin = write(&tables);
+    if twin.is_settled {
+        twin.rows.sort();
+        assert_eq!(sorted_rows(lake.catchment.query(&twin.sql).await.unwrap()).await, twin.rows, "as a plain query");
     }
 }
 
@@ -184,12 +198,16 @@ async fn exercise_append(plan: &Node, history: &[Step]) {
     }
 }
 
+fn block_on(test: impl Future) {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(test);
+}
+
 /// `PROPTEST_CASES` and `PROPTEST_RNG_SEED` search further.
 fn config(cases: u32) -> Config {
     let default = Config::default();
     let cases = if std::env::var_os("PROPTEST_CASES").is_some() { default.cases } else { cases };
     let rng_seed = if std::env::var_os("PROPTEST_RNG_SEED").is_some() { default.rng_seed } else { RngSeed::Fixed(1) };
-    Config { cases, rng_seed, failure_persistence: None, max_shrink_iters: 400, ..default }
+    Config { cases, rng_seed, failure_persistence: None, max_shrink_iters: default.max_shrink_iters().min(400), ..default }
 }
 
 proptest! {
@@ -197,7 +215,16 @@ proptest! {
 
     #[test]
     fn a_maintained_table_equals_a_naive_recompute(plan in model::plan(3), history in prop::collection::vec(step(), 4..12)) {
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(exercise(&plan, &history));
+        let twin = |pond: &Pond, tables: &Tables| {
+            let twin = build(&plan, pond, tables, &mut 0);
+            (twin.trickle, twin.rows)
+        };
+        block_on(exercise(&twin, &history));
+    }
+
+    #[test]
+    fn a_maintained_query_equals_a_naive_recompute(query in sql::query(), history in prop::collection::vec(step(), 4..10)) {
+        block_on(exercise_sql(&query, &history));
     }
 }
 
@@ -206,6 +233,6 @@ proptest! {
 
     #[test]
     fn a_lenient_append_keeps_the_first_image_of_each_key(plan in model::plan(0), history in prop::collection::vec(step(), 4..10)) {
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(exercise_append(&plan, &history));
+        block_on(exercise_append(&plan, &history));
     }
 }

@@ -289,20 +289,20 @@ impl Twin {
             )
         };
         let trickle = self.trickle.top(n, order.iter().map(item).collect::<Vec<_>>().join(", "));
-        self.sort(&order);
+        sort(&mut self.rows, &order);
         self.rows.truncate(n);
         Self { trickle, ..self }
     }
+}
 
-    /// By some columns, and then by all of them.
-    pub(super) fn sort(&mut self, leading: &[(usize, bool, bool)]) {
-        let order: Vec<_> = leading.iter().copied().chain((0..self.columns.len()).map(|at| (at, true, false))).collect();
-        self.rows.sort_by(|a, b| {
-            let compare = |&(at, ascends, nulls_first): &(usize, bool, bool)| {
-                let is_as_values_compare = if a[at].0.is_some() && b[at].0.is_some() { ascends } else { nulls_first };
-                if is_as_values_compare { a[at].cmp(&b[at]) } else { b[at].cmp(&a[at]) }
-            };
-            order.iter().map(compare).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
-        });
-    }
+/// By some columns, each with whether it ascends and whether its NULLs come first, and then by all of them.
+pub(super) fn sort(rows: &mut [Row], leading: &[(usize, bool, bool)]) {
+    rows.sort_by(|a, b| {
+        let compare = |(at, ascends, nulls_first): (usize, bool, bool)| {
+            let is_as_values_compare = if a[at].0.is_some() && b[at].0.is_some() { ascends } else { nulls_first };
+            if is_as_values_compare { a[at].cmp(&b[at]) } else { b[at].cmp(&a[at]) }
+        };
+        let order = leading.iter().copied().chain((0..a.len()).map(|at| (at, true, false)));
+        order.map(compare).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    });
 }

@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;
 
-use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
     self, Expr, Ident, JoinConstraint, JoinOperator, SelectItem, TableFactor, VisitMut, VisitorMut,
 };
@@ -16,13 +15,12 @@ pub(crate) fn spelling<'a>(written: &'a str, names: impl IntoIterator<Item = &'a
 }
 
 /// Gives each unquoted name the letter case of the one column, alias or table that it can mean.
-pub(super) fn respell(statement: &mut Statement, columns: impl IntoIterator<Item = String>) {
-    let Statement::Statement(statement) = statement else { return };
+pub(super) fn respell(query: &mut ast::Query, columns: impl IntoIterator<Item = String>) {
     let mut names = Spellings::default();
     columns.into_iter().for_each(|column| names.learn(column));
     for is_learning in [true, false] {
         names.is_learning = is_learning;
-        let ControlFlow::Continue(()) = statement.visit(&mut names);
+        let ControlFlow::Continue(()) = query.visit(&mut names);
     }
 }
 

@@ -6,8 +6,8 @@ use crate::error::{Result, fail};
 use crate::storage::RESERVED;
 
 const LONGEST_NAME: usize = 255;
-pub(super) const CHANGELOG: &str = "__changelog";
-pub(super) const DROPLOG: &str = "__droplog";
+pub(crate) const CHANGELOG: &str = "__changelog";
+pub(crate) const DROPLOG: &str = "__droplog";
 
 /// `table` or `pond.table`, split at the first dot that is not between backticks.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +51,11 @@ impl Reference {
             fail!(Plan, "name the table with its pond, as in shop.{text}");
         };
         Ok((pond, table))
+    }
+
+    /// Whether SQL means by it the rows that have this alias.
+    pub(super) fn is_alias(&self, alias: &str) -> bool {
+        self.pond.is_none() && self.table.to_lowercase() == alias.to_lowercase()
     }
 
     /// The table's name, or that of the table whose changelog or droplog it is.

@@ -1,4 +1,4 @@
-//! Plans a read-only SQL query over snapshots of tables.
+//! Plans a read-only SQL query over tables that the caller finds for it.
 
 use std::sync::Arc;
 
@@ -7,38 +7,52 @@ use datafusion::catalog::{
 };
 use datafusion::common::TableReference;
 use datafusion::dataframe::DataFrame;
+use datafusion::error::DataFusionError;
 use datafusion::execution::context::SQLOptions;
 use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
+use futures::FutureExt;
 
-use super::Reference;
+use super::limits::{check_chains, check_size, syntax_error};
 use super::spelling::respell;
-use crate::definition::check_chains;
+use super::using::spell_out;
+use crate::definition::Reference;
 use crate::error::{Result, fail};
+use crate::task::with_ample_stack;
 
 pub(crate) struct Query {
-    session: SessionState,
-    statement: Statement,
+    query: Box<ast::Query>,
     names: Vec<TableReference>,
 }
 
+fn statement(query: ast::Query) -> Statement {
+    Statement::Statement(ast::Statement::Query(query.into()).into())
+}
+
 impl Query {
-    pub(crate) fn parse(session: SessionState, sql: &str) -> Result<Self> {
+    pub(crate) fn parse(session: &SessionState, sql: &str) -> Result<Self> {
         check_chains(sql)?;
-        let mut statement = session.sql_to_statement(sql, &session.config_options().sql_parser.dialect)?;
-        match &mut statement {
-            Statement::Statement(inner) if matches!(**inner, ast::Statement::Query(_)) => {}
+        let parsed = session.sql_to_statement(sql, &session.config_options().sql_parser.dialect).map_err(|error| {
+            if let DataFusionError::SQL(syntax, _) = error.find_root() {
+                return syntax_error((**syntax).clone(), sql);
+            }
+            error.into()
+        });
+        let mut query = match parsed? {
+            Statement::Statement(ref inner) if let ast::Statement::Query(query) = &**inner => query.clone(),
             _ => fail!(Plan, "only a query can be run here: one that starts with SELECT, FROM, WITH or VALUES"),
-        }
+        };
         // Common table expressions go by their own spelling before tables are told from them.
-        respell(&mut statement, []);
-        let mut names = session.resolve_table_references(&statement)?;
+        respell(&mut query, []);
+        check_size(&query)?;
+        let mut names = session.resolve_table_references(&statement((*query).clone()))?;
         names.retain(|name| name.schema().is_some() || !session.table_functions().contains_key(name.table()));
         if let Some(name) = names.iter().find(|name| name.catalog().is_some()) {
             fail!(Plan, "{name} has too many parts; a table is pond.table");
         }
-        Ok(Self { session, statement, names })
+        Ok(Self { query, names })
     }
 
     /// The tables that it names, as it spells them.
@@ -49,9 +63,14 @@ impl Query {
             .collect()
     }
 
+    /// Without its spacing and comments, and with its keywords in capitals.
+    pub(in crate::definition) fn canonical(&self) -> String {
+        self.query.to_string()
+    }
+
     /// `tables` are those of [`references`](Self::references), in order.
-    pub(crate) async fn plan(mut self, tables: &[Arc<dyn TableProvider>]) -> Result<DataFrame> {
-        let (defaults, catalog) = (&self.session.config_options().catalog, Arc::new(MemoryCatalogProvider::new()));
+    pub(crate) fn plan(mut self, session: SessionState, tables: &[Arc<dyn TableProvider>]) -> Result<DataFrame> {
+        let (defaults, catalog) = (&session.config_options().catalog, Arc::new(MemoryCatalogProvider::new()));
         for (name, table) in self.names.iter().zip(tables) {
             let pond = name.schema().unwrap_or(&defaults.default_schema);
             let schema = catalog.schema(pond).unwrap_or_else(|| Arc::new(MemorySchemaProvider::new()));
@@ -61,13 +80,17 @@ impl Query {
         }
         let catalogs = MemoryCatalogProviderList::new();
         catalogs.register_catalog(defaults.default_catalog.clone(), catalog);
-        let session = SessionStateBuilder::new_from_existing(self.session).with_catalog_list(Arc::new(catalogs)).build();
-
+        let session = SessionStateBuilder::new_from_existing(session).with_catalog_list(Arc::new(catalogs)).build();
+        let plan = |query: ast::Query| -> Result<LogicalPlan> {
+            Ok(with_ample_stack(|| session.statement_to_plan(statement(query)).now_or_never())
+                .expect("a catalog in memory never waits")?)
+        };
         respell(
-            &mut self.statement,
+            &mut self.query,
             tables.iter().flat_map(|table| table.schema().fields().to_vec()).map(|field| field.name().clone()),
         );
-        let plan = session.statement_to_plan(self.statement).await?;
+        spell_out(&mut self.query, &|probe| Ok((**plan(probe)?.schema()).clone()))?;
+        let plan = plan(*self.query)?;
         SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false).verify_plan(&plan)?;
         Ok(DataFrame::new(session, plan))
     }

@@ -8,10 +8,13 @@ use std::sync::Arc;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Aggregate, LogicalPlan, Projection, Union, lit};
+use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, Union, lit};
 
-use super::aggregate::{Call, calls_of};
-use super::columns::{columns_of, project_as, renamed};
+use super::rewrite_each;
+use super::ties::holistic;
+use crate::agg::Udaf;
+use crate::plan::aggregate::{Call, calls_of};
+use crate::plan::columns::{columns_of, project_as, renamed};
 
 /// Runs after the optimiser, so that the branches share one input.
 pub(super) fn separate(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -20,6 +23,16 @@ pub(super) fn separate(plan: LogicalPlan) -> Result<LogicalPlan> {
             if let Some(calls) = calls_of(aggregate).filter(|calls| calls.iter().any(|call| call.is_distinct)) =>
         {
             over_union(aggregate, &calls).map(Transformed::yes)
+        }
+        // Beside DataFusion's own functions, which only a plain query keeps, such a metric collects its group's values.
+        LogicalPlan::Aggregate(aggregate) => {
+            let input = aggregate.input.clone();
+            rewrite_each(node, |expr| match expr.clone().unalias() {
+                Expr::AggregateFunction(call) if call.params.distinct && call.func.inner().is::<Udaf>() => {
+                    holistic(call, &[], &input).map(Transformed::yes)
+                }
+                _ => Ok(Transformed::no(expr)),
+            })
         }
         _ => Ok(Transformed::no(node)),
     })

@@ -1,0 +1,160 @@
+//! TPC-H's 22 queries under its refreshes: each round adds 0.1% of the orders, with their line items, and removes as many.
+//!
+//! `MILLPOND_BENCH_SCALE=1 cargo bench --bench tpch`; the default scale is 0.1. Each query is timed as it is maintained
+//! and with `ivm(false)`, commit included, and a table of the two ends the output.
+
+mod data;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use criterion::{Criterion, SamplingMode};
+use millpond::Strategy;
+use millpond::prelude::*;
+
+/// Rounds that fill the caches, before any is timed.
+const WARM_UP_ROUNDS: u64 = 4;
+
+/// The values that the specification gives each query for validation.
+const PARAMETERS: [&[&str]; 22] = [
+    &["90"],
+    &["15", "BRASS", "EUROPE"],
+    &["BUILDING", "1995-03-15"],
+    &["1993-07-01"],
+    &["ASIA", "1994-01-01"],
+    &["1994-01-01", "0.06", "24"],
+    &["FRANCE", "GERMANY"],
+    &["BRAZIL", "AMERICA", "ECONOMY ANODIZED STEEL"],
+    &["green"],
+    &["1993-10-01"],
+    &["GERMANY", "0.0001"],
+    &["MAIL", "SHIP", "1994-01-01"],
+    &["special", "requests"],
+    &["1995-09-01"],
+    &["1996-01-01"],
+    &["Brand#45", "MEDIUM POLISHED", "49", "14", "23", "45", "19", "3", "36", "9"],
+    &["Brand#23", "MED BOX"],
+    &["300"],
+    &["Brand#12", "Brand#23", "Brand#34", "1", "10", "20"],
+    &["forest", "1994-01-01", "CANADA"],
+    &["SAUDI ARABIA"],
+    &["13", "31", "23", "29", "30", "18", "17"],
+];
+
+fn query(number: usize) -> String {
+    let template = tpchgen::q_and_a::queries::query(number as i32).expect("there are 22").to_owned();
+    // In floats, 0.06 + 0.01 is just under 0.07.
+    let template =
+        template.replace(":2 - 0.01 and :2 + 0.01", "0.05 and 0.07").replace("day (3)", "day").replace("revenue:s", "revenue");
+    let values = PARAMETERS[number - 1].iter().enumerate().rev();
+    let text = values.fold(template, |text, (at, value)| text.replace(&format!(":{}", at + 1), value));
+    match text.trim().split(';').collect::<Vec<_>>()[..] {
+        [view, query, ..]
+            if let Some((name, body)) = view.strip_prefix("create view").and_then(|view| view.split_once(" as\n")) =>
+        {
+            format!("with {name} as ({body}) {query}")
+        }
+        [query, ..] => query.to_owned(),
+        [] => text,
+    }
+}
+
+struct Workload {
+    catchment: Catchment,
+    scale: f64,
+    round: u64,
+    _folder: tempfile::TempDir,
+}
+
+impl Workload {
+    async fn load(scale: f64) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let catchment = Catchment::open(folder.path()).await?;
+        catchment.transaction("tpch", |pond| data::load(pond, scale, &data::ALL)).await?;
+        Ok(Self { catchment, scale, round: 0, _folder: folder })
+    }
+
+    /// Removes the oldest orders, and adds as many under keys above all others.
+    async fn edit(&mut self) -> Result<()> {
+        self.round += 1;
+        let Self { round, scale, .. } = *self;
+        let edit = |pond: Pond| async move {
+            // TPC-H uses the first eight of every 32 order keys.
+            let span = (scale * 6e6) as u64;
+            let [first, last] = [round - 1, round].map(|round| round * span / 1000);
+            for (table, key) in [("orders", "o_orderkey"), ("lineitem", "l_orderkey")] {
+                // Copies from the far end, so that no row that comes cancels one that goes.
+                let copied = format!("{key} > {} AND {key} <= {}", span - last, span - first);
+                let new = pond
+                    .sql(&format!("SELECT * REPLACE ({key} + {} AS {key}) FROM {table} WHERE {copied}", first + last))
+                    .await?;
+                pond.upsert(table, new).await?;
+                pond.delete_from(table, format!("{key} > {first} AND {key} <= {last}")).await?;
+            }
+            Ok(())
+        };
+        self.catchment.transaction("tpch", edit).await
+    }
+
+    async fn refresh(&self, number: usize, ivm: bool) -> Result<millpond::WriteReport> {
+        let refresh =
+            |pond: Pond| async move { pond.trickle_sql(query(number)).merge(format!("q{number}")).strict().ivm(ivm).await };
+        Ok(self.catchment.transaction("tpch", refresh).await?.report().clone())
+    }
+
+    /// The time of a refresh, without that of the edit before it.
+    async fn time(&mut self, number: usize, ivm: bool) -> Result<Duration> {
+        self.edit().await?;
+        let (started, report) = (Instant::now(), self.refresh(number, ivm).await?);
+        assert_eq!(report.strategy == Some(Strategy::Comprehensive), !ivm, "{report:?}");
+        Ok(started.elapsed())
+    }
+}
+
+fn median(times: &mut [Duration]) -> f64 {
+    times.sort();
+    times[times.len() / 2].as_secs_f64() * 1000.0
+}
+
+fn main() -> anyhow::Result<()> {
+    let (runtime, mut criterion, scale) =
+        (tokio::runtime::Runtime::new()?, Criterion::default().configure_from_args(), data::scale()?);
+    let (mut group, mut times) = (criterion.benchmark_group("tpch"), BTreeMap::<usize, [Vec<Duration>; 2]>::new());
+    // One round for each sample, since a round costs far more than is timed of it.
+    group
+        .sampling_mode(SamplingMode::Flat)
+        .sample_size(10)
+        .warm_up_time(Duration::from_nanos(1))
+        .measurement_time(Duration::from_nanos(1));
+    for number in 1..=22 {
+        let mut loaded = None;
+        for (way, ivm) in [("maintained", true), ("recomputed", false)] {
+            group.bench_function(format!("q{number:02}/{way}"), |bencher| {
+                let workload = loaded.get_or_insert_with(|| runtime.block_on(Workload::load(scale)).expect("the load failed"));
+                if !times.contains_key(&number) {
+                    runtime.block_on(workload.refresh(number, true)).expect("the first build failed");
+                    for _ in 0..WARM_UP_ROUNDS {
+                        runtime.block_on(workload.time(number, true)).expect("a round failed");
+                    }
+                    let check = runtime.block_on(workload.refresh(number, false)).expect("the recompute failed");
+                    assert_eq!((check.added, check.retracted), (0, 0), "the maintained table differs from a recompute");
+                }
+                let own = &mut times.entry(number).or_default()[usize::from(!ivm)];
+                bencher.iter_custom(|rounds| {
+                    let time = |_| runtime.block_on(workload.time(number, ivm)).expect("a round failed");
+                    (0..rounds).map(time).inspect(|time| own.push(*time)).sum()
+                });
+            });
+        }
+    }
+    group.finish();
+    println!("| Query | Maintained, ms | Recomputed, ms | Times faster |\n|---|--:|--:|--:|");
+    let mut logarithms = Vec::new();
+    for (number, times) in times.iter_mut().filter(|(_, times)| times.iter().all(|times| !times.is_empty())) {
+        let [maintained, recomputed] = times.each_mut().map(|times| median(times));
+        println!("| {number} | {maintained:.1} | {recomputed:.0} | {:.1} |", recomputed / maintained);
+        logarithms.push((recomputed / maintained).ln());
+    }
+    println!("| Geometric mean | | | {:.1} |", (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp());
+    Ok(())
+}

@@ -1,0 +1,11 @@
+//! SQL text as a DataFusion plan, for a trickle and for a plain query alike.
+
+mod limits;
+mod query;
+mod spelling;
+mod step;
+mod using;
+
+pub(super) use limits::{DEEPEST, check_chains, syntax_error};
+pub(crate) use query::Query;
+pub(crate) use spelling::spelling;

@@ -1,0 +1,120 @@
+//! The sets of columns that a plan keeps unique, with NULL as a value like any other.
+
+use datafusion::common::{DFSchema, JoinType};
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{BinaryExpr, Expr, Join, LogicalPlan, Operator, WindowFunctionDefinition};
+
+use super::extension::Own;
+use super::input::slot_of;
+use super::origin::origins;
+use super::rewrite::{Untied, unwrap_null_safe};
+use crate::task::with_stack;
+
+/// Joins multiply the candidates, and the first few are the likely ones.
+const MOST_KEYS: usize = 6;
+
+/// By position, with the shortest first.
+type Keys = Vec<Vec<usize>>;
+
+pub(crate) fn keys(plan: &LogicalPlan) -> Keys {
+    of(plan, true)
+}
+
+/// Only those that do not rest on the word of a writer, who may have let a key repeat.
+pub(super) fn checked_keys(plan: &LogicalPlan) -> Keys {
+    of(plan, false)
+}
+
+/// The column of which an expression is a copy.
+fn copied(expr: &Expr, schema: &DFSchema) -> Option<usize> {
+    <[_; 1]>::try_from(origins(unwrap_null_safe(expr).unwrap_or(expr), schema)).ok().map(|[column]| column)
+}
+
+fn of(plan: &LogicalPlan, is_trusting: bool) -> Keys {
+    let of = |input: &LogicalPlan| with_stack(|| of(input, is_trusting));
+    let through = |keys: Keys, place: &dyn Fn(usize) -> Option<usize>| -> Keys {
+        keys.iter().filter_map(|key| key.iter().map(|&column| place(column)).collect()).collect()
+    };
+    let mut keys = match plan {
+        LogicalPlan::TableScan(scan) => {
+            let key = slot_of(scan).filter(|slot| is_trusting || slot.is_checked).and_then(|slot| slot.key.clone());
+            let place = |column| scan.projection.as_ref().map_or(Some(column), |kept| kept.iter().position(|&own| own == column));
+            through(key.into_iter().collect(), &place)
+        }
+        LogicalPlan::Projection(step) => {
+            let copies: Vec<_> = step.expr.iter().map(|expr| copied(expr, step.input.schema())).collect();
+            through(of(&step.input), &|column| copies.iter().position(|&copy| copy == Some(column)))
+        }
+        LogicalPlan::Filter(step) => {
+            let pinned = split_conjunction(&step.predicate).into_iter().filter_map(|condition| match condition {
+                Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) if right.as_literal().is_some() => {
+                    copied(left, plan.schema())
+                }
+                _ => None,
+            });
+            let pinned: Vec<_> = pinned.collect();
+            of(&step.input).into_iter().map(|key| key.into_iter().filter(|column| !pinned.contains(column)).collect()).collect()
+        }
+        LogicalPlan::Aggregate(step) if !matches!(step.group_expr[..], [Expr::GroupingSet(_)]) => {
+            vec![(0..step.group_expr.len()).collect()]
+        }
+        LogicalPlan::Distinct(datafusion::logical_expr::Distinct::All(_)) => vec![(0..plan.schema().fields().len()).collect()],
+        LogicalPlan::Window(step) => {
+            let (width, mut keys) = (step.input.schema().fields().len(), of(&step.input));
+            for (at, call) in step.window_expr.iter().enumerate() {
+                if let Expr::WindowFunction(call) = call.clone().unalias()
+                    && let WindowFunctionDefinition::WindowUDF(function) = &call.fun
+                    && function.inner().is::<Untied>()
+                    && function.name() == "row_number"
+                {
+                    let by = call.params.partition_by.iter().map(|expr| copied(expr, plan.schema()));
+                    keys.extend(by.chain([Some(width + at)]).collect::<Option<_>>());
+                }
+            }
+            keys
+        }
+        LogicalPlan::Join(join) => joined(join, [of(&join.left), of(&join.right)]),
+        LogicalPlan::SubqueryAlias(_) | LogicalPlan::Sort(_) | LogicalPlan::Limit(_) => of(plan.inputs()[0]),
+        other => Own::of(other).map_or_else(Vec::new, |own| of(&own.input)),
+    };
+    keys.sort_by_key(Vec::len);
+    keys.dedup();
+    keys.truncate(MOST_KEYS);
+    keys
+}
+
+/// A row of one side, and those key columns of the other that the join's keys have not settled, name a joined row.
+fn joined(join: &Join, [left, right]: [Keys; 2]) -> Keys {
+    let leads: &[usize] = match join.join_type {
+        JoinType::LeftSemi | JoinType::LeftAnti => return left,
+        JoinType::RightSemi | JoinType::RightAnti => return right,
+        JoinType::Inner => &[0, 1],
+        JoinType::Left => &[0],
+        JoinType::Right => &[1],
+        // Two padded rows, one from each side, can both have a key of NULLs.
+        _ => &[],
+    };
+    let width = join.left.schema().fields().len();
+    let sides = [left, right.into_iter().map(|key| key.into_iter().map(|column| width + column).collect()).collect()];
+    let pair = |(left, right): &(Expr, Expr)| {
+        [copied(left, join.left.schema()), copied(right, join.right.schema()).map(|column| width + column)]
+    };
+    let (pairs, mut keys): (Vec<_>, Keys) = (join.on.iter().map(pair).collect(), Vec::new());
+    for &lead in leads {
+        for (own, other) in sides[lead].iter().flat_map(|own| sides[1 - lead].iter().map(move |other| (own, other))) {
+            let unsettled = other.iter().filter(|&&column| !pairs.iter().any(|pair| pair[1 - lead] == Some(column)));
+            keys.push(own.iter().chain(unsettled).copied().collect());
+        }
+    }
+    // In an inner join either copy of a key will do, and a query may select just one.
+    for (key, side) in
+        keys.clone().into_iter().filter(|_| join.join_type == JoinType::Inner).flat_map(|key| [(key.clone(), 0), (key, 1)])
+    {
+        let other_copy =
+            |column| pairs.iter().find(|pair| pair[1 - side] == Some(column)).and_then(|pair| pair[side]).unwrap_or(column);
+        let mut copy: Vec<_> = key.into_iter().map(other_copy).collect();
+        copy.dedup();
+        keys.extend((!keys.contains(&copy)).then_some(copy));
+    }
+    keys
+}

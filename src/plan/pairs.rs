@@ -1,0 +1,97 @@
+//! Pairs the rows of a join's two sides that have the same key, and that meet any further condition.
+
+use std::sync::Arc;
+
+use arrow::array::UInt32Array;
+use arrow::compute::take;
+use arrow::datatypes::SchemaRef;
+use datafusion::physical_expr::PhysicalExpr;
+
+use super::map::passes;
+use crate::error::Result;
+use crate::zset::{KeySet, ZSet, batch};
+
+/// A condition is tried on this many pairs at a time, since it may keep few of very many.
+const PAIRS_AT_ONCE: usize = 1 << 14;
+
+/// Rows of one side, each with the number of its key.
+pub(super) struct Keyed {
+    pub(super) change: ZSet,
+    pub(super) numbers: Vec<Option<u32>>,
+}
+
+impl Keyed {
+    /// By key: the sum of the weights, or `None` if no row has it.
+    pub(super) fn totals(&self, keys: &KeySet) -> Vec<Option<i64>> {
+        let mut totals = vec![None; keys.len()];
+        for (number, weight) in self.numbers.iter().zip(self.change.weights()) {
+            if let Some(total) = number.map(|number| &mut totals[number as usize]) {
+                *total = Some(weight.saturating_add(total.unwrap_or(0)));
+            }
+        }
+        totals
+    }
+
+    pub(super) fn filter(&self, keep: impl Fn(usize) -> bool) -> Result<Self> {
+        let numbers = (0..self.numbers.len()).filter(|&row| keep(row)).map(|row| self.numbers[row]).collect();
+        Ok(Self { change: self.change.filter(|row, _| keep(row))?, numbers })
+    }
+
+    /// Multiplies each row's weight by a factor.
+    pub(super) fn scale(&self, factor: impl Fn(usize) -> i64) -> Result<ZSet> {
+        let weights = self.change.weights().iter().enumerate().map(|(row, weight)| weight * factor(row));
+        ZSet::new(self.change.rows().clone(), weights).filter(|_, weight| weight != 0)
+    }
+}
+
+/// What a pair has to meet, beyond having one key.
+pub(super) struct Condition {
+    pub(super) predicate: Arc<dyn PhysicalExpr>,
+    /// What it reads, each as a side and a column of it.
+    pub(super) columns: Vec<(usize, usize)>,
+    pub(super) schema: SchemaRef,
+}
+
+impl Condition {
+    fn keep(&self, sides: [&Keyed; 2], pairs: &mut Vec<[u32; 2]>) -> Result<()> {
+        let taken = [0, 1].map(|side| UInt32Array::from_iter_values(pairs.iter().map(|pair| pair[side])));
+        let columns =
+            self.columns.iter().map(|&(side, column)| take(sides[side].change.rows().column(column), &taken[side], None));
+        let rows = batch(&self.schema, columns.collect::<Result<_, _>>()?, pairs.len())?;
+        // A pair with a retracted row is in no result, and its two rows may never have met.
+        let is_retracted = |at: usize| (0..2).any(|side| sides[side].change.weights()[pairs[at][side] as usize] < 0);
+        let mut passed = passes(&self.predicate, &rows, &is_retracted)?.into_iter();
+        pairs.retain(|_| passed.next() == Some(true));
+        Ok(())
+    }
+}
+
+/// Visits the positions of each left and right row that go together.
+pub(super) fn each_pair(
+    sides: [&Keyed; 2],
+    keys: &KeySet,
+    condition: Option<&Condition>,
+    mut visit: impl FnMut([u32; 2]),
+) -> Result<()> {
+    let [left, right] = sides;
+    if left.change.is_empty() || right.change.is_empty() {
+        return Ok(());
+    }
+    // A linked list of the right rows for each key.
+    let (mut first, mut next, mut pairs) = (vec![None; keys.len()], vec![None; right.numbers.len()], Vec::new());
+    for (row, number) in right.numbers.iter().enumerate().rev() {
+        next[row] = number.and_then(|number| first[number as usize].replace(row as u32));
+    }
+    let partners = |number: &Option<u32>| {
+        std::iter::successors(number.and_then(|number| first[number as usize]), |&partner| next[partner as usize])
+    };
+    let mut candidates = (0..).zip(&left.numbers).flat_map(|(row, number)| partners(number).map(move |partner| [row, partner]));
+    loop {
+        pairs.extend(candidates.by_ref().take(PAIRS_AT_ONCE));
+        if pairs.is_empty() {
+            return Ok(());
+        }
+        condition.map_or(Ok(()), |condition| condition.keep(sides, &mut pairs))?;
+        pairs.drain(..).for_each(&mut visit);
+    }
+}

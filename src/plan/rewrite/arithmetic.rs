@@ -1,0 +1,85 @@
+//! Makes integer overflow an error, where DataFusion would wrap around.
+
+use arrow::compute::kernels::numeric;
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{
+    BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
+    Signature, Volatility, binary_expr, lit,
+};
+use datafusion::physical_expr_common::datum::apply;
+
+/// Runs after type coercion, so both operands have the result's type.
+pub(super) fn checked(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let schema = merge_schema(&node.inputs());
+    super::rewrite_each(node, |expr| expr.transform_up(|expr| check(expr, &schema)))
+}
+
+fn check(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let integer_type = |operand: &Expr| operand.get_type(schema).ok().filter(DataType::is_integer);
+    let (left, operator, right) = match expr {
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Plus | Operator::Minus | Operator::Multiply), right })
+            if integer_type(&right).is_some_and(|own| Some(own) == integer_type(&left)) =>
+        {
+            (*left, op, *right)
+        }
+        Expr::Negative(operand) if let Some(own) = integer_type(&operand) => {
+            (lit(ScalarValue::new_zero(&own)?), Operator::Minus, *operand)
+        }
+        other => return Ok(Transformed::no(other)),
+    };
+    // A chain is one call, since DataFusion takes cubic time over nested ones.
+    let earlier = if let Expr::ScalarFunction(call) = &left { call.func.inner().downcast_ref::<Checked>() } else { None };
+    let (mut operators, mut operands) = match (earlier.map(|earlier| earlier.operators.clone()), left) {
+        (Some(operators), Expr::ScalarFunction(call)) => (operators, call.args),
+        (_, other) => (vec![], vec![other]),
+    };
+    operators.push(operator);
+    operands.push(right);
+    let name = format!("checked[{}]", operators.iter().map(ToString::to_string).collect::<String>());
+    let function = Checked { name, operators, signature: Signature::variadic_any(Volatility::Immutable) };
+    Ok(Transformed::yes(ScalarUDF::from(function).call(operands)))
+}
+
+/// The plain arithmetic that a call stands for, if it is a checked one.
+pub(crate) fn unchecked(call: &ScalarFunction) -> Option<Expr> {
+    let (operators, (first, others)) = (&call.func.inner().downcast_ref::<Checked>()?.operators, call.args.split_first()?);
+    Some(operators.iter().zip(others).fold(first.clone(), |left, (&operator, right)| binary_expr(left, operator, right.clone())))
+}
+
+/// Applies its operators from left to right.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Checked {
+    name: String,
+    operators: Vec<Operator>,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Checked {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, operands: &[DataType]) -> Result<DataType> {
+        Ok(operands[0].clone())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        self.operators.iter().zip(&call.args[1..]).try_fold(call.args[0].clone(), |left, (operator, right)| {
+            let kernel = match operator {
+                Operator::Plus => numeric::add,
+                Operator::Minus => numeric::sub,
+                _ => numeric::mul,
+            };
+            apply(&left, right, kernel)
+        })
+    }
+}

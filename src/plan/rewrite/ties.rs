@@ -1,0 +1,213 @@
+//! Makes whatever depends on the order of rows depend on their values alone.
+//!
+//! Ties are broken by the step's input columns, from left to right, NULLs last. Those columns become arguments of the
+//! step, so that the optimiser keeps them. They stop where they make up a key.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, FieldRef};
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{internal_err, plan_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
+use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, FetchType, LogicalPlan, PartitionEvaluator, Signature, SkipType, SortExpr, Volatility, Window,
+    WindowFunctionDefinition, WindowUDF, WindowUDFImpl, lit,
+};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+
+use super::correlation::as_projection;
+use super::metrics::where_true;
+use super::{Names, normalised, outside_recursion, rewrite_each, unwrap_normalised};
+use crate::agg::{Holistic, Udaf};
+use crate::plan::accumulate::Accumulate;
+use crate::plan::columns::{columns_of, filter, project, project_as, renamed};
+use crate::plan::extension::Role;
+use crate::plan::keys::checked_keys;
+
+/// The order of their rows shows, at most, in their last bits.
+const ORDER_FREE: [&str; 13] = [
+    "median",
+    "percentile_cont",
+    "approx_median",
+    "approx_percentile_cont",
+    "approx_percentile_cont_with_weight",
+    "approx_distinct",
+    "bit_xor",
+    "regr_avgx",
+    "regr_avgy",
+    "regr_r2",
+    "regr_sxx",
+    "regr_syy",
+    "regr_sxy",
+];
+
+pub(super) fn settle(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let names = Names::default();
+    let plan = outside_recursion(plan, |node| match &node {
+        _ if let Some((rows, order, places, lists)) = limited(&node)? => {
+            Ok(Transformed::yes(lists.into_iter().try_fold(top(rows, order, places, &names)?, project)?))
+        }
+        LogicalPlan::Window(window) if Accumulate::new(&node)?.is_none() => windows(window, &names).map(Transformed::yes),
+        LogicalPlan::Aggregate(grouped) => {
+            let (input, groups) = (grouped.input.clone(), grouped.group_expr.clone());
+            rewrite_each(node, |expr| match expr.clone().unalias() {
+                Expr::AggregateFunction(call) if !call.func.inner().is::<Udaf>() => {
+                    holistic(call, &groups, &input).map(Transformed::yes)
+                }
+                _ => Ok(Transformed::no(expr)),
+            })
+        }
+        _ => Ok(Transformed::no(node)),
+    })?;
+    // A table has no order.
+    outside_recursion(plan, |node| match node {
+        LogicalPlan::Sort(sort) if sort.fetch.is_none() => Ok(Transformed::yes(Arc::unwrap_or_clone(sort.input))),
+        other => Ok(Transformed::no(other)),
+    })
+}
+
+fn constant(expr: Expr) -> Result<Expr> {
+    ExprSimplifier::new(SimplifyContext::default()).simplify(expr)
+}
+
+/// A `LIMIT`: the rows that it chooses from, their order, the places that it keeps, and the select lists that follow.
+type Limited = (LogicalPlan, Vec<SortExpr>, Range<usize>, Vec<Vec<Expr>>);
+
+pub(super) fn limited(node: &LogicalPlan) -> Result<Option<Limited>> {
+    let LogicalPlan::Limit(_) = node else { return Ok(None) };
+    let LogicalPlan::Limit(limit) = node.clone().map_expressions(|expr| constant(expr).map(Transformed::yes))?.data else {
+        return Ok(None);
+    };
+    let (SkipType::Literal(skip), FetchType::Literal(fetch)) = (limit.get_skip_type()?, limit.get_fetch_type()?) else {
+        return plan_err!("LIMIT and OFFSET take constants");
+    };
+    let (places, mut rows, mut lists) = (skip..skip.saturating_add(fetch.unwrap_or(usize::MAX)), &*limit.input, Vec::new());
+    while let Some((list, input)) = as_projection(rows) {
+        lists.insert(0, list);
+        rows = input;
+    }
+    Ok(Some(match rows {
+        LogicalPlan::Sort(sort) => ((*sort.input).clone(), sort.expr.clone(), places, lists),
+        _ => ((*limit.input).clone(), vec![], places, vec![]),
+    }))
+}
+
+/// The columns that tell apart the rows that are level in some expressions.
+fn ties<'a>(input: &LogicalPlan, level: impl Iterator<Item = &'a Expr>) -> Result<Vec<Expr>> {
+    let place = |expr: &Expr| input.schema().maybe_index_of_column(unwrap_normalised(expr).unwrap_or(expr).try_as_col()?);
+    let (keys, mut settled, mut ties): (_, Vec<_>, _) = (checked_keys(input), level.filter_map(place).collect(), Vec::new());
+    for (at, column) in columns_of(input).into_iter().enumerate() {
+        if !settled.contains(&at) && !keys.iter().any(|key| key.iter().all(|column| settled.contains(column))) {
+            settled.push(at);
+            ties.push(normalised(column, input.schema())?);
+        }
+    }
+    Ok(ties)
+}
+
+/// Replaces each expression that is not a plain column with one, which it adds to the rows.
+fn as_columns<'a>(input: LogicalPlan, exprs: impl Iterator<Item = &'a mut Expr>, names: &Names) -> Result<LogicalPlan> {
+    let mut list = columns_of(&input);
+    exprs.filter(|expr| expr.try_as_col().is_none()).for_each(|expr| *expr = names.add(&mut list, "order", expr.clone()));
+    if list.len() == input.schema().fields().len() { Ok(input) } else { project(input, list) }
+}
+
+fn top(input: LogicalPlan, mut order: Vec<SortExpr>, places: Range<usize>, names: &Names) -> Result<LogicalPlan> {
+    if places.is_empty() {
+        return filter(input, vec![lit(false)]);
+    }
+    let schema = input.schema().clone();
+    order.extend(ties(&input, order.iter().map(|sort| &sort.expr))?.into_iter().map(|column| column.sort(true, false)));
+    // Its rows are stored, and have to be found there again by their values.
+    let values = columns_of(&input).into_iter().map(|column| normalised(column, &schema)).collect::<Result<_>>()?;
+    let rows = as_columns(project_as(input, values, &schema)?, order.iter_mut().map(|sort| &mut sort.expr), names)?;
+    renamed(Role::Top { order, skip: places.start, fetch: places.len() }.over(rows), &schema)
+}
+
+/// A node for each pair of a partition and an order.
+fn windows(window: &Window, names: &Names) -> Result<LogicalPlan> {
+    let (mut rows, mut specs) = ((*window.input).clone(), Vec::<Vec<(Box<WindowFunction>, &FieldRef)>>::new());
+    for (expr, field) in window.window_expr.iter().zip(&window.schema.fields()[rows.schema().fields().len()..]) {
+        let Expr::WindowFunction(call) = expr.clone().unalias_nested().data else {
+            return internal_err!("{expr} is no window function");
+        };
+        let is_alike = |other: &WindowFunction| {
+            (&other.params.partition_by, &other.params.order_by) == (&call.params.partition_by, &call.params.order_by)
+        };
+        match specs.iter_mut().find(|calls| is_alike(&calls[0].0)) {
+            Some(calls) => calls.push((call, field)),
+            None => specs.push(vec![(call, field)]),
+        }
+    }
+    for calls in specs {
+        let (mut by, mut order) = (calls[0].0.params.partition_by.clone(), calls[0].0.params.order_by.clone());
+        let mut ties = ties(&rows, by.iter().chain(order.iter().map(|sort| &sort.expr)))?;
+        rows = as_columns(rows, by.iter_mut().chain(order.iter_mut().map(|sort| &mut sort.expr)).chain(&mut ties), names)?;
+        let untie = |(mut call, field): (Box<WindowFunction>, &FieldRef)| {
+            let untied = Untied {
+                function: call.fun,
+                arity: call.params.args.len(),
+                result: field.clone(),
+                signature: Signature::variadic_any(Volatility::Immutable),
+            };
+            call.params.args.extend(ties.iter().cloned().chain([lit(true)]));
+            (call.fun, call.params.partition_by, call.params.order_by) =
+                (Arc::new(WindowUDF::from(untied)).into(), by.clone(), order.clone());
+            Expr::WindowFunction(call).alias(field.name())
+        };
+        rows = LogicalPlan::Window(Window::try_new(calls.into_iter().map(untie).collect(), rows.into())?);
+    }
+    project(rows, window.schema.columns().into_iter().map(Expr::Column).collect())
+}
+
+/// Any other aggregate function, as a metric that is given all of its group's rows, in order.
+pub(super) fn holistic(call: AggregateFunction, groups: &[Expr], input: &LogicalPlan) -> Result<Expr> {
+    let (schema, result) = (input.schema(), Expr::AggregateFunction(call.clone()).get_type(input.schema())?);
+    let (mut params, mut arguments) = (call.params, Vec::new());
+    for argument in &mut params.args {
+        *argument = if argument.any_column_refs() { normalised(argument.clone(), schema)? } else { constant(argument.clone())? };
+    }
+    let mut order = params.order_by.clone();
+    if !params.distinct && !ORDER_FREE.contains(&call.func.name()) {
+        let level = groups.iter().map(|group| if let Expr::Alias(alias) = group { &*alias.expr } else { group });
+        order.extend(
+            ties(input, level.chain(order.iter().map(|sort| &sort.expr)))?.into_iter().map(|column| column.sort(true, false)),
+        );
+    }
+    for value in std::iter::once(&lit(true)).chain(order.iter().map(|sort| &sort.expr)).chain(&params.args) {
+        arguments.push(where_true(params.filter.as_deref(), normalised(value.clone(), schema)?)?);
+    }
+    let types = arguments.iter().map(|argument| argument.get_type(schema)).collect::<Result<Vec<_>>>()?;
+    Ok(Holistic::udaf(call.func, &params, &order, types, result)?.call(arguments))
+}
+
+/// A window function whose own arguments are followed by the columns that break its ties, and by one constant.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Untied {
+    pub(crate) function: WindowFunctionDefinition,
+    pub(crate) arity: usize,
+    result: FieldRef,
+    signature: Signature,
+}
+
+impl WindowUDFImpl for Untied {
+    fn name(&self) -> &str {
+        self.function.name()
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn field(&self, call: WindowUDFFieldArgs) -> Result<FieldRef> {
+        Ok(Arc::new(Field::new(call.name(), self.result.data_type().clone(), true)))
+    }
+
+    fn partition_evaluator(&self, _: PartitionEvaluatorArgs) -> Result<Box<dyn PartitionEvaluator>> {
+        internal_err!("a trickle's window is evaluated by Millpond's own operator, which sorts its ties")
+    }
+}

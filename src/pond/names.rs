@@ -1,0 +1,37 @@
+//! Which table a name means, where SQL has spelt it.
+
+use super::Pond;
+use crate::definition::{Definition, Reference, Source, spelling};
+use crate::error::{Result, fail};
+
+impl Pond {
+    /// The tables that a definition reads, each with the number of its `p`.
+    pub(crate) async fn sources(&self, definition: &Definition) -> Result<Vec<(Reference, usize)>> {
+        let mut sources = Vec::new();
+        for Source { name, is_from_sql, site } in definition.sources(&self.run.engine.session)? {
+            sources.push((if is_from_sql { self.meant_by(name).await? } else { name }, site));
+        }
+        Ok(sources)
+    }
+
+    /// The table that a name in SQL means, whatever its letter case.
+    pub(super) async fn meant_by(&self, mut written: Reference) -> Result<Reference> {
+        if let Some(pond) = written.pond.as_ref().filter(|pond| *pond != self.name()) {
+            let ponds = self.run.engine.catalog.ponds().await?;
+            written.pond = Some(spelling(pond, ponds.iter().chain([&self.run.line.pond])).to_owned());
+        }
+        let pond = self.run.pond_of(&written).await?;
+        let spelt = Reference { table: pond.spelling(&written.table), pond: written.pond.clone() };
+        if spelt.pond.is_some() || pond.state.tables.contains_key(spelt.owner()) {
+            return Ok(spelt);
+        }
+        let table = spelt.table;
+        match self.ripple.seen.lock().iter().filter(|seen| seen.table.to_lowercase() == table.to_lowercase()).collect::<Vec<_>>()
+            [..]
+        {
+            [] => Ok(written),
+            [source] => Ok(source.clone()),
+            [first, second, ..] => fail!(Plan, "the table {table} is ambiguous: it could be {first} or {second}"),
+        }
+    }
+}
