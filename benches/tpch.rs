@@ -97,8 +97,9 @@ impl Workload {
     }
 
     async fn refresh(&self, number: usize, ivm: bool) -> Result<millpond::WriteReport> {
-        let refresh =
-            |pond: Pond| async move { pond.trickle_sql(query(number)).merge(format!("q{number}")).strict().ivm(ivm).await };
+        let refresh = |pond: Pond| async move {
+            pond.trickle_sql(query(number)).merge(format!("q{number}")).keyless().strict().ivm(ivm).await
+        };
         Ok(self.catchment.transaction("tpch", refresh).await?.report().clone())
     }
 
