@@ -16,27 +16,27 @@ type View = fn(&Pond) -> Merge;
 const WARM_UP_ROUNDS: u64 = 5;
 
 fn lines_with_orders(pond: &Pond) -> Trickle {
-    let joined = pond.trickle("shop.lineitem").join(pond.trickle("shop.orders"), ("l_orderkey", "o_orderkey"));
+    let joined = pond.trickle("tpch.lineitem").join(pond.trickle("tpch.orders"), ("l_orderkey", "o_orderkey"));
     joined.mutate([("net", "l_extendedprice * (1 - l_discount)")])
 }
 
 fn revenue(pond: &Pond) -> Merge {
     lines_with_orders(pond)
-        .join(pond.trickle("shop.customer"), ("o_custkey", "c_custkey"))
+        .join(pond.trickle("tpch.customer"), ("o_custkey", "c_custkey"))
         .aggregate(["c_nationkey", "o_orderdate"], [agg::sum("net"), agg::count(), agg::max("net")])
         .merge("revenue")
 }
 
 fn enrich(pond: &Pond) -> Merge {
     lines_with_orders(pond)
-        .join(pond.trickle("shop.part"), ("l_partkey", "p_partkey"))
+        .join(pond.trickle("tpch.part"), ("l_partkey", "p_partkey"))
         .select("l_orderkey, l_linenumber, o_custkey, o_orderdate, p_brand, p_retailprice, net")
         .merge("enrich")
 }
 
 fn spend(pond: &Pond) -> Merge {
-    pond.trickle("shop.customer")
-        .left_join(pond.trickle("shop.orders"), ("c_custkey", "o_custkey"))
+    pond.trickle("tpch.customer")
+        .left_join(pond.trickle("tpch.orders"), ("c_custkey", "o_custkey"))
         .aggregate(["c_custkey", "c_nationkey"], [agg::count(), agg::sum("o_totalprice")])
         .merge("spend")
 }
@@ -63,10 +63,9 @@ struct Workload {
 }
 
 impl Workload {
-    async fn warm(view: View, scale: f64) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
+    async fn warm(view: View, base: &data::Base) -> Result<Self> {
+        let folder = base.copy().await?;
         let mut workload = Self { catchment: Catchment::open(folder.path()).await?, view, round: 0, _folder: folder };
-        workload.catchment.transaction("shop", |pond| data::load(pond, scale, &data::ALL[..4])).await?;
         workload.refresh().await?;
         workload.time(WARM_UP_ROUNDS).await?;
         Ok(workload)
@@ -81,7 +80,7 @@ impl Workload {
         let mut total = Duration::ZERO;
         for _ in 0..rounds {
             self.round += 1;
-            self.catchment.transaction("shop", |pond| edit(pond, self.round)).await?;
+            self.catchment.transaction("tpch", |pond| edit(pond, self.round)).await?;
             let started = Instant::now();
             assert_eq!(self.refresh().await?, Some(Strategy::Incremental));
             total += started.elapsed();
@@ -91,7 +90,7 @@ impl Workload {
 }
 
 fn main() -> anyhow::Result<()> {
-    let scale = data::scale()?;
+    let base = data::Base::new(&data::ALL[..4])?;
     let (runtime, mut criterion) = (tokio::runtime::Runtime::new()?, Criterion::default().configure_from_args());
     let mut group = criterion.benchmark_group("ten_rows");
     // Each round leaves files behind, so a long measurement would be one of a long history.
@@ -101,7 +100,7 @@ fn main() -> anyhow::Result<()> {
         let mut workload = None;
         group.bench_function(name, |bencher| {
             let workload =
-                workload.get_or_insert_with(|| runtime.block_on(Workload::warm(view, scale)).expect("the load failed"));
+                workload.get_or_insert_with(|| runtime.block_on(Workload::warm(view, &base)).expect("the load failed"));
             bencher.iter_custom(|rounds| runtime.block_on(workload.time(rounds)).expect("a round failed"));
         });
     }

@@ -67,11 +67,9 @@ struct Workload {
 }
 
 impl Workload {
-    async fn load(scale: f64) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        let catchment = Catchment::open(folder.path()).await?;
-        catchment.transaction("tpch", |pond| data::load(pond, scale, &data::ALL)).await?;
-        Ok(Self { catchment, scale, round: 0, _folder: folder })
+    async fn new(base: &data::Base) -> Result<Self> {
+        let folder = base.copy().await?;
+        Ok(Self { catchment: Catchment::open(folder.path()).await?, scale: base.scale, round: 0, _folder: folder })
     }
 
     /// Removes the oldest orders, and adds as many under keys above all others.
@@ -118,8 +116,8 @@ fn median(times: &mut [Duration]) -> f64 {
 }
 
 fn main() -> anyhow::Result<()> {
-    let (runtime, mut criterion, scale) =
-        (tokio::runtime::Runtime::new()?, Criterion::default().configure_from_args(), data::scale()?);
+    let (runtime, mut criterion) = (tokio::runtime::Runtime::new()?, Criterion::default().configure_from_args());
+    let base = data::Base::new(&data::ALL)?;
     let (mut group, mut times) = (criterion.benchmark_group("tpch"), BTreeMap::<usize, [Vec<Duration>; 2]>::new());
     // One round for each sample, since a round costs far more than is timed of it.
     group
@@ -131,7 +129,7 @@ fn main() -> anyhow::Result<()> {
         let mut loaded = None;
         for (way, ivm) in [("maintained", true), ("recomputed", false)] {
             group.bench_function(format!("q{number:02}/{way}"), |bencher| {
-                let workload = loaded.get_or_insert_with(|| runtime.block_on(Workload::load(scale)).expect("the load failed"));
+                let workload = loaded.get_or_insert_with(|| runtime.block_on(Workload::new(&base)).expect("the load failed"));
                 if !times.contains_key(&number) {
                     runtime.block_on(workload.refresh(number, true)).expect("the first build failed");
                     for _ in 0..WARM_UP_ROUNDS {

@@ -1,7 +1,11 @@
 //! TPC-H's tables, generated in memory.
 
+use std::path::Path;
+
 use millpond::arrow::array::{RecordBatch, RecordBatchReader};
 use millpond::prelude::*;
+use tempfile::TempDir;
+use tokio::sync::OnceCell;
 use tpchgen::generators::*;
 use tpchgen_arrow::*;
 
@@ -13,11 +17,42 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// The first four are those of the small changes.
 pub(crate) const ALL: [&str; 8] = ["lineitem", "orders", "customer", "part", "partsupp", "supplier", "nation", "region"];
 
-pub(crate) fn scale() -> anyhow::Result<f64> {
-    Ok(std::env::var("MILLPOND_BENCH_SCALE").map_or(Ok(0.1), |text| text.parse())?)
+/// Some tables in the pond `tpch`, which are loaded once however many benchmarks change them.
+pub(crate) struct Base {
+    pub(crate) scale: f64,
+    tables: &'static [&'static str],
+    loaded: OnceCell<TempDir>,
 }
 
-pub(crate) async fn load(pond: Pond, scale: f64, tables: &[&str]) -> Result<()> {
+impl Base {
+    pub(crate) fn new(tables: &'static [&'static str]) -> anyhow::Result<Self> {
+        let scale = std::env::var("MILLPOND_BENCH_SCALE").map_or(Ok(0.1), |text| text.parse())?;
+        Ok(Self { scale, tables, loaded: OnceCell::new() })
+    }
+
+    /// A catchment's folder, for one benchmark alone.
+    pub(crate) async fn copy(&self) -> Result<TempDir> {
+        let loading = || async {
+            let folder = tempfile::tempdir()?;
+            Catchment::open(folder.path()).await?.transaction("tpch", |pond| load(pond, self.scale, self.tables)).await?;
+            Result::<_>::Ok(folder)
+        };
+        let copy = tempfile::tempdir()?;
+        link_all(self.loaded.get_or_try_init(loading).await?.path(), copy.path())?;
+        Ok(copy)
+    }
+}
+
+/// No stored file ever changes, so a link is as good as a copy.
+fn link_all(from: &Path, to: &Path) -> std::io::Result<()> {
+    if from.is_file() {
+        return std::fs::hard_link(from, to);
+    }
+    std::fs::create_dir_all(to)?;
+    from.read_dir()?.try_for_each(|entry| entry.and_then(|entry| link_all(&entry.path(), &to.join(entry.file_name()))))
+}
+
+async fn load(pond: Pond, scale: f64, tables: &[&str]) -> Result<()> {
     for &name in tables {
         let (rows, key): (Box<dyn RecordBatchReader + Send>, &[&str]) = match name {
             "lineitem" => (Box::new(LineItemArrow::new(LineItemGenerator::new(scale, 1, 1))), &["l_orderkey", "l_linenumber"]),
