@@ -77,6 +77,12 @@ impl Error {
         self
     }
 
+    /// Whether one of DataFusion's operators ran out of memory.
+    pub(crate) fn is_exhaustion(&self) -> bool {
+        let cause = self.cause.as_deref().and_then(|cause| cause.downcast_ref::<DataFusionError>());
+        cause.is_some_and(|cause| matches!(cause.find_root(), DataFusionError::ResourcesExhausted(_)))
+    }
+
     /// Our own error, if a dependency or a ripple has only wrapped it.
     pub(crate) fn inside(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
         std::iter::successors(Some(error), |error| error.source()).find_map(|error| error.downcast_ref().cloned())
@@ -127,7 +133,11 @@ impl From<DataFusionError> for Error {
             DataFusionError::ParquetError(_) => ErrorKind::Corrupt,
             _ => ErrorKind::Plan,
         };
-        let message = if let DataFusionError::SQL(syntax, _) = root { syntax.to_string() } else { root.message().into_owned() };
+        let message = match root {
+            DataFusionError::SQL(syntax, _) => syntax.to_string(),
+            DataFusionError::ResourcesExhausted(detail) => format!("the work does not fit the memory limit; raise it: {detail}"),
+            _ => root.message().into_owned(),
+        };
         Self { kind, message, cause: Some(Arc::new(error)) }
     }
 }

@@ -21,6 +21,15 @@ where
     async { task.await.map_err(unfinished)? }
 }
 
+/// Runs work on this many rows here if they are few, and else beside whatever the caller does next.
+pub(crate) async fn aside_if_long<T: Send + 'static>(
+    rows: usize,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    const WORTH_A_THREAD: usize = 4096;
+    if rows < WORTH_A_THREAD { work() } else { blocking(work).await }
+}
+
 /// Threads for futures that compute for long between their awaits.
 ///
 /// Each waits for other blocking tasks, so they must never fill tokio's pool, and one must not start another.

@@ -19,7 +19,7 @@ use crate::plan::new_session;
 use crate::run::{Clock, Engine};
 use crate::storage::{Local, Objects, Storage, Store};
 
-const CACHE_BYTES: u64 = 1536 << 20;
+const MEMORY_LIMIT: u64 = 4 << 30;
 
 /// The settings of a catchment that is about to be opened, from [`Catchment::builder`].
 ///
@@ -51,8 +51,10 @@ impl CatchmentBuilder {
         Self { config, ..self }
     }
 
-    /// Shares this many bytes equally between the cache and DataFusion's operators, which spill to disk where they can.
-    /// Where they cannot, that is a `limit` error.
+    /// How many bytes the cache and the work in progress may take between them. The default is 4 GiB.
+    ///
+    /// The cache gets three eighths. A recompute spills to the temporary folder when it outgrows the rest. What cannot spill is
+    /// a `limit` error, as is a change whose rows take a quarter of the limit at any one step.
     pub fn memory_limit(self, bytes: usize) -> Self {
         Self { memory_limit: Some(bytes), ..self }
     }
@@ -106,17 +108,17 @@ impl CatchmentBuilder {
     }
 
     fn on(self, store: impl Store + 'static) -> Catchment {
-        let mut runtime = RuntimeEnvBuilder::new();
-        if let Some(bytes) = self.memory_limit {
-            runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes / 2)));
-        }
+        let limit = self.memory_limit.unwrap_or(MEMORY_LIMIT.try_into().unwrap_or(usize::MAX));
+        let cache = limit / 8 * 3;
+        let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(limit - cache)));
         let mut session =
             new_session(self.config, runtime.build_arc().expect("a runtime with no folders of its own always builds"));
         let registered = "a session takes any function";
         self.udfs.into_iter().for_each(|function| drop(session.register_udf(function).expect(registered)));
         self.udafs.into_iter().for_each(|function| drop(session.register_udaf(function).expect(registered)));
         self.udwfs.into_iter().for_each(|function| drop(session.register_udwf(function).expect(registered)));
-        let storage = Storage::new(store, self.memory_limit.map_or(CACHE_BYTES, |bytes| bytes as u64 / 2));
+        // An operator holds two or three copies of its rows.
+        let storage = Storage::new(store, cache, limit / 4);
         Catchment {
             engine: Engine::new(storage, session, self.clock.unwrap_or_else(|| Arc::new(Utc::now))),
             deployed: Arc::default(),

@@ -26,6 +26,8 @@ pub struct TableInfo {
     pub pk: Option<Vec<String>>,
     /// How many rows it holds.
     pub rows: u64,
+    /// How many data files hold them.
+    pub files: usize,
     /// Its Delta version.
     pub version: u64,
     /// What a Delta reader opens.
@@ -75,6 +77,7 @@ impl Catchment {
                     kind: table.layout.kind.name(),
                     pk: table.layout.key_names(),
                     rows: table.rows(),
+                    files: table.file_count(),
                     version: table.version.number,
                     location: self.engine.storage.location(table),
                 }

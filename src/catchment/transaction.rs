@@ -83,7 +83,8 @@ impl Catchment {
                 let value = AssertUnwindSafe(async move { body(given).await }).catch_unwind().await.map_err(panicked)??;
                 Result::<_>::Ok((value, published.publish(idle, started).await?))
             };
-            let wait = match attempt.await {
+            // Boxed, so that the closure's futures do not nest in the caller's, past the compiler's limit.
+            let wait = match Box::pin(attempt).await {
                 Err(error) if error.kind() == ErrorKind::Conflict => waits.next().ok_or(error)?,
                 outcome => return outcome,
             };

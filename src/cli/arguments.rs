@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::run::{Choices, KeyChoice};
@@ -17,6 +18,9 @@ pub(super) struct Arguments {
     /// Answer each command with one line of JSON.
     #[arg(long, global = true)]
     pub(super) json: bool,
+    /// What the cache and the work in progress may take between them, such as 512MiB. [default: 4GiB]
+    #[arg(long, global = true, value_name = "SIZE")]
+    pub(super) memory_limit: Option<ByteSize>,
     #[command(subcommand)]
     pub(super) action: Action,
 }

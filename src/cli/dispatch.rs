@@ -4,6 +4,7 @@ use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use futures::future::BoxFuture;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::arguments::{Action, Arguments, Command, ShellLine, View};
@@ -25,7 +26,7 @@ const WRONG_USAGE: u8 = 2;
 /// }
 /// ```
 pub async fn main() -> ExitCode {
-    let Arguments { root, json, action } = match Arguments::try_parse() {
+    let Arguments { root, json, memory_limit, action } = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) => {
             let style = if std::env::args_os().any(|argument| argument == "--json") { Style::Json } else { Style::Text };
@@ -35,7 +36,11 @@ pub async fn main() -> ExitCode {
         }
     };
     let style = if json { Style::Json } else { Style::Text };
-    let succeeded = match (Catchment::open(root).await, action) {
+    let mut settings = Catchment::builder();
+    if let Some(size) = memory_limit {
+        settings = settings.memory_limit(size.as_u64().try_into().unwrap_or(usize::MAX));
+    }
+    let succeeded = match (settings.open(root).await, action) {
         (Ok(catchment), Action::Once(command)) => style.print(execute(&catchment, command).await),
         (Ok(catchment), Action::Shell) => shell(&catchment, style).await.unwrap_or_else(|error| style.print(Err(error))),
         (Err(error), _) => style.print(Err(error)),
@@ -69,7 +74,12 @@ async fn shell(catchment: &Catchment, style: Style) -> Result<bool> {
     }
 }
 
-async fn execute(catchment: &Catchment, command: Command) -> Result<Reply> {
+/// It is boxed, or else the program that calls [`main`] would compile every command once more.
+fn execute(catchment: &Catchment, command: Command) -> BoxFuture<'_, Result<Reply>> {
+    Box::pin(reply_to(catchment, command))
+}
+
+async fn reply_to(catchment: &Catchment, command: Command) -> Result<Reply> {
     Ok(match command {
         Command::Import(arguments) => Reply::Run(import(catchment, *arguments).await?),
         Command::Run { plan: path } => {

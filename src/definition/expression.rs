@@ -5,9 +5,7 @@ use std::ops::ControlFlow;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::Expr;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
-use datafusion::sql::sqlparser::ast::{
-    self, AccessExpr, ExprWithAlias, Ident, SelectItem, Subscript, Value, VisitMut, VisitorMut,
-};
+use datafusion::sql::sqlparser::ast::{self, AccessExpr, ExprWithAlias, Ident, SelectItem, Subscript, Value, VisitorMut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
@@ -15,7 +13,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::arguments::{Expression, Written};
 use super::relation::Relation;
 use super::scope::{Name, Scope};
-use super::sql::{DEEPEST, check_chains, syntax_error};
+use super::sql::{DEEPEST, check_chains, syntax_error, walk};
 use crate::error::{Error, ErrorKind, Result, fail};
 
 pub(super) fn parse_list(sql: &str) -> Result<Vec<SelectItem>> {
@@ -61,7 +59,7 @@ impl Relation<'_> {
     }
 
     pub(super) fn resolve_sql(&self, mut expr: ast::Expr) -> Result<Expr> {
-        if let ControlFlow::Break(error) = VisitMut::visit(&mut expr, &mut Resolver { scope: &self.scope, depth: 0 }) {
+        if let ControlFlow::Break(error) = walk(&mut expr, &mut Resolver { scope: &self.scope, depth: 0 }) {
             return Err(error);
         }
         self.checked(self.session.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, self.plan.schema())?)

@@ -20,7 +20,7 @@ use super::tree::NodeId;
 use crate::agg::{self, Fold, Groups, Udaf};
 use crate::error::{Result, fail};
 use crate::storage::Table;
-use crate::zset::{Encoded, KeySet, ZSet, batch, show_row, take_rows};
+use crate::zset::{Flat, KeySet, ZSet, batch, show_row, take_rows};
 
 #[derive(Clone)]
 struct Bound {
@@ -115,9 +115,8 @@ impl Aggregate {
     /// The change of the output, and the hidden table after it.
     pub(super) async fn change(&self, pass: &Pass<'_>, change: &ZSet, output: &SchemaRef) -> Result<(ZSet, Arc<Table>)> {
         let table = pass.state(&self.state)?;
-        let (by, keys): (Vec<_>, _) =
-            ((0..self.groups).collect(), KeySet::new(&change.rows().columns()[..self.groups], change.len())?);
-        let old = pass.io.lookup(table, &by, &keys, &table.layout.columns()).await?;
+        let (keys, numbers) = KeySet::group(&change.rows().columns()[..self.groups], change.len())?;
+        let old = pass.io.lookup(table, &Vec::from_iter(0..self.groups), &keys, &table.layout.columns()).await?;
 
         let old_groups: Vec<_> = old.keys.iter().map(|&key| key as usize).collect();
         let mut folds = Vec::new();
@@ -129,7 +128,8 @@ impl Aggregate {
         }
         for sign in [1, -1] {
             let rows = change.filter(|_, weight| weight.signum() == sign)?;
-            let groups = self.groups_of(&rows, &keys)?;
+            let groups = numbers.iter().zip(change.weights()).filter(|(_, weight)| weight.signum() == sign);
+            let groups: Vec<_> = groups.map(|(&group, _)| group as usize).collect();
             for (metric, fold) in self.metrics.iter().zip(&mut folds) {
                 fold.update(&rows.rows().columns()[metric.inputs.clone()], &groups, Some(rows.weights()))?;
             }
@@ -146,9 +146,9 @@ impl Aggregate {
         let new = self.state_rows(keys.columns(), &states, keys.len())?;
 
         let mut is_added: Vec<_> = counts.iter().map(|&count| count > 0 || self.groups == 0).collect();
-        let (before, after, mut replaced) = (Encoded::new(old.rows.columns())?, Encoded::new(new.columns())?, Vec::new());
+        let (is_equal, mut replaced) = (Flat::new(old.rows.columns())?.equality(&Flat::new(new.columns())?)?, Vec::new());
         for (row, &group) in old_groups.iter().enumerate() {
-            match before.row(row) == after.row(group) {
+            match is_equal(row, group) {
                 true => is_added[group] = false,
                 false => replaced.push(row as u32),
             }

@@ -12,15 +12,14 @@ use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
 use arrow::compute::take_arrays;
 use arrow::datatypes::SchemaRef;
 
-use super::pairs::{Condition, Keyed, each_pair};
-use super::pass::{Pass, with_keys};
+use super::pairs::{Condition, Keyed, all_pairs, each_pair};
+use super::pass::Pass;
 use super::tree::NodeId;
 use crate::error::{Result, error};
-use crate::storage::Quota;
 use crate::zset::{KeySet, ZSet, batch, columns_at, concat};
 
-const LEFT: usize = 0;
-const RIGHT: usize = 1;
+pub(super) const LEFT: usize = 0;
+pub(super) const RIGHT: usize = 1;
 
 /// When a row appears without a partner.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +30,7 @@ pub(super) enum Alone {
 }
 
 impl Alone {
-    fn given(self, partners: i64) -> bool {
+    pub(super) fn given(self, partners: i64) -> bool {
         self == if partners > 0 { Self::IfMatched } else { Self::IfUnmatched }
     }
 }
@@ -54,16 +53,9 @@ pub(super) struct Join {
     pub(super) schema: SchemaRef,
 }
 
-/// Which of the rows that a side's rows take part in are wanted.
-#[derive(Clone, Copy, PartialEq)]
-enum Wanted {
-    All,
-    OnlyAlone,
-}
-
 /// How many of the rows with some key are to be read.
 #[derive(Clone, Copy, PartialEq)]
-enum Need {
+pub(super) enum Need {
     Nothing,
     AtLeast(usize),
     All,
@@ -71,7 +63,7 @@ enum Need {
 
 impl Join {
     pub(super) async fn change(&self, pass: &Pass<'_>, changes: [&ZSet; 2]) -> Result<ZSet> {
-        let keys = self.keys_of(&[(LEFT, changes[LEFT].rows()), (RIGHT, changes[RIGHT].rows())])?;
+        let keys = self.keys_of(&[LEFT, RIGHT].map(|side| (changes[side].rows(), &self.sides[side].keys[..])))?;
         let changes = [self.keyed(LEFT, changes[LEFT], &keys)?, self.keyed(RIGHT, changes[RIGHT], &keys)?];
         let net = changes.each_ref().map(|change| change.totals(&keys));
 
@@ -92,9 +84,9 @@ impl Join {
 
         let (current, mut terms) = ([left, right], Vec::new());
         if self.pairs {
-            terms.push(self.pair([&changes[LEFT], &current[RIGHT]], &keys)?);
-            terms.push(self.pair([&current[LEFT], &changes[RIGHT]], &keys)?);
-            terms.push(self.pair([&changes[LEFT], &changes[RIGHT]], &keys)?.negate());
+            terms.push(self.pair(pass, [&changes[LEFT], &current[RIGHT]], &keys)?);
+            terms.push(self.pair(pass, [&current[LEFT], &changes[RIGHT]], &keys)?);
+            terms.push(self.pair(pass, [&changes[LEFT], &changes[RIGHT]], &keys)?.negate());
         }
         for side in [LEFT, RIGHT].into_iter().filter(|&side| self.sides[side].alone != Alone::Never) {
             // For each row: whether it appeared alone before the change, and whether it does now.
@@ -116,7 +108,7 @@ impl Join {
     }
 
     /// For each of a side's rows, the total weight of its partners among some rows of the other side.
-    fn partners(&self, side: usize, rows: &Keyed, others: &Keyed, keys: &KeySet) -> Result<Vec<i64>> {
+    pub(super) fn partners(&self, side: usize, rows: &Keyed, others: &Keyed, keys: &KeySet) -> Result<Vec<i64>> {
         if self.condition.is_none() {
             let totals = others.totals(keys);
             return Ok(rows
@@ -129,6 +121,7 @@ impl Join {
         each_pair(if side == LEFT { [rows, others] } else { [others, rows] }, keys, self.condition.as_ref(), |pair| {
             let total = &mut totals[pair[side] as usize];
             *total = total.saturating_add(weights[pair[1 - side] as usize]);
+            Ok(())
         })?;
         Ok(totals)
     }
@@ -141,81 +134,6 @@ impl Join {
         change.filter(|row, _| is_new[numbers[row] as usize])
     }
 
-    /// Starts from the side whose columns narrow the rows most, and finds their partners by the join's keys.
-    pub(super) async fn lookup(
-        &self,
-        pass: &Pass<'_>,
-        by: &[usize],
-        keys: &KeySet,
-        quota: Option<&Quota>,
-    ) -> Result<RecordBatch> {
-        let distinct = self.distinct(pass, by);
-        let has_right_columns_only = self.split(by, LEFT).0.is_empty() && !by.is_empty();
-        let first = if distinct[RIGHT] > distinct[LEFT] || has_right_columns_only { RIGHT } else { LEFT };
-        if self.sides[1 - first].alone == Alone::Never {
-            return self.extend(pass, first, by, keys, Wanted::All, quota).await;
-        }
-        // Where the first side is padding, its columns are all NULL: only the other side leads to those rows.
-        let (parts, is_null) = (self.split(by, first).0, keys.nulls());
-        let may_be_padding = |key: usize| parts.iter().all(|&part| is_null(key, part));
-        let (padding, others) = (keys.filter(may_be_padding)?, keys.filter(|key| !may_be_padding(key))?);
-        let mut found = vec![
-            self.extend(pass, first, by, &others, Wanted::All, quota).await?,
-            self.extend(pass, 1 - first, by, &padding, Wanted::All, quota).await?,
-        ];
-        if self.sides[first].alone != Alone::Never {
-            let parts = self.split(by, 1 - first).0;
-            let is_null = padding.nulls();
-            let all_null = padding.filter(|key| parts.iter().all(|&part| is_null(key, part)))?;
-            found.push(self.extend(pass, first, by, &all_null, Wanted::OnlyAlone, quota).await?);
-        }
-        concat(&self.schema, found)
-    }
-
-    pub(super) fn distinct(&self, pass: &Pass<'_>, by: &[usize]) -> [f64; 2] {
-        [LEFT, RIGHT].map(|side| pass.distinct(self.sides[side].node, &self.split(by, side).1))
-    }
-
-    /// The output rows with one of the keys in which this side is a real row.
-    async fn extend(
-        &self,
-        pass: &Pass<'_>,
-        side: usize,
-        by: &[usize],
-        keys: &KeySet,
-        wanted: Wanted,
-        quota: Option<&Quota>,
-    ) -> Result<RecordBatch> {
-        let (parts, columns) = self.split(by, side);
-        let rows = pass.lookup(self.sides[side].node, &columns, &keys.project(&parts)?, quota).await?;
-        if rows.num_rows() == 0 {
-            return Ok(RecordBatch::new_empty(self.schema.clone()));
-        }
-        let join_keys = self.keys_of(&[(side, &rows)])?;
-        let rows = self.keyed(side, &ZSet::uniform(rows, 1), &join_keys)?;
-        let wants_pairs = self.pairs && wanted == Wanted::All;
-        let need = match quota {
-            _ if self.condition.is_some() => Need::All,
-            _ if !wants_pairs => Need::AtLeast(1),
-            Some(quota) => Need::AtLeast(quota.per_key),
-            None => Need::All,
-        };
-        let partners = self.current(pass, 1 - side, &join_keys, |_| need).await?;
-        let (rule, mut found) = (self.sides[side].alone, Vec::new());
-        if rule != Alone::Never {
-            let counts = self.partners(side, &rows, &partners, &join_keys)?;
-            found.push(self.pad(side, &rows.scale(|row| rule.given(counts[row]).into())?)?);
-        }
-        if wants_pairs {
-            quota.inspect(|quota| {
-                quota.note(partners.totals(&join_keys).into_iter().flatten().max().map_or(0, |most| most as usize))
-            });
-            found.push(self.pair(if side == LEFT { [&rows, &partners] } else { [&partners, &rows] }, &join_keys)?);
-        }
-        let found = concat(&self.schema, found.iter().map(|term| term.rows().clone()))?;
-        if parts.len() == by.len() { Ok(found) } else { with_keys(&found, by, keys) }
-    }
-
     /// Which of some output columns are a side's: their places in `by`, and in that side.
     pub(super) fn split(&self, by: &[usize], side: usize) -> (Vec<usize>, Vec<usize>) {
         let start = if side == LEFT { 0 } else { self.sides[LEFT].width };
@@ -223,11 +141,11 @@ impl Join {
         by.iter().enumerate().filter(|(_, column)| own.contains(column)).map(|(part, column)| (part, column - start)).unzip()
     }
 
-    /// The keys among some rows of the sides that can match at all.
-    fn keys_of(&self, rows: &[(usize, &RecordBatch)]) -> Result<KeySet> {
+    /// The keys that can match at all, among some rows and the columns in which they hold the key.
+    pub(super) fn keys_of(&self, rows: &[(&RecordBatch, &[usize])]) -> Result<KeySet> {
         let mut columns = Vec::new();
-        for &(side, rows) in rows {
-            let keys = rows.project(&self.sides[side].keys)?;
+        for &(rows, by) in rows {
+            let keys = rows.project(by)?;
             let schema = columns.first().map_or_else(|| keys.schema(), RecordBatch::schema);
             columns.push(batch(&schema, keys.columns().to_vec(), keys.num_rows())?);
         }
@@ -237,15 +155,18 @@ impl Join {
         keys.filter(|key| !(0..columns.num_columns()).any(|part| is_null(key, part) && !self.null_safe[part]))
     }
 
-    fn keyed(&self, side: usize, change: &ZSet, keys: &KeySet) -> Result<Keyed> {
-        Ok(Keyed {
-            numbers: keys.find(&columns_at(change.rows(), &self.sides[side].keys), change.len())?,
-            change: change.clone(),
-        })
+    pub(super) fn keyed(&self, side: usize, change: &ZSet, keys: &KeySet) -> Result<Keyed> {
+        Keyed::new(change.clone(), &self.sides[side].keys, keys)
     }
 
     /// A side's current rows, as far as each key needs them.
-    async fn current(&self, pass: &Pass<'_>, side: usize, keys: &KeySet, need: impl Fn(usize) -> Need) -> Result<Keyed> {
+    pub(super) async fn current(
+        &self,
+        pass: &Pass<'_>,
+        side: usize,
+        keys: &KeySet,
+        need: impl Fn(usize) -> Need,
+    ) -> Result<Keyed> {
         let Side { node, keys: by, .. } = &self.sides[side];
         let least = |key: usize| if let Need::AtLeast(rows) = need(key) { Some(rows) } else { None };
         let (counted, least): (_, Vec<_>) =
@@ -255,17 +176,13 @@ impl Join {
         self.keyed(side, &ZSet::uniform(concat(pass.schema(*node), [all, some])?, 1), keys)
     }
 
-    fn pair(&self, [left, right]: [&Keyed; 2], keys: &KeySet) -> Result<ZSet> {
-        let (mut taken, mut weights) = ([Vec::new(), Vec::new()], Vec::new());
-        each_pair([left, right], keys, self.condition.as_ref(), |[row, partner]| {
-            taken[LEFT].push(row);
-            taken[RIGHT].push(partner);
-            weights.push(left.change.weights()[row as usize].checked_mul(right.change.weights()[partner as usize]));
-        })?;
-        let weights = weights
-            .into_iter()
-            .collect::<Option<Vec<_>>>()
-            .ok_or_else(|| error!(Data, "overflow in the number of rows of a join"))?;
+    pub(super) fn pair(&self, pass: &Pass<'_>, [left, right]: [&Keyed; 2], keys: &KeySet) -> Result<ZSet> {
+        let taken = all_pairs(pass.io, [left, right], keys, self.condition.as_ref())?;
+        let weight = |(&row, &partner): (&u32, &u32)| {
+            left.change.weights()[row as usize].checked_mul(right.change.weights()[partner as usize])
+        };
+        let weights = taken[LEFT].iter().zip(&taken[RIGHT]).map(weight).collect::<Option<Vec<_>>>();
+        let weights = weights.ok_or_else(|| error!(Data, "overflow in the number of rows of a join"))?;
         let mut columns = Vec::new();
         for ((side, keyed), taken) in self.sides.iter().zip([left, right]).zip(taken) {
             columns.extend(take_arrays(&keyed.change.rows().columns()[..side.width], &UInt32Array::from(taken), None)?);
@@ -274,7 +191,7 @@ impl Join {
     }
 
     /// A side's rows, with NULL for the other side's columns.
-    fn pad(&self, side: usize, change: &ZSet) -> Result<ZSet> {
+    pub(super) fn pad(&self, side: usize, change: &ZSet) -> Result<ZSet> {
         let mut columns: Vec<ArrayRef> =
             self.schema.fields().iter().map(|field| new_null_array(field.data_type(), change.len())).collect();
         let (start, width) = (if side == LEFT { 0 } else { self.sides[LEFT].width }, self.sides[side].width);

@@ -60,7 +60,11 @@ impl Filter {
         keys: &KeySet,
         quota: Option<&Quota>,
     ) -> Result<RecordBatch> {
-        Ok(self.change(&ZSet::uniform(pass.lookup(self.child, by, keys, quota).await?, 1))?.rows().clone())
+        self.apply(pass.lookup(self.child, by, keys, quota).await?)
+    }
+
+    pub(super) fn apply(&self, rows: RecordBatch) -> Result<RecordBatch> {
+        Ok(self.change(&ZSet::uniform(rows, 1))?.rows().clone())
     }
 }
 
@@ -86,7 +90,7 @@ struct Route {
 }
 
 impl Project {
-    fn apply(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+    pub(super) fn apply(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         if rows.num_rows() == 0 {
             return Ok(RecordBatch::new_empty(self.schema.clone()));
         }
@@ -105,17 +109,12 @@ impl Project {
         keys: &KeySet,
         quota: Option<&Quota>,
     ) -> Result<RecordBatch> {
-        let from = pass.schema(self.child);
-        let is_copy = |&column: &usize| match self.columns[column].origins[..] {
-            [origin] => (from.field(origin).data_type() == self.schema.field(column).data_type()).then_some(origin),
-            _ => None,
-        };
-        if let Some(by) = by.iter().map(is_copy).collect::<Option<Vec<_>>>() {
+        if let Some(by) = self.copied(pass, by) {
             return self.apply(&pass.lookup(self.child, &by, keys, quota).await?);
         }
         // No two routes find the same row: they differ in whether some column is NULL.
         let mut found = Vec::new();
-        for route in self.routes(from, by, keys)? {
+        for route in self.routes(pass.schema(self.child), by, keys)? {
             let (all, numbers) = KeySet::group(&route.values, keys.len())?;
             let mut is_wanted = vec![false; all.len()];
             numbers.iter().zip(route.open).for_each(|(&number, open)| is_wanted[number as usize] |= open);
@@ -123,6 +122,16 @@ impl Project {
             found.push(with_keys(&self.apply(&rows)?, by, keys)?);
         }
         concat(&self.schema, found)
+    }
+
+    /// The child's columns, if these are all exact copies.
+    pub(super) fn copied(&self, pass: &Pass<'_>, columns: &[usize]) -> Option<Vec<usize>> {
+        let from = pass.schema(self.child);
+        let is_copy = |&column: &usize| match self.columns[column].origins[..] {
+            [origin] => (from.field(origin).data_type() == self.schema.field(column).data_type()).then_some(origin),
+            _ => None,
+        };
+        columns.iter().map(is_copy).collect()
     }
 
     fn routes(&self, from: &SchemaRef, by: &[usize], keys: &KeySet) -> Result<Vec<Route>> {

@@ -9,7 +9,8 @@ use datafusion::physical_expr::PhysicalExpr;
 
 use super::map::passes;
 use crate::error::Result;
-use crate::zset::{KeySet, ZSet, batch};
+use crate::storage::Io;
+use crate::zset::{KeySet, ZSet, batch, columns_at};
 
 /// A condition is tried on this many pairs at a time, since it may keep few of very many.
 const PAIRS_AT_ONCE: usize = 1 << 14;
@@ -21,6 +22,10 @@ pub(super) struct Keyed {
 }
 
 impl Keyed {
+    pub(super) fn new(change: ZSet, by: &[usize], keys: &KeySet) -> Result<Self> {
+        Ok(Self { numbers: keys.find(&columns_at(change.rows(), by), change.len())?, change })
+    }
+
     /// By key: the sum of the weights, or `None` if no row has it.
     pub(super) fn totals(&self, keys: &KeySet) -> Vec<Option<i64>> {
         let mut totals = vec![None; keys.len()];
@@ -66,12 +71,24 @@ impl Condition {
     }
 }
 
+/// The left and the right row of each pair, in the order of the left rows, if there is room for the pairs.
+pub(super) fn all_pairs(io: &Io, sides: [&Keyed; 2], keys: &KeySet, condition: Option<&Condition>) -> Result<[Vec<u32>; 2]> {
+    let width: usize = sides.iter().map(|side| side.change.bytes() / side.change.len().max(1)).sum();
+    let (mut left, mut right) = (Vec::new(), Vec::new());
+    each_pair(sides, keys, condition, |pair| {
+        left.push(pair[0]);
+        right.push(pair[1]);
+        io.admit(left.len() * width)
+    })?;
+    Ok([left, right])
+}
+
 /// Visits the positions of each left and right row that go together.
 pub(super) fn each_pair(
     sides: [&Keyed; 2],
     keys: &KeySet,
     condition: Option<&Condition>,
-    mut visit: impl FnMut([u32; 2]),
+    mut visit: impl FnMut([u32; 2]) -> Result<()>,
 ) -> Result<()> {
     let [left, right] = sides;
     if left.change.is_empty() || right.change.is_empty() {
@@ -92,6 +109,6 @@ pub(super) fn each_pair(
             return Ok(());
         }
         condition.map_or(Ok(()), |condition| condition.keep(sides, &mut pairs))?;
-        pairs.drain(..).for_each(&mut visit);
+        pairs.drain(..).try_for_each(&mut visit)?;
     }
 }

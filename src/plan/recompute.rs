@@ -30,7 +30,7 @@ use super::window::Window;
 use crate::error::Result;
 use crate::storage::{Batches, Edit, Io, Kind, Layout, Shape, Snapshot, Streamed, Table, Unmatched, one_batch};
 use crate::task::recursive;
-use crate::zset::{Order, batch, concat};
+use crate::zset::{Order, batch};
 
 pub(crate) struct Recompute<'a> {
     pub(crate) session: &'a SessionState,
@@ -56,7 +56,7 @@ impl Recompute<'_> {
                 _ if let Some(accumulate) = Accumulate::new(plan)? => (self.accumulate(plan, accumulate).await?, false),
                 _ if let Some(window) = Window::new(plan, self.session)? => {
                     let (schema, rows) = (window.schema.clone(), self.sorted(plan, &window.order, None).await?);
-                    (Streamed::once(schema, window.stream(rows)).provider()?, false)
+                    (Streamed::once(schema, window.stream(self.io.clone(), rows)).provider()?, false)
                 }
                 _ if let Some(top) = Top::new(plan)? => (self.top(plan, &top).await?, false),
                 (LogicalPlan::Aggregate(_) | LogicalPlan::Extension(_), Some(tree)) => (self.stored(plan, tree).await?, true),
@@ -155,8 +155,7 @@ impl Recompute<'_> {
         // DataFusion sets aside room for a limited sort at once.
         const MOST_FETCHED: usize = 1 << 20;
         let fetch = (top.capacity() < MOST_FETCHED).then(|| top.capacity() + 1);
-        let rows: Vec<_> = self.sorted(plan, &top.order, fetch).await?.try_collect().await?;
-        let leaders = top.leaders(&concat(&top.schema, rows)?, false)?;
+        let leaders = top.leaders(&self.io.collect(&top.schema, self.sorted(plan, &top.order, fetch).await?).await?, false)?;
         if self.tree.is_some() {
             self.store(&top.state, one_batch(top.state_rows(&leaders)?)).await?;
         }

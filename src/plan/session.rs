@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::config::OptimizerOptions;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
@@ -13,6 +14,8 @@ use datafusion::prelude::SessionConfig;
 
 use super::rewrite::{Corrections, GuardStack, HideOrders, Planner, PushDown, Sieve};
 use crate::error::Result;
+
+const SHARED_HASH_TABLE_ROWS: usize = 1 << 21;
 
 /// The caller's configuration, but for the settings that Millpond relies on.
 pub(crate) fn new_session(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionState {
@@ -24,6 +27,11 @@ pub(crate) fn new_session(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -
     options.sql_parser.enable_subquery_sort_elimination = false;
     // An aggregate is swapped for a scan of its state, whose columns may all be NULL.
     options.execution.skip_physical_aggregate_schema_check = true;
+    // Sharing one hash table spares a join from shuffling its larger side, whose order the output's files then keep.
+    let (joins, defaults) = (&mut options.optimizer, OptimizerOptions::default());
+    if joins.hash_join_single_partition_threshold_rows == defaults.hash_join_single_partition_threshold_rows {
+        joins.hash_join_single_partition_threshold_rows = SHARED_HASH_TABLE_ROWS;
+    }
 
     // This rule turns inner joins into semi joins with conditions, which the operators would only have to undo.
     let mut logical = Optimizer::new().rules;
@@ -50,6 +58,16 @@ pub(crate) fn new_session(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -
 pub(crate) fn clock_at(session: &SessionState, f: DateTime<Utc>) -> SessionState {
     let mut session = session.clone();
     session.execution_props_mut().query_execution_start_time = Some(f);
+    session
+}
+
+/// A session whose joins sort their sides, which is slower than hashing one but can spill.
+pub(crate) fn sorting_joins(session: &SessionState) -> SessionState {
+    let mut session = session.clone();
+    let options = session.config_mut().options_mut();
+    options.optimizer.prefer_hash_join = false;
+    // With one partition DataFusion hashes all the same.
+    options.execution.target_partitions = options.execution.target_partitions.max(2);
     session
 }
 

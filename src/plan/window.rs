@@ -18,8 +18,8 @@ use super::pass::Pass;
 use super::rewrite::Untied;
 use super::tree::NodeId;
 use crate::error::Result;
-use crate::storage::Batches;
-use crate::zset::{KeySet, Order, ZSet, batch, columns_at, concat, runs_of};
+use crate::storage::{Batches, Io};
+use crate::zset::{KeySet, Order, ZSet, batch, bytes_of, columns_at, concat, runs_of};
 
 #[derive(Clone)]
 pub(super) struct Window {
@@ -86,9 +86,11 @@ impl Window {
     }
 
     /// All the rows with their results, given them in order. Each partition is held back until it ends.
-    pub(super) fn stream(self, sorted: Batches) -> Batches {
-        let evaluated =
-            stream::try_unfold((self, sorted.fuse(), Vec::<RecordBatch>::new()), |(window, mut rows, mut held)| async move {
+    pub(super) fn stream(self, io: Io, sorted: Batches) -> Batches {
+        let evaluated = stream::try_unfold(
+            (self, io, sorted.fuse(), Vec::<RecordBatch>::new()),
+            |(window, io, mut rows, mut held)| async move {
+                let mut bytes = 0;
                 let ended = loop {
                     let Some(piece) = rows.try_next().await? else { break std::mem::take(&mut held) };
                     let Some(last) = runs_of(&piece, &window.by)?.pop() else { continue };
@@ -96,11 +98,14 @@ impl Window {
                         held.push(piece.slice(0, last.start));
                         break std::mem::replace(&mut held, vec![piece.slice(last.start, last.len())]);
                     }
+                    bytes += bytes_of(&piece);
+                    io.admit(bytes)?;
                     held.push(piece);
                 };
                 let Some(schema) = ended.first().map(RecordBatch::schema) else { return Ok(None) };
-                Ok(Some((window.evaluate(&concat(&schema, ended)?)?, (window, rows, held))))
-            });
+                Ok(Some((window.evaluate(&concat(&schema, ended)?)?, (window, io, rows, held))))
+            },
+        );
         evaluated.boxed()
     }
 }

@@ -44,7 +44,7 @@ impl Pond {
     ///
     /// `missing` if the table does not exist; `plan` or `data` as for a [`filter`](crate::Trickle::filter).
     pub async fn delete_from(&self, name: &str, predicate: impl Into<Expression>) -> Result<Written> {
-        Ok(Written::new(self, self.noting(self.run.delete(name, predicate.into()).await)?))
+        Ok(Written::new(self, self.noting(Box::pin(self.run.delete(name, predicate.into())).await)?))
     }
 
     /// Discards a trickle's table with its options, its state and its droplog, so that its terminal starts afresh.

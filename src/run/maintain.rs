@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use datafusion::execution::SessionState;
 use futures::StreamExt;
+use parking_lot::Mutex;
 
 use super::append::{Appending, OnConflict};
 use super::key::{self, Key};
@@ -12,8 +14,8 @@ use super::writing::{Writing, with_stamp};
 use super::{Choices, KeyChoice, Reason, Run, Strategy, WriteReport};
 use crate::definition::{Compiled, DROPLOG, Definition, Reference};
 use crate::error::{Result, error, fail};
-use crate::plan::{Hidden, Pass, Recompute, States, Tree};
-use crate::storage::{Batches, Changes, Cursor, Edited, Gap, Kind, Retractions, Shape, Table, conform};
+use crate::plan::{Hidden, Pass, Recompute, States, Tree, sorting_joins};
+use crate::storage::{Changes, Cursor, Edited, Gap, Kind, Retractions, Shape, Table, conform};
 use crate::zset::ZSet;
 
 /// A trickle, and where and how to store it.
@@ -150,15 +152,15 @@ impl Maintenance {
                 (Strategy::Incremental, None, edited, states)
             }
             Approach::Recompute(reason) => {
-                let (states, shape) = (Arc::default(), goal.shape.clone());
-                let edited = match &mut appending {
-                    Some(appending) => {
-                        let history = writing.history(shape).await?;
-                        appending.complete(&history, self.recompute(&goal.compiled, &states).await?).await?
+                let session = &writing.run.engine.session;
+                let (edited, states) = match self.recompute(session, &goal, &mut appending).await {
+                    Err(error) if error.is_exhaustion() => {
+                        tracing::info!(%error, "recomputing with joins that spill");
+                        self.recompute(&sorting_joins(session), &goal, &mut appending).await?
                     }
-                    None => writing.merge(shape, self.recompute(&goal.compiled, &states).await?).await?,
+                    recomputed => recomputed?,
                 };
-                (Strategy::Comprehensive, Some(reason), edited, std::mem::take(&mut *states.lock()))
+                (Strategy::Comprehensive, Some(reason), edited, states)
             }
         };
         let edited = writing.finish(edited, &goal.shape.options).await?;
@@ -266,13 +268,26 @@ impl Maintenance {
         Ok((change.with_rows(conform(change.rows(), &old.layout.visible_columns(), &old.layout.visible())?), pass.states))
     }
 
-    /// The output's rows. Reading them fills `states`.
-    async fn recompute(&self, compiled: &Compiled, states: &Arc<parking_lot::Mutex<States>>) -> Result<Batches> {
-        let (Writing { run, io, .. }, tables): (_, Vec<_>) =
-            (&self.writing, self.inputs.iter().map(|input| input.table.clone()).collect());
-        let (session, tree, folder) = (&run.engine.session, compiled.tree.as_ref().ok(), &run.line.folder);
-        let rows = Recompute { session, io, inputs: &tables, tree, folder, states: states.clone() }.run(&compiled.plan).await?;
+    /// The output and the states, from the whole of the inputs.
+    async fn recompute(
+        &self,
+        session: &SessionState,
+        goal: &Goal,
+        appending: &mut Option<Appending<'_>>,
+    ) -> Result<(Edited, States)> {
+        let (writing, compiled, states) = (&self.writing, &goal.compiled, Arc::<Mutex<States>>::default());
+        let inputs: Vec<_> = self.inputs.iter().map(|input| input.table.clone()).collect();
+        let (io, tree, folder) = (&writing.io, compiled.tree.as_ref().ok(), &writing.run.line.folder);
+        let rows = Recompute { session, io, inputs: &inputs, tree, folder, states: states.clone() }.run(&compiled.plan).await?;
         let (schema, columns) = (compiled.schema.clone(), Vec::from_iter(0..compiled.schema.fields().len()));
-        Ok(rows.map(move |rows| conform(&rows?, &columns, &schema)).boxed())
+        let (rows, shape) = (rows.map(move |rows| conform(&rows?, &columns, &schema)).boxed(), goal.shape.clone());
+        let edited = match appending {
+            Some(appending) => {
+                appending.dropped.clear();
+                appending.complete(&writing.history(shape).await?, rows).await?
+            }
+            None => writing.merge(shape, rows).await?,
+        };
+        Ok((edited, std::mem::take(&mut *states.lock())))
     }
 }

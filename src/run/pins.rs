@@ -99,7 +99,7 @@ impl Pins {
             return Ok(pinned.clone());
         }
         let line = self.engine.catalog.line(pond, self.major(pond).await?);
-        let state = line.latest().await?;
+        let state = Box::pin(line.latest()).await?;
         Ok(pinned.entry(pond.to_owned()).or_insert(Pinned { line, state }).clone())
     }
 

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures::future::BoxFuture;
+
 use super::{Report, Run, Status};
 use crate::error::{Result, fail};
 use crate::storage::{Kind, Outcome, Position, Record, State, Table};
@@ -17,7 +19,14 @@ pub(crate) enum Idle {
 
 impl Run {
     /// A `conflict` error if another writer published first.
-    pub(crate) async fn publish(self: &Arc<Self>, idle: Idle, started: Instant) -> Result<Report> {
+    ///
+    /// It is boxed, or else each program that awaits a transaction would compile all the code that it calls once more, and
+    /// its futures would nest past the compiler's limit.
+    pub(crate) fn publish(self: &Arc<Self>, idle: Idle, started: Instant) -> BoxFuture<'_, Result<Report>> {
+        Box::pin(self.commit(idle, started))
+    }
+
+    async fn commit(self: &Arc<Self>, idle: Idle, started: Instant) -> Result<Report> {
         let (staged, run) = (self.end()?, self.clone());
         let finished = async move {
             let state = run.settle(staged.state).await?;

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
+use futures::future::BoxFuture;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::sync::OwnedMutexGuard;
 use uuid::Uuid;
@@ -48,7 +49,12 @@ pub(crate) struct Input {
 }
 
 impl Run {
-    pub(crate) async fn begin(engine: &Arc<Engine>, line: Arc<Line>, sources: Sources) -> Result<Arc<Self>> {
+    /// Boxed for the reason that [`publish`](Self::publish) is.
+    pub(crate) fn begin(engine: &Arc<Engine>, line: Arc<Line>, sources: Sources) -> BoxFuture<'_, Result<Arc<Self>>> {
+        Box::pin(Self::pinned(engine, line, sources))
+    }
+
+    async fn pinned(engine: &Arc<Engine>, line: Arc<Line>, sources: Sources) -> Result<Arc<Self>> {
         // Own state first: its cursors then cannot be ahead of the sources.
         let base = line.latest().await?;
         line.install().await?;

@@ -5,7 +5,6 @@ use std::time::Instant;
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
-use futures::TryStreamExt;
 
 use super::key::{self, Key, KeyChoice};
 use super::rows::matched;
@@ -13,8 +12,8 @@ use super::writing::{Writing, with_stamp};
 use super::{Choices, Rows, Run, WriteReport};
 use crate::error::{Result, fail};
 use crate::plan::is_lossless;
-use crate::storage::{Batches, Edited, Kind, Retractions, Shape, Table, Unmatched, position_of, stored_schema};
-use crate::zset::{WEIGHT, ZSet, concat};
+use crate::storage::{Batches, Edited, Io, Kind, Retractions, Shape, Table, Unmatched, position_of, stored_schema};
+use crate::zset::{WEIGHT, ZSet};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Mode {
@@ -80,7 +79,7 @@ impl Writing {
         let shape = Shape { kind, key: key.clone(), schema: stored, options: options.clone() };
         let edited = match mode {
             Mode::ZSet => {
-                let change = weighted(incoming, batches, &schema).await?;
+                let change = weighted(&self.io, incoming, batches, &schema).await?;
                 self.io.apply(&self.old_or_new(shape)?, &change, Retractions::Claimed).await?
             }
             Mode::Overwrite => {
@@ -151,13 +150,13 @@ impl Writing {
 }
 
 /// Splits rows into a change's values and its weights.
-async fn weighted(incoming: SchemaRef, batches: Batches, schema: &SchemaRef) -> Result<ZSet> {
+async fn weighted(io: &Io, incoming: SchemaRef, batches: Batches, schema: &SchemaRef) -> Result<ZSet> {
     if incoming.index_of(WEIGHT).is_err() {
         fail!(Plan, "a Z-set needs its weights in a column called {WEIGHT}");
     }
     let with_weights =
         Arc::new(Schema::new([&schema.fields()[..], &[Arc::new(Field::new(WEIGHT, DataType::Int64, true))]].concat()));
-    let mut rows = concat(&with_weights, matched(incoming, batches, with_weights.clone())?.try_collect::<Vec<_>>().await?)?;
+    let mut rows = io.collect(&with_weights, matched(incoming, batches, with_weights.clone())?).await?;
     let weights = rows.remove_column(schema.fields().len());
     if weights.null_count() > 0 {
         fail!(Data, "a weight in {WEIGHT} is NULL");

@@ -18,6 +18,7 @@ pub(super) enum Key {
     Column(Uuid, usize),
     Pages(Uuid, usize),
     Index(Uuid, Arc<[usize]>),
+    RowHashes(Uuid),
     Deleted(Uuid, u32),
     Runs(Uuid),
     Version(Uuid),
@@ -89,8 +90,9 @@ impl Cache {
         Self(quick_cache::sync::Cache::with_options(options, ByBytes, Default::default(), Default::default()))
     }
 
-    pub(super) fn capacity(&self) -> u64 {
-        self.0.capacity()
+    /// Whether one table's index, or some of its columns, may take this much.
+    pub(super) fn has_room_for(&self, bytes: u64) -> bool {
+        bytes <= self.0.capacity() / 3
     }
 
     pub(super) fn get<T: Cached>(&self, key: &Key) -> Option<T> {

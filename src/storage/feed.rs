@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::io::Io;
 use super::read::Reader;
 use super::table::{Holds, Layout, Table, Tally, Version};
 use super::write::FileWriter;
 use crate::error::{Result, error};
+use crate::task::cores;
 use crate::zset::{KeySet, ZSet, batch, columns_at, concat};
 
 /// How a row of a change file came or went, in Delta's words.
@@ -75,12 +77,24 @@ impl Changes {
 
     /// The consolidated change of some columns.
     pub(crate) async fn read(&self, io: &Io, columns: &[usize]) -> Result<ZSet> {
-        let mut terms = Vec::new();
-        for (reader, expired_before) in self.feed(io) {
+        let (schema, feed) = (Arc::new(self.table.schema().project(columns)?), Vec::from_iter(self.feed(io)));
+        let read = |(reader, expired_before): (Reader, _)| async move {
             io.count_read(reader.file.rows as usize);
-            terms.push(reader.split_expired(columns, expired_before).await?.0);
+            reader.split_expired(columns, expired_before).await
+        };
+        let mut reads = stream::iter(Vec::from_iter(feed.into_iter().map(read))).buffered(2 * cores());
+        let (mut terms, mut bytes) = (Vec::new(), 0);
+        while let Some((term, _)) = reads.try_next().await? {
+            bytes += term.bytes();
+            // Many runs that change the same rows add up to little.
+            if io.admit(bytes).is_err() {
+                terms = vec![ZSet::sum(&schema, &terms)?];
+                bytes = terms[0].bytes() + term.bytes();
+                io.admit(bytes)?;
+            }
+            terms.push(term);
         }
-        ZSet::sum(&Arc::new(self.table.schema().project(columns)?), &terms)
+        ZSet::sum(&schema, &terms)
     }
 
     /// The rows that the change does not retract, though the table has lost them.

@@ -3,21 +3,11 @@
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, new_null_array};
-use datafusion::common::hash_utils::{RandomState, create_hashes};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 
 use crate::error::Result;
 use crate::zset::KeySet;
-
-/// A hash of each row. It is never stored, so it may differ between builds.
-pub(super) fn hash_rows(columns: &[ArrayRef], len: usize) -> Result<Vec<u64>> {
-    let mut hashes = vec![0; len];
-    create_hashes(columns, &RandomState::with_seed(0), &mut hashes)?;
-    // Buckets take the high bits, which a multiplication makes depend on all the others.
-    hashes.iter_mut().for_each(|hash| *hash = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    Ok(hashes)
-}
 
 /// A file's rows by the hash of some columns, at about nine bytes a row.
 pub(super) struct KeyIndex {
@@ -28,7 +18,7 @@ pub(super) struct KeyIndex {
 }
 
 impl KeyIndex {
-    pub(super) const BYTES_PER_ROW: u64 = 9;
+    pub(super) const BYTES_PER_ROW: usize = 9;
 
     pub(super) fn new(hashes: &[u64]) -> Self {
         let buckets = hashes.len() / 4 + 1;

@@ -5,13 +5,19 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use datafusion::execution::TaskContext;
+use futures::TryStreamExt;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::cache::Cache;
 use super::store::Store;
+use super::streams::Batches;
 use super::table::Table;
+use crate::error::{Result, fail};
+use crate::zset::{bytes_of, concat};
 
 /// A table is warm from this many runs that looked up rows in it. A short-lived process never gets there, and so
 /// builds no index that it would use once.
@@ -21,13 +27,15 @@ const RUNS_UNTIL_WARM: u32 = 3;
 pub(crate) struct Storage {
     pub(super) store: Box<dyn Store>,
     pub(super) cache: Cache,
+    /// The most that the rows of one step of a change may take.
+    pub(super) step_bytes: usize,
     /// By table id: the last run that looked up rows in it, and how many have.
     heat: Mutex<HashMap<Uuid, (Uuid, u32)>>,
 }
 
 impl Storage {
-    pub(crate) fn new(store: impl Store + 'static, cache_bytes: u64) -> Arc<Self> {
-        Arc::new(Self { store: Box::new(store), cache: Cache::new(cache_bytes), heat: Mutex::default() })
+    pub(crate) fn new(store: impl Store + 'static, cache_bytes: usize, step_bytes: usize) -> Arc<Self> {
+        Arc::new(Self { store: Box::new(store), cache: Cache::new(cache_bytes as u64), step_bytes, heat: Mutex::default() })
     }
 
     /// What a Delta reader opens.
@@ -66,6 +74,30 @@ impl Io {
 
     pub(crate) fn count_read(&self, rows: usize) {
         self.rows_read.fetch_add(rows as u64, Ordering::Relaxed);
+    }
+
+    /// Refuses to hold this many bytes of rows at once, if they are too many.
+    pub(crate) fn admit(&self, bytes: usize) -> Result<()> {
+        if bytes > self.storage.step_bytes {
+            fail!(
+                Limit,
+                "the rows of one step take over {} KiB, which is all that the memory limit allows it; raise that, \
+                 send less at once, or have a trickle recompute with ivm(false)",
+                self.storage.step_bytes >> 10
+            );
+        }
+        Ok(())
+    }
+
+    /// All the batches, if there is room for them.
+    pub(crate) async fn collect(&self, schema: &SchemaRef, mut rows: Batches) -> Result<RecordBatch> {
+        let (mut batches, mut bytes) = (Vec::new(), 0);
+        while let Some(batch) = rows.try_next().await? {
+            bytes += bytes_of(&batch);
+            self.admit(bytes)?;
+            batches.push(batch);
+        }
+        concat(schema, batches)
     }
 
     /// Notes a lookup in the table, and tells whether it is warm.

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::buffer::ScalarBuffer;
+use arrow::compute::take_arrays;
 use arrow::datatypes::TimestampMicrosecondType;
 use bytes::Bytes;
 use futures::FutureExt;
@@ -22,22 +23,23 @@ use super::io::Storage;
 use super::store::object_path;
 use super::table::{File, Layout};
 use crate::error::{Error, Result, error, fail};
-use crate::task::blocking;
+use crate::task::aside_if_long;
 use crate::zset::concat;
 
 /// A file of at most this many rows is one page, so it is always read and cached whole.
 pub(super) const PAGE_ROWS: u32 = 8192;
+pub(super) const ROW_GROUP_ROWS: usize = 1 << 17;
 const FOOTER_GUESS: usize = 128 << 10;
 
 #[derive(Clone)]
 pub(super) struct Reader {
-    storage: Arc<Storage>,
+    pub(super) storage: Arc<Storage>,
     pub(super) layout: Arc<Layout>,
     pub(super) file: File,
 }
 
 /// Row positions, in order, as the runs that they form.
-pub(super) fn runs(rows: impl IntoIterator<Item = u32>) -> Vec<Range<usize>> {
+fn runs(rows: impl IntoIterator<Item = u32>) -> Vec<Range<usize>> {
     let mut runs: Vec<Range<usize>> = Vec::new();
     for row in rows.into_iter().map(|row| row as usize) {
         match runs.last_mut() {
@@ -76,6 +78,22 @@ impl Reader {
         Ok(self.storage.cache.put(Key::Footer(self.file.id), footer))
     }
 
+    /// Some columns of some rows, which are in order.
+    pub(super) async fn rows(&self, columns: &[usize], rows: Vec<u32>) -> Result<Vec<ArrayRef>> {
+        match if self.is_small() { Some(self.keep(columns).await?) } else { self.cached(columns) } {
+            Some(whole) => self.pick(whole, rows).await,
+            None => self.ranges(columns, runs(rows)).await,
+        }
+    }
+
+    /// Some rows, which are in order, out of whole columns.
+    pub(super) async fn pick(&self, whole: Vec<ArrayRef>, rows: Vec<u32>) -> Result<Vec<ArrayRef>> {
+        if rows.len() == self.file.rows as usize {
+            return Ok(whole);
+        }
+        aside_if_long(rows.len(), move || Ok(take_arrays(&whole, &UInt32Array::from(rows), None)?)).await
+    }
+
     /// Some columns of the rows in these ranges, which are in order.
     pub(super) async fn ranges(&self, columns: &[usize], ranges: Vec<Range<usize>>) -> Result<Vec<ArrayRef>> {
         if columns.is_empty() {
@@ -102,12 +120,12 @@ impl Reader {
         while let Some(group) = stream.next_row_group().await.map_err(|error| self.blame(error))? {
             groups.push(group);
         }
-        let decoded = blocking(move || concat(&schema, groups.into_iter().flatten().collect::<Result<Vec<_>, _>>()?));
+        let decoded = aside_if_long(rows, move || concat(&schema, groups.into_iter().flatten().collect::<Result<Vec<_>, _>>()?));
         decoded.await.map_err(|error| error.within(self.path()))
     }
 
     /// Whole columns, if all are cached.
-    pub(super) fn cached(&self, columns: &[usize]) -> Option<Vec<ArrayRef>> {
+    fn cached(&self, columns: &[usize]) -> Option<Vec<ArrayRef>> {
         columns.iter().map(|&column| self.storage.cache.get(&Key::Column(self.file.id, column))).collect()
     }
 

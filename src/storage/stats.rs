@@ -1,14 +1,16 @@
 //! A data file's statistics, as the Delta log spells them.
 //!
-//! Only types whose bounds JSON holds exactly are listed, so no reader can prune a file wrongly. Lookups prune by
-//! the Parquet page index instead.
+//! Only types whose bounds JSON holds exactly are listed, so no reader can prune a file wrongly.
 
 use std::collections::BTreeMap;
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{cast, max, max_string, min, min_string};
-use arrow::datatypes::{DataType, Int64Type};
+use arrow::datatypes::{DataType, Int64Type, Schema};
 use chrono::{Datelike, NaiveDate};
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::file::statistics::Statistics;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -28,15 +30,12 @@ pub(crate) struct Stats {
 }
 
 impl Stats {
-    pub(super) fn of(batches: &[RecordBatch]) -> Result<Self> {
-        let mut stats = Self::default();
-        let fields = batches.first().map(|batch| batch.schema_ref().fields().to_vec()).unwrap_or_default();
-        for (column, field) in
-            fields.iter().enumerate().take(COLUMNS_WITH_STATS).filter(|(_, field)| !field.data_type().is_nested())
-        {
-            let arrays: Vec<&dyn Array> = batches.iter().map(|batch| batch.column(column).as_ref()).collect();
-            stats.null_count.insert(field.name().clone(), arrays.iter().map(|array| array.logical_null_count() as u64).sum());
-            if let Some((low, high)) = bounds(field.data_type(), &arrays)? {
+    pub(super) fn of(schema: &Schema, file: &ParquetMetaData) -> Result<Self> {
+        let (mut stats, groups) = (Self::default(), file.row_groups());
+        for field in schema.fields().iter().take(COLUMNS_WITH_STATS).filter(|field| !field.data_type().is_nested()) {
+            let column = StatisticsConverter::try_new(field.name(), schema, file.file_metadata().schema_descr())?;
+            stats.null_count.insert(field.name().clone(), column.row_group_null_counts(groups)?.values().iter().sum());
+            if let Some((low, high)) = bounds(&column.row_group_mins(groups)?, &column.row_group_maxes(groups)?)? {
                 stats.min_values.insert(field.name().clone(), low);
                 stats.max_values.insert(field.name().clone(), high);
             }
@@ -45,37 +44,41 @@ impl Stats {
     }
 
     /// The least and greatest value of an integer or date column.
-    fn range(&self, column: &str) -> Option<(i64, i64)> {
+    pub(super) fn range(&self, column: &str) -> Option<(i64, i64)> {
         let number =
             |value: &Value| value.as_i64().or_else(|| Some(value.as_str()?.parse::<NaiveDate>().ok()?.to_epoch_days().into()));
         number(self.min_values.get(column)?).zip(number(self.max_values.get(column)?))
     }
 }
 
-fn bounds(data_type: &DataType, arrays: &[&dyn Array]) -> Result<Option<(Value, Value)>> {
+/// The earliest and the latest in the last column of an append table's file.
+pub(super) fn stamps(file: &ParquetMetaData) -> Option<[i64; 2]> {
+    let bounds = |group: &RowGroupMetaData| match group.columns().last()?.statistics()? {
+        Statistics::Int64(stamps) => Some([*stamps.min_opt()?, *stamps.max_opt()?]),
+        _ => None,
+    };
+    file.row_groups().iter().filter_map(bounds).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])
+}
+
+/// From those of each row group. Parquet cuts short only text that is too long to be listed here.
+fn bounds(mins: &ArrayRef, maxes: &ArrayRef) -> Result<Option<(Value, Value)>> {
+    let data_type = mins.data_type();
     if data_type == &DataType::Utf8 {
-        let low = arrays.iter().filter_map(|array| min_string(array.as_string::<i32>())).min();
-        let high = arrays.iter().filter_map(|array| max_string(array.as_string::<i32>())).max();
         let short = |text: &str| (text.len() <= LONGEST_TEXT_BOUND).then(|| Value::from(text));
-        return Ok(low.and_then(short).zip(high.and_then(short)));
+        return Ok(min_string(mins.as_string::<i32>()).and_then(short).zip(max_string(maxes.as_string::<i32>()).and_then(short)));
     }
     if !data_type.is_signed_integer() && data_type != &DataType::Date32 {
         return Ok(None);
     }
-    let mut extremes = Vec::new();
-    for array in arrays {
-        let numbers = cast(*array, &DataType::Int64)?;
-        extremes
-            .extend([min(numbers.as_primitive::<Int64Type>()), max(numbers.as_primitive::<Int64Type>())].into_iter().flatten());
-    }
-    let spell = |&number: &i64| match data_type {
+    let (mins, maxes) = (cast(mins, &DataType::Int64)?, cast(maxes, &DataType::Int64)?);
+    let spell = |number: i64| match data_type {
         DataType::Date32 => {
             let date = NaiveDate::from_epoch_days(number.try_into().ok()?).filter(|date| (1..=9999).contains(&date.year()))?;
             Some(Value::from(date.to_string()))
         }
         _ => Some(Value::from(number)),
     };
-    Ok(extremes.iter().min().and_then(spell).zip(extremes.iter().max().and_then(spell)))
+    Ok(min(mins.as_primitive::<Int64Type>()).and_then(spell).zip(max(maxes.as_primitive::<Int64Type>()).and_then(spell)))
 }
 
 impl Table {

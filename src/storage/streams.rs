@@ -1,4 +1,4 @@
-//! Streams of rows as DataFusion's sources, and sorted by it.
+//! Streams of rows as DataFusion's sources.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,17 +8,13 @@ use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_plan::streaming::PartitionStream;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use super::io::Io;
 use crate::error::{Result, error};
-use crate::zset::Order;
 
 pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -60,15 +56,5 @@ impl PartitionStream for Streamed {
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), (self.open)().err_into()))
-    }
-}
-
-impl Io {
-    /// The rows in order, or only the first `fetch` of them. No optimiser sees this sort, so none can drop it.
-    pub(crate) fn sorted(&self, schema: &SchemaRef, rows: Batches, order: &Order, fetch: Option<usize>) -> Result<Batches> {
-        let Some(ordering) = order.physical(schema) else { return Ok(rows) };
-        let source = Arc::new(Streamed::once(schema.clone(), rows));
-        let source = StreamingTableExec::try_new(schema.clone(), vec![source], None, [], false, None)?;
-        Ok(SortExec::new(ordering, Arc::new(source)).with_fetch(fetch).execute(0, self.context.clone())?.err_into().boxed())
     }
 }

@@ -302,6 +302,10 @@ impl Table {
     pub(crate) fn rows(&self) -> u64 {
         self.files.iter().map(|file| file.live_rows()).sum()
     }
+
+    pub(crate) fn file_count(&self) -> usize {
+        self.files.len()
+    }
 }
 
 /// Arrow's IPC encoding is the one spelling of a schema that Arrow keeps stable.

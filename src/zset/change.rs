@@ -6,7 +6,7 @@ use arrow::array::{Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::keys::Numbering;
-use super::{batch, concat, take_rows};
+use super::{batch, bytes_of, concat, take_rows};
 use crate::error::{Result, error};
 
 /// The column that holds the weights when a change is shown as rows.
@@ -54,6 +54,11 @@ impl ZSet {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.weights.is_empty()
+    }
+
+    /// The memory that it takes.
+    pub(crate) fn bytes(&self) -> usize {
+        bytes_of(&self.rows) + size_of_val(self.weights())
     }
 
     /// How many rows it adds, and how many it retracts.

@@ -4,14 +4,13 @@
 
 use std::sync::{Arc, OnceLock};
 
-use ahash::RandomState;
-use arrow::array::{Array, ArrayRef, UInt32Array};
-use arrow::compute::{SortOptions, take_arrays};
+use arrow::array::{Array, ArrayRef, UInt32Array, make_comparator};
+use arrow::compute::{SortOptions, sort, take_arrays};
 use arrow::row::{RowConverter, Rows, SortField};
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
-use super::normalise;
+use super::{Flat, normalise};
 use crate::error::{Result, fail};
 
 /// Rows as bytes that are equal, and ordered, exactly as their bits are.
@@ -31,15 +30,20 @@ impl Encoded {
     pub(crate) fn row(&self, row: usize) -> &[u8] {
         self.0.as_ref().map_or(&[], |rows| rows.row(row).data())
     }
+
+    pub(crate) fn size(&self) -> usize {
+        self.0.as_ref().map_or(0, Rows::size)
+    }
 }
 
 /// Numbers the distinct rows in order of first appearance.
 pub(super) struct Numbering {
-    encoded: Encoded,
-    /// The first row of each number.
+    rows: Flat,
+    /// The first row of each number, and its hash.
     pub(super) firsts: Vec<u32>,
-    table: HashTable<u32>,
-    hasher: RandomState,
+    hashes: Vec<u64>,
+    /// Each number, after its first row.
+    table: HashTable<(u32, u32)>,
 }
 
 impl Numbering {
@@ -48,42 +52,33 @@ impl Numbering {
         if u32::try_from(len).is_err() {
             fail!(Limit, "{len} rows are too many for one step of a change");
         }
-        let (encoded, hasher) = (Encoded::new(columns)?, RandomState::new());
-        let (mut firsts, mut table) = (Vec::<u32>::new(), HashTable::with_capacity(len));
-        let number_row = |row: usize| {
-            let bytes = encoded.row(row);
-            let bytes_of = |number: &u32| encoded.row(firsts[*number as usize] as usize);
-            match table.entry(
-                hasher.hash_one(bytes),
-                |number| bytes_of(number) == bytes,
-                |number| hasher.hash_one(bytes_of(number)),
-            ) {
-                Entry::Occupied(seen) => *seen.get(),
-                Entry::Vacant(slot) => {
-                    firsts.push(row as u32);
-                    *slot.insert(firsts.len() as u32 - 1).get()
-                }
+        let rows = Flat::new(columns)?;
+        let (all, is_equal) = (rows.hashes(len), rows.equality(&rows)?);
+        let (mut firsts, mut hashes, mut table) = (Vec::new(), Vec::new(), HashTable::with_capacity(len));
+        let number_row = |(row, &hash): (usize, &u64)| match table.entry(
+            hash,
+            |&(first, _)| is_equal(first as usize, row),
+            |&(first, _)| all[first as usize],
+        ) {
+            Entry::Occupied(seen) => seen.get().1,
+            Entry::Vacant(slot) => {
+                firsts.push(row as u32);
+                hashes.push(hash);
+                slot.insert((row as u32, firsts.len() as u32 - 1)).get().1
             }
         };
-        let numbers = (0..len).map(number_row).collect();
-        Ok((Self { encoded, firsts, table, hasher }, numbers))
-    }
-
-    fn find(&self, bytes: &[u8]) -> Option<u32> {
-        let is_equal = |number: &u32| self.encoded.row(self.firsts[*number as usize] as usize) == bytes;
-        self.table.find(self.hasher.hash_one(bytes), is_equal).copied()
+        let numbers = all.iter().enumerate().map(number_row).collect();
+        Ok((Self { rows, firsts, hashes, table }, numbers))
     }
 }
-
-type SortedValues = Vec<Box<[u8]>>;
 
 /// Distinct keys, numbered from 0. NaN equals NaN and -0.0 equals 0.0.
 #[derive(Clone)]
 pub(crate) struct KeySet {
     columns: Vec<ArrayRef>,
     numbering: Arc<Numbering>,
-    /// For each part of the key, made when first needed.
-    sorted: Arc<[OnceLock<SortedValues>]>,
+    /// The values of each part of the key, made when first needed.
+    sorted: Arc<[OnceLock<ArrayRef>]>,
 }
 
 impl KeySet {
@@ -125,8 +120,19 @@ impl KeySet {
         if len == 0 || self.is_empty() {
             return Ok(vec![None; len]);
         }
-        let encoded = Encoded::new(&columns.iter().map(normalise).collect::<Result<Vec<_>>>()?)?;
-        Ok((0..len).map(|row| self.numbering.find(encoded.row(row))).collect())
+        let rows = Flat::new(&columns.iter().map(normalise).collect::<Result<Vec<_>>>()?)?;
+        let (table, is_equal) = (&self.numbering.table, self.numbering.rows.equality(&rows)?);
+        let find = |(row, hash)| table.find(hash, |&(first, _)| is_equal(first as usize, row)).map(|&(_, number)| number);
+        Ok(rows.hashes(len).into_iter().enumerate().map(find).collect())
+    }
+
+    /// What [`Flat::hashes`] gives a row with this key.
+    pub(crate) fn hash(&self, key: usize) -> u64 {
+        self.numbering.hashes[key]
+    }
+
+    pub(crate) fn has_hash(&self, hash: u64) -> bool {
+        self.numbering.table.find(hash, |&(_, key)| self.hash(key as usize) == hash).is_some()
     }
 
     /// The keys whose numbers pass.
@@ -158,21 +164,15 @@ impl KeySet {
         if values.logical_null_count() > 0 || values.data_type() != mins.data_type() {
             return Ok(vec![true; mins.len()]);
         }
-        let encode = |array: &ArrayRef| Encoded::new(std::slice::from_ref(array));
         let sorted = match self.sorted[part].get() {
             Some(sorted) => sorted,
-            None => {
-                let encoded = encode(values)?;
-                let mut sorted: Vec<_> = (0..values.len()).map(|key| encoded.row(key)).collect();
-                sorted.sort_unstable();
-                sorted.dedup();
-                self.sorted[part].get_or_init(|| sorted.into_iter().map(Box::from).collect())
-            }
+            None => sort(values, None).map(|sorted| self.sorted[part].get_or_init(|| sorted))?,
         };
-        let (lows, highs) = (encode(mins)?, encode(maxes)?);
+        let [to_low, to_high] = [mins, maxes].map(|bounds| make_comparator(sorted, bounds, SortOptions::default()));
+        let (to_low, to_high, places) = (to_low?, to_high?, Vec::from_iter(0..sorted.len()));
         let overlaps = |range| {
-            let first_inside = sorted.get(sorted.partition_point(|value| &**value < lows.row(range)));
-            mins.is_null(range) || maxes.is_null(range) || first_inside.is_some_and(|value| &**value <= highs.row(range))
+            let first_inside = places.get(places.partition_point(|&value| to_low(value, range).is_lt()));
+            mins.is_null(range) || maxes.is_null(range) || first_inside.is_some_and(|&value| to_high(value, range).is_le())
         };
         Ok((0..mins.len()).map(overlaps).collect())
     }

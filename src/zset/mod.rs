@@ -4,6 +4,7 @@
 
 mod change;
 mod floats;
+mod hash;
 mod keys;
 mod order;
 mod rows;
@@ -11,7 +12,8 @@ mod structs;
 
 pub(crate) use change::{WEIGHT, ZSet};
 pub(crate) use floats::{holds_floats, normalise};
+pub(crate) use hash::Flat;
 pub(crate) use keys::{Encoded, KeySet};
 pub(crate) use order::{Order, runs_of};
-pub(crate) use rows::{batch, columns_at, concat, nullable, show_row, take_rows};
+pub(crate) use rows::{batch, bytes_of, columns_at, concat, nullable, show_row, take_rows, width_of};
 pub(crate) use structs::{fields_of, structs_of};

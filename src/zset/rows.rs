@@ -25,6 +25,18 @@ pub(crate) fn batch(schema: &SchemaRef, mut columns: Vec<ArrayRef>, len: usize) 
     Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &RecordBatchOptions::new().with_row_count(Some(len)))?)
 }
 
+/// The memory that the rows take, without the rest of any buffer that they are a slice of.
+pub(crate) fn bytes_of(rows: &RecordBatch) -> usize {
+    let bytes = |column: &ArrayRef| column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_array_memory_size());
+    rows.columns().iter().map(bytes).sum()
+}
+
+/// A guess at the bytes of one row.
+pub(crate) fn width_of(schema: &Schema) -> usize {
+    const OF_ANY_LENGTH: usize = 32;
+    schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(OF_ANY_LENGTH)).sum()
+}
+
 pub(crate) fn columns_at(rows: &RecordBatch, columns: &[usize]) -> Vec<ArrayRef> {
     columns.iter().map(|&column| rows.column(column).clone()).collect()
 }

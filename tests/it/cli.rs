@@ -63,8 +63,7 @@ fn a_plan_follows_imported_changes() {
     assert_eq!(summary(&third), json!(["passed", ["unchanged", null, 0, 0]]));
     assert_eq!(rows, json!({"columns": ["day", "units"], "rows": [["2024-01-01", 11], ["2024-01-02", null], ["2024-01-03", 1]]}));
     let location = folder.0.path().canonicalize().unwrap().join("lake/marts/v0/daily");
-    let daily =
-        json!({"pond": "marts", "table": "daily", "kind": "merge", "pk": ["day"], "rows": 3, "version": 1, "location": location});
+    let daily = json!({"pond": "marts", "table": "daily", "kind": "merge", "pk": ["day"], "rows": 3, "files": 2, "version": 1, "location": location});
     assert_eq!(tables["tables"][0], daily);
 }
 
@@ -125,6 +124,16 @@ fn the_exit_status_tells_failure_from_wrong_usage() {
     assert_eq!([status(&["tables"]), status(&["--help"]), status(&["query", "FROM a.b"]), status(&["query"])], [0, 0, 1, 2]);
     let printed = folder.run(&["query", "SELECT 'NaN'::DOUBLE AS x, NULL AS y"], "").stdout;
     assert!(String::from_utf8(printed).unwrap().contains("| NaN | NULL |"));
+}
+
+#[test]
+fn the_memory_limit_is_a_size_with_a_unit() {
+    let (folder, join) = (Folder::with(&[]), "SELECT count(*) FROM range(500000) a JOIN range(500000) b USING (value)");
+    let within = |limit: &str| folder.run(&["--json", "--memory-limit", limit, "query", join], "");
+    let reply = |limit: &str| serde_json::from_slice::<Value>(&within(limit).stdout).unwrap();
+    assert_eq!(reply("1GiB")["rows"], json!([[500000]]));
+    assert_error(&reply("1MiB"), "limit", "memory");
+    assert_eq!(within("plenty").status.code(), Some(2));
 }
 
 #[test]

@@ -116,3 +116,18 @@ async fn a_hot_key_is_not_reread() {
         lake.check(view, "incremental", &query).await;
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_group_whose_columns_span_a_join_is_found_without_the_lines_of_other_groups() {
+    let lake = Lake::new().await;
+    lake.merge("line", "SELECT value AS id, value / 20 AS sale, value AS price FROM range(40000)").await;
+    lake.merge("sale", "SELECT value AS id, value % 50 AS day, value / 50 AS shop FROM range(2000)").await;
+    lake.merge("shop", "SELECT value AS id, value % 20 AS town FROM range(40)").await;
+    let query = "SELECT day, town, max(price) AS top FROM p.line JOIN p.sale ON sale = sale.id JOIN p.shop ON shop = shop.id GROUP BY 1, 2";
+    let view = |pond: &Pond| pond.trickle_sql(query).merge("v");
+    lake.check(view, "first_run", query).await;
+    // The day has 800 lines, and 40 of them are the town's.
+    lake.delete("line", "id = 39999").await;
+    let report = lake.check(view, "incremental", query).await;
+    assert!(report.added == 1 && report.rows_read < 200, "{report:?}");
+}

@@ -8,7 +8,7 @@ use delta_kernel::{DeltaResult, Engine, EngineData, Snapshot};
 use millpond::arrow::array::RecordBatch;
 use millpond::deltalake::{DeltaTableBuilder, ensure_table_uri};
 
-use crate::lake::{Lake, show};
+use crate::lake::{Lake, lines, show};
 
 type Batches = Box<dyn Iterator<Item = DeltaResult<Box<dyn EngineData>>>>;
 
@@ -55,6 +55,15 @@ async fn deletion_vectors_and_the_change_feed_hold_exactly_the_difference() {
         feed(&lake, "t", 1).await,
         ["1 new update_postimage", "1 old update_preimage", "2 old delete", "4 new insert", "5 new insert"]
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_file_of_many_row_groups_with_packed_integers_reads_whole() {
+    let (lake, columns) = (Lake::new().await, "value AS id, nullif(value % 7, 0) AS n, CAST(value - 99 AS DECIMAL(15, 2)) AS d");
+    lake.merge("t", &format!("SELECT {columns} FROM range(140000)")).await;
+    let kept = format!("SELECT {columns} FROM range(140000) WHERE value <> 135000");
+    lake.merge("t", &kept).await;
+    assert!(rows(&lake, "t").await == lines(lake.catchment.query(&kept).await.unwrap()).await);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -59,13 +59,6 @@ async fn the_configuration_applies_and_its_time_zone_is_part_of_a_definition() {
 }
 
 #[tokio::test]
-async fn what_cannot_fit_the_memory_limit_is_a_limit_error() {
-    let catchment = Catchment::builder().memory_limit(1 << 20).in_memory();
-    let rows = catchment.query("SELECT count(*) FROM range(2000000) a JOIN range(2000000) b USING (value)").await.unwrap();
-    refused(rows.to_structs::<(i64,)>().await, ErrorKind::Limit, "memory");
-}
-
-#[tokio::test]
 async fn catchments_on_one_store_share_their_tables() {
     let store = Arc::new(InMemory::new());
     let open = || Catchment::builder().object_store(store.clone(), "memory://bucket/lake/");

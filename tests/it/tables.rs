@@ -2,6 +2,7 @@
 
 use millpond::ErrorKind::{Data, Limit, Missing, Plan};
 use millpond::WriteReport;
+use millpond::datafusion::prelude::SessionConfig;
 use millpond::prelude::*;
 
 use crate::lake::{Lake, lines, refused};
@@ -234,4 +235,32 @@ async fn structs_take_their_schema_from_their_type() {
         assert_eq!(lake.columns("t").await, ["id Int64", "name Utf8"]);
     }
     assert_eq!(lake.rows("FROM p.t").await, ["1 NULL"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_retraction_with_other_values_is_refused_in_a_large_file_cold_and_warm() {
+    let lake = Lake::new().await;
+    lake.merge("t", "SELECT value AS id, 'v' || value AS text, CAST(0 AS DOUBLE) AS x FROM range(20000)").await;
+    for id in 1..=5 {
+        let retract = async |values: String| {
+            let row = format!("FROM (VALUES ({id}, {values}, -1)) AS t(id, text, x, _duckstring_d)");
+            lake.write(&row, |pond, rows| pond.apply_zset("t", rows)).await
+        };
+        for wrong in ["'other', 0.0".to_owned(), format!("'v{id}', NULL")] {
+            refused(retract(wrong).await, Data, "which the table does not hold");
+        }
+        assert_eq!(retract(format!("'v{id}', -0.0")).await.unwrap().retracted, 1);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn rows_that_leave_their_order_late_are_still_sorted_and_checked() {
+    let ending_with = |last: i32| format!("SELECT CASE value WHEN 300000 THEN {last} ELSE value END AS id FROM range(300001)");
+    let lake = Lake::with(Catchment::builder().config(SessionConfig::new().with_target_partitions(1))).await;
+    let repeated = lake.write(&ending_with(17), |pond, rows| pond.merge_table("u", rows).pk("id")).await;
+    refused(repeated, Data, "(id) = (17) appears twice");
+    assert_eq!(lake.merge("t", &ending_with(-1)).await.added, 300001);
+    assert_eq!(lake.rows("SELECT id FROM p.t LIMIT 1").await, ["-1"]);
+    let files = lake.path("p/v0/t").read_dir().unwrap().filter(|entry| entry.as_ref().unwrap().path().is_file());
+    assert_eq!(files.count(), 1, "the file of the first try is gone");
 }

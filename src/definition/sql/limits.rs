@@ -6,11 +6,12 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Expr, Query, Select, TableFactor, Visit, Visitor};
+use datafusion::sql::sqlparser::ast::{Expr, Query, Select, TableFactor, VisitorMut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
+use super::walk;
 use crate::error::{Error, ErrorKind, Result, error, fail};
 
 const LONGEST_CHAIN: usize = 8_000;
@@ -36,8 +37,8 @@ pub(crate) fn syntax_error(error: ParserError, sql: &str) -> Error {
     }
 }
 
-pub(super) fn check_size(query: &Query) -> Result<()> {
-    query.visit(&mut Size::default()).break_value().map_or(Ok(()), Err)
+pub(super) fn check_size(query: &mut Query) -> Result<()> {
+    walk(query, &mut Size::default()).break_value().map_or(Ok(()), Err)
 }
 
 #[derive(Default)]
@@ -64,10 +65,10 @@ impl Size {
     }
 }
 
-impl Visitor for Size {
+impl VisitorMut for Size {
     type Break = Error;
 
-    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Error> {
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         let name = self.pending.pop_if(|(depth, _)| *depth == self.open.len()).map(|(_, name)| name);
         self.open.push((self.parts, name));
         let ctes = query.with.iter().flat_map(|with| with.cte_tables.iter().rev());
@@ -75,24 +76,24 @@ impl Visitor for Size {
         ControlFlow::Continue(())
     }
 
-    fn post_visit_query(&mut self, _: &Query) -> ControlFlow<Error> {
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
         if let Some((before, Some(name))) = self.open.pop() {
             self.ctes.insert(name, std::mem::replace(&mut self.parts, before) - before);
         }
         ControlFlow::Continue(())
     }
 
-    fn pre_visit_select(&mut self, _: &Select) -> ControlFlow<Error> {
+    fn pre_visit_select(&mut self, _: &mut Select) -> ControlFlow<Error> {
         self.add(1)
     }
 
-    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Error> {
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
         let TableFactor::Table { name, .. } = factor else { return self.add(1) };
         let cte = name.0.last().and_then(|name| self.ctes.get(&name.as_ident()?.value)).filter(|_| name.0.len() == 1);
         self.add(1 + cte.copied().unwrap_or(0))
     }
 
-    fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<Error> {
+    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Error> {
         self.depth += 1;
         match self.depth {
             ..=DEEPEST => ControlFlow::Continue(()),
@@ -103,7 +104,7 @@ impl Visitor for Size {
         }
     }
 
-    fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<Error> {
+    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Error> {
         self.depth -= 1;
         ControlFlow::Continue(())
     }

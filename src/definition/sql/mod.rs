@@ -5,7 +5,9 @@ mod query;
 mod spelling;
 mod step;
 mod using;
+mod walk;
 
 pub(super) use limits::{DEEPEST, check_chains, syntax_error};
 pub(crate) use query::Query;
 pub(crate) use spelling::spelling;
+pub(super) use walk::walk;

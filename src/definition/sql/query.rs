@@ -46,7 +46,7 @@ impl Query {
         };
         // Common table expressions go by their own spelling before tables are told from them.
         respell(&mut query, []);
-        check_size(&query)?;
+        check_size(&mut query)?;
         let mut names = session.resolve_table_references(&statement((*query).clone()))?;
         names.retain(|name| name.schema().is_some() || !session.table_functions().contains_key(name.table()));
         if let Some(name) = names.iter().find(|name| name.catalog().is_some()) {

@@ -3,9 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{
-    self, Expr, Ident, JoinConstraint, JoinOperator, SelectItem, TableFactor, VisitMut, VisitorMut,
-};
+use datafusion::sql::sqlparser::ast::{self, Expr, Ident, JoinConstraint, JoinOperator, SelectItem, TableFactor, VisitorMut};
+
+use super::walk;
+use crate::error::Error;
 
 /// The one of some names that SQL means by `written`: their only spelling of it, or else itself.
 pub(crate) fn spelling<'a>(written: &'a str, names: impl IntoIterator<Item = &'a String>) -> &'a str {
@@ -20,7 +21,7 @@ pub(super) fn respell(query: &mut ast::Query, columns: impl IntoIterator<Item = 
     columns.into_iter().for_each(|column| names.learn(column));
     for is_learning in [true, false] {
         names.is_learning = is_learning;
-        let ControlFlow::Continue(()) = query.visit(&mut names);
+        walk(query, &mut names).continue_value().expect("respelling never fails");
     }
 }
 
@@ -61,7 +62,7 @@ impl Spellings {
 }
 
 impl VisitorMut for Spellings {
-    type Break = std::convert::Infallible;
+    type Break = Error;
 
     fn pre_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<Self::Break> {
         for cte in query.with.iter().flat_map(|with| &with.cte_tables) {

@@ -14,11 +14,12 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
+use super::walk;
 use crate::error::{Error, Result, error, fail};
 
 /// `columns` plans a query, to find out which columns it has.
 pub(super) fn spell_out(query: &mut Query, columns: &dyn Fn(Query) -> Result<DFSchema>) -> Result<()> {
-    query.visit(&mut Speller { columns, ctes: vec![], aliases: 0 }).break_value().map_or(Ok(()), Err)
+    walk(query, &mut Speller { columns, ctes: vec![], aliases: 0 }).break_value().map_or(Ok(()), Err)
 }
 
 struct Speller<'a> {
@@ -84,7 +85,7 @@ impl VisitorMut for Speller<'_> {
                 own.query.body = left;
             }
             self.ctes.push(self.ctes[depth].clone().filter(|_| is_recursive).map(|with| With { cte_tables: vec![own], ..with }));
-            cte.query.visit(self)?;
+            walk(&mut cte.query, self)?;
             self.ctes.pop();
             self.ctes[depth].iter_mut().for_each(|with| with.cte_tables.push(cte.clone()));
         }
@@ -293,7 +294,7 @@ fn resolve(node: &mut impl VisitMut, columns: &[Column]) {
     struct Resolver<'a>(&'a [Column], usize);
 
     impl VisitorMut for Resolver<'_> {
-        type Break = std::convert::Infallible;
+        type Break = Error;
 
         fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
             self.1 += 1;
@@ -316,5 +317,5 @@ fn resolve(node: &mut impl VisitMut, columns: &[Column]) {
         }
     }
 
-    let ControlFlow::Continue(()) = node.visit(&mut Resolver(columns, 0));
+    walk(node, &mut Resolver(columns, 0)).continue_value().expect("resolving never fails");
 }

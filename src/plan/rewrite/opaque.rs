@@ -10,6 +10,7 @@ use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::joins::SortMergeJoinExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
@@ -22,7 +23,7 @@ use crate::task::with_stack;
 /// Makes sure of each sort. It runs before DataFusion's own rules.
 ///
 /// DataFusion drops a sort when it believes that the rows are in order already, or that a column is constant. It
-/// believes that wrongly above some outer joins and unions. So it is told nothing of the rows beneath a sort or a window.
+/// believes that wrongly above some outer joins and unions. So it is told nothing of the rows beneath whatever needs an order.
 #[derive(Debug)]
 pub(crate) struct HideOrders;
 
@@ -32,7 +33,13 @@ impl PhysicalOptimizerRule for HideOrders {
     }
 
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        plan.transform_up(|node| match node.is::<SortExec>() || node.is::<WindowAggExec>() || node.is::<BoundedWindowAggExec>() {
+        let needs_order = |node: &Arc<dyn ExecutionPlan>| {
+            node.is::<SortExec>()
+                || node.is::<WindowAggExec>()
+                || node.is::<BoundedWindowAggExec>()
+                || node.is::<SortMergeJoinExec>()
+        };
+        plan.transform_up(|node| match needs_order(&node) {
             true => node.map_children(|input| Ok(Transformed::yes(Opaque::over(input, true)))),
             false => Ok(Transformed::no(node)),
         })

@@ -19,6 +19,8 @@ use crate::task::blocking;
 
 /// Syncs that are in flight together share the file system's journal commit.
 const SYNCS_AT_ONCE: usize = 16;
+/// A file of this many bytes goes to disk while the next is encoded, so that the commit need not wait for it.
+const SYNCED_EARLY: usize = 1 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Local {
@@ -82,9 +84,19 @@ impl Store for Local {
         self.root.join(path).display().to_string()
     }
 
+    /// One trip to another thread, where `object_store` makes two.
+    async fn read(&self, path: &str) -> Result<Option<Bytes>> {
+        let path = self.root.join(path);
+        blocking(move || match fs::read(&path) {
+            Err(error) if error.kind() == NotFound => Ok(None),
+            read => read.map(|bytes| Some(bytes.into())).map_err(at(&path)),
+        })
+        .await
+    }
+
     async fn write(&self, path: &str, bytes: Bytes) -> Result<()> {
         let path = self.root.join(path);
-        blocking(move || write(&path, &bytes)).await
+        blocking(move || write(&path, &bytes).and_then(|()| if bytes.len() < SYNCED_EARLY { Ok(()) } else { sync(&path) })).await
     }
 
     async fn create(&self, path: &str, bytes: Bytes, durability: Durability) -> Result<bool> {
@@ -150,6 +162,7 @@ fn link(draft: &Path, path: &Path) -> Result<bool> {
 }
 
 fn sync(path: &Path) -> Result<()> {
+    tracing::trace!(synced = %path.display());
     File::open(path).and_then(|file| file.sync_all()).map_err(at(path))
 }
 

@@ -7,7 +7,7 @@ use crate::error::{Error, Result, error, fail};
 use crate::storage::io::Io;
 use crate::storage::lookup::Found;
 use crate::storage::table::Table;
-use crate::zset::{Encoded, KeySet, ZSet, columns_at, show_row, take_rows};
+use crate::zset::{KeySet, ZSet, columns_at, show_row, take_rows};
 
 /// A bag stores a row as often as its weight says.
 const MOST_COPIES: u64 = 10_000_000;
@@ -52,14 +52,11 @@ impl Io {
             }
         }
 
-        let wanted = if retractions == Retractions::Claimed { table.layout.columns() } else { vec![] };
-        let found = self.lookup(table, key, &keys, &wanted).await?;
-        let (stored, claimed) = (Encoded::new(found.rows.columns())?, Encoded::new(&columns_at(rows, &wanted))?);
+        let found = self.lookup(table, key, &keys, &[]).await?;
         let mut retracted = Vec::with_capacity(found.len());
-        for (at, &number) in found.keys.iter().enumerate() {
+        for &number in &found.keys {
             match (lost[number as usize].take(), gained[number as usize]) {
-                (Some(row), _) if stored.row(at) == claimed.row(row as usize) => retracted.push(row),
-                (Some(row), _) => return Err(absent(change, row as usize)),
+                (Some(row), _) => retracted.push(row),
                 (None, Some(row)) => {
                     let (row, columns) = (row as usize, table.layout.columns());
                     fail!(
@@ -75,10 +72,15 @@ impl Io {
         if let Some(row) = lost.into_iter().flatten().next() {
             return Err(absent(change, row as usize));
         }
+        let found = Found { rows: take_rows(rows, retracted.iter().copied())?, ..found };
+        if retractions == Retractions::Claimed
+            && let Some(at) = self.first_unlike(table, &found.places, &found.rows).await?
+        {
+            return Err(absent(change, retracted[at] as usize));
+        }
 
         let mut was_stored = vec![false; keys.len()];
         found.keys.iter().for_each(|&number| was_stored[number as usize] = true);
-        let found = Found { rows: take_rows(rows, retracted)?, ..found };
         edit.remove(&found, |at| gained[found.keys[at] as usize].is_some()).await?;
         let added = table.layout.order().arrange(rows, gained.into_iter().flatten().collect())?;
         edit.add(take_rows(rows, added.iter().copied())?, |at| was_stored[numbers[added[at] as usize] as usize]).await

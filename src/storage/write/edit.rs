@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use futures::TryStreamExt;
 use roaring::RoaringBitmap;
 
 use super::FileWriter;
@@ -82,6 +83,15 @@ impl Edit {
         }
     }
 
+    /// Removes some live rows of the file at this position.
+    pub(super) async fn remove_at(&mut self, file: usize, rows: RoaringBitmap) -> Result<()> {
+        let mut rows = self.io.rows_at(&self.table, file, rows);
+        while let Some(found) = rows.try_next().await? {
+            self.remove(&found, |_| false).await?;
+        }
+        Ok(())
+    }
+
     pub(crate) async fn finish(self) -> Result<Edited> {
         let Self { io, table, mut data, feed, removed, mut tally } = self;
         if tally.is_empty() {
@@ -92,8 +102,9 @@ impl Edit {
         }
         // With nothing removed, the data files are the feed, for Delta's readers as for ours.
         let mut feed = feed.filter(|_| tally.retracted > 0).map(|(feed, _)| feed);
-        data.close_files();
-        feed.iter_mut().for_each(FileWriter::close_files);
+        for writer in feed.iter_mut().chain([&mut data]) {
+            writer.close_files().await?;
+        }
         let mut files = match table.layout.uses_vectors() {
             true => without(&io, &table, removed).await?,
             false => rewritten(&io, &table, removed, &mut data).await?,
@@ -144,11 +155,11 @@ async fn rewritten(
             untouched.push(file.clone());
             continue;
         };
-        let kept: Vec<_> = (0..file.file.rows).filter(|&row| !gone.contains(row)).collect();
-        if !kept.is_empty() {
-            data.push(io.rows_at(table, position, &kept).await?.rows).await?;
-            data.close_files();
+        let mut kept = io.rows_at(table, position as usize, io.live(table, position as usize).await? - gone);
+        while let Some(found) = kept.try_next().await? {
+            data.push(found.rows).await?;
         }
+        data.close_files().await?;
     }
     Ok(untouched)
 }

@@ -1,45 +1,49 @@
-//! Encodes rows into Parquet files that a lookup can read a page of.
+//! Cuts a stream of rows into files and row groups, which are encoded on all cores as the rows come in.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::compute::{max, min};
-use arrow::datatypes::TimestampMicrosecondType;
+use arrow::array::RecordBatch;
 use futures::FutureExt;
-use futures::future::BoxFuture;
-use parquet::arrow::ArrowWriter;
-use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
+use futures::future::{BoxFuture, try_join_all};
+use tokio::sync::Semaphore;
 
+use super::encode::{Encoder, RowGroup};
 use crate::error::{Result, fail};
 use crate::storage::cache::Key;
 use crate::storage::io::Io;
-use crate::storage::read::PAGE_ROWS;
-use crate::storage::stats::Stats;
+use crate::storage::read::{PAGE_ROWS, ROW_GROUP_ROWS};
+use crate::storage::stats::{Stats, stamps};
 use crate::storage::table::{DataFile, File, Holds, Kind, Layout, Partition};
 use crate::task::{blocking, cores, spawned};
-use crate::zset::concat;
+use crate::zset::{bytes_of, concat};
 
 const FILE_ROWS: usize = 1 << 20;
 /// Where a change to one row rewrites its file.
 const COPIED_FILE_ROWS: usize = 1 << 17;
 const MOST_PARTITIONS: usize = 10_000;
-/// As Arrow holds it, before encoding.
+/// These two are as Arrow holds the rows, before encoding.
 const FILE_BYTES: usize = 128 << 20;
-const ROW_GROUP_ROWS: usize = 1 << 17;
-/// Reading any page also decodes its column's dictionary, so that has to stay about a page's size.
-const DICTIONARY_BYTES: usize = 64 << 10;
+const ROW_GROUP_BYTES: usize = 32 << 20;
 
-/// The rows of a file that is not written yet.
 #[derive(Default)]
-struct Open {
-    batches: Vec<RecordBatch>,
+struct Size {
     rows: usize,
     bytes: usize,
 }
 
-/// Cuts a stream of rows into files, and encodes several at once.
+/// A file that is not written yet.
+#[derive(Default)]
+struct Open {
+    size: Size,
+    /// Made with the first row group.
+    encoder: Option<Encoder>,
+    groups: Vec<BoxFuture<'static, Result<RowGroup>>>,
+    /// The rows after those groups.
+    pending: Vec<RecordBatch>,
+    pending_size: Size,
+}
+
 pub(crate) struct FileWriter {
     io: Io,
     layout: Arc<Layout>,
@@ -47,7 +51,9 @@ pub(crate) struct FileWriter {
     open: BTreeMap<Partition, Open>,
     /// Of all the open files.
     bytes: usize,
-    encoding: VecDeque<BoxFuture<'static, Result<DataFile>>>,
+    /// Bounds the row groups that are being encoded.
+    turns: Arc<Semaphore>,
+    closing: VecDeque<BoxFuture<'static, Result<DataFile>>>,
     written: Vec<DataFile>,
 }
 
@@ -59,61 +65,76 @@ impl FileWriter {
             holds,
             open: BTreeMap::new(),
             bytes: 0,
-            encoding: VecDeque::new(),
+            turns: Arc::new(Semaphore::new(cores().min(io.storage.step_bytes / ROW_GROUP_BYTES) + 1)),
+            closing: VecDeque::new(),
             written: vec![],
         }
     }
 
     pub(crate) async fn push(&mut self, batch: RecordBatch) -> Result<()> {
         let most_rows = if self.layout.options.copy_on_write { COPIED_FILE_ROWS } else { FILE_ROWS };
+        // A clustered file's rows are put in order once they are all there.
+        let encodes_early = !is_clustered(&self.layout, self.holds);
         for (partition, mut batch) in self.layout.options.split(batch)? {
             while batch.num_rows() > 0 {
                 let open = self.open.entry(partition.clone()).or_default();
-                let taken = batch.slice(0, batch.num_rows().min(ROW_GROUP_ROWS).min(most_rows - open.rows));
+                let room = (ROW_GROUP_ROWS - open.pending_size.rows % ROW_GROUP_ROWS).min(most_rows - open.size.rows);
+                let taken = batch.slice(0, batch.num_rows().min(room));
                 batch = batch.slice(taken.num_rows(), batch.num_rows() - taken.num_rows());
-                let bytes =
-                    taken.columns().iter().map(|column| column.to_data().get_slice_memory_size()).sum::<Result<usize, _>>()?;
-                (open.rows, open.bytes, self.bytes) = (open.rows + taken.num_rows(), open.bytes + bytes, self.bytes + bytes);
-                open.batches.push(taken);
-                if open.rows == most_rows {
-                    self.close(&partition, true);
+                self.bytes += open.push(taken);
+                if encodes_early && (open.pending_size.rows == ROW_GROUP_ROWS || open.pending_size.bytes >= ROW_GROUP_BYTES) {
+                    open.encode_pending(&self.layout, &self.turns).await?;
+                }
+                if open.size.rows == most_rows {
+                    self.close(&partition, true).await?;
                 } else if self.open.len() > MOST_PARTITIONS {
                     fail!(
                         Limit,
                         "one write may touch at most {MOST_PARTITIONS} partitions; use cluster_by for a column with more values"
                     );
                 } else if self.bytes >= FILE_BYTES
-                    && let Some((largest, open)) = self.open.iter().max_by_key(|(_, open)| open.bytes)
+                    && let Some((bytes, largest)) = self.largest()
                 {
-                    self.close(&largest.clone(), open.bytes >= FILE_BYTES / 2);
+                    self.close(&largest, bytes >= FILE_BYTES / 2).await?;
                 }
-                self.wait_until(cores() - 1).await?;
             }
         }
         Ok(())
     }
 
-    /// Starts to encode all the rows held so far.
-    pub(super) fn close_files(&mut self) {
-        self.open.keys().cloned().collect::<Vec<_>>().iter().for_each(|partition| self.close(partition, false));
+    fn largest(&self) -> Option<(usize, Partition)> {
+        self.open.iter().map(|(partition, open)| (open.size.bytes, partition.clone())).max()
     }
 
-    fn close(&mut self, partition: &Partition, is_full: bool) {
-        let Some(Open { batches, rows, bytes }) = self.open.remove(partition) else { return };
-        let file = File { id: self.io.file_id(), holds: self.holds, bytes: 0, rows: rows as u32, partition: partition.clone() };
-        let (io, layout) = (self.io.clone(), self.layout.clone());
+    /// Starts to encode all the rows held so far.
+    pub(super) async fn close_files(&mut self) -> Result<()> {
+        for partition in Vec::from_iter(self.open.keys().cloned()) {
+            self.close(&partition, false).await?;
+        }
+        Ok(())
+    }
+
+    async fn close(&mut self, partition: &Partition, is_full: bool) -> Result<()> {
+        let Some(mut open) = self.open.remove(partition) else { return Ok(()) };
+        self.bytes -= open.size.bytes;
+        if open.encoder.is_some() {
+            open.encode_pending(&self.layout, &self.turns).await?;
+        }
+        self.wait_until(cores()).await?;
+        let (io, layout, rows) = (self.io.clone(), self.layout.clone(), open.size.rows as u32);
+        let file = File { id: io.file_id(), holds: self.holds, bytes: 0, rows, partition: partition.clone() };
         let written = spawned(async move {
-            let (storage, path) = (io.storage.clone(), layout.path(&file.name()));
-            let (file, bytes) = blocking(move || encode(&io, &layout, file, batches)).await?;
+            let (storage, path, groups) = (io.storage.clone(), layout.path(&file.name()), try_join_all(open.groups).await?);
+            let (file, bytes) = blocking(move || assemble(&io, &layout, file, open.encoder, groups, open.pending)).await?;
             storage.store.write(&path, bytes.into()).await.map(|()| DataFile { is_full, ..file })
         });
-        self.encoding.push_back(written.boxed());
-        self.bytes -= bytes;
+        self.closing.push_back(written.boxed());
+        Ok(())
     }
 
-    async fn wait_until(&mut self, still_encoding: usize) -> Result<()> {
-        while self.encoding.len() > still_encoding
-            && let Some(file) = self.encoding.pop_front()
+    async fn wait_until(&mut self, still_closing: usize) -> Result<()> {
+        while self.closing.len() > still_closing
+            && let Some(file) = self.closing.pop_front()
         {
             self.written.push(file.await?);
         }
@@ -121,43 +142,72 @@ impl FileWriter {
     }
 
     pub(crate) async fn finish(mut self) -> Result<Vec<DataFile>> {
-        self.close_files();
+        self.close_files().await?;
         self.wait_until(0).await?;
         Ok(self.written)
     }
 }
 
-fn encode(io: &Io, layout: &Layout, mut file: File, mut batches: Vec<RecordBatch>) -> Result<(DataFile, Vec<u8>)> {
-    let (schema, is_small, cluster) = (batches[0].schema(), file.rows <= PAGE_ROWS, &layout.options.cluster);
-    let is_clustered = file.holds == Holds::Rows && !cluster.by.is_empty();
-    if is_clustered {
-        batches = vec![cluster.arrange(&concat(&schema, batches)?)?];
-    }
-    let properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
-        .set_max_row_group_row_count(Some(if is_clustered { PAGE_ROWS as usize } else { ROW_GROUP_ROWS }))
-        .set_data_page_row_count_limit(PAGE_ROWS as usize)
-        .set_dictionary_enabled(!is_small)
-        .set_dictionary_page_size_limit(DICTIONARY_BYTES);
-    let mut writer = ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties.build()))?;
-    batches.iter().try_for_each(|batch| writer.write(batch))?;
-    let bytes = writer.into_inner()?;
-    file.bytes = bytes.len() as u64;
-
-    let stats = if file.holds == Holds::Rows { Stats::of(&batches)? } else { Stats::default() };
-    let stamps = (file.holds == Holds::Rows && layout.kind == Kind::Append).then(|| stamps(&batches)).flatten();
-    if is_small {
-        // The next run downstream is about to read it.
-        for (column, array) in concat(&schema, batches)?.columns().iter().enumerate() {
-            io.storage.cache.put(Key::Column(file.id, column), array.clone());
+impl Open {
+    /// Returns the rows' size in bytes.
+    fn push(&mut self, batch: RecordBatch) -> usize {
+        let bytes = bytes_of(&batch);
+        for size in [&mut self.size, &mut self.pending_size] {
+            *size = Size { rows: size.rows + batch.num_rows(), bytes: size.bytes + bytes };
         }
+        self.pending.push(batch);
+        bytes
     }
-    let written_ms = chrono::Utc::now().timestamp_millis();
-    Ok((DataFile { file, written_ms, stats: Arc::new(stats), deleted: None, is_full: false, stamps }, bytes))
+
+    async fn encode_pending(&mut self, layout: &Layout, turns: &Arc<Semaphore>) -> Result<()> {
+        let batches = std::mem::take(&mut self.pending);
+        let Some(first) = batches.first() else { return Ok(()) };
+        let encoder = self.encoder.take().map_or_else(|| Encoder::new(layout, first, false), Ok)?;
+        let (groups, turn) = (self.encoder.insert(encoder).groups.clone(), turns.clone().acquire_owned().await);
+        self.groups.push(blocking(move || groups.encode(&batches).inspect(|_| drop(turn))).boxed());
+        self.pending_size = Size::default();
+        Ok(())
+    }
 }
 
-/// The earliest and the latest.
-fn stamps(batches: &[RecordBatch]) -> Option<[i64; 2]> {
-    let columns = || batches.iter().filter_map(|batch| batch.columns().last()?.as_primitive_opt::<TimestampMicrosecondType>());
-    Some([columns().filter_map(min).min()?, columns().filter_map(max).max()?])
+fn is_clustered(layout: &Layout, holds: Holds) -> bool {
+    holds == Holds::Rows && !layout.options.cluster.by.is_empty()
+}
+
+/// Puts a file together: from its row groups if it has an encoder, and else from all of its rows.
+fn assemble(
+    io: &Io,
+    layout: &Layout,
+    file: File,
+    encoder: Option<Encoder>,
+    groups: Vec<RowGroup>,
+    batches: Vec<RecordBatch>,
+) -> Result<(DataFile, Vec<u8>)> {
+    let (bytes, metadata) = match encoder {
+        Some(encoder) => encoder.finish(groups)?,
+        None => {
+            let (mut rows, is_small) = (concat(&batches[0].schema(), batches)?, file.rows <= PAGE_ROWS);
+            let (encoder, len, mut group_rows) = (Encoder::new(layout, &rows, is_small)?, rows.num_rows(), ROW_GROUP_ROWS);
+            if is_clustered(layout, file.holds) {
+                (rows, group_rows) = (layout.options.cluster.arrange(&rows)?, PAGE_ROWS as usize);
+            }
+            // The next run downstream is about to read it.
+            for (column, array) in rows.columns().iter().enumerate().filter(|_| is_small) {
+                io.storage.cache.put(Key::Column(file.id, column), array.clone());
+            }
+            let group = |start: usize| encoder.groups.encode(&[rows.slice(start, group_rows.min(len - start))]);
+            let groups = (0..len).step_by(group_rows).map(group).collect::<Result<_>>()?;
+            encoder.finish(groups)?
+        }
+    };
+    let holds_rows = file.holds == Holds::Rows;
+    let described = DataFile {
+        file: File { bytes: bytes.len() as u64, ..file },
+        written_ms: chrono::Utc::now().timestamp_millis(),
+        stats: Arc::new(if holds_rows { Stats::of(&layout.schema, &metadata)? } else { Stats::default() }),
+        deleted: None,
+        is_full: false,
+        stamps: (holds_rows && layout.kind == Kind::Append).then(|| stamps(&metadata)).flatten(),
+    };
+    Ok((described, bytes))
 }

@@ -4,6 +4,7 @@ mod apply;
 mod cluster;
 mod compact;
 mod edit;
+mod encode;
 mod files;
 mod order;
 mod partition;

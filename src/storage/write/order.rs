@@ -1,54 +1,109 @@
 //! Puts incoming rows in the order of their key, which is what lets a lookup skip pages.
 
+use std::cmp::Ordering;
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Batches, duplicate_key};
+use super::{Batches, Edit, Edited, duplicate_key};
 use crate::error::Result;
 use crate::storage::io::Io;
-use crate::storage::table::Layout;
-use crate::zset::{Encoded, columns_at, concat};
+use crate::storage::table::{Layout, Table};
+use crate::zset::{Order, bytes_of, concat};
 
 /// Each chunk costs one lookup.
 const CHUNK_ROWS: usize = 1 << 18;
-const CHUNK_BYTES: usize = 64 << 20;
+const CHUNK_BYTES: usize = 32 << 20;
+
+/// Watches rows go by.
+struct Sequence {
+    order: Order,
+    key: Option<Vec<usize>>,
+    last: Option<Vec<u8>>,
+}
+
+impl Sequence {
+    fn new(layout: &Layout) -> Self {
+        Self { order: layout.order(), key: layout.key.clone(), last: None }
+    }
+
+    /// Whether these rows keep to the table's order. A key that comes twice running is an error.
+    fn continues(&mut self, rows: &RecordBatch) -> Result<bool> {
+        let keys = self.order.encode(rows)?;
+        let mut last = self.last.as_deref();
+        for row in 0..rows.num_rows() {
+            match (last.replace(keys.row(row)).map(|last| last.cmp(keys.row(row))), &self.key) {
+                (Some(Ordering::Greater), _) => return Ok(false),
+                (Some(Ordering::Equal), Some(key)) => return Err(duplicate_key(rows, key, row)),
+                _ => {}
+            }
+        }
+        self.last = last.map(<[u8]>::to_vec);
+        Ok(true)
+    }
+}
+
+/// The batches of about one chunk, or none at the end.
+async fn gather(rows: &mut Batches) -> Result<Vec<RecordBatch>> {
+    let (mut batches, mut len, mut bytes) = (Vec::new(), 0, 0);
+    while len < CHUNK_ROWS
+        && bytes < CHUNK_BYTES
+        && let Some(batch) = rows.try_next().await?
+    {
+        (len, bytes) = (len + batch.num_rows(), bytes + bytes_of(&batch));
+        batches.push(batch);
+    }
+    Ok(batches)
+}
 
 /// Rows in the table's order, a chunk at a time. A repeated key is an error.
 pub(super) struct Chunks {
     sorted: Batches,
     schema: SchemaRef,
-    key: Option<Vec<usize>>,
-    last_key: Option<Vec<u8>>,
 }
 
 impl Chunks {
     pub(super) fn new(io: &Io, layout: &Layout, rows: Batches) -> Result<Self> {
-        let sorted = io.sorted(&layout.schema, rows, &layout.order(), None)?.fuse().boxed();
-        Ok(Self { sorted, schema: layout.schema.clone(), key: layout.key.clone(), last_key: None })
+        let (mut sorted, mut sequence) = (io.sorted(&layout.schema, rows, &layout.order(), None)?, Sequence::new(layout));
+        if layout.key.is_some() {
+            sorted = sorted.map(move |rows| rows.and_then(|rows| sequence.continues(&rows).map(|_| rows))).boxed();
+        }
+        Ok(Self { sorted: sorted.fuse().boxed(), schema: layout.schema.clone() })
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        let (mut batches, mut rows, mut bytes) = (Vec::new(), 0, 0);
-        while rows < CHUNK_ROWS
-            && bytes < CHUNK_BYTES
-            && let Some(batch) = self.sorted.try_next().await?
-        {
-            (rows, bytes) = (rows + batch.num_rows(), bytes + batch.get_array_memory_size());
-            batches.push(batch);
-        }
-        if batches.is_empty() {
-            return Ok(None);
-        }
-        let chunk = concat(&self.schema, batches)?;
-        if let Some(key) = self.key.as_ref().filter(|_| rows > 0) {
-            let keys = Encoded::new(&columns_at(&chunk, key))?;
-            let before = |row: usize| row.checked_sub(1).map(|row| keys.row(row)).or(self.last_key.as_deref());
-            if let Some(row) = (0..rows).find(|&row| before(row) == Some(keys.row(row))) {
-                return Err(duplicate_key(&chunk, key, row));
+        let batches = gather(&mut self.sorted).await?;
+        (!batches.is_empty()).then(|| concat(&self.schema, batches)).transpose()
+    }
+}
+
+impl Io {
+    /// Gives a table that has no rows these, in order. A repeated key is an error.
+    ///
+    /// Rows that come in order go straight to their files. If they turn out not to, those files are read back into a sort.
+    pub(super) async fn fill(&self, table: &Arc<Table>, rows: Batches) -> Result<Edited> {
+        let (mut rows, mut sequence, mut edit) = (rows.fuse().boxed(), Sequence::new(&table.layout), Edit::new(self, table));
+        let out_of_order = loop {
+            let batches = gather(&mut rows).await?;
+            if batches.is_empty() {
+                return edit.finish().await;
             }
-            self.last_key = Some(keys.row(rows - 1).to_vec());
+            if !batches.iter().try_fold(true, |so_far, batch| Result::<_>::Ok(so_far && sequence.continues(batch)?))? {
+                break batches;
+            }
+            for batch in batches {
+                edit.add(batch, |_| false).await?;
+            }
+        };
+        let (early, mut edit) = (edit.finish().await?.table, Edit::new(self, table));
+        let all = self.stream(&early).chain(stream::iter(out_of_order).map(Ok)).chain(rows);
+        let mut sorted = Chunks::new(self, &table.layout, all.boxed())?.sorted;
+        while let Some(batch) = sorted.try_next().await? {
+            edit.add(batch, |_| false).await?;
         }
-        Ok(Some(chunk))
+        self.discard(&early).await?;
+        edit.finish().await
     }
 }

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::storage::io::Io;
 use crate::storage::lookup::Found;
 use crate::storage::table::Table;
-use crate::zset::{Encoded, KeySet, columns_at, take_rows};
+use crate::zset::{Flat, KeySet, columns_at, take_rows};
 
 /// What becomes of a stored row that no incoming row matches.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,13 +34,12 @@ impl Io {
         // Stored rows need not be unique under a new key, so they are then matched whole.
         let by = if stored.layout.key == key { stored.layout.identity() } else { stored.layout.columns() };
         let table = Arc::new(stored.with_key(key));
+        if table.files.is_empty() {
+            return self.fill(&table, rows).await;
+        }
         let (columns, mut chunks) = (table.layout.columns(), Chunks::new(self, &table.layout, rows)?);
         let (mut edit, mut matched) = (Edit::new(self, &table), vec![RoaringBitmap::new(); table.files.len()]);
         while let Some(chunk) = chunks.next().await? {
-            if table.files.is_empty() {
-                edit.add(chunk, |_| false).await?;
-                continue;
-            }
             let (keys, numbers) = KeySet::group(&columns_at(&chunk, &by), chunk.num_rows())?;
             let found = match unmatched {
                 Unmatched::Kept => self.lookup(&table, &by, &keys, &columns).await?,
@@ -50,13 +49,8 @@ impl Io {
             write_differences(&mut edit, &chunk, &found, &partners).await?;
         }
         if unmatched == Unmatched::Removed {
-            for (position, (file, matched)) in table.files.iter().zip(matched).enumerate() {
-                let mut gone = RoaringBitmap::new();
-                gone.insert_range(0..file.file.rows);
-                let gone: Vec<_> = (gone - matched - &*self.storage.deleted(&table.layout, file).await?).into_iter().collect();
-                if !gone.is_empty() {
-                    edit.remove(&self.rows_at(&table, position as u32, &gone).await?, |_| false).await?;
-                }
+            for (file, matched) in matched.into_iter().enumerate() {
+                edit.remove_at(file, self.live(&table, file).await? - matched).await?;
             }
         }
         edit.finish().await
@@ -69,14 +63,13 @@ impl Io {
         rows: Batches,
         mut conflict: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<Edited> {
+        if table.files.is_empty() {
+            return self.fill(table, rows).await;
+        }
         let (columns, mut chunks) = (table.layout.visible_columns(), Chunks::new(self, &table.layout, rows)?);
         let by = table.layout.key.as_ref().unwrap_or(&columns);
         let (mut edit, mut matched) = (Edit::new(self, table), vec![RoaringBitmap::new(); table.files.len()]);
         while let Some(chunk) = chunks.next().await? {
-            if table.files.is_empty() {
-                edit.add(chunk, |_| false).await?;
-                continue;
-            }
             let (keys, numbers) = KeySet::group(&columns_at(&chunk, by), chunk.num_rows())?;
             let found = self.lookup(table, by, &keys, &columns).await?;
             let (partners, visible) = (pair(&numbers, keys.len(), &found, &mut matched), chunk.project(&columns)?);
@@ -112,8 +105,8 @@ fn pair(numbers: &[u32], keys: usize, found: &Found, matched: &mut [RoaringBitma
 
 /// The incoming rows that have no partner, or one with other values.
 fn differing(chunk: &RecordBatch, found: &Found, partners: &[Option<u32>]) -> Result<Vec<u32>> {
-    let (incoming, stored) = (Encoded::new(chunk.columns())?, Encoded::new(found.rows.columns())?);
-    let differs = |&row: &u32| partners[row as usize].is_none_or(|at| stored.row(at as usize) != incoming.row(row as usize));
+    let is_equal = Flat::new(chunk.columns())?.equality(&Flat::new(found.rows.columns())?)?;
+    let differs = |&row: &u32| partners[row as usize].is_none_or(|at| !is_equal(row as usize, at as usize));
     Ok((0..chunk.num_rows() as u32).filter(differs).collect())
 }
 

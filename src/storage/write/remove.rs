@@ -48,8 +48,7 @@ impl Io {
         for (at, file) in table.files.iter().enumerate().filter(|(_, file)| file.stamps.is_none_or(|[first, _]| first < earliest))
         {
             let stamps = Reader::new(&self.storage, &table.layout, &file.file).stamps().await?;
-            let old: Vec<_> = (0..file.file.rows).filter(|&row| stamps[row as usize] < earliest).collect();
-            edit.remove(&self.rows_at(&table, at as u32, &old).await?, |_| false).await?;
+            edit.remove_at(at, (0..file.file.rows).filter(|&row| stamps[row as usize] < earliest).collect()).await?;
         }
         let mut edited = edit.finish().await?;
         if !edited.tally.is_empty() {

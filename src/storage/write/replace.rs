@@ -26,6 +26,9 @@ impl Io {
 
     /// Adds rows whose keys are all new.
     pub(crate) async fn append_unique(&self, table: &Arc<Table>, key: &[usize], rows: Batches) -> Result<Edited> {
+        if table.files.is_empty() {
+            return self.fill(table, rows).await;
+        }
         let (mut edit, mut chunks) = (Edit::new(self, table), Chunks::new(self, &table.layout, rows)?);
         while let Some(chunk) = chunks.next().await? {
             let found = self.lookup(table, key, &KeySet::new(&columns_at(&chunk, key), chunk.num_rows())?, &[]).await?;
@@ -41,24 +44,44 @@ impl Io {
     pub(crate) async fn supersede(&self, old: &Arc<Table>, new: Arc<Table>) -> Result<Edited> {
         let mut tally = Tally { added: new.rows(), retracted: old.rows(), keys: 0 };
         if old.layout.visible() == new.layout.visible() && tally.added > 0 && tally.retracted > 0 {
-            let mut weights = HashMap::<u128, i64>::default();
-            for (table, weight) in [(&new, 1), (old, -1)] {
-                let mut batches = self.stream(table);
-                while let Some(batch) = batches.try_next().await? {
-                    let encoded = Encoded::new(&columns_at(&batch, &table.layout.visible_columns()))?;
-                    (0..batch.num_rows()).for_each(|row| *weights.entry(digest(encoded.row(row))).or_default() += weight);
-                }
-            }
-            let total = |sign: i64| weights.values().map(|weight| (weight * sign).max(0) as u64).sum();
-            (tally.added, tally.retracted) = (total(1), total(-1));
+            (tally.added, tally.retracted) = self.difference(old, &new).await?;
         }
         if !tally.is_empty() || old.layout.id != new.layout.id || old.schema() != new.schema() {
             return Ok(Edited { table: new, tally });
         }
-        for file in &new.files {
-            self.storage.store.objects().delete(&object_path(&new.layout.path(&file.file.name()))?).await?;
-        }
+        self.discard(&new).await?;
         Ok(Edited { table: Arc::new(old.with_key(new.layout.key.clone())), tally })
+    }
+
+    /// How many rows only `new` has, and how many only `old`. Each pass over them takes the rows that there is room for.
+    async fn difference(&self, old: &Table, new: &Table) -> Result<(u64, u64)> {
+        const BYTES_PER_ROW: u64 = 48;
+        let passes = u128::from(((old.rows() + new.rows()) * BYTES_PER_ROW).div_ceil(2 * self.storage.step_bytes.max(1) as u64));
+        let (mut added, mut retracted) = (0, 0);
+        for pass in 0..passes {
+            let mut weights = HashMap::<u128, i64>::default();
+            for (table, weight) in [(new, 1), (old, -1)] {
+                let mut batches = self.stream(table);
+                while let Some(batch) = batches.try_next().await? {
+                    let encoded = Encoded::new(&columns_at(&batch, &table.layout.visible_columns()))?;
+                    let digests = (0..batch.num_rows()).map(|row| digest(encoded.row(row)));
+                    digests
+                        .filter(|digest| digest % passes == pass)
+                        .for_each(|digest| *weights.entry(digest).or_default() += weight);
+                }
+            }
+            let total = |sign: i64| weights.values().map(|weight| (weight * sign).max(0) as u64).sum::<u64>();
+            (added, retracted) = (added + total(1), retracted + total(-1));
+        }
+        Ok((added, retracted))
+    }
+
+    /// Deletes the files of a table that this write made, and has no use for after all.
+    pub(super) async fn discard(&self, table: &Table) -> Result<()> {
+        for file in &table.files {
+            self.storage.store.objects().delete(&object_path(&table.layout.path(&file.file.name()))?).await?;
+        }
+        Ok(())
     }
 }
 

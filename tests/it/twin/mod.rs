@@ -11,7 +11,8 @@ use millpond::arrow::array::{ArrayRef, AsArray, Float64Array, RecordBatch};
 use millpond::arrow::compute::cast;
 use millpond::arrow::datatypes::{DataType, Float64Type};
 use millpond::datafusion::dataframe::DataFrame;
-use millpond::{Pond, Reason, Strategy as Way, Trickle};
+use millpond::datafusion::prelude::SessionConfig;
+use millpond::{Catchment, Pond, Reason, Strategy as Way, Trickle};
 use model::{Node, Row, TABLES, Tables, Value, build};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -112,7 +113,11 @@ async fn store(lake: &Lake, old: &Tables, new: &Tables, as_zset: bool) {
 
 /// `twin` gives a trickle, and the rows that it has over some tables.
 async fn exercise(twin: &impl Fn(&Pond, &Tables) -> (Trickle, Vec<Row>), history: &[Step]) -> (Lake, Tables) {
-    let (mut lake, mut tables, mut stored) = (Lake::new().await, Tables::default(), None::<Vec<Row>>);
+    // Some cases get the joins of a recompute that is short of memory.
+    let config =
+        SessionConfig::new().with_target_partitions(2).set_bool("datafusion.optimizer.prefer_hash_join", history.len() % 3 > 0);
+    let (mut lake, mut tables, mut stored) =
+        (Lake::with(Catchment::builder().config(config)).await, Tables::default(), None::<Vec<Row>>);
     for step in history {
         let before = tables.clone();
         step.edits.iter().for_each(|edit| apply(&mut tables, edit));

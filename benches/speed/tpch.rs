@@ -1,16 +1,16 @@
 //! TPC-H's 22 queries under its refreshes: each round adds 0.1% of the orders, with their line items, and removes as many.
 //!
-//! `MILLPOND_BENCH_SCALE=1 cargo bench --bench tpch`; the default scale is 0.1. Each query is timed as it is maintained
-//! and with `ivm(false)`, commit included, and a table of the two ends the output.
+//! Each query is timed as it is maintained and with `ivm(false)`, commit included.
 
-mod data;
-
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use criterion::{Criterion, SamplingMode};
+use criterion::Criterion;
 use millpond::Strategy;
 use millpond::prelude::*;
+use tokio::runtime::Runtime;
+
+use crate::data::Base;
+use crate::rounds::{Rounds, print_table};
 
 /// Rounds that fill the caches, before any is timed.
 const WARM_UP_ROUNDS: u64 = 4;
@@ -67,9 +67,18 @@ struct Workload {
 }
 
 impl Workload {
-    async fn new(base: &data::Base) -> Result<Self> {
+    /// With the query built, maintained for some rounds, and found equal to a recompute.
+    async fn warm(base: &Base, number: usize) -> Result<Self> {
         let folder = base.copy().await?;
-        Ok(Self { catchment: Catchment::open(folder.path()).await?, scale: base.scale, round: 0, _folder: folder })
+        let mut workload =
+            Self { catchment: Catchment::open(folder.path()).await?, scale: base.scale, round: 0, _folder: folder };
+        workload.refresh(number, true).await?;
+        for _ in 0..WARM_UP_ROUNDS {
+            workload.time(number, true).await?;
+        }
+        let check = workload.refresh(number, false).await?;
+        assert_eq!((check.added, check.retracted), (0, 0), "the maintained table differs from a recompute");
+        Ok(workload)
     }
 
     /// Removes the oldest orders, and adds as many under keys above all others.
@@ -110,50 +119,23 @@ impl Workload {
     }
 }
 
-fn median(times: &mut [Duration]) -> f64 {
-    times.sort();
-    times[times.len() / 2].as_secs_f64() * 1000.0
-}
-
-fn main() -> anyhow::Result<()> {
-    let (runtime, mut criterion) = (tokio::runtime::Runtime::new()?, Criterion::default().configure_from_args());
-    let base = data::Base::new(&data::ALL)?;
-    let (mut group, mut times) = (criterion.benchmark_group("tpch"), BTreeMap::<usize, [Vec<Duration>; 2]>::new());
-    // One round for each sample, since a round costs far more than is timed of it.
-    group
-        .sampling_mode(SamplingMode::Flat)
-        .sample_size(10)
-        .warm_up_time(Duration::from_nanos(1))
-        .measurement_time(Duration::from_nanos(1));
+pub(crate) fn measure(criterion: &mut Criterion, runtime: &Runtime, base: &Base) {
+    let (mut rounds, mut rows, mut logarithms) = (Rounds::new(criterion, "tpch", 10), Vec::new(), Vec::new());
     for number in 1..=22 {
         let mut loaded = None;
-        for (way, ivm) in [("maintained", true), ("recomputed", false)] {
-            group.bench_function(format!("q{number:02}/{way}"), |bencher| {
-                let workload = loaded.get_or_insert_with(|| runtime.block_on(Workload::new(&base)).expect("the load failed"));
-                if !times.contains_key(&number) {
-                    runtime.block_on(workload.refresh(number, true)).expect("the first build failed");
-                    for _ in 0..WARM_UP_ROUNDS {
-                        runtime.block_on(workload.time(number, true)).expect("a round failed");
-                    }
-                    let check = runtime.block_on(workload.refresh(number, false)).expect("the recompute failed");
-                    assert_eq!((check.added, check.retracted), (0, 0), "the maintained table differs from a recompute");
-                }
-                let own = &mut times.entry(number).or_default()[usize::from(!ivm)];
-                bencher.iter_custom(|rounds| {
-                    let time = |_| runtime.block_on(workload.time(number, ivm)).expect("a round failed");
-                    (0..rounds).map(time).inspect(|time| own.push(*time)).sum()
-                });
-            });
+        let times = [("maintained", true), ("recomputed", false)].map(|(way, ivm)| {
+            rounds.time(format!("q{number:02}/{way}"), || {
+                let workload = loaded.take().map_or_else(|| runtime.block_on(Workload::warm(base, number)), Ok)?;
+                runtime.block_on(loaded.insert(workload).time(number, ivm))
+            })
+        });
+        if let [Some(maintained), Some(recomputed)] = times {
+            rows.push(format!("{number} | {maintained:.1} | {recomputed:.0} | {:.1}", recomputed / maintained));
+            logarithms.push((recomputed / maintained).ln());
         }
     }
-    group.finish();
-    println!("| Query | Maintained, ms | Recomputed, ms | Times faster |\n|---|--:|--:|--:|");
-    let mut logarithms = Vec::new();
-    for (number, times) in times.iter_mut().filter(|(_, times)| times.iter().all(|times| !times.is_empty())) {
-        let [maintained, recomputed] = times.each_mut().map(|times| median(times));
-        println!("| {number} | {maintained:.1} | {recomputed:.0} | {:.1} |", recomputed / maintained);
-        logarithms.push((recomputed / maintained).ln());
-    }
-    println!("| Geometric mean | | | {:.1} |", (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp());
-    Ok(())
+    drop(rounds);
+    let mean = (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp();
+    rows.extend((logarithms.len() > 1).then(|| format!("Geometric mean | | | {mean:.1}")));
+    print_table(&["Query", "Maintained, ms", "Recomputed, ms", "Times faster"], &rows);
 }

@@ -9,32 +9,24 @@ use tokio::sync::OnceCell;
 use tpchgen::generators::*;
 use tpchgen_arrow::*;
 
-/// As the binary has it.
-#[cfg(feature = "cli")]
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+const TABLES: [&str; 8] = ["lineitem", "orders", "customer", "part", "partsupp", "supplier", "nation", "region"];
 
-/// The first four are those of the small changes.
-pub(crate) const ALL: [&str; 8] = ["lineitem", "orders", "customer", "part", "partsupp", "supplier", "nation", "region"];
-
-/// Some tables in the pond `tpch`, which are loaded once however many benchmarks change them.
+/// The tables in the pond `tpch`, which are loaded once however many benchmarks change them.
 pub(crate) struct Base {
     pub(crate) scale: f64,
-    tables: &'static [&'static str],
     loaded: OnceCell<TempDir>,
 }
 
 impl Base {
-    pub(crate) fn new(tables: &'static [&'static str]) -> anyhow::Result<Self> {
-        let scale = std::env::var("MILLPOND_BENCH_SCALE").map_or(Ok(0.1), |text| text.parse())?;
-        Ok(Self { scale, tables, loaded: OnceCell::new() })
+    pub(crate) fn new(scale: f64) -> Self {
+        Self { scale, loaded: OnceCell::new() }
     }
 
     /// A catchment's folder, for one benchmark alone.
     pub(crate) async fn copy(&self) -> Result<TempDir> {
         let loading = || async {
             let folder = tempfile::tempdir()?;
-            Catchment::open(folder.path()).await?.transaction("tpch", |pond| load(pond, self.scale, self.tables)).await?;
+            Catchment::open(folder.path()).await?.transaction("tpch", |pond| load(pond, self.scale)).await?;
             Result::<_>::Ok(folder)
         };
         let copy = tempfile::tempdir()?;
@@ -52,8 +44,8 @@ fn link_all(from: &Path, to: &Path) -> std::io::Result<()> {
     from.read_dir()?.try_for_each(|entry| entry.and_then(|entry| link_all(&entry.path(), &to.join(entry.file_name()))))
 }
 
-async fn load(pond: Pond, scale: f64, tables: &[&str]) -> Result<()> {
-    for &name in tables {
+async fn load(pond: Pond, scale: f64) -> Result<()> {
+    for name in TABLES {
         let (rows, key): (Box<dyn RecordBatchReader + Send>, &[&str]) = match name {
             "lineitem" => (Box::new(LineItemArrow::new(LineItemGenerator::new(scale, 1, 1))), &["l_orderkey", "l_linenumber"]),
             "orders" => (Box::new(OrderArrow::new(OrderGenerator::new(scale, 1, 1))), &["o_orderkey"]),

@@ -1,0 +1,27 @@
+//! The benchmarks, as one binary, since each binary links DataFusion anew. `docs/performance.md` has their figures.
+//!
+//! `MILLPOND_BENCH_SCALE=1 cargo bench -- tpch` runs one of `changes`, `history` and `tpch`. The default scale is 0.1.
+
+mod changes;
+mod data;
+mod history;
+mod rounds;
+mod tpch;
+mod views;
+
+use criterion::Criterion;
+use tokio::runtime::Runtime;
+
+/// As the binary has it.
+#[cfg(feature = "cli")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> anyhow::Result<()> {
+    let (runtime, mut criterion) = (Runtime::new()?, Criterion::default().configure_from_args());
+    let base = data::Base::new(std::env::var("MILLPOND_BENCH_SCALE").map_or(Ok(0.1), |text| text.parse())?);
+    changes::measure(&mut criterion, &runtime, &base);
+    history::measure(&mut criterion, &runtime, &base);
+    tpch::measure(&mut criterion, &runtime, &base);
+    Ok(())
+}

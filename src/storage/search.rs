@@ -1,0 +1,220 @@
+//! How a lookup searches one file.
+//!
+//! The file is narrowed to candidate rows by hash, the candidates are fetched, and their keys are then compared. A cold
+//! table reads only the pages whose bounds admit a key. A warm one keeps an index and whole columns in the cache, as far
+//! as they fit.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ahash::HashMap;
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Int64Type, SchemaRef};
+use roaring::RoaringBitmap;
+
+use super::cache::Key;
+use super::index::{KeyIndex, Pages};
+use super::io::Io;
+use super::lookup::{Found, Place};
+use super::read::Reader;
+use super::table::{DataFile, Layout, Table};
+use crate::error::Result;
+use crate::task::aside_if_long;
+use crate::zset::{Flat, KeySet, batch, take_rows, width_of};
+
+/// Later parts of a key seldom prune a page that these have not.
+const PARTS_THAT_PRUNE: usize = 3;
+
+pub(super) struct Search {
+    io: Io,
+    layout: Arc<Layout>,
+    by: Arc<[usize]>,
+    keys: KeySet,
+    /// The parts of the key whose bounds the log holds: their columns, and the keys' values.
+    numbers: Vec<(usize, Int64Array)>,
+    /// The wanted columns, then the rest of the key's.
+    fetched: Vec<usize>,
+    schema: SchemaRef,
+    wanted: Vec<usize>,
+    keep_index: bool,
+    keep_columns: bool,
+    /// The most rows to take of each key.
+    per_key: Option<usize>,
+}
+
+/// The rows of one file that have a key's hash.
+enum Located {
+    /// With the hashes to look for.
+    Indexed(Arc<KeyIndex>, Vec<u64>),
+    /// In order, each with its hash.
+    Listed(Vec<(u32, u64)>),
+}
+
+impl Search {
+    pub(super) fn new(
+        io: &Io,
+        table: &Table,
+        by: &[usize],
+        keys: &KeySet,
+        wanted: &[usize],
+        per_key: Option<usize>,
+    ) -> Result<Self> {
+        let fetched: Vec<_> = wanted.iter().chain(by.iter().filter(|column| !wanted.contains(column))).copied().collect();
+        let is_number = |values: &ArrayRef| values.data_type().is_signed_integer() || values.data_type() == &DataType::Date32;
+        let numbers = by.iter().zip(keys.columns()).filter(|(_, values)| is_number(values)).take(PARTS_THAT_PRUNE);
+        let numbers =
+            numbers.map(|(&column, values)| Ok((column, cast(values, &DataType::Int64)?.as_primitive::<Int64Type>().clone())));
+        Ok(Self {
+            io: io.clone(),
+            layout: table.layout.clone(),
+            by: by.into(),
+            keys: keys.clone(),
+            numbers: numbers.collect::<Result<_>>()?,
+            schema: Arc::new(table.schema().project(&fetched)?),
+            fetched,
+            wanted: (0..wanted.len()).collect(),
+            keep_index: false,
+            keep_columns: false,
+            per_key,
+        })
+    }
+
+    /// Keeps what it reads of a table of this many rows, as far as that fits the cache.
+    pub(super) fn warm(self, rows: u64) -> Self {
+        let fits = |bytes_per_row: usize| self.io.storage.cache.has_room_for(rows * bytes_per_row as u64);
+        Self { keep_index: fits(KeyIndex::BYTES_PER_ROW), keep_columns: fits(width_of(&self.schema)), ..self }
+    }
+
+    /// The matches in the file at this position of its table, and the most candidates that any key had there.
+    pub(super) async fn file(self: Arc<Self>, position: usize, file: Arc<DataFile>) -> Result<Option<(Found, usize)>> {
+        let hashes = self.hashes_within(&file);
+        if hashes.is_empty() {
+            return Ok(None);
+        }
+        let (reader, work) = (Reader::new(&self.io.storage, &self.layout, &file.file), hashes.len());
+        let located = self.locate(&reader, hashes).await?;
+        if located.is_nothing() {
+            return Ok(None);
+        }
+        let (deleted, per_key) = (self.io.storage.deleted(&self.layout, &file).await?, self.per_key);
+        let (rows, most) = aside_if_long(work, move || Ok(located.live(&deleted, per_key))).await?;
+        if rows.is_empty() {
+            return Ok(None);
+        }
+        self.io.admit(rows.len() * width_of(&self.schema))?;
+        let arrays = match self.keep_columns {
+            true => reader.pick(reader.keep(&self.fetched).await?, rows.clone()).await?,
+            false => reader.rows(&self.fetched, rows.clone()).await?,
+        };
+        Ok(Some((aside_if_long(rows.len(), move || self.matches(arrays, position as u32, &rows)).await?, most)))
+    }
+
+    /// The hashes of the keys that the file's bounds admit.
+    fn hashes_within(&self, file: &DataFile) -> Vec<u64> {
+        let bounded = self
+            .numbers
+            .iter()
+            .filter_map(|(column, values)| Some((values, file.stats.range(self.layout.schema.field(*column).name())?)));
+        let bounded: Vec<_> = bounded.collect();
+        let is_within = |key: &usize| {
+            bounded.iter().all(|(values, (low, high))| values.is_null(*key) || (*low..=*high).contains(&values.value(*key)))
+        };
+        (0..self.keys.len()).filter(is_within).map(|key| self.keys.hash(key)).collect()
+    }
+
+    fn matches(&self, candidates: Vec<ArrayRef>, file: u32, rows: &[u32]) -> Result<Found> {
+        let column = |column: &usize| self.fetched.iter().position(|fetched| fetched == column).map(|at| candidates[at].clone());
+        let keys = self.keys.find(&self.by.iter().filter_map(column).collect::<Vec<_>>(), rows.len())?;
+        let matches = || (0..rows.len()).filter(|&at| keys[at].is_some());
+        Ok(Found {
+            rows: take_rows(&batch(&self.schema, candidates, rows.len())?.project(&self.wanted)?, matches().map(|at| at as u32))?,
+            places: matches().map(|at| Place { file, row: rows[at] }).collect(),
+            keys: keys.iter().flatten().copied().collect(),
+        })
+    }
+
+    async fn locate(&self, reader: &Reader, hashes: Vec<u64>) -> Result<Located> {
+        let (cache, len) = (&self.io.storage.cache, reader.file.rows as usize);
+        if self.by.is_empty() {
+            return Ok(Located::Listed((0..len as u32).map(|row| (row, 0)).collect()));
+        }
+        let (key, probing_is_cheaper) = (Key::Index(reader.file.id, self.by.clone()), hashes.len() <= len);
+        if probing_is_cheaper && let Some(index) = cache.get::<Arc<KeyIndex>>(&key) {
+            return Ok(Located::Indexed(index, hashes));
+        }
+        let ranges = self.pages_with_a_key(reader).await?;
+        if ranges.is_empty() {
+            return Ok(Located::Listed(vec![]));
+        }
+        if self.keep_index && probing_is_cheaper {
+            let columns = if self.keep_columns { reader.keep(&self.by).await? } else { reader.columns(&self.by).await? };
+            let index = aside_if_long(len, move || Ok(Arc::new(KeyIndex::new(&Flat::new(&columns)?.hashes(len))))).await?;
+            return Ok(Located::Indexed(cache.put(key, index), hashes));
+        }
+        let (keys, read) = (self.keys.clone(), ranges.iter().map(Range::len).sum());
+        let columns = if read == len { reader.columns(&self.by).await? } else { reader.ranges(&self.by, ranges.clone()).await? };
+        aside_if_long(read, move || {
+            let rows = ranges.into_iter().flatten().map(|row| row as u32).zip(Flat::new(&columns)?.hashes(read));
+            Ok(Located::Listed(rows.filter(|&(_, hash)| keys.has_hash(hash)).collect()))
+        })
+        .await
+    }
+
+    async fn pages_with_a_key(&self, reader: &Reader) -> Result<Vec<Range<usize>>> {
+        let (cache, schema) = (&self.io.storage.cache, &self.layout.schema);
+        let mut ranges = Vec::from_iter(std::iter::once(0..reader.file.rows as usize));
+        let parts = self
+            .by
+            .iter()
+            .enumerate()
+            .filter(|(_, column)| !reader.is_small() && !schema.field(**column).data_type().is_nested());
+        for (part, &column) in parts.take(PARTS_THAT_PRUNE).collect::<Vec<_>>() {
+            let key = Key::Pages(reader.file.id, column);
+            let pages: Arc<Pages> = match cache.get(&key) {
+                Some(pages) => pages,
+                None => cache.put(key, Arc::new(Pages::new(&reader.footer().await?, schema.field(column).name())?)),
+            };
+            ranges = pages.narrow(&ranges, &self.keys, part)?;
+            if ranges.is_empty() {
+                break;
+            }
+        }
+        Ok(ranges)
+    }
+}
+
+impl Located {
+    fn is_nothing(&self) -> bool {
+        match self {
+            Self::Indexed(index, hashes) => hashes.iter().all(|&hash| index.probe(hash).next().is_none()),
+            Self::Listed(rows) => rows.is_empty(),
+        }
+    }
+
+    /// The positions of the rows that are not deleted, in order and up to some for each key; and the most that a key has.
+    fn live(self, deleted: &RoaringBitmap, per_key: Option<usize>) -> (Vec<u32>, usize) {
+        let (is_live, mut rows, mut most) = (|row: &u32| !deleted.contains(*row), Vec::new(), 0);
+        match (self, per_key) {
+            (Self::Indexed(index, hashes), _) => {
+                for hash in hashes {
+                    let before = rows.len();
+                    rows.extend(index.probe(hash).filter(is_live).take(per_key.unwrap_or(usize::MAX)));
+                    most = most.max(rows.len() - before);
+                }
+                rows.sort_unstable();
+                rows.dedup();
+            }
+            (Self::Listed(listed), None) => rows.extend(listed.into_iter().map(|(row, _)| row).filter(is_live)),
+            (Self::Listed(listed), Some(per_key)) => {
+                let mut counts = HashMap::<u64, usize>::default();
+                for (row, hash) in listed.into_iter().filter(|(row, _)| is_live(row)) {
+                    let count = *counts.entry(hash).and_modify(|count| *count += 1).or_insert(1);
+                    rows.extend((count <= per_key).then_some(row));
+                    most = most.max(count);
+                }
+            }
+        }
+        (rows, most)
+    }
+}

@@ -1,0 +1,82 @@
+//! Encodes rows as Parquet that a lookup can read a page of. A file's row groups can be encoded side by side.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::basic::{Compression, Encoding, Type};
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+
+use crate::error::Result;
+use crate::storage::read::PAGE_ROWS;
+use crate::storage::table::Layout;
+
+/// Reading any page also decodes its column's dictionary, so that has to stay about a page's size.
+const DICTIONARY_BYTES: usize = 64 << 10;
+
+pub(super) struct RowGroup(Vec<ArrowColumnChunk>);
+
+/// Makes the row groups of one file.
+#[derive(Clone)]
+pub(super) struct GroupEncoder {
+    schema: SchemaRef,
+    factory: Arc<ArrowRowGroupWriterFactory>,
+}
+
+pub(super) struct Encoder {
+    pub(super) groups: GroupEncoder,
+    file: SerializedFileWriter<Vec<u8>>,
+}
+
+impl Encoder {
+    /// `first` are the file's first rows.
+    pub(super) fn new(layout: &Layout, first: &RecordBatch, is_small: bool) -> Result<Self> {
+        let schema = first.schema();
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_data_page_row_count_limit(PAGE_ROWS as usize)
+            .set_dictionary_enabled(!is_small)
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES);
+        // Packed integers are smaller and quicker than compressed ones. Only readers too old for deletion vectors lack them.
+        if layout.uses_vectors() && !is_small {
+            for column in ArrowSchemaConverter::new().convert(&schema)?.columns() {
+                if matches!(column.physical_type(), Type::INT32 | Type::INT64) {
+                    properties = properties
+                        .set_column_dictionary_enabled(column.path().clone(), false)
+                        .set_column_encoding(column.path().clone(), Encoding::DELTA_BINARY_PACKED);
+                }
+            }
+        }
+        let (file, factory) =
+            ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties.build()))?.into_serialized_writer()?;
+        Ok(Self { groups: GroupEncoder { schema, factory: Arc::new(factory) }, file })
+    }
+
+    pub(super) fn finish(mut self, groups: Vec<RowGroup>) -> Result<(Vec<u8>, ParquetMetaData)> {
+        for RowGroup(columns) in groups {
+            let mut group = self.file.next_row_group()?;
+            columns.into_iter().try_for_each(|column| column.append_to_row_group(&mut group))?;
+            group.close()?;
+        }
+        let metadata = self.file.finish()?;
+        Ok((std::mem::take(self.file.inner_mut()), metadata))
+    }
+}
+
+impl GroupEncoder {
+    pub(super) fn encode(&self, batches: &[RecordBatch]) -> Result<RowGroup> {
+        // The group's number matters only to encryption.
+        let mut writers = self.factory.create_column_writers(0)?;
+        for batch in batches {
+            let mut writers = writers.iter_mut();
+            for (field, column) in self.schema.fields().iter().zip(batch.columns()) {
+                compute_leaves(field, column)?.iter().zip(&mut writers).try_for_each(|(leaf, writer)| writer.write(leaf))?;
+            }
+        }
+        Ok(RowGroup(writers.into_iter().map(|writer| writer.close()).collect::<Result<_, _>>()?))
+    }
+}
