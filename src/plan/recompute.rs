@@ -170,13 +170,13 @@ impl Recompute<'_> {
 
     async fn sorted(&self, plan: &LogicalPlan, order: &Order, fetch: Option<usize>) -> Result<Batches> {
         let schema = arrow_schema(plan.inputs()[0].schema());
-        self.io.sorted(&schema, self.input(plan, &schema).await?, order, fetch)
+        Ok(self.io.sorted(&schema, self.input(plan, &schema).await?, order, fetch))
     }
 
     /// The plan is optimised already, and another round would undo its barriers.
     async fn execute(&self, plan: &LogicalPlan) -> Result<Batches> {
         let physical = self.session.query_planner().create_physical_plan(plan, self.session).await?;
-        let (rows, io) = (execute_stream(physical.clone(), self.io.context.clone())?, self.io.clone());
+        let (rows, io) = (execute_stream(physical.clone(), self.session.task_ctx())?, self.io.clone());
         let count_rows_read = stream::once(async move { io.count_read(rows_scanned(&physical)) }).filter_map(|()| async { None });
         Ok(rows.err_into().chain(count_rows_read).boxed())
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::config::OptimizerOptions;
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
@@ -63,11 +64,23 @@ pub(crate) fn clock_at(session: &SessionState, f: DateTime<Utc>) -> SessionState
 
 /// A session whose joins sort their sides, which is slower than hashing one but can spill.
 pub(crate) fn sorting_joins(session: &SessionState) -> SessionState {
+    const BYTES_PER_PARTITION: usize = 128 << 20;
+    const BYTES_PER_BATCH_ROW: usize = 256 << 10;
     let mut session = session.clone();
+    let pool = match session.runtime_env().memory_pool.memory_limit() {
+        MemoryLimit::Finite(bytes) => bytes,
+        _ => usize::MAX,
+    };
     let options = session.config_mut().options_mut();
     options.optimizer.prefer_hash_join = false;
-    // With one partition DataFusion hashes all the same.
-    options.execution.target_partitions = options.execution.target_partitions.max(2);
+    // Each partition of each side is sorted apart, with a share of the pool that has to hold several batches. With one
+    // partition DataFusion hashes all the same.
+    let execution = &mut options.execution;
+    execution.target_partitions = execution.target_partitions.min(pool / BYTES_PER_PARTITION).max(2);
+    execution.sort_spill_reservation_bytes = execution.sort_spill_reservation_bytes.min(pool / 64);
+    let config = session.config().clone();
+    let batch_size = config.batch_size().min(pool / BYTES_PER_BATCH_ROW).max(1);
+    *session.config_mut() = config.with_batch_size(batch_size);
     session
 }
 

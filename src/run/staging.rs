@@ -23,6 +23,7 @@ pub(crate) struct Run {
     pub(crate) f: DateTime<Utc>,
     pub(crate) pins: Pins,
     pub(super) id: Uuid,
+    is_warm: bool,
     /// `None` once the run has ended.
     staged: Mutex<Option<Staged>>,
 }
@@ -62,7 +63,7 @@ impl Run {
         let now = (engine.clock)().trunc_subsecs(6);
         let f = base.f.map_or(now, |last| now.max(last + TimeDelta::microseconds(1)));
         let staged = Mutex::new(Some(Staged { state: (*base).clone(), ..Staged::default() }));
-        Ok(Arc::new(Self { engine: engine.clone(), line, base, f, pins, id: Uuid::new_v4(), staged }))
+        Ok(Arc::new(Self { engine: engine.clone(), is_warm: line.warm_up(), line, base, f, pins, id: Uuid::new_v4(), staged }))
     }
 
     pub(crate) fn staged(&self) -> Result<MappedMutexGuard<'_, Staged>> {
@@ -82,7 +83,7 @@ impl Run {
         Io::new(
             self.engine.storage.clone(),
             self.engine.context.clone(),
-            self.id,
+            self.is_warm,
             self.base.sequence + 1,
             self.f.timestamp_micros(),
         )

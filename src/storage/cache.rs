@@ -19,6 +19,7 @@ pub(super) enum Key {
     Pages(Uuid, usize),
     Index(Uuid, Arc<[usize]>),
     RowHashes(Uuid),
+    PagesChecked(Uuid),
     Deleted(Uuid, u32),
     Runs(Uuid),
     Version(Uuid),
@@ -31,6 +32,12 @@ pub(super) trait Cached: Clone + Send + Sync + 'static {
 impl Cached for ArrowReaderMetadata {
     fn bytes(&self) -> usize {
         self.metadata().memory_size()
+    }
+}
+
+impl Cached for usize {
+    fn bytes(&self) -> usize {
+        size_of::<Self>()
     }
 }
 

@@ -1,6 +1,5 @@
 //! The handles through which tables are read and written.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,7 +8,6 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::TaskContext;
 use futures::TryStreamExt;
-use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::cache::Cache;
@@ -19,23 +17,17 @@ use super::table::Table;
 use crate::error::{Result, fail};
 use crate::zset::{bytes_of, concat};
 
-/// A table is warm from this many runs that looked up rows in it. A short-lived process never gets there, and so
-/// builds no index that it would use once.
-const RUNS_UNTIL_WARM: u32 = 3;
-
 /// One catchment's files.
 pub(crate) struct Storage {
     pub(super) store: Box<dyn Store>,
     pub(super) cache: Cache,
     /// The most that the rows of one step of a change may take.
     pub(super) step_bytes: usize,
-    /// By table id: the last run that looked up rows in it, and how many have.
-    heat: Mutex<HashMap<Uuid, (Uuid, u32)>>,
 }
 
 impl Storage {
     pub(crate) fn new(store: impl Store + 'static, cache_bytes: usize, step_bytes: usize) -> Arc<Self> {
-        Arc::new(Self { store: Box::new(store), cache: Cache::new(cache_bytes as u64), step_bytes, heat: Mutex::default() })
+        Arc::new(Self { store: Box::new(store), cache: Cache::new(cache_bytes as u64), step_bytes })
     }
 
     /// What a Delta reader opens.
@@ -55,7 +47,8 @@ impl fmt::Debug for Storage {
 pub(crate) struct Io {
     pub(crate) storage: Arc<Storage>,
     pub(crate) context: Arc<TaskContext>,
-    run: Uuid,
+    /// Whether this process is likely to run the pond again, so that an index pays.
+    pub(super) is_warm: bool,
     /// The number that the run will claim in its pond's log.
     pub(crate) sequence: u64,
     /// The run's time, in microseconds.
@@ -64,8 +57,8 @@ pub(crate) struct Io {
 }
 
 impl Io {
-    pub(crate) fn new(storage: Arc<Storage>, context: Arc<TaskContext>, run: Uuid, sequence: u64, f: i64) -> Self {
-        Self { storage, context, run, sequence, f, rows_read: Arc::default() }
+    pub(crate) fn new(storage: Arc<Storage>, context: Arc<TaskContext>, is_warm: bool, sequence: u64, f: i64) -> Self {
+        Self { storage, context, is_warm, sequence, f, rows_read: Arc::default() }
     }
 
     pub(crate) fn rows_read(&self) -> u64 {
@@ -98,16 +91,6 @@ impl Io {
             batches.push(batch);
         }
         concat(schema, batches)
-    }
-
-    /// Notes a lookup in the table, and tells whether it is warm.
-    pub(super) fn touch(&self, table: &Table) -> bool {
-        let mut heat = self.storage.heat.lock();
-        let (last, runs) = heat.entry(table.layout.id).or_default();
-        if *last != self.run {
-            (*last, *runs) = (self.run, runs.saturating_add(1));
-        }
-        *runs >= RUNS_UNTIL_WARM
     }
 
     /// A new file's id. Its first 48 bits are the run's sequence number, which tells a file that a run in progress

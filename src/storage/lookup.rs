@@ -79,7 +79,7 @@ impl Io {
         quota: Option<&Quota>,
     ) -> Result<Found> {
         let search = Search::new(self, table, by, keys, wanted, quota.map(|quota| quota.per_key))?;
-        let search = if !keys.is_empty() && self.touch(table) { search.warm(table.rows()) } else { search };
+        let search = if self.is_warm { search.warm(table) } else { search };
         self.search(search, table, wanted, quota).await
     }
 

@@ -11,7 +11,7 @@ use super::Batches;
 use super::cache::Key;
 use super::io::Io;
 use super::lookup::{Found, Place};
-use super::read::{ROW_GROUP_ROWS, Reader};
+use super::read::{PAGE_ROWS, ROW_GROUP_ROWS, Reader};
 use super::table::Table;
 use crate::error::Result;
 use crate::task::{blocking, cores};
@@ -59,9 +59,9 @@ impl Io {
 
     /// The first of some rows that differs from the one stored in its place. The places are as a lookup gave them.
     ///
-    /// A whole row lies on a page of each column, so a warm table keeps a 64-bit hash of each row, and compares that.
+    /// A whole row lies on a page of each column, so a warm run compares 64-bit hashes of the rows where that pays.
     pub(super) async fn first_unlike(&self, table: &Table, places: &[Place], rows: &RecordBatch) -> Result<Option<usize>> {
-        let keeps_hashes = self.touch(table) && self.storage.cache.has_room_for(table.rows() * size_of::<u64>() as u64);
+        let keeps_hashes = self.is_warm && self.storage.cache.has_room_for(table.rows() * size_of::<u64>() as u64);
         let (mut checks, mut end) = (Vec::new(), 0);
         for places in places.chunk_by(|a, b| a.file == b.file) {
             let (reader, start) = (Reader::new(&self.storage, &table.layout, &table.files[places[0].file as usize].file), end);
@@ -69,7 +69,7 @@ impl Io {
             checks.push(async move {
                 let (claimed, columns) = (take_rows(rows, start as u32..end as u32)?, table.layout.columns());
                 let (claimed, positions) = (Flat::new(claimed.columns())?, places.iter().map(|place| place.row));
-                let unlike = if keeps_hashes && !reader.is_small() {
+                let unlike = if keeps_hashes && !reader.is_small() && reader.hashes_pay(places) {
                     let stored = reader.row_hashes().await?;
                     let stored = positions.map(|row| stored.as_primitive::<UInt64Type>().value(row as usize));
                     stored.zip(claimed.hashes(places.len())).position(|(stored, claimed)| stored != claimed)
@@ -86,6 +86,13 @@ impl Io {
 }
 
 impl Reader {
+    /// Hashing a file decodes all of it, so that waits until checks would have read half as many pages one by one.
+    fn hashes_pay(&self, places: &[Place]) -> bool {
+        let (cache, key) = (&self.storage.cache, Key::PagesChecked(self.file.id));
+        let pages = places.chunk_by(|a, b| a.row / PAGE_ROWS == b.row / PAGE_ROWS).count();
+        2 * cache.put(key.clone(), cache.get::<usize>(&key).unwrap_or(0) + pages) >= (self.file.rows / PAGE_ROWS) as usize
+    }
+
     async fn row_hashes(&self) -> Result<ArrayRef> {
         let (key, len) = (Key::RowHashes(self.file.id), self.file.rows as usize);
         if let Some(hashes) = self.storage.cache.get(&key) {

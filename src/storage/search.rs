@@ -1,7 +1,7 @@
 //! How a lookup searches one file.
 //!
 //! The file is narrowed to candidate rows by hash, the candidates are fetched, and their keys are then compared. A cold
-//! table reads only the pages whose bounds admit a key. A warm one keeps an index and whole columns in the cache, as far
+//! run reads only the pages whose bounds admit a key. A warm one keeps an index and whole columns in the cache, as far
 //! as they fit.
 
 use std::ops::Range;
@@ -39,6 +39,8 @@ pub(super) struct Search {
     wanted: Vec<usize>,
     keep_index: bool,
     keep_columns: bool,
+    /// Whether the keys are spread over most large files. Later ones will then reach the rest, which are indexed at once.
+    is_scattered: bool,
     /// The most rows to take of each key.
     per_key: Option<usize>,
 }
@@ -76,23 +78,30 @@ impl Search {
             wanted: (0..wanted.len()).collect(),
             keep_index: false,
             keep_columns: false,
+            is_scattered: false,
             per_key,
         })
     }
 
-    /// Keeps what it reads of a table of this many rows, as far as that fits the cache.
-    pub(super) fn warm(self, rows: u64) -> Self {
-        let fits = |bytes_per_row: usize| self.io.storage.cache.has_room_for(rows * bytes_per_row as u64);
-        Self { keep_index: fits(KeyIndex::BYTES_PER_ROW), keep_columns: fits(width_of(&self.schema)), ..self }
+    /// Keeps what it reads of the table, as far as that fits the cache.
+    pub(super) fn warm(self, table: &Table) -> Self {
+        let fits = |bytes_per_row: usize| self.io.storage.cache.has_room_for(table.rows() * bytes_per_row as u64);
+        let (keep_index, keep_columns) = (fits(KeyIndex::BYTES_PER_ROW), fits(width_of(&self.schema)));
+        let large = || table.files.iter().filter(|file| file.is_full);
+        let reached = large().filter(|file| self.keys_within(file).next().is_some()).count();
+        Self { keep_index, keep_columns, is_scattered: !self.by.is_empty() && 2 * reached > large().count(), ..self }
     }
 
     /// The matches in the file at this position of its table, and the most candidates that any key had there.
     pub(super) async fn file(self: Arc<Self>, position: usize, file: Arc<DataFile>) -> Result<Option<(Found, usize)>> {
-        let hashes = self.hashes_within(&file);
-        if hashes.is_empty() {
+        let hashes: Vec<_> = self.keys_within(&file).map(|key| self.keys.hash(key)).collect();
+        if hashes.is_empty() && !(self.is_scattered && file.is_full) {
             return Ok(None);
         }
         let (reader, work) = (Reader::new(&self.io.storage, &self.layout, &file.file), hashes.len());
+        if hashes.is_empty() {
+            return self.prepare(&reader).await.map(|()| None);
+        }
         let located = self.locate(&reader, hashes).await?;
         if located.is_nothing() {
             return Ok(None);
@@ -110,17 +119,38 @@ impl Search {
         Ok(Some((aside_if_long(rows.len(), move || self.matches(arrays, position as u32, &rows)).await?, most)))
     }
 
-    /// The hashes of the keys that the file's bounds admit.
-    fn hashes_within(&self, file: &DataFile) -> Vec<u64> {
+    async fn prepare(&self, reader: &Reader) -> Result<()> {
+        if self.keep_columns {
+            reader.keep(&self.fetched).await?;
+        }
+        if self.keep_index && self.cached_index(reader).is_none() {
+            self.new_index(reader).await?;
+        }
+        Ok(())
+    }
+
+    fn cached_index(&self, reader: &Reader) -> Option<Arc<KeyIndex>> {
+        self.io.storage.cache.get(&Key::Index(reader.file.id, self.by.clone()))
+    }
+
+    async fn new_index(&self, reader: &Reader) -> Result<Arc<KeyIndex>> {
+        let columns = if self.keep_columns { reader.keep(&self.by).await? } else { reader.columns(&self.by).await? };
+        let len = reader.file.rows as usize;
+        let index = aside_if_long(len, move || Ok(Arc::new(KeyIndex::new(&Flat::new(&columns)?.hashes(len))))).await?;
+        Ok(self.io.storage.cache.put(Key::Index(reader.file.id, self.by.clone()), index))
+    }
+
+    /// The numbers of the keys that the file's bounds admit.
+    fn keys_within(&self, file: &DataFile) -> impl Iterator<Item = usize> {
         let bounded = self
             .numbers
             .iter()
             .filter_map(|(column, values)| Some((values, file.stats.range(self.layout.schema.field(*column).name())?)));
         let bounded: Vec<_> = bounded.collect();
-        let is_within = |key: &usize| {
+        let is_within = move |key: &usize| {
             bounded.iter().all(|(values, (low, high))| values.is_null(*key) || (*low..=*high).contains(&values.value(*key)))
         };
-        (0..self.keys.len()).filter(is_within).map(|key| self.keys.hash(key)).collect()
+        (0..self.keys.len()).filter(is_within)
     }
 
     fn matches(&self, candidates: Vec<ArrayRef>, file: u32, rows: &[u32]) -> Result<Found> {
@@ -135,12 +165,12 @@ impl Search {
     }
 
     async fn locate(&self, reader: &Reader, hashes: Vec<u64>) -> Result<Located> {
-        let (cache, len) = (&self.io.storage.cache, reader.file.rows as usize);
+        let len = reader.file.rows as usize;
         if self.by.is_empty() {
             return Ok(Located::Listed((0..len as u32).map(|row| (row, 0)).collect()));
         }
-        let (key, probing_is_cheaper) = (Key::Index(reader.file.id, self.by.clone()), hashes.len() <= len);
-        if probing_is_cheaper && let Some(index) = cache.get::<Arc<KeyIndex>>(&key) {
+        let probing_is_cheaper = hashes.len() <= len;
+        if probing_is_cheaper && let Some(index) = self.cached_index(reader) {
             return Ok(Located::Indexed(index, hashes));
         }
         let ranges = self.pages_with_a_key(reader).await?;
@@ -148,9 +178,7 @@ impl Search {
             return Ok(Located::Listed(vec![]));
         }
         if self.keep_index && probing_is_cheaper {
-            let columns = if self.keep_columns { reader.keep(&self.by).await? } else { reader.columns(&self.by).await? };
-            let index = aside_if_long(len, move || Ok(Arc::new(KeyIndex::new(&Flat::new(&columns)?.hashes(len))))).await?;
-            return Ok(Located::Indexed(cache.put(key, index), hashes));
+            return Ok(Located::Indexed(self.new_index(reader).await?, hashes));
         }
         let (keys, read) = (self.keys.clone(), ranges.iter().map(Range::len).sum());
         let columns = if read == len { reader.columns(&self.by).await? } else { reader.ranges(&self.by, ranges.clone()).await? };

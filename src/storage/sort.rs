@@ -8,8 +8,10 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, UInt64Array};
+use arrow::compute::take_record_batch;
 use arrow::datatypes::SchemaRef;
+use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::sorts::sort::SortExec;
@@ -23,15 +25,19 @@ use crate::zset::{Encoded, Order, bytes_of};
 
 /// Shorter stretches than this, on average, are quicker sorted than rearranged.
 const SHORTEST_STRETCH: usize = 512;
+const BATCHES_IN_A_STEP: usize = 32;
 
 impl Io {
     /// The rows in order, or only the first `fetch` of them. No optimiser sees this sort, so none can drop it.
-    pub(crate) fn sorted(&self, schema: &SchemaRef, rows: Batches, order: &Order, fetch: Option<usize>) -> Result<Batches> {
-        if fetch.is_some() || order.0.is_empty() {
-            return self.sort_fully(schema, rows, order, fetch);
-        }
+    pub(crate) fn sorted(&self, schema: &SchemaRef, rows: Batches, order: &Order, fetch: Option<usize>) -> Batches {
         let (io, schema, order) = (self.clone(), schema.clone(), order.clone());
-        Ok(stream::once(async move { io.rearrange_or_sort(&schema, rows, &order).await }).try_flatten().boxed())
+        let sorted = async move {
+            match fetch {
+                None if !order.0.is_empty() => io.rearrange_or_sort(&schema, rows, &order).await,
+                _ => io.sort_fully(&schema, rows, &order, fetch).await,
+            }
+        };
+        stream::once(sorted).try_flatten().boxed()
     }
 
     async fn rearrange_or_sort(&self, schema: &SchemaRef, rows: Batches, order: &Order) -> Result<Batches> {
@@ -40,7 +46,7 @@ impl Io {
         while let Some(batch) = rows.try_next().await? {
             let bytes = held.push(batch, order)?;
             if held.are_short(held.stretches.len()) || self.admit(memory.size()).is_err() || memory.try_grow(bytes).is_err() {
-                return self.sort_fully(schema, stream::iter(held.batches).map(Ok).chain(rows).boxed(), order, None);
+                return self.sort_fully(schema, stream::iter(held.batches).map(Ok).chain(rows).boxed(), order, None).await;
             }
         }
         match held.in_order() {
@@ -51,16 +57,38 @@ impl Io {
                 };
                 Ok(stream::iter(pieces).map(release).boxed())
             }
-            None => self.sort_fully(schema, stream::iter(held.batches).map(Ok).boxed(), order, None),
+            None => self.sort_fully(schema, stream::iter(held.batches).map(Ok).boxed(), order, None).await,
         }
     }
 
-    fn sort_fully(&self, schema: &SchemaRef, rows: Batches, order: &Order, fetch: Option<usize>) -> Result<Batches> {
+    /// DataFusion's sort spills only whole batches, so those that go in and out are kept small beside the memory limit.
+    async fn sort_fully(&self, schema: &SchemaRef, rows: Batches, order: &Order, fetch: Option<usize>) -> Result<Batches> {
         let Some(ordering) = order.physical(schema) else { return Ok(rows) };
-        let source = Arc::new(Streamed::once(schema.clone(), rows));
+        let (mut rows, bytes) = (rows.fuse(), self.storage.step_bytes / BATCHES_IN_A_STEP);
+        let (first, config) = (rows.try_next().await?, self.context.session_config().clone());
+        let batch_size = first.as_ref().map_or(usize::MAX, |first| rows_within(first, bytes)).min(config.batch_size());
+        let context = TaskContext::default().with_runtime(self.context.runtime_env());
+        let context = context.with_session_config(config.with_batch_size(batch_size));
+
+        let rows = stream::iter(first).map(Ok).chain(rows).map_ok(move |batch| stream::iter(cut(batch, bytes))).try_flatten();
+        let source = Arc::new(Streamed::once(schema.clone(), rows.boxed()));
         let source = StreamingTableExec::try_new(schema.clone(), vec![source], None, [], false, None)?;
-        Ok(SortExec::new(ordering, Arc::new(source)).with_fetch(fetch).execute(0, self.context.clone())?.err_into().boxed())
+        Ok(SortExec::new(ordering, Arc::new(source)).with_fetch(fetch).execute(0, Arc::new(context))?.err_into().boxed())
     }
+}
+
+/// How many rows like these take this many bytes.
+fn rows_within(rows: &RecordBatch, bytes: usize) -> usize {
+    (bytes / (bytes_of(rows) / rows.num_rows().max(1)).max(1)).max(1)
+}
+
+/// Pieces of about this many bytes. They are copies, since the sort would count a slice as its whole buffer.
+fn cut(rows: RecordBatch, bytes: usize) -> impl Iterator<Item = Result<RecordBatch>> {
+    let (len, step, is_small) = (rows.num_rows(), rows_within(&rows, bytes), rows.get_array_memory_size() <= bytes);
+    (0..len).step_by(step).map(move |start| match start..len.min(start + step) {
+        piece if is_small => Ok(rows.slice(start, piece.len())),
+        piece => Ok(take_record_batch(&rows, &UInt64Array::from_iter_values(piece.map(|row| row as u64)))?),
+    })
 }
 
 #[derive(Default)]

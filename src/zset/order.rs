@@ -31,10 +31,13 @@ impl Order {
     }
 
     /// The positions of some rows, in order.
-    pub(crate) fn arrange(&self, rows: &RecordBatch, mut positions: Vec<u32>) -> Result<Vec<u32>> {
+    pub(crate) fn arrange(&self, rows: &RecordBatch, positions: Vec<u32>) -> Result<Vec<u32>> {
         let encoded = self.encode(rows)?;
-        positions.sort_by_key(|&row| encoded.row(row as usize));
-        Ok(positions)
+        let bytes = |row: u32| encoded.row(row as usize);
+        // The first bytes decide most comparisons, and as a number they save a call and a cache miss in each.
+        let mut keyed: Vec<_> = positions.into_iter().map(|row| (prefix(bytes(row)), row)).collect();
+        keyed.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| bytes(a.1).cmp(bytes(b.1))));
+        Ok(keyed.into_iter().map(|(_, row)| row).collect())
     }
 
     pub(crate) fn sort(&self, rows: &RecordBatch) -> Result<RecordBatch> {
@@ -46,6 +49,13 @@ impl Order {
         let column = |at: usize| Arc::new(Column::new(schema.field(at).name(), at));
         LexOrdering::new(self.0.iter().map(|&(at, options)| PhysicalSortExpr::new(column(at), options)))
     }
+}
+
+fn prefix(bytes: &[u8]) -> (u64, u64) {
+    let (mut first, len) = ([0; 16], bytes.len().min(16));
+    first[..len].copy_from_slice(&bytes[..len]);
+    let first = u128::from_be_bytes(first);
+    ((first >> 64) as u64, first as u64)
 }
 
 /// The runs of rows that are equal in some columns.

@@ -179,6 +179,10 @@ async fn a_fold_that_panics_or_misreads_fails_only_its_run() {
     let lake = Lake::new().await;
     lake.merge("t", "FROM (VALUES (0), (NULL)) AS t(id)").await;
     let dividing = |rows: Trickle| rows.along("id").accumulate((), [acc::scan((), |(), row: Id| 1 / row.id)]).merge("v");
-    refused(lake.refresh(|pond| dividing(pond.trickle("t"))).await, ErrorKind::Data, "does not fit its Rust type");
+    refused(
+        lake.refresh(|pond| dividing(pond.trickle("t").filter("id IS NULL"))).await,
+        ErrorKind::Data,
+        "does not fit its Rust type",
+    );
     refused(lake.refresh(|pond| dividing(pond.trickle("t").filter("id = 0"))).await, ErrorKind::Plan, "divide by zero");
 }

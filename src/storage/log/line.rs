@@ -3,6 +3,7 @@
 //! The log is never listed: catching up is a probe for the next number.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -14,6 +15,10 @@ use crate::storage::cache::Key;
 use crate::storage::io::Storage;
 use crate::storage::table::{Position, Version};
 
+/// A pond is warm from this run of it in one process. A program that runs each pond once never gets there, and so builds no
+/// index that it would use once.
+const FIRST_WARM_RUN: u64 = 3;
+
 pub(crate) struct Line {
     pub(in crate::storage) storage: Arc<Storage>,
     pub(crate) pond: String,
@@ -21,6 +26,7 @@ pub(crate) struct Line {
     pub(crate) folder: String,
     /// Within one process, a pond's runs queue here.
     pub(crate) queue: Arc<tokio::sync::Mutex<()>>,
+    runs_begun: AtomicU64,
     opened: OnceCell<()>,
     pub(super) known: Mutex<Known>,
 }
@@ -39,7 +45,20 @@ pub(super) struct Known {
 impl Line {
     pub(super) fn new(storage: Arc<Storage>, pond: &str, major: u64) -> Self {
         let folder = format!("{pond}/v{major}");
-        Self { storage, pond: pond.to_owned(), folder, queue: Arc::default(), opened: OnceCell::new(), known: Mutex::default() }
+        Self {
+            storage,
+            pond: pond.to_owned(),
+            folder,
+            queue: Arc::default(),
+            runs_begun: 0.into(),
+            opened: OnceCell::new(),
+            known: Mutex::default(),
+        }
+    }
+
+    /// Counts a run that begins, and tells whether it is warm.
+    pub(crate) fn warm_up(&self) -> bool {
+        self.runs_begun.fetch_add(1, Ordering::Relaxed) + 1 >= FIRST_WARM_RUN
     }
 
     pub(super) fn record_path(&self, sequence: u64) -> String {

@@ -65,7 +65,7 @@ impl Io {
         for set in sets {
             let mut rows = self.stream(&Table { files: set, ..table.clone() });
             if table.layout.key.is_some() || matches!(table.layout.kind, Kind::Merge | Kind::State) {
-                rows = self.sorted(table.schema(), rows, &table.layout.order(), None)?;
+                rows = self.sorted(table.schema(), rows, &table.layout.order(), None);
             }
             let mut writer = FileWriter::new(self, &table.layout, Holds::Rows);
             while let Some(batch) = rows.try_next().await? {

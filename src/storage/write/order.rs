@@ -65,12 +65,12 @@ pub(super) struct Chunks {
 }
 
 impl Chunks {
-    pub(super) fn new(io: &Io, layout: &Layout, rows: Batches) -> Result<Self> {
-        let (mut sorted, mut sequence) = (io.sorted(&layout.schema, rows, &layout.order(), None)?, Sequence::new(layout));
+    pub(super) fn new(io: &Io, layout: &Layout, rows: Batches) -> Self {
+        let (mut sorted, mut sequence) = (io.sorted(&layout.schema, rows, &layout.order(), None), Sequence::new(layout));
         if layout.key.is_some() {
             sorted = sorted.map(move |rows| rows.and_then(|rows| sequence.continues(&rows).map(|_| rows))).boxed();
         }
-        Ok(Self { sorted: sorted.fuse().boxed(), schema: layout.schema.clone() })
+        Self { sorted: sorted.fuse().boxed(), schema: layout.schema.clone() }
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<RecordBatch>> {
@@ -99,7 +99,7 @@ impl Io {
         };
         let (early, mut edit) = (edit.finish().await?.table, Edit::new(self, table));
         let all = self.stream(&early).chain(stream::iter(out_of_order).map(Ok)).chain(rows);
-        let mut sorted = Chunks::new(self, &table.layout, all.boxed())?.sorted;
+        let mut sorted = Chunks::new(self, &table.layout, all.boxed()).sorted;
         while let Some(batch) = sorted.try_next().await? {
             edit.add(batch, |_| false).await?;
         }

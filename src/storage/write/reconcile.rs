@@ -37,7 +37,7 @@ impl Io {
         if table.files.is_empty() {
             return self.fill(&table, rows).await;
         }
-        let (columns, mut chunks) = (table.layout.columns(), Chunks::new(self, &table.layout, rows)?);
+        let (columns, mut chunks) = (table.layout.columns(), Chunks::new(self, &table.layout, rows));
         let (mut edit, mut matched) = (Edit::new(self, &table), vec![RoaringBitmap::new(); table.files.len()]);
         while let Some(chunk) = chunks.next().await? {
             let (keys, numbers) = KeySet::group(&columns_at(&chunk, &by), chunk.num_rows())?;
@@ -66,7 +66,7 @@ impl Io {
         if table.files.is_empty() {
             return self.fill(table, rows).await;
         }
-        let (columns, mut chunks) = (table.layout.visible_columns(), Chunks::new(self, &table.layout, rows)?);
+        let (columns, mut chunks) = (table.layout.visible_columns(), Chunks::new(self, &table.layout, rows));
         let by = table.layout.key.as_ref().unwrap_or(&columns);
         let (mut edit, mut matched) = (Edit::new(self, table), vec![RoaringBitmap::new(); table.files.len()]);
         while let Some(chunk) = chunks.next().await? {

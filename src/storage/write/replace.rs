@@ -29,7 +29,7 @@ impl Io {
         if table.files.is_empty() {
             return self.fill(table, rows).await;
         }
-        let (mut edit, mut chunks) = (Edit::new(self, table), Chunks::new(self, &table.layout, rows)?);
+        let (mut edit, mut chunks) = (Edit::new(self, table), Chunks::new(self, &table.layout, rows));
         while let Some(chunk) = chunks.next().await? {
             let found = self.lookup(table, key, &KeySet::new(&columns_at(&chunk, key), chunk.num_rows())?, &[]).await?;
             if let Some(&row) = found.keys.first() {
