@@ -30,6 +30,24 @@ pub(crate) async fn aside_if_long<T: Send + 'static>(
     if rows < WORTH_A_THREAD { work() } else { blocking(work).await }
 }
 
+/// Does some work on each item, on up to this many threads, of which this is one.
+pub(crate) fn side_by_side<I: Sync, T: Send>(
+    items: &[I],
+    threads: usize,
+    work: impl Fn(&I) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let mut shares = items.chunks(items.len().div_ceil(threads).max(1));
+    let (own, work) = (shares.next().unwrap_or_default(), |share: &[I]| share.iter().map(&work).collect::<Result<Vec<_>>>());
+    std::thread::scope(|scope| {
+        let others = shares.map(|share| std::thread::Builder::new().spawn_scoped(scope, || work(share)));
+        let (others, mut results) = (others.collect::<Result<Vec<_>, _>>()?, work(own)?);
+        for other in others {
+            results.extend(other.join().map_err(panicked)??);
+        }
+        Ok(results)
+    })
+}
+
 /// Threads for futures that compute for long between their awaits.
 ///
 /// Each waits for other blocking tasks, so they must never fill tokio's pool, and one must not start another.

@@ -9,14 +9,13 @@
 //! further condition, a key's rows are read no further than one past its net change. The join keeps no state.
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
-use arrow::compute::take_arrays;
 use arrow::datatypes::SchemaRef;
 
 use super::pairs::{Condition, Keyed, all_pairs, each_pair};
 use super::pass::Pass;
 use super::tree::NodeId;
 use crate::error::{Result, error};
-use crate::zset::{KeySet, ZSet, batch, columns_at, concat};
+use crate::zset::{KeySet, ZSet, batch, columns_at, concat, take_columns};
 
 pub(super) const LEFT: usize = 0;
 pub(super) const RIGHT: usize = 1;
@@ -185,7 +184,7 @@ impl Join {
         let weights = weights.ok_or_else(|| error!(Data, "overflow in the number of rows of a join"))?;
         let mut columns = Vec::new();
         for ((side, keyed), taken) in self.sides.iter().zip([left, right]).zip(taken) {
-            columns.extend(take_arrays(&keyed.change.rows().columns()[..side.width], &UInt32Array::from(taken), None)?);
+            columns.extend(take_columns(&keyed.change.rows().columns()[..side.width], &UInt32Array::from(taken))?);
         }
         Ok(ZSet::new(batch(&self.schema, columns, weights.len())?, weights))
     }

@@ -89,8 +89,11 @@ impl Reader {
     /// Hashing a file decodes all of it, so that waits until checks would have read half as many pages one by one.
     fn hashes_pay(&self, places: &[Place]) -> bool {
         let (cache, key) = (&self.storage.cache, Key::PagesChecked(self.file.id));
-        let pages = places.chunk_by(|a, b| a.row / PAGE_ROWS == b.row / PAGE_ROWS).count();
-        2 * cache.put(key.clone(), cache.get::<usize>(&key).unwrap_or(0) + pages) >= (self.file.rows / PAGE_ROWS) as usize
+        let pages = cache.get(&key).unwrap_or(0) + places.chunk_by(|a, b| a.row / PAGE_ROWS == b.row / PAGE_ROWS).count();
+        let pays =
+            2 * pages >= (self.file.rows / PAGE_ROWS) as usize || cache.get::<ArrayRef>(&Key::RowHashes(self.file.id)).is_some();
+        cache.put(key, if pays { 0 } else { pages });
+        pays
     }
 
     async fn row_hashes(&self) -> Result<ArrayRef> {

@@ -108,7 +108,7 @@ fn store_as(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
         return cast(array, data_type);
     }
     let own_type = if array.data_type() == data_type { data_type.clone() } else { stored_type(array.data_type())? };
-    let array = normalise(&cast(array, &own_type)?)?;
+    let array = if array.data_type() == &own_type { normalise(array)? } else { normalise(&cast(array, &own_type)?)? };
     let array = if &own_type == data_type { array } else { cast_without_loss(&array, data_type)? };
     // Decimal arithmetic can outgrow its declared digits, which other readers would misread.
     if let (DataType::Decimal128(digits, _), Some(decimals)) = (data_type, array.as_primitive_opt::<Decimal128Type>()) {

@@ -16,13 +16,15 @@ pub(crate) const WEIGHT: &str = "_duckstring_d";
 pub(crate) struct ZSet {
     rows: RecordBatch,
     weights: Arc<[i64]>,
+    /// Whether it is known to have no row twice, and no weight of zero.
+    is_consolidated: bool,
 }
 
 impl ZSet {
     pub(crate) fn new(rows: RecordBatch, weights: impl IntoIterator<Item = i64>) -> Self {
         let weights: Arc<[i64]> = weights.into_iter().collect();
         assert_eq!(rows.num_rows(), weights.len(), "every row has a weight");
-        Self { rows, weights }
+        Self { rows, weights, is_consolidated: false }
     }
 
     pub(crate) fn empty(schema: &SchemaRef) -> Self {
@@ -76,19 +78,26 @@ impl ZSet {
     /// The same weights on other values.
     pub(crate) fn with_rows(&self, rows: RecordBatch) -> Self {
         assert_eq!(rows.num_rows(), self.len(), "every row has a weight");
-        Self { rows, weights: self.weights.clone() }
+        // Rows stay distinct while they keep all of their columns.
+        let is_kept = |old| rows.columns().iter().any(|new| Arc::ptr_eq(old, new));
+        let is_consolidated = self.is_consolidated && self.rows.columns().iter().all(is_kept);
+        Self { rows, weights: self.weights.clone(), is_consolidated }
     }
 
     /// The rows that pass, given their position and weight.
     pub(crate) fn filter(&self, mut keep: impl FnMut(usize, i64) -> bool) -> Result<Self> {
         let kept: Vec<u32> = (0..self.len()).filter(|&row| keep(row, self.weights[row])).map(|row| row as u32).collect();
-        Ok(Self::new(take_rows(&self.rows, kept.iter().copied())?, kept.iter().map(|&row| self.weights[row as usize])))
+        let kept = Self::new(take_rows(&self.rows, kept.iter().copied())?, kept.iter().map(|&row| self.weights[row as usize]));
+        Ok(Self { is_consolidated: self.is_consolidated, ..kept })
     }
 
     /// Adds up the weights of identical rows, and drops those that cancel.
     ///
     /// Rows are compared by their bits, because an expression further on can tell -0.0 from 0.0.
     pub(crate) fn consolidate(&self) -> Result<Self> {
+        if self.is_consolidated {
+            return Ok(self.clone());
+        }
         if self.len() < 2 {
             return self.filter(|_, weight| weight != 0);
         }
@@ -99,7 +108,10 @@ impl ZSet {
             *total = total.checked_add(weight).ok_or_else(|| error!(Data, "overflow in the weight of a row"))?;
         }
         let kept = numbering.firsts.iter().zip(&totals).filter(|(_, total)| **total != 0).map(|(&first, _)| first);
-        Ok(Self::new(take_rows(&self.rows, kept)?, totals.into_iter().filter(|&total| total != 0)))
+        Ok(Self {
+            is_consolidated: true,
+            ..Self::new(take_rows(&self.rows, kept)?, totals.into_iter().filter(|&total| total != 0))
+        })
     }
 
     /// The rows whose weight has this sign, each repeated as often as its weight says.
@@ -132,6 +144,15 @@ mod tests {
         let change = ZSet::new(rows, [1, 1, -1, 2, -1]).consolidate().unwrap();
         assert_eq!(change.rows(), &column(&[None, Some(2)]));
         assert_eq!(change.weights(), [3, -1]);
+    }
+
+    #[test]
+    fn rows_that_lose_a_column_add_up_again() {
+        let (ids, same) = (column(&[Some(1), Some(2)]).column(0).clone(), column(&[Some(7), Some(7)]).column(0).clone());
+        let change = ZSet::uniform(RecordBatch::try_from_iter([("id", ids), ("x", same)]).unwrap(), 1).consolidate().unwrap();
+        let weights =
+            |columns: &[usize]| change.with_rows(change.rows().project(columns).unwrap()).consolidate().unwrap().weights;
+        assert_eq!((&*weights(&[1, 0]), &*weights(&[1, 1])), (&[1, 1][..], &[2][..]));
     }
 
     #[test]

@@ -15,5 +15,5 @@ pub(crate) use floats::{holds_floats, normalise};
 pub(crate) use hash::Flat;
 pub(crate) use keys::{Encoded, KeySet};
 pub(crate) use order::{Order, runs_of};
-pub(crate) use rows::{batch, bytes_of, columns_at, concat, nullable, show_row, take_rows, width_of};
+pub(crate) use rows::{batch, bytes_of, columns_at, concat, nullable, show_row, take_columns, take_rows, width_of};
 pub(crate) use structs::{fields_of, structs_of};

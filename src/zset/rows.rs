@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
-use arrow::compute::{CastOptions, cast_with_options, concat_batches, take_arrays};
+use arrow::compute::{CastOptions, cast_with_options, concat_batches, take};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
 use crate::error::Result;
+use crate::task::{cores, side_by_side};
 
 /// A schema in which every column may be NULL.
 pub(crate) fn nullable<'a>(columns: impl IntoIterator<Item = (impl Into<String>, &'a DataType)>) -> SchemaRef {
@@ -46,7 +47,14 @@ pub(crate) fn take_rows(rows: &RecordBatch, positions: impl IntoIterator<Item = 
     if positions.len() == rows.num_rows() && positions.values().iter().copied().eq(0..positions.len() as u32) {
         return Ok(rows.clone());
     }
-    batch(rows.schema_ref(), take_arrays(rows.columns(), &positions, None)?, positions.len())
+    batch(rows.schema_ref(), take_columns(rows.columns(), &positions)?, positions.len())
+}
+
+/// Gathering many rows waits on memory, so the columns are shared among the cores.
+pub(crate) fn take_columns(columns: &[ArrayRef], positions: &UInt32Array) -> Result<Vec<ArrayRef>> {
+    const WORTH_THREADS: usize = 1 << 16;
+    let threads = if positions.len() < WORTH_THREADS { 1 } else { cores() };
+    side_by_side(columns, threads, |column| Ok(take(column, positions, None)?))
 }
 
 pub(crate) fn concat(schema: &SchemaRef, parts: impl IntoIterator<Item = RecordBatch>) -> Result<RecordBatch> {

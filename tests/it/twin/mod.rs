@@ -114,8 +114,9 @@ async fn store(lake: &Lake, old: &Tables, new: &Tables, as_zset: bool) {
 /// `twin` gives a trickle, and the rows that it has over some tables.
 async fn exercise(twin: &impl Fn(&Pond, &Tables) -> (Trickle, Vec<Row>), history: &[Step]) -> (Lake, Tables) {
     // Some cases get the joins of a recompute that is short of memory.
-    let config =
-        SessionConfig::new().with_target_partitions(2).set_bool("datafusion.optimizer.prefer_hash_join", history.len() % 3 > 0);
+    let config = SessionConfig::new()
+        .with_target_partitions(2)
+        .set_bool("datafusion.optimizer.prefer_hash_join", !history.len().is_multiple_of(3));
     let (mut lake, mut tables, mut stored) =
         (Lake::with(Catchment::builder().config(config)).await, Tables::default(), None::<Vec<Row>>);
     for step in history {
