@@ -6,12 +6,13 @@ use std::sync::Arc;
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use parquet::errors::ParquetError;
+use serde::{Deserialize, Serialize};
 
 /// The result of a Millpond call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What to do about an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -41,19 +42,29 @@ pub enum ErrorKind {
 /// assert_eq!(error.kind(), millpond::ErrorKind::Missing);
 /// # }
 /// ```
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 #[error("{message}")]
 pub struct Error {
     kind: ErrorKind,
     message: String,
     #[source]
+    #[serde(skip)]
     cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    #[serde(skip)]
+    pub(crate) awaits: Option<Awaited>,
+}
+
+/// The source that lacks what a `missing` error is about.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Awaited {
+    Required,
+    Optional,
 }
 
 impl Error {
     /// An error of the caller's own, such as a transaction's closure returns to give up.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), cause: None }
+        Self { kind, message: message.into(), cause: None, awaits: None }
     }
 
     /// What to do about it.
@@ -63,7 +74,7 @@ impl Error {
 
     pub(crate) fn caused(kind: ErrorKind, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         let cause = cause.into();
-        Self { kind, message: cause.to_string(), cause: Some(cause.into()) }
+        Self { kind, message: cause.to_string(), cause: Some(cause.into()), awaits: None }
     }
 
     /// Says where it happened, in front of the message.
@@ -74,6 +85,11 @@ impl Error {
 
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
         self.kind = kind;
+        self
+    }
+
+    pub(crate) fn awaiting(mut self, source: Option<Awaited>) -> Self {
+        self.awaits = source.filter(|_| self.kind == ErrorKind::Missing);
         self
     }
 
@@ -138,7 +154,7 @@ impl From<DataFusionError> for Error {
             DataFusionError::ResourcesExhausted(detail) => format!("the work does not fit the memory limit; raise it: {detail}"),
             _ => root.message().into_owned(),
         };
-        Self { kind, message, cause: Some(Arc::new(error)) }
+        Self { kind, message, cause: Some(Arc::new(error)), awaits: None }
     }
 }
 

@@ -105,6 +105,6 @@ pub(crate) fn panicked(payload: Box<dyn Any + Send>) -> Error {
     error!(Plan, "panicked: {}", text.unwrap_or("no message"))
 }
 
-fn unfinished(error: JoinError) -> Error {
+pub(crate) fn unfinished(error: JoinError) -> Error {
     error.try_into_panic().map_or_else(|_| error!(Storage, "the runtime shut down"), panicked)
 }

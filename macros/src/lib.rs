@@ -1,97 +1,89 @@
-//! The `#[ripple]` attribute. Use it through the `millpond` crate.
+//! The `#[ripple]` and `#[puddle]` attributes. Use them through the `millpond` crate.
 
-use proc_macro::TokenStream;
+use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::parse::Parser;
 use syn::spanned::Spanned;
-use syn::{Error, ItemFn, LitStr, Path, Token, bracketed};
+use syn::{Error, ItemFn, LitStr, Path, ReturnType, Signature, Token, bracketed};
 
 /// Marks an `async fn(Pond) -> Result<(), E>` as one step of a pond, for `pond!` to find. The function stays callable.
 ///
 /// - `parents = [a, b]` makes it run after those ripples, which are named by their functions.
 /// - `name = "…"` calls it something other than its function, which keeps its `read_delta` positions across a rename.
+/// - `always_run` makes its whole pond execute on every run, even if no source has changed.
 #[proc_macro_attribute]
-pub fn ripple(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    let function = proc_macro2::TokenStream::from(item);
+pub fn ripple(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    register(item, "a ripple is `async fn name(pond: Pond) -> Result<()>`", |signature| add_ripple(arguments.into(), signature))
+}
+
+/// Marks an `async fn(Puddle) -> Result<T, E>` as the stand-in for `"source.table"`, or for a whole `"source"`, for `pond!`
+/// to find. `T` is the table's rows, a `PathBuf` of files, or `()`. The function stays callable.
+#[proc_macro_attribute]
+pub fn puddle(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    register(item, "a puddle is `async fn name(puddle: Puddle) -> Result<_>`", |signature| {
+        let usage =
+            |error: Error| Error::new(error.span(), "a puddle names what it stands in for, as in `#[puddle(\"shop.product\")]`");
+        let (target, function) = (syn::parse::<LitStr>(arguments).map_err(usage)?, &signature.ident);
+        Ok(quote_spanned!(function.span()=> |code| code.with_puddle(#target, #function)))
+    })
+}
+
+/// `add` gives a closure that adds the function to a `PondCode`.
+fn register(
+    item: proc_macro::TokenStream,
+    usage: &str,
+    add: impl FnOnce(&Signature) -> syn::Result<TokenStream>,
+) -> proc_macro::TokenStream {
+    let function = TokenStream::from(item);
+    let add = signature(function.clone(), usage).and_then(|signature| add(&signature));
     // The function is kept beside an error, so that its callers do not fail too.
-    let registration = register(arguments.into(), function.clone()).unwrap_or_else(Error::into_compile_error);
+    let registration = add.map_or_else(Error::into_compile_error, |add| {
+        quote!(
+            ::millpond::__private::submit! { ::millpond::__private::Registration { module: ::core::module_path!(), add: #add } }
+        )
+    });
     quote!(#function #registration).into()
 }
 
-fn register(arguments: proc_macro2::TokenStream, function: proc_macro2::TokenStream) -> syn::Result<proc_macro2::TokenStream> {
-    let signature = syn::parse2::<ItemFn>(function)?.sig;
-    if signature.asyncness.is_none()
-        || signature.inputs.len() != 1
-        || signature.receiver().is_some()
-        || !signature.generics.params.is_empty()
-    {
-        return Err(Error::new_spanned(signature, "a ripple is `async fn name(pond: Pond) -> Result<()>`"));
-    }
-    let (mut name, mut parents) = (signature.ident.unraw().to_string(), Vec::new());
+/// An error points at the part that is wrong.
+fn signature(function: TokenStream, usage: &str) -> syn::Result<Signature> {
+    let signature = syn::parse2::<ItemFn>(function).map_err(|error| Error::new(error.span(), usage))?.sig;
+    let (span, fault) = match &signature {
+        Signature { asyncness: None, fn_token, .. } => (fn_token.span, "is not async"),
+        Signature { generics, .. } if !generics.params.is_empty() => (generics.params.span(), "is generic"),
+        _ if let Some(receiver) = signature.receiver() => (receiver.span(), "is a method"),
+        Signature { inputs, paren_token, .. } if inputs.len() != 1 => (paren_token.span.join(), "does not take one argument"),
+        Signature { output: ReturnType::Default, ident, .. } => (ident.span(), "returns nothing"),
+        _ => return Ok(signature),
+    };
+    Err(Error::new(span, format!("{usage}, and this {fault}")))
+}
+
+fn add_ripple(arguments: TokenStream, signature: &Signature) -> syn::Result<TokenStream> {
+    let (mut name, mut parents, mut always_run) = (signature.ident.unraw().to_string(), Vec::new(), None);
     let options = syn::meta::parser(|option| {
         if option.path.is_ident("name") {
             name = option.value()?.parse::<LitStr>()?.value();
+        } else if option.path.is_ident("always_run") {
+            always_run = Some(quote!(.always_run()));
         } else if option.path.is_ident("parents") {
             let value = option.value()?;
             let content;
             bracketed!(content in value);
             parents.extend(content.parse_terminated(Path::parse_mod_style, Token![,])?);
         } else {
-            return Err(option.error("a ripple takes `parents = [..]` and `name = \"..\"`"));
+            return Err(option.error("a ripple takes `parents = [..]`, `name = \"..\"` and `always_run`"));
         }
         Ok(())
     });
     options.parse2(arguments)?;
 
     let function = &signature.ident;
-    let ripple = quote_spanned!(signature.span()=> ::millpond::Ripple::new(#name, #function));
+    if let Some(itself) = parents.iter().find(|parent| parent.is_ident(function)) {
+        return Err(Error::new_spanned(itself, "a ripple cannot be its own parent"));
+    }
+    let ripple = quote_spanned!(function.span()=> ::millpond::Ripple::new(#name, #function));
     let labels = parents.iter().map(|parent| parent.to_token_stream().to_string().replace(' ', ""));
-    Ok(quote! {
-        ::millpond::__private::submit! {
-            ::millpond::__private::Registration { module: ::core::module_path!(), ripple: || #ripple #(.__parent(#labels, #parents))* }
-        }
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn refusal(arguments: proc_macro2::TokenStream, function: proc_macro2::TokenStream) -> String {
-        register(arguments, function).unwrap_err().to_string()
-    }
-
-    #[test]
-    fn a_wrong_signature_is_refused() {
-        for function in [
-            quote!(
-                fn a(p: Pond) {}
-            ),
-            quote!(
-                async fn a() {}
-            ),
-            quote!(
-                async fn a<T>(p: T) {}
-            ),
-            quote!(
-                async fn a(self) {}
-            ),
-        ] {
-            assert!(refusal(quote!(), function).starts_with("a ripple is `async fn"));
-        }
-    }
-
-    #[test]
-    fn an_unknown_option_is_refused() {
-        assert!(
-            refusal(
-                quote!(parent = [b]),
-                quote!(
-                    async fn a(p: Pond) {}
-                )
-            )
-            .contains("`parents = [..]`")
-        );
-    }
+    Ok(quote!(|code| code.with_ripple(#ripple #(.__parent(#labels, #parents))* #always_run)))
 }

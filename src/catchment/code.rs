@@ -1,19 +1,30 @@
 //! A pond's manifest and ripples, as a program holds them.
 
-use super::Ripple;
-use crate::error::{Result, fail};
+use std::any::TypeId;
+use std::fmt;
+use std::sync::Arc;
 
-/// What `#[ripple]` leaves for `pond!` to find.
+use futures::{FutureExt, TryFutureExt};
+
+use super::Ripple;
+use super::hydrate::PuddleCode;
+use super::manifest::Manifest;
+use super::ripple::BoxError;
+use crate::error::Result;
+use crate::pond::{Puddle, Seed};
+use crate::run::Values;
+
+/// What `#[ripple]` and `#[puddle]` leave for `pond!` to find.
 #[doc(hidden)]
 pub struct Registration {
     pub module: &'static str,
-    pub ripple: fn() -> Ripple,
+    pub add: fn(PondCode) -> PondCode,
 }
 
 inventory::collect!(Registration);
 
-/// The pond of the calling module, as a [`PondCode`]: a manifest, and every [`#[ripple]`](macro@crate::ripple) in and
-/// below the module.
+/// The pond of the calling module, as a [`PondCode`]: a manifest, and every [`#[ripple]`](macro@crate::ripple) and
+/// [`#[puddle]`](macro@crate::puddle) in and below the module.
 ///
 /// The manifest is the `pond.toml` beside `Cargo.toml`, or a path from there: `pond!("sales/pond.toml")`. It is
 /// compiled into the program.
@@ -23,32 +34,75 @@ macro_rules! pond {
         $crate::pond!("pond.toml")
     };
     ($manifest:literal) => {
-        $crate::PondCode::new(::core::include_str!(::core::concat!(::core::env!("CARGO_MANIFEST_DIR"), "/", $manifest)))
-            .__with_module(::core::module_path!())
+        $crate::PondCode::__of_module(
+            ::core::module_path!(),
+            $manifest,
+            ::core::include_str!(::core::concat!(::core::env!("CARGO_MANIFEST_DIR"), "/", $manifest)),
+        )
     };
 }
 
 /// A pond's manifest and ripples, for [`Catchment::deploy`](crate::Catchment::deploy). [`pond!`](crate::pond!) makes one.
 ///
+/// No step fails: a mistake surfaces when it is deployed.
+///
 /// ```
 /// use millpond::{Pond, PondCode, Ripple};
 ///
-/// let code = PondCode::new("[pond]\nname = 'calendar'\nversion = '1.0.0'")
+/// let code = PondCode::new("calendar", "1.0.0")
 ///     .with_ripple(Ripple::new("days", |pond: Pond| async move {
 ///         pond.write_table("day", pond.sql("SELECT value AS day FROM range(7)").await?).await.map(drop)
 ///     }));
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use = "a pond does nothing until it is deployed and run"]
 pub struct PondCode {
-    pub(super) manifest: String,
-    ripples: Vec<Ripple>,
+    pub(crate) manifest: Result<Manifest>,
+    pub(super) ripples: Vec<Ripple>,
+    pub(super) puddles: Vec<PuddleCode>,
+    pub(super) values: Values,
+    pub(super) may_roll_back: bool,
 }
 
 impl PondCode {
+    /// A pond with no sources and no ripples yet, at a version such as `1.0.0`.
+    pub fn new(name: &str, version: &str) -> Self {
+        Self::with(Manifest::new(name, version))
+    }
+
     /// A pond with no ripples yet, from the text of its `pond.toml`.
-    pub fn new(manifest: impl Into<String>) -> Self {
-        Self { manifest: manifest.into(), ripples: vec![] }
+    pub fn from_toml(text: &str) -> Self {
+        Self::parsed("pond.toml", text)
+    }
+
+    fn parsed(path: &str, text: &str) -> Self {
+        Self::with(Manifest::parse(text).map_err(|error| error.within(path)))
+    }
+
+    fn with(manifest: Result<Manifest>) -> Self {
+        Self { manifest, ripples: vec![], puddles: vec![], values: Values::new(), may_roll_back: false }
+    }
+
+    #[doc(hidden)]
+    pub fn __of_module(module: &str, path: &str, text: &str) -> Self {
+        let is_below = |other: &str| other.strip_prefix(module).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"));
+        let found = inventory::iter::<Registration>().filter(|found| is_below(found.module));
+        found.fold(Self::parsed(path, text), |code, found| (found.add)(code))
+    }
+
+    /// Declares a source. `1.2.0` pins its major line 1, at that version or later, and `1.2.0?` makes it optional too.
+    pub fn with_source(self, name: &str, pin: &str) -> Self {
+        Self { manifest: self.manifest.and_then(|manifest| manifest.with_source(name, pin)), ..self }
+    }
+
+    /// How many further attempts a failed ripple gets within its run. The default is none.
+    pub fn immediate_retries(self, immediate_retries: u8) -> Self {
+        Self { manifest: self.manifest.map(|manifest| Manifest { immediate_retries, ..manifest }), ..self }
+    }
+
+    /// How many further runs a failed pond gets, each once a source has published again. Without this, every run executes.
+    pub fn source_retries(self, runs: u32) -> Self {
+        Self { manifest: self.manifest.map(|manifest| Manifest { source_retries: Some(runs), ..manifest }), ..self }
     }
 
     /// Adds a ripple.
@@ -57,37 +111,39 @@ impl PondCode {
         self
     }
 
-    #[doc(hidden)]
-    pub fn __with_module(mut self, module: &str) -> Self {
-        let is_below = |other: &str| other.strip_prefix(module).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"));
-        self.ripples
-            .extend(inventory::iter::<Registration>().filter(|found| is_below(found.module)).map(|found| (found.ripple)()));
+    /// Adds a puddle for `source.table`, or for a whole `source`. Only [`hydrate`](crate::Catchment::hydrate) calls it.
+    pub fn with_puddle<F, Fut, T, E>(mut self, target: impl Into<String>, body: F) -> Self
+    where
+        F: Fn(Puddle) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<T, E>> + Send + 'static,
+        T: Into<Seed> + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        let body = Arc::new(move |puddle| body(puddle).map_ok(Into::into).map_err(Into::into).boxed());
+        self.puddles.push(PuddleCode { target: target.into(), body });
         self
     }
 
-    /// The ripples, each after its parents and otherwise by name.
-    pub(super) fn in_order(self) -> Result<Vec<Ripple>> {
-        let (mut waiting, mut ordered) = (self.ripples, Vec::<Ripple>::new());
-        waiting.sort_by(|a, b| a.name.cmp(&b.name));
-        if waiting.is_empty() {
-            fail!(Plan, "it has no ripples; pond! finds those in and below the module that calls it");
-        }
-        if let Some(pair) = waiting.windows(2).find(|pair| pair[0].name == pair[1].name) {
-            fail!(Plan, "two ripples are called {}", pair[0].name);
-        }
-        for ripple in &waiting {
-            if let Some(parent) = ripple.parents.iter().find(|parent| !waiting.iter().any(|other| parent.is(other))) {
-                fail!(Plan, "{}, a parent of {}, is not one of its ripples", parent.name, ripple.name);
-            }
-        }
-        while !waiting.is_empty() {
-            let is_ready = |ripple: &Ripple| ripple.parents.iter().all(|parent| ordered.iter().any(|done| parent.is(done)));
-            let Some(next) = waiting.iter().position(is_ready) else {
-                let names: Vec<_> = waiting.iter().map(|ripple| ripple.name.as_str()).collect();
-                fail!(Plan, "a cycle of parents holds up the ripples {}", names.join(", "));
-            };
-            ordered.push(waiting.remove(next));
-        }
-        Ok(ordered)
+    /// Supplies a client or a setting, which ripples and puddles find by its type with [`state`](crate::Pond::state).
+    ///
+    /// A new value is no change, so it does not keep a pond from passing.
+    pub fn with_state<T: Send + Sync + 'static>(mut self, value: T) -> Self {
+        self.values.insert(TypeId::of::<T>(), Arc::new(value));
+        self
+    }
+
+    /// Lets it be deployed in place of a later version of its major.
+    pub fn rollback(self) -> Self {
+        Self { may_roll_back: true, ..self }
+    }
+}
+
+impl fmt::Debug for PondCode {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("PondCode")
+            .field("manifest", &self.manifest)
+            .field("ripples", &self.ripples)
+            .finish_non_exhaustive()
     }
 }

@@ -122,6 +122,7 @@ impl CatchmentBuilder {
         Catchment {
             engine: Engine::new(storage, session, self.clock.unwrap_or_else(|| Arc::new(Utc::now))),
             deployed: Arc::default(),
+            subscribers: Arc::default(),
         }
     }
 }

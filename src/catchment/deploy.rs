@@ -1,103 +1,105 @@
-//! Deploying a pond's code, and running it.
+//! Deploying a pond's code: recording its version, and holding its ripples for a run.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use uuid::Uuid;
+
+use super::graph::Graph;
 use super::manifest::Manifest;
-use super::{Catchment, PondCode, Ripple};
-use crate::error::{Result, error, fail};
-use crate::run::{Idle, Report, Sources};
-use crate::storage::{Deployment, Outcome};
+use super::{Catchment, PondCode};
+use crate::error::{Result, fail};
+use crate::run::Values;
+use crate::storage::{Deployment, Deployments, Life};
 
 pub(super) struct Deployed {
-    manifest: Manifest,
-    /// Each after its parents.
-    ripples: Vec<Ripple>,
+    pub(super) manifest: Manifest,
+    pub(super) graph: Graph,
+    pub(super) values: Values,
+    /// Differs whenever the ripples might do something else.
+    pub(super) code: String,
+}
+
+impl Deployed {
+    fn new(PondCode { manifest, ripples, values, .. }: PondCode) -> Result<Self> {
+        let manifest = manifest?;
+        let graph = Graph::new(ripples).map_err(|error| error.within(format_args!("pond {}", manifest.name)))?;
+        // Neither this hash nor a `TypeId` is stable from one build to the next, which is as it should be.
+        let mut hasher = DefaultHasher::new();
+        format!("{manifest:?}").hash(&mut hasher);
+        for (ripple, place) in &graph.0 {
+            (&ripple.name, ripple.function, ripple.always_runs, Vec::from_iter(&place.ancestors)).hash(&mut hasher);
+        }
+        // Where the linker has left no id, any start of the program may be a new build.
+        let build = buildid::build_id().map_or_else(|| Uuid::new_v4().into_bytes().to_vec(), <[u8]>::to_vec);
+        let code = blake3::Hasher::new().update(&build).update(&hasher.finish().to_le_bytes()).finalize().to_hex().to_string();
+        Ok(Self { manifest, graph, values, code })
+    }
+
+    pub(super) fn is(&self, deployment: &Deployment) -> bool {
+        deployment.version == self.manifest.version && deployment.sources == self.manifest.sources
+    }
 }
 
 impl Catchment {
     /// Records a pond's version and sources, and hands its ripples to this catchment for [`run`](Self::run).
     ///
-    /// A program deploys as it starts, so deploying the current version again is harmless. Each major version has
-    /// tables of its own, and readers get those of the first that was deployed.
+    /// A program deploys as it starts, so deploying the current version again is harmless. Any other version replaces that of
+    /// its major, and clears a failure. Each major has tables of its own, and the first that is deployed is served.
     ///
     /// # Errors
     ///
-    /// `plan` for a bad manifest, no ripples, a repeated name, an unknown parent or a cycle; `contract` for a version
-    /// older than the one deployed on its major line.
+    /// `plan` for a bad manifest, no ripples, a repeated name, an unknown parent or a cycle. `contract` if a source is deployed
+    /// below its pin, or for a version older than the deployed one, unless it is a [`rollback`](PondCode::rollback) that no
+    /// other pond's pin forbids.
     pub async fn deploy(&self, code: PondCode) -> Result<()> {
-        let manifest = Manifest::parse(&code.manifest)?;
-        let (name, version) = (manifest.pond.name.clone(), manifest.pond.version.clone());
-        let ripples = code.in_order().map_err(|error| error.within(format_args!("pond {name}")))?;
-        let deployment = Deployment { version: version.clone(), sources: manifest.sources.clone() };
-        loop {
-            let mut next = (*self.engine.catalog.deployments(&name).await?).clone();
-            next.served = if next.majors.is_empty() { version.major } else { next.served };
-            match next.majors.insert(version.major, deployment.clone()) {
-                Some(current) if current == deployment => break,
-                Some(current) if current.version > version => {
-                    fail!(Contract, "{name} {version} is older than {}, which is deployed", current.version)
+        let (may_roll_back, pond) = (code.may_roll_back, Deployed::new(code)?);
+        let Manifest { name, version, sources, .. } = &pond.manifest;
+        let is_current = |deployments: &Deployments| deployments.live(version.major).is_some_and(|current| pond.is(current));
+        if !is_current(&*self.engine.catalog.deployments(name).await?) {
+            self.check_sources(&pond.manifest).await?;
+            let readers = self.readers(name, version.major).await?;
+            let replace = |next: &mut Deployments| {
+                if is_current(next) {
+                    return Ok(());
                 }
-                _ if self.engine.catalog.redeploy(&name, next).await? == Outcome::Committed => break,
-                _ => {}
-            }
+                if let Some(current) = next.live(version.major).filter(|current| current.version > *version) {
+                    if !may_roll_back {
+                        fail!(
+                            Contract,
+                            "{name} {version} is older than {}, which is deployed; deploy it as a rollback",
+                            current.version
+                        );
+                    }
+                    if let Some((reader, pin)) = readers.iter().find(|(_, pin)| pin.least > *version) {
+                        fail!(Contract, "{name} cannot be rolled back to {version} while {reader} requires {}", pin.least);
+                    }
+                }
+                next.served = next.highest_live().map_or(version.major, |_| next.served);
+                let life = next.live(version.major).map_or(Life::Awake, |current| current.life);
+                let deployment = Deployment { version: version.clone(), sources: sources.clone(), life, epoch: next.sequence };
+                next.majors.insert(version.major, deployment);
+                Ok(())
+            };
+            self.engine.catalog.redeploy(name, replace).await?;
         }
-        self.deployed.lock().insert((name, version.major), Arc::new(Deployed { manifest, ripples }));
+        self.deployed.lock().insert((name.clone(), version.major), Arc::new(pond));
         Ok(())
     }
 
-    /// Runs a deployed pond's ripples, each after its parents, and publishes all that they wrote as one run.
-    ///
-    /// Sources that this program has deployed are run first, each once. If it has deployed several majors of the pond,
-    /// this runs the highest.
-    ///
-    /// # Errors
-    ///
-    /// A ripple's own, under its name; otherwise as [`transaction`](Self::transaction). Nothing of that pond is
-    /// published, and its next run catches up.
-    pub async fn run(&self, pond: &str) -> Result<Report> {
-        let target = self
-            .deployed
-            .lock()
-            .iter()
-            .filter(|((name, _), _)| name == pond)
-            .max_by_key(|(key, _)| *key)
-            .map(|(_, code)| code.clone());
-        let target = target.ok_or_else(|| error!(Plan, "this program has not deployed a pond called {pond}"))?;
-        let mut sources = Vec::new();
-        self.upstream(&target, &mut vec![], &mut sources)?;
-        for source in sources {
-            self.execute(&source).await?;
-        }
-        self.execute(&target).await
-    }
-
-    /// Lists the deployed ponds that one reads, each after those that it reads.
-    fn upstream(&self, pond: &Deployed, path: &mut Vec<String>, order: &mut Vec<Arc<Deployed>>) -> Result<()> {
-        let name = &pond.manifest.pond.name;
-        if path.contains(name) {
-            fail!(Plan, "the ponds {} -> {name} read each other in a cycle", path.join(" -> "));
-        }
-        path.push(name.clone());
-        for (name, least) in &pond.manifest.sources {
-            let source = self.deployed.lock().get(&(name.clone(), least.major)).cloned();
-            if let Some(source) = source.filter(|source| !order.iter().any(|listed| Arc::ptr_eq(listed, source))) {
-                self.upstream(&source, path, order)?;
-                order.push(source);
+    /// A source that is not deployed at all is only waited for.
+    async fn check_sources(&self, Manifest { name, version, sources, .. }: &Manifest) -> Result<()> {
+        for (source, pin) in sources {
+            let deployments = self.engine.catalog.deployments(source).await?;
+            if let Some(running) = deployments.live(pin.least.major).filter(|running| running.version < pin.least) {
+                fail!(
+                    Contract,
+                    "{name} {version} requires {source} {}, but {} is deployed; deploy that first",
+                    pin.least,
+                    running.version
+                );
             }
         }
-        path.pop();
         Ok(())
-    }
-
-    async fn execute(&self, pond: &Deployed) -> Result<Report> {
-        let Manifest { pond: identity, sources } = &pond.manifest;
-        let line = self.engine.catalog.line(&identity.name, identity.version.major);
-        let ripples = move |run| async move {
-            for ripple in &pond.ripples {
-                ripple.execute(&run).await?;
-            }
-            Ok(())
-        };
-        Ok(self.attempts(line, Sources::Declared(sources.clone()), Idle::PassesIfSkipped, ripples).await?.1)
     }
 }

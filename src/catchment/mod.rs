@@ -3,14 +3,28 @@
 mod code;
 mod config;
 mod deploy;
+mod execute;
+mod graph;
+mod history;
+mod hydrate;
 mod manifest;
+mod objects;
 mod open;
 mod query;
 mod ripple;
+mod schedule;
+mod standing;
+mod status;
 mod transaction;
+mod versions;
 
 pub use code::{PondCode, Registration};
 pub use config::CatchmentBuilder;
+pub use history::Events;
+#[cfg(feature = "cli")]
+pub(crate) use manifest::Manifest;
+pub use objects::ObjectInfo;
 pub use open::Catchment;
 pub use query::TableInfo;
 pub use ripple::Ripple;
+pub use status::{PondState, PondStatus};

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::CatchmentBuilder;
 use super::deploy::Deployed;
+use super::history::Subscribers;
 use crate::error::Result;
 use crate::run::Engine;
 
@@ -37,6 +38,7 @@ pub struct Catchment {
     pub(super) engine: Arc<Engine>,
     /// The ponds whose code this program holds.
     pub(super) deployed: Arc<Mutex<HashMap<Major, Arc<Deployed>>>>,
+    pub(super) subscribers: Arc<Subscribers>,
 }
 
 impl Catchment {

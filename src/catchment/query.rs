@@ -1,22 +1,23 @@
 //! Reading a catchment from outside any run.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use datafusion::dataframe::DataFrame;
 use serde::Serialize;
 
 use super::Catchment;
-use crate::definition::{Query, Reference, spelling};
+use crate::definition::{Query, Reference, pond_spelling};
 use crate::error::{Result, fail};
 use crate::plan::clock_at;
-use crate::run::{Pins, Sources};
-use crate::storage::Kind;
+use crate::run::Pins;
+use crate::storage::{Kind, Line, Origin};
 
 /// One table, as [`Catchment::tables`] lists it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct TableInfo {
-    /// Its pond's name.
+    /// Its pond's name, which is as in `sales_v2` for a major that is not served.
     pub pond: String,
     /// Its name in the pond.
     pub table: String,
@@ -32,21 +33,24 @@ pub struct TableInfo {
     pub version: u64,
     /// What a Delta reader opens.
     pub location: String,
+    /// The tables that it is made from, as `pond.table`. For a write that was given its rows, those that its ripple had read.
+    pub reads: Vec<String>,
 }
 
 impl Catchment {
     /// Plans a query in DataFusion's SQL, over tables named as `pond.table`. It sees each pond as of one run.
+    ///
+    /// A pond's name means its served major, and `sales_v2` means major 2 of `sales`.
     ///
     /// # Errors
     ///
     /// `plan` if it is not a valid query; `missing` if a table does not exist.
     pub async fn query(&self, sql: &str) -> Result<DataFrame> {
         let query = Query::parse(&self.engine.session, sql)?;
-        let (pins, ponds, mut tables) =
-            (Pins::new(&self.engine, Sources::Any).await?, self.engine.catalog.ponds().await?, Vec::new());
+        let (pins, ponds, mut tables) = (Pins::any(&self.engine), self.engine.catalog.ponds().await?, Vec::new());
         for written in query.references() {
             let Some(pond) = &written.pond else { fail!(Plan, "name the pond of the table {written}, as in pond.{written}") };
-            let pinned = pins.pond(spelling(pond, &ponds)).await?;
+            let pinned = pins.pond(&pond_spelling(pond, &ponds)).await?;
             tables.push(pinned.rows(&self.engine.storage, &pinned.spelling(&written.table)).await?);
         }
         query.plan(clock_at(&self.engine.session, (self.engine.clock)()), &tables)
@@ -55,18 +59,22 @@ impl Catchment {
     /// What a write has given `pond.table` as its [`metadata`](crate::Write::metadata). It is empty if there is no such table.
     pub async fn table_metadata(&self, reference: &str) -> Result<BTreeMap<String, String>> {
         let (pond, table) = Reference::qualified(reference)?;
-        Ok(Pins::new(&self.engine, Sources::Any).await?.pond(&pond).await?.metadata(&table))
+        Ok(Pins::any(&self.engine).pond(&pond).await?.metadata(&table))
     }
 
-    /// Every table of every pond's served major, in order of their names.
+    /// Every table, in order of their ponds, majors and names.
     ///
     /// # Errors
     ///
     /// `storage` or `corrupt` if a pond's log cannot be read.
     pub async fn tables(&self) -> Result<Vec<TableInfo>> {
-        let mut tables = Vec::new();
-        for pond in self.engine.catalog.ponds().await? {
-            let line = self.engine.catalog.served(&pond).await?;
+        let (lines, mut tables) = (self.open_lines().await?, Vec::new());
+        let spelt = |Origin { pond, major, table }: &Origin| {
+            let known = lines.iter().find(|(_, line)| line.pond == *pond && line.major == *major);
+            let pond = known.map_or_else(|| format!("{pond}_v{major}"), |(name, _)| name.clone());
+            Reference { pond: Some(pond), table: table.clone() }.to_string()
+        };
+        for (pond, line) in &lines {
             let state = line.latest().await?;
             // The locations are about to be opened, and the last writer may have stopped short of the Delta logs.
             line.install().await?;
@@ -80,9 +88,21 @@ impl Catchment {
                     files: table.file_count(),
                     version: table.version.number,
                     location: self.engine.storage.location(table),
+                    reads: state.lineage.get(name).into_iter().flat_map(|origins| origins.iter()).map(spelt).collect(),
                 }
             }));
         }
         Ok(tables)
+    }
+
+    /// Each line that can be read, with its name in SQL.
+    pub(super) async fn open_lines(&self) -> Result<Vec<(String, Arc<Line>)>> {
+        let mut open = Vec::new();
+        for pond in self.engine.catalog.ponds().await? {
+            let (mut lines, deployments) = self.engine.catalog.lines(&pond).await?;
+            lines.retain(|line| deployments.is_open(line.major));
+            open.extend(lines.into_iter().map(|line| (deployments.name_of(&pond, line.major), line)));
+        }
+        Ok(open)
     }
 }

@@ -2,17 +2,19 @@
 
 use std::any::TypeId;
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
 
 use crate::definition::Names;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Awaited, Error, ErrorKind, Result};
 use crate::pond::Pond;
-use crate::run::Run;
+use crate::run::{Attempt, Place, Run};
+use crate::task::panicked;
 
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub(super) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// One step of a pond. [`#[ripple]`](macro@crate::ripple) makes these, and [`PondCode::with_ripple`](crate::PondCode::with_ripple)
 /// takes one made by hand.
@@ -20,7 +22,8 @@ type BoxError = Box<dyn std::error::Error + Send + Sync>;
 #[must_use]
 pub struct Ripple {
     pub(super) name: String,
-    function: TypeId,
+    pub(super) function: TypeId,
+    pub(super) always_runs: bool,
     pub(super) parents: Vec<Parent>,
     body: Arc<dyn Fn(Pond) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>,
 }
@@ -49,6 +52,7 @@ impl Ripple {
         Self {
             name: name.into(),
             function: TypeId::of::<F>(),
+            always_runs: false,
             parents: vec![],
             body: Arc::new(move |pond| body(pond).map_err(Into::into).boxed()),
         }
@@ -60,25 +64,40 @@ impl Ripple {
         self
     }
 
+    /// Makes its whole pond execute on every run, even if no source has changed.
+    pub fn always_run(self) -> Self {
+        Self { always_runs: true, ..self }
+    }
+
     #[doc(hidden)]
     pub fn __parent<F: Fn(Pond) -> Fut + 'static, Fut>(mut self, name: &str, _: F) -> Self {
         self.parents.push(Parent { name: name.to_owned(), function: Some(TypeId::of::<F>()) });
         self
     }
 
-    #[tracing::instrument(name = "ripple", skip_all, fields(name = self.name))]
-    pub(super) async fn execute(&self, run: &Arc<Run>) -> Result<()> {
-        let pond = Pond::new(run, &self.name);
-        let Err(error) = (self.body)(pond.clone()).await else { return Ok(()) };
+    pub(super) async fn attempt(&self, run: &Arc<Run>, place: &Arc<Place>) -> Result<()> {
+        let attempt = Attempt::begin(run, place)?;
+        let pond = Pond::new(&attempt.run);
+        let outcome = guarded(&pond, async { (self.body)(pond.clone()).await }).await;
+        outcome.and_then(|()| attempt.keep()).map_err(|error| error.within(format_args!("ripple {}", self.name)))
+    }
+}
+
+/// Runs a user's code. A panic becomes an error, and an error of theirs gets back the kind of the pond's error behind it.
+pub(super) async fn guarded<T>(pond: &Pond, body: impl Future<Output = Result<T, BoxError>>) -> Result<T> {
+    AssertUnwindSafe(body).catch_unwind().await.map_err(panicked)?.map_err(|error| {
         let causes = || std::iter::successors(Some(&*error as &dyn std::error::Error), |error| error.source());
-        // Wrapping can hide the error that the pond returned, but seldom its message.
+        // Wrapping can hide the error that the pond returned, but seldom its message. A ripple can cope with the lack of
+        // an optional source or of its own table, and then fail for another reason.
         let is_the_cause = |last: &Error| {
-            matches!(last.kind(), ErrorKind::Missing | ErrorKind::Conflict)
+            last.kind() == ErrorKind::Conflict
+                || last.awaits == Some(Awaited::Required)
                 || causes().any(|cause| cause.to_string().contains(&last.to_string()))
         };
-        let kind = Error::inside(&*error).or(pond.last_error().filter(is_the_cause)).map_or(ErrorKind::Data, |ours| ours.kind());
-        Err(Error::caused(kind, error).within(format_args!("ripple {}", self.name)))
-    }
+        let ours = Error::inside(&*error).or(pond.last_error().filter(is_the_cause));
+        let (kind, awaits) = ours.map_or((ErrorKind::Data, None), |ours| (ours.kind(), ours.awaits));
+        Error::caused(kind, error).awaiting(awaits)
+    })
 }
 
 impl fmt::Debug for Ripple {

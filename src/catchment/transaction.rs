@@ -4,22 +4,40 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use backon::{BackoffBuilder, ExponentialBuilder};
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures::FutureExt;
+use futures::future::BoxFuture;
 
 use super::Catchment;
 use crate::builder::Plan;
 use crate::definition::Reference;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, fail};
 use crate::pond::Pond;
-use crate::run::{Idle, Report, Run, Sources};
-use crate::storage::Line;
+use crate::run::{Open, Pins, Report, Run, Sightings, Status, Terms, Values};
+use crate::storage::{Author, Line};
 use crate::task::panicked;
 
 /// How long a contended run waits before its next attempt, and for how long in all.
 const FIRST_WAIT: Duration = Duration::from_millis(2);
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
 const TOTAL_WAIT: Duration = Duration::from_secs(60);
+
+pub(super) struct Contention(ExponentialBackoff);
+
+impl Contention {
+    pub(super) fn new() -> Self {
+        let waits =
+            ExponentialBuilder::new().with_min_delay(FIRST_WAIT).with_max_delay(LONGEST_WAIT).with_total_delay(Some(TOTAL_WAIT));
+        Self(waits.without_max_times().with_jitter().build())
+    }
+
+    /// Waits if the error is a conflict and there is time for another attempt. Otherwise it gives the error back.
+    pub(super) async fn outwait(&mut self, error: Error) -> Result<()> {
+        let wait = (error.kind() == ErrorKind::Conflict).then(|| self.0.next()).flatten().ok_or(error)?;
+        tokio::time::sleep(wait).await;
+        Ok(())
+    }
+}
 
 impl Catchment {
     /// Runs a closure as one run of a pond, which need not exist yet, and returns its value.
@@ -28,9 +46,12 @@ impl Catchment {
     /// serialisable: within a process they queue, so one must not await another on the same pond, and one that loses a
     /// race with another process is run again from the top.
     ///
+    /// On a deployed pond it obeys the contract and runs no ripples. It writes the served major, or the one that a name such
+    /// as `sales_v2` gives.
+    ///
     /// # Errors
     ///
-    /// The closure's own; `plan` if it panics; `conflict` after a minute of losing races; `storage` if the commit fails,
+    /// The closure's own; `plan` if it panics; `contract` if it breaks one; `conflict` after a minute of losing races; `storage` if the commit fails,
     /// with a message that says whether the run may have been published all the same.
     pub async fn transaction<T, F, Fut>(&self, pond: &str, body: F) -> Result<T>
     where
@@ -56,49 +77,56 @@ impl Catchment {
         F: FnOnce(Pond) -> Fut + Clone,
         Fut: Future<Output = Result<T>>,
     {
-        let deployments = self.engine.catalog.deployments(pond).await?;
-        let sources = deployments
-            .majors
-            .get(&deployments.served)
-            .map_or(Sources::Any, |deployed| Sources::Declared(deployed.sources.clone()));
-        let line = self.engine.catalog.line(pond, deployments.served);
-        self.attempts(line, sources, Idle::Passes, move |run| body(Pond::new(&run, ""))).await
+        self.transact(pond, Author::Transaction, &Values::new(), body).await
     }
 
-    #[tracing::instrument(name = "run", skip_all, fields(pond = line.pond))]
-    pub(super) async fn attempts<T, F, Fut>(&self, line: Arc<Line>, sources: Sources, idle: Idle, body: F) -> Result<(T, Report)>
+    #[tracing::instrument(name = "run", skip_all, fields(pond))]
+    pub(super) async fn transact<T, F, Fut>(&self, pond: &str, author: Author, values: &Values, body: F) -> Result<(T, Report)>
     where
-        F: FnOnce(Arc<Run>) -> Fut + Clone,
+        F: FnOnce(Pond) -> Fut + Clone,
         Fut: Future<Output = Result<T>>,
     {
+        let (line, deployments) = self.engine.catalog.served(pond).await?;
         let _turn = line.queue.lock().await;
-        let started = Instant::now();
-        let waits =
-            ExponentialBuilder::new().with_min_delay(FIRST_WAIT).with_max_delay(LONGEST_WAIT).with_total_delay(Some(TOTAL_WAIT));
-        let mut waits = waits.without_max_times().with_jitter().build();
+        let (started, mut contention) = (Instant::now(), Contention::new());
         loop {
-            let (run, body) = (EndsOnDrop(Run::begin(&self.engine, line.clone(), sources.clone()).await?), body.clone());
-            let (given, published) = (run.0.clone(), &run.0);
+            let run = self.begin(&line, deployments.majors.contains_key(&line.major), values).await?;
+            let (body, author) = (body.clone(), author.clone());
             let attempt = async move {
-                let value = AssertUnwindSafe(async move { body(given).await }).catch_unwind().await.map_err(panicked)??;
-                Result::<_>::Ok((value, published.publish(idle, started).await?))
+                let pond = Pond::new(&run);
+                let value = AssertUnwindSafe(async move { body(pond).await }).catch_unwind().await.map_err(panicked)??;
+                let report = Report::new(&run.line, run.shared.terms.version.as_ref(), run.f);
+                Result::<_>::Ok((value, run.publish(author, report, started).await?))
             };
             // Boxed, so that the closure's futures do not nest in the caller's, past the compiler's limit.
-            let wait = match Box::pin(attempt).await {
-                Err(error) if error.kind() == ErrorKind::Conflict => waits.next().ok_or(error)?,
-                outcome => return outcome,
+            let error = match Box::pin(attempt).await {
+                Ok((value, report)) => {
+                    if report.status == Status::Published {
+                        self.subscribers.tell(&report);
+                    }
+                    return Ok((value, report));
+                }
+                Err(error) => error,
             };
-            drop(run);
-            tokio::time::sleep(wait).await;
+            contention.outwait(error).await?;
         }
     }
-}
 
-/// A `Pond` that outlives its run must fail, also when the run failed or its future was dropped.
-struct EndsOnDrop(Arc<Run>);
-
-impl Drop for EndsOnDrop {
-    fn drop(&mut self) {
-        self.0.end().ok();
+    /// Boxed for the reason that [`Run::publish`] is.
+    fn begin<'a>(&'a self, line: &'a Arc<Line>, is_deployed: bool, values: &'a Values) -> BoxFuture<'a, Result<Open>> {
+        Box::pin(async move {
+            let base = line.latest().await?;
+            line.install().await?;
+            let (mut pins, mut version) = (Pins::any(&self.engine), None);
+            // Read again after the state, so that it is no older than the deployment under which that was written.
+            if is_deployed {
+                let deployments = self.engine.catalog.deployments(&line.pond).await?;
+                let Some(deployment) = deployments.live(line.major) else { fail!(Missing, "{} has been removed", line.name()) };
+                pins = Pins::declared(&self.engine, &deployment.sources, &mut Sightings::new()).await?;
+                version = Some(deployment.version.clone());
+            }
+            let (f, terms) = (self.engine.next_f(&base), Terms { pins, version, sources_changed: true, values: values.clone() });
+            Ok(Run::begin(&self.engine, line, base, f, terms))
+        })
     }
 }

@@ -41,14 +41,20 @@ pub(super) struct ShellLine {
     pub(super) command: Command,
 }
 
-#[derive(Subcommand)]
+#[derive(Subcommand, Clone)]
 pub(super) enum Command {
     /// Write Parquet or CSV files to a table, as one run.
     Import(Box<Import>),
-    /// Execute a JSON plan, as one run of its pond.
+    /// Execute a JSON plan as one run of its pond, or run a pond that this program holds, after its sources.
     Run {
-        #[arg(value_name = "PLAN.json")]
-        plan: PathBuf,
+        #[arg(value_name = "PLAN.json | POND")]
+        target: PathBuf,
+        /// The pond's major, if not the highest.
+        #[arg(long, value_name = "N")]
+        major: Option<u64>,
+        /// Run again at this interval, such as 1m, until interrupted.
+        #[arg(long, value_name = "SPAN", value_parser = period)]
+        every: Option<Duration>,
     },
     /// Create or refresh a table that is kept equal to a query, as one run of its pond.
     View(Box<View>),
@@ -72,6 +78,124 @@ pub(super) enum Command {
     },
     /// List the tables, and where a Delta reader finds each.
     Tables,
+    /// Draw which tables are made from which.
+    Graph {
+        #[arg(long, default_value = "text")]
+        format: GraphFormat,
+    },
+    /// Show each pond's state, freshness and last error.
+    Status {
+        #[command(flatten)]
+        line: AnyLine,
+    },
+    /// List a pond's runs, the latest first.
+    History {
+        #[command(flatten)]
+        line: Line,
+        /// How many to list.
+        #[arg(long, default_value_t = 20, value_name = "RUNS")]
+        limit: usize,
+    },
+    /// List the objects.
+    Objects,
+    /// Copy an object of the served major to a file or a folder.
+    GetObject {
+        #[command(flatten)]
+        line: Line,
+        name: String,
+        /// Where to put it. [default: its name]
+        #[arg(long, value_name = "PATH")]
+        output: Option<PathBuf>,
+    },
+    /// Delete an object of the served major, until a ripple writes it again.
+    DeleteObject {
+        #[command(flatten)]
+        line: Line,
+        name: String,
+    },
+    /// Record the version of one or all of the ponds that this program holds.
+    Deploy {
+        #[command(flatten)]
+        line: AnyLine,
+        /// Allow a version older than the deployed one.
+        #[arg(long)]
+        rollback: bool,
+    },
+    /// Write a pond's puddles in place of its sources.
+    Hydrate {
+        #[command(flatten)]
+        line: Line,
+    },
+    /// Make a major the one that its pond's bare name means.
+    Promote {
+        #[command(flatten)]
+        line: Line,
+    },
+    /// Forget the schemas that a pond has promised, so that its next run sets them anew.
+    ResetContract {
+        #[command(flatten)]
+        line: Line,
+    },
+    /// Keep a pond from running.
+    Sleep {
+        #[command(flatten)]
+        line: Line,
+    },
+    /// Let a pond run again, and clear its failure.
+    Wake {
+        #[command(flatten)]
+        line: Line,
+    },
+    /// Retire a pond's major. Deploying it again restores it.
+    Remove {
+        #[command(flatten)]
+        line: Line,
+        /// Delete its tables, objects and history for good.
+        #[arg(long)]
+        wipe: bool,
+    },
+}
+
+#[derive(Args, Clone)]
+pub(super) struct Line {
+    pub(super) pond: String,
+    /// Which major of the pond. Unless the command says otherwise, the default is the highest.
+    #[arg(long, value_name = "N")]
+    pub(super) major: Option<u64>,
+}
+
+impl Line {
+    pub(super) fn name(&self) -> String {
+        self.major.map_or_else(|| self.pond.clone(), |major| format!("{}_v{major}", self.pond))
+    }
+}
+
+#[derive(Args, Clone)]
+pub(super) struct AnyLine {
+    /// Only this pond.
+    pond: Option<String>,
+    /// Only this major of it.
+    #[arg(long, value_name = "N", requires = "pond")]
+    major: Option<u64>,
+}
+
+impl AnyLine {
+    pub(super) fn name(&self) -> Option<String> {
+        Some(Line { pond: self.pond.clone()?, major: self.major }.name())
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum GraphFormat {
+    Text,
+    Mermaid,
+    Dot,
+}
+
+fn period(text: &str) -> Result<Duration, String> {
+    const YEAR: Duration = Duration::from_secs(366 * 24 * 60 * 60);
+    let period = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    (Duration::from_millis(1)..=YEAR).contains(&period).then_some(period).ok_or("it has to be from 1ms to a year".to_owned())
 }
 
 #[derive(Args, Clone)]

@@ -1,30 +1,44 @@
-//! What a command answers: a table for people, a line of JSON for programs, or a file.
+//! What a command answers: a table for people, or a line of JSON for programs.
 
-use std::fs::File;
-use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchWriter, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Float64Type, SchemaRef};
 use arrow::json::writer::{EncoderOptions, make_encoder};
 use arrow::util::display::FormatOptions;
 use arrow::util::pretty::pretty_format_batches_with_options;
-use datafusion::dataframe::DataFrame;
-use futures::TryStreamExt;
-use parquet::arrow::ArrowWriter;
+use chrono::{DateTime, SecondsFormat, Utc};
 use serde_json::json;
 
-use crate::error::{Error, Result, fail};
-use crate::{Report, TableInfo};
+use super::arguments::GraphFormat;
+use super::graph::Lineage;
+use crate::error::Result;
+use crate::{ObjectInfo, PondStatus, Report, TableInfo};
 
 pub(super) enum Reply {
-    Run(Report),
+    Run(Box<Report>),
+    Hydrated(Vec<Report>),
+    History(Vec<Report>),
+    Status(Vec<PondStatus>),
     Tables(Vec<TableInfo>),
+    Objects(Vec<ObjectInfo>),
+    Graph(Lineage, GraphFormat),
     Rows(SchemaRef, Vec<RecordBatch>),
     Exported { path: PathBuf, rows: usize },
+    Saved(PathBuf),
     Explained(String),
     Help(String),
+}
+
+/// What came of a command, from best to worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Printed {
+    Answer,
+    Error,
+    /// Nothing reads the output any more.
+    Nothing,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,8 +48,7 @@ pub(super) enum Style {
 }
 
 impl Style {
-    /// Returns whether the command succeeded and its answer was delivered.
-    pub(super) fn print(self, reply: Result<Reply>) -> bool {
+    pub(super) fn print(self, reply: Result<Reply>) -> Printed {
         let answer = reply.and_then(|reply| if self == Self::Json { reply.json() } else { reply.text() });
         let printed = match (&answer, self) {
             (Ok(answer), _) => writeln!(std::io::stdout(), "{answer}"),
@@ -44,38 +57,81 @@ impl Style {
             }
             (Err(error), Self::Text) => writeln!(std::io::stderr(), "{} error: {error}", error.kind()),
         };
-        answer.is_ok() && printed.is_ok()
+        printed.map_or(Printed::Nothing, |()| answer.map_or(Printed::Error, |_| Printed::Answer))
     }
 }
 
 impl Reply {
+    pub(super) fn run(report: Report) -> Self {
+        Self::Run(report.into())
+    }
+
     fn text(&self) -> Result<String> {
-        let grid = |batches: &[RecordBatch]| {
-            Ok(pretty_format_batches_with_options(batches, &FormatOptions::new().with_null("NULL"))?.to_string())
-        };
         match self {
             Self::Run(report) => Ok(report.to_string()),
+            Self::Hydrated(reports) if reports.is_empty() => Ok("the pond has no puddles".to_owned()),
+            Self::Hydrated(reports) => Ok(reports.iter().map(Report::to_string).collect::<Vec<_>>().join("\n")),
             Self::Rows(schema, batches) => grid(&[&[RecordBatch::new_empty(schema.clone())][..], batches].concat()),
             Self::Exported { path, rows } => Ok(format!("wrote {rows} rows to {}", path.display())),
+            Self::Saved(path) => Ok(format!("wrote {}", path.display())),
             Self::Help(text) | Self::Explained(text) => Ok(text.trim_end().to_owned()),
-            Self::Tables(tables) => {
-                let column =
-                    |cell: fn(&TableInfo) -> String| Arc::new(StringArray::from_iter_values(tables.iter().map(cell))) as ArrayRef;
-                grid(&[RecordBatch::try_from_iter([
-                    ("table", column(|info| format!("{}.{}", info.pond, info.table))),
-                    ("kind", column(|info| info.kind.to_owned())),
-                    ("pk", column(|info| info.pk.as_deref().unwrap_or_default().join(", "))),
-                    ("rows", column(|info| info.rows.to_string())),
-                    ("version", column(|info| info.version.to_string())),
-                    ("location", column(|info| info.location.clone())),
-                ])?])
-            }
+            Self::Graph(lineage, format) => Ok(lineage.draw(*format)),
+            Self::Tables(tables) => listing(
+                tables,
+                &[
+                    ("table", |info| format!("{}.{}", info.pond, info.table)),
+                    ("kind", |info| info.kind.to_owned()),
+                    ("pk", |info| info.pk.as_deref().unwrap_or_default().join(", ")),
+                    ("rows", |info| info.rows.to_string()),
+                    ("version", |info| info.version.to_string()),
+                    ("location", |info| info.location.clone()),
+                ],
+            ),
+            Self::Objects(objects) => listing(
+                objects,
+                &[
+                    ("pond", |info| info.pond.clone()),
+                    ("object", |info| info.name.clone()),
+                    ("kind", |info| if info.is_folder { "folder" } else { "file" }.to_owned()),
+                    ("bytes", |info| info.bytes.to_string()),
+                ],
+            ),
+            Self::Status(statuses) => listing(
+                statuses,
+                &[
+                    ("pond", |status| status.pond.clone()),
+                    ("version", |status| or_blank(&status.version)),
+                    ("served", |status| if status.served { "yes" } else { "" }.to_owned()),
+                    ("state", |status| status.state.to_string()),
+                    ("fresh as of", |status| status.fresh.map(time).unwrap_or_default()),
+                    ("last published", |status| status.published.map(time).unwrap_or_default()),
+                    ("error", |status| or_blank(&status.cause)),
+                ],
+            ),
+            Self::History(runs) => listing(
+                runs,
+                &[
+                    ("time", |run| time(run.f)),
+                    ("run", |run| or_blank(&run.run)),
+                    ("version", |run| or_blank(&run.version)),
+                    ("status", |run| run.status.to_string()),
+                    ("added", |run| run.writes.iter().map(|write| write.added).sum::<u64>().to_string()),
+                    ("retracted", |run| run.writes.iter().map(|write| write.retracted).sum::<u64>().to_string()),
+                    ("ms", |run| format!("{:.1}", run.elapsed.as_secs_f64() * 1000.0)),
+                    ("error", |run| or_blank(&run.cause)),
+                ],
+            ),
         }
     }
 
     fn json(&self) -> Result<String> {
         Ok(match self {
             Self::Run(report) => json!(report).to_string(),
+            Self::Hydrated(runs) | Self::History(runs) => json!({"runs": runs}).to_string(),
+            Self::Status(statuses) => json!({"ponds": statuses}).to_string(),
+            Self::Objects(objects) => json!({"objects": objects}).to_string(),
+            Self::Graph(lineage, format) => json!({"reads": lineage.0, "graph": lineage.draw(*format)}).to_string(),
+            Self::Saved(path) => json!({"output": path.display().to_string()}).to_string(),
             Self::Tables(tables) => json!({"tables": tables}).to_string(),
             Self::Exported { path, rows } => json!({"output": path.display().to_string(), "rows": rows}).to_string(),
             Self::Explained(text) => json!({"explain": text}).to_string(),
@@ -87,6 +143,27 @@ impl Reply {
             }
         })
     }
+}
+
+fn grid(batches: &[RecordBatch]) -> Result<String> {
+    Ok(pretty_format_batches_with_options(batches, &FormatOptions::new().with_null("NULL"))?.to_string())
+}
+
+/// A heading, and an item's cell under it.
+type Column<T> = (&'static str, fn(&T) -> String);
+
+fn listing<T>(items: &[T], columns: &[Column<T>]) -> Result<String> {
+    let cells =
+        |(heading, cell): &Column<T>| (*heading, Arc::new(StringArray::from_iter_values(items.iter().map(cell))) as ArrayRef);
+    grid(&[RecordBatch::try_from_iter(columns.iter().map(cells))?])
+}
+
+fn or_blank(value: &Option<impl ToString>) -> String {
+    value.as_ref().map(ToString::to_string).unwrap_or_default()
+}
+
+fn time(time: DateTime<Utc>) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 
 /// Each row as a JSON array. Arrow's text is kept as it is, since a decimal would not survive being parsed.
@@ -107,40 +184,4 @@ fn json_rows(batch: &RecordBatch) -> Result<Vec<String>> {
         }
     }
     Ok(rows.iter().map(|cells| format!("[{}]", cells.join(","))).collect())
-}
-
-/// Writes rows to a file, in the format that its extension names. A failure leaves any earlier file as it was.
-pub(super) async fn export(rows: DataFrame, path: PathBuf) -> Result<Reply> {
-    let draft = path.with_added_extension(format!("{}.tmp", uuid::Uuid::new_v4()));
-    let written = write_file(rows, &path, &draft).await.and_then(|rows| Ok(std::fs::rename(&draft, &path).map(|()| rows)?));
-    let rows = written.map_err(|error| {
-        std::fs::remove_file(&draft).ok();
-        error.within(path.display())
-    })?;
-    Ok(Reply::Exported { path, rows })
-}
-
-async fn write_file(rows: DataFrame, path: &Path, draft: &Path) -> Result<usize> {
-    let file = File::create(draft)?;
-    let mut buffered = BufWriter::new(&file);
-    let schema = rows.schema().inner().clone();
-    let written = match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
-        Some("csv") => copy(rows, arrow::csv::Writer::new(&mut buffered)).await?,
-        Some("jsonl" | "ndjson") => copy(rows, arrow::json::LineDelimitedWriter::new(&mut buffered)).await?,
-        Some("parquet") => copy(rows, ArrowWriter::try_new(&mut buffered, schema, None)?).await?,
-        _ => fail!(Plan, "the output must end in .csv, .jsonl or .parquet"),
-    };
-    buffered.flush().map(|()| written).map_err(Error::from)
-}
-
-async fn copy(rows: DataFrame, mut writer: impl RecordBatchWriter) -> Result<usize> {
-    let (mut batches, mut written) = (rows.execute_stream().await?, 0);
-    // So that a CSV file of no rows still has its header.
-    writer.write(&RecordBatch::new_empty(batches.schema()))?;
-    while let Some(batch) = batches.try_next().await? {
-        writer.write(&batch)?;
-        written += batch.num_rows();
-    }
-    writer.close()?;
-    Ok(written)
 }

@@ -24,6 +24,8 @@ pub(crate) struct Compiled {
     pub(crate) plan: LogicalPlan,
     /// The operators that maintain it, or the construct that none can.
     pub(crate) tree: Result<Tree, String>,
+    /// Whether it calls a function such as `now()`.
+    pub(crate) reads_clock: bool,
     /// As the output is stored.
     pub(crate) schema: SchemaRef,
     /// Columns that the plan keeps unique.
@@ -59,7 +61,8 @@ impl Definition {
         let position = |id: &String| scope.columns.iter().position(|column| &column.id == id);
         let key = scope.keys.first().and_then(|key| key.iter().map(position).collect::<Option<Vec<_>>>());
 
-        let (plan, tree) = match unrepeatable_call(&plan)? {
+        let call = unrepeatable_call(&plan)?;
+        let (plan, tree) = match &call {
             Some(function) => (maintainable(&clock_at(session, f), plan)?, Err(format!("the function {function}()"))),
             None => {
                 let plan = maintainable(session, plan)?;
@@ -72,7 +75,7 @@ impl Definition {
         let types = plan.schema().fields().iter().map(|field| field.data_type());
         let schema = stored_schema(&nullable(scope.columns.iter().map(|column| &column.name).zip(types)))?;
         let fingerprint = self.fingerprint(session, appends)?;
-        Ok(Compiled { fingerprint, plan, tree, schema, key })
+        Ok(Compiled { fingerprint, plan, tree, reads_clock: call.is_some(), schema, key })
     }
 
     /// `first` is the position of its own source among the inputs.

@@ -20,6 +20,6 @@ mod union;
 
 pub use arguments::{Expression, Expressions, Names, On, OrderBy};
 pub(crate) use compile::Compiled;
-pub(crate) use reference::{CHANGELOG, DROPLOG, Reference};
+pub(crate) use reference::{CHANGELOG, DROPLOG, Reference, pond_spelling};
 pub(crate) use sql::{Query, spelling};
 pub(crate) use step::{Definition, How, Source, Start, Step};

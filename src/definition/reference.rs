@@ -2,8 +2,9 @@
 
 use std::fmt;
 
+use super::spelling;
 use crate::error::{Result, fail};
-use crate::storage::RESERVED;
+use crate::storage::{RESERVED, split_major};
 
 const LONGEST_NAME: usize = 255;
 pub(crate) const CHANGELOG: &str = "__changelog";
@@ -62,6 +63,12 @@ impl Reference {
     pub(crate) fn owner(&self) -> &str {
         [CHANGELOG, DROPLOG].iter().find_map(|ending| self.table.strip_suffix(ending)).unwrap_or(&self.table)
     }
+}
+
+/// The pond that SQL means by `written`, whatever its letter case, and with its major if it names one.
+pub(crate) fn pond_spelling<'a>(written: &'a str, ponds: impl IntoIterator<Item = &'a String>) -> String {
+    let (pond, _) = split_major(written);
+    format!("{}{}", spelling(pond, ponds), &written[pond.len()..])
 }
 
 impl fmt::Display for Reference {

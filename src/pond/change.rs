@@ -22,7 +22,8 @@ impl Pond {
     pub async fn read_delta(&self, reference: &str) -> Result<Change> {
         let read = async {
             let input = self.run.follow(&self.see(reference)?).await?;
-            let reader = serde_json::json!([self.ripple.name, input.line.pond, input.name]).to_string();
+            let ripple = self.run.ripple.as_ref().map_or("", |ripple| &ripple.name);
+            let reader = serde_json::json!([ripple, input.line.pond, input.name]).to_string();
             let changes = match self.run.base.reads.get(&reader) {
                 Some(since) => input.line.changes(&input.name, &input.table, *since).await?.ok(),
                 None => None,
@@ -32,7 +33,9 @@ impl Pond {
                 Some(changes) => Some(self.run.engine.workers.run(async move { changes.read(&io, &columns).await }).await?),
                 None => None,
             };
-            self.run.staged()?.state.reads.insert(reader, input.table.position());
+            let mut staged = self.run.staged()?;
+            staged.state.reads.insert(reader, input.table.position());
+            staged.consulted.insert(input.origin());
             Ok(Change { pond: self.clone(), table: input.table, change })
         };
         self.noting(read.await)

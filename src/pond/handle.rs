@@ -1,5 +1,6 @@
 //! What a `Pond` knows of its run.
 
+use std::any::{TypeId, type_name};
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,34 +9,30 @@ use parking_lot::Mutex;
 
 use crate::builder::Trickle;
 use crate::definition::{Reference, Start};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, error};
 use crate::run::Run;
 
 /// One run of a pond, as a ripple or a transaction sees it. It is cheap to clone.
 ///
 /// A table is referred to as `table`, in this pond, or as `source.table`; backticks protect a dot in a name. The run
 /// reads its own writes, and every other pond as of one moment. Nobody else sees a write until the run is published,
-/// after which every call that can fail returns a `plan` error.
+/// after which every call that can fail returns a `plan` error. So does one after its ripple has returned.
 #[derive(Clone)]
 pub struct Pond {
     pub(crate) run: Arc<Run>,
     pub(super) ripple: Arc<RippleState>,
 }
 
+#[derive(Default)]
 pub(super) struct RippleState {
-    /// Empty in a transaction.
-    pub(super) name: String,
     /// The source tables that it has read, which its SQL can name without their pond.
     pub(super) seen: Mutex<Vec<Reference>>,
     last_error: Mutex<Option<Error>>,
 }
 
 impl Pond {
-    pub(crate) fn new(run: &Arc<Run>, ripple: &str) -> Self {
-        Self {
-            run: run.clone(),
-            ripple: Arc::new(RippleState { name: ripple.to_owned(), seen: Mutex::default(), last_error: Mutex::default() }),
-        }
+    pub(crate) fn new(run: &Arc<Run>) -> Self {
+        Self { run: run.clone(), ripple: Arc::default() }
     }
 
     /// The pond's name.
@@ -43,8 +40,34 @@ impl Pond {
         &self.run.line.pond
     }
 
+    /// The pond's deployed version, such as `1.2.0`.
+    pub fn version(&self) -> Option<String> {
+        self.run.shared.terms.version.as_ref().map(ToString::to_string)
+    }
+
+    /// The path or the URL of the catchment.
+    pub fn root(&self) -> String {
+        self.run.engine.storage.root()
+    }
+
+    /// The value of this type that [`with_state`](crate::PondCode::with_state) was given.
+    ///
+    /// # Errors
+    ///
+    /// `plan` if it was given none, and in a transaction.
+    pub fn state<T: Send + Sync + 'static>(&self) -> Result<&T> {
+        let value = self.run.shared.terms.values.get(&TypeId::of::<T>()).and_then(|value| value.downcast_ref());
+        self.noting(value.ok_or_else(|| {
+            error!(Plan, "{} has no state of the type {}; give it one with with_state", self.name(), type_name::<T>())
+        }))
+    }
+
     /// The run's time, in whole microseconds. It is later than that of every earlier run, and is what `now()` gives.
+    ///
+    /// It stays the same across a ripple's retries, and when a deployed pond runs again after a crash. A pond that reads it
+    /// executes on every run, whether or not its sources have changed.
     pub fn f(&self) -> DateTime<Utc> {
+        self.run.shared.clock.note_read();
         self.run.f
     }
 
@@ -53,7 +76,17 @@ impl Pond {
         self.run.base.published_f
     }
 
-    /// Lets the run end as [passed](crate::Status::Passed). It has no effect on a run that changes a table.
+    /// Whether a source has published since the pond's ripples last ran, for an [`always_run`](crate::Ripple::always_run)
+    /// ripple to ask.
+    ///
+    /// It is true wherever that cannot be known: with no sources, on puddles, in a transaction and after one.
+    pub fn sources_changed(&self) -> bool {
+        self.run.shared.terms.sources_changed
+    }
+
+    /// Lets the run end as [passed](crate::Status::Passed), so that the ponds which read this one pass too.
+    ///
+    /// It has no effect on a run that changes a table or an object, or that reads puddles.
     pub fn skip(&self) {
         if let Ok(mut staged) = self.run.staged() {
             staged.skipped = true;
@@ -107,6 +140,6 @@ impl Pond {
 
 impl fmt::Debug for Pond {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Pond").field("name", &self.name()).field("f", &self.f()).finish_non_exhaustive()
+        formatter.debug_struct("Pond").field("name", &self.name()).field("f", &self.run.f).finish_non_exhaustive()
     }
 }

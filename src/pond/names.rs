@@ -1,7 +1,7 @@
 //! Which table a name means, where SQL has spelt it.
 
 use super::Pond;
-use crate::definition::{Definition, Reference, Source, spelling};
+use crate::definition::{Definition, Reference, Source, pond_spelling};
 use crate::error::{Result, fail};
 
 impl Pond {
@@ -18,7 +18,7 @@ impl Pond {
     pub(super) async fn meant_by(&self, mut written: Reference) -> Result<Reference> {
         if let Some(pond) = written.pond.as_ref().filter(|pond| *pond != self.name()) {
             let ponds = self.run.engine.catalog.ponds().await?;
-            written.pond = Some(spelling(pond, ponds.iter().chain([&self.run.line.pond])).to_owned());
+            written.pond = Some(pond_spelling(pond, ponds.iter().chain([&self.run.line.pond])));
         }
         let pond = self.run.pond_of(&written).await?;
         let spelt = Reference { table: pond.spelling(&written.table), pond: written.pond.clone() };

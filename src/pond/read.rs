@@ -11,7 +11,6 @@ use datafusion::logical_expr::{LogicalPlanBuilder, UNNAMED_TABLE};
 use super::Pond;
 use crate::definition::{Query, Reference};
 use crate::error::Result;
-use crate::plan::clock_at;
 
 impl Pond {
     /// A table's rows, without system columns. Later writes do not change what it holds.
@@ -57,17 +56,20 @@ impl Pond {
             for written in query.references() {
                 tables.push(self.rows(&self.meant_by(written).await?).await?);
             }
-            query.plan(clock_at(&self.run.engine.session, self.f()), &tables)
+            query.plan(self.run.session(), &tables)
         };
         self.noting(planned.await)
     }
 
     async fn rows(&self, reference: &Reference) -> Result<Arc<dyn TableProvider>> {
-        self.run.pond_of(reference).await?.rows(&self.run.engine.storage, &reference.table).await
+        let pond = self.run.pond_of(reference).await?;
+        let rows = pond.rows(&self.run.engine.storage, &reference.table).await?;
+        self.run.staged()?.consulted.insert(pond.line.origin(reference.owner()));
+        Ok(rows)
     }
 
     pub(super) fn frame(&self, rows: Arc<dyn TableProvider>) -> Result<DataFrame> {
         let plan = LogicalPlanBuilder::scan(UNNAMED_TABLE, provider_as_source(rows), None)?.build()?;
-        Ok(DataFrame::new(clock_at(&self.run.engine.session, self.f()), plan))
+        Ok(DataFrame::new(self.run.session(), plan))
     }
 }

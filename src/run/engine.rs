@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use datafusion::execution::{SessionState, TaskContext};
 
-use super::staging::Input;
+use super::staging::{Input, Run};
 use crate::definition::{Compiled, Definition};
 use crate::error::Result;
-use crate::storage::{Catalog, Kind, Storage};
+use crate::storage::{Catalog, Kind, State, Storage};
 use crate::task::{Workers, with_ample_stack};
 
 const CACHED_PLANS: usize = 1024;
@@ -42,23 +42,29 @@ impl Engine {
         })
     }
 
-    pub(super) fn compile(
-        &self,
-        definition: Definition,
-        appends: bool,
-        inputs: &[Input],
-        f: DateTime<Utc>,
-    ) -> Result<Arc<Compiled>> {
+    /// The time of a run that follows this state.
+    pub(crate) fn next_f(&self, base: &State) -> DateTime<Utc> {
+        let now = (self.clock)().trunc_subsecs(6);
+        base.f.map_or(now, |last| now.max(last + TimeDelta::microseconds(1)))
+    }
+}
+
+impl Run {
+    pub(super) fn plan(&self, definition: Definition, appends: bool, inputs: &[Input]) -> Result<Arc<Compiled>> {
+        let Engine { plans, session, .. } = &*self.engine;
         let inputs: Vec<_> = inputs.iter().map(|input| (input.name.clone(), input.table.layout.clone())).collect();
         let seen = inputs.iter().map(|(_, layout)| (layout.visible(), layout.kind, layout.key.clone()));
         let key = (definition, appends, seen.collect());
-        if let Some(compiled) = self.plans.get(&key) {
+        if let Some(compiled) = plans.get(&key) {
             return Ok(compiled);
         }
-        let compiled = Arc::new(with_ample_stack(|| key.0.compile(&self.session, appends, &inputs, f))?);
+        let compiled = Arc::new(with_ample_stack(|| key.0.compile(session, appends, &inputs, self.f))?);
+        if compiled.reads_clock {
+            self.shared.clock.note_read();
+        }
         // A plan without operators may have this run's clock folded into it.
         if compiled.tree.is_ok() && !key.0.captures() {
-            self.plans.insert(key, compiled.clone());
+            plans.insert(key, compiled.clone());
         }
         Ok(compiled)
     }

@@ -51,6 +51,7 @@ impl Run {
         let (started, name) = (Instant::now(), self.output_name(&terminal.table)?);
         let maintained = async {
             let inputs = self.inputs(&terminal, &sources, &name).await?;
+            let origins = inputs.iter().map(Input::origin).collect();
             let shares = sources.iter().map(|&(_, site)| terminal.shares[site]).collect();
             let _turn = self.turn_to_write(&name).await?;
             let (cursor, states) = {
@@ -74,6 +75,7 @@ impl Run {
             };
             let mut staged = self.staged()?;
             let report = staged.put(edited.table, report)?;
+            staged.trace(self.line.origin(&name), origins);
             staged.forget_cursor(&name);
             staged.state.cursors.insert(name.clone(), Arc::new(cursor));
             staged.state.tables.extend(states.into_iter().map(|(own, table)| (state_table(&name, &own), table)));
@@ -103,7 +105,7 @@ impl Run {
         for (reference, _) in sources {
             inputs.push(self.read(reference).await?);
         }
-        self.engine.compile(definition.clone(), false, &inputs, self.f)
+        self.plan(definition.clone(), false, &inputs)
     }
 }
 
@@ -190,8 +192,8 @@ impl Maintenance {
     }
 
     fn goal(&self) -> Result<Goal> {
-        let (Self { writing, terminal, .. }, engine) = (self, &self.writing.run.engine);
-        let compiled = engine.compile(terminal.definition.clone(), terminal.append.is_some(), &self.inputs, writing.run.f)?;
+        let Self { writing, terminal, .. } = self;
+        let compiled = writing.run.plan(terminal.definition.clone(), terminal.append.is_some(), &self.inputs)?;
         if let (true, Err(construct)) = (terminal.strict, &compiled.tree) {
             fail!(Plan, "it is strict, but {construct} cannot be maintained incrementally");
         }

@@ -1,10 +1,15 @@
 //! One run of one pond: it reads pinned sources, stages its writes, and publishes all of them or none.
 
 mod append;
+mod attempt;
 mod choices;
+mod clock;
+mod contract;
 mod engine;
 mod key;
 mod maintain;
+mod objects;
+mod order;
 mod pins;
 mod publish;
 mod remove;
@@ -15,13 +20,14 @@ mod write;
 mod writing;
 
 pub(crate) use append::OnConflict;
+pub(crate) use attempt::{Attempt, Open};
 pub(crate) use choices::Choices;
 pub(crate) use engine::{Clock, Engine};
 pub(crate) use key::KeyChoice;
 pub(crate) use maintain::Terminal;
-pub(crate) use pins::{Pinned, Pins, Sources};
-pub(crate) use publish::Idle;
-pub use report::{Reason, Report, Status, Strategy, WriteReport};
+pub(crate) use order::Place;
+pub(crate) use pins::{Pinned, Pins, Sightings};
+pub use report::{Reason, Report, RippleReport, Status, Strategy, WriteReport};
 pub use rows::Rows;
-pub(crate) use staging::Run;
+pub(crate) use staging::{Run, Terms, Values};
 pub(crate) use write::{Mode, Request};

@@ -5,34 +5,32 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::empty::EmptyTable;
-use semver::Version;
 use tokio::sync::Mutex;
+use uuid::Uuid;
 
 use super::Engine;
 use super::writing::with_stamp;
 use crate::definition::{CHANGELOG, DROPLOG, spelling};
-use crate::error::{Result, error, fail};
-use crate::storage::{Kind, Line, Snapshot, State, Storage, Table};
+use crate::error::{Awaited, Result, error, fail};
+use crate::storage::{Kind, Line, Object, Pin, Snapshot, State, Storage, Table, split_major};
 use crate::zset::ZSet;
-
-/// Which ponds may be read.
-#[derive(Clone)]
-pub(crate) enum Sources {
-    /// Any, at its served major.
-    Any,
-    /// These, each on the major line of its least version.
-    Declared(BTreeMap<String, Version>),
-}
 
 #[derive(Clone)]
 pub(crate) struct Pinned {
     pub(crate) line: Arc<Line>,
     pub(crate) state: Arc<State>,
+    /// `None` for the reader's own pond.
+    pub(super) role: Option<Awaited>,
 }
 
 impl Pinned {
     pub(crate) fn table(&self, name: &str) -> Result<Arc<Table>> {
-        find_table(&self.line.pond, &self.state, name)
+        find_table(&self.line.pond, &self.state, name).map_err(|error| error.awaiting(self.role))
+    }
+
+    pub(crate) fn object(&self, name: &str) -> Result<Arc<Object>> {
+        let object = self.state.objects.get(name).cloned();
+        object.ok_or_else(|| error!(Missing, "the pond {} has no object {name} yet", self.line.pond).awaiting(self.role))
     }
 
     pub(crate) fn metadata(&self, name: &str) -> BTreeMap<String, String> {
@@ -75,50 +73,95 @@ pub(super) fn find_table(pond: &str, state: &State, name: &str) -> Result<Arc<Ta
     table.cloned().ok_or_else(|| error!(Missing, "the table {pond}.{name} does not exist yet"))
 }
 
+/// By the folder of its line: the state at which a pond was first read, which later readers get too.
+pub(crate) type Sightings = HashMap<String, Arc<State>>;
+
 pub(crate) struct Pins {
     engine: Arc<Engine>,
-    sources: Sources,
-    pinned: Mutex<HashMap<String, Pinned>>,
+    /// The only ponds that may be read, if there is such a list. One whose pin is not met has the error to give.
+    declared: Option<BTreeMap<String, Result<Pinned>>>,
+    /// Any other pond that was read, by the name that it was asked for.
+    others: Mutex<BTreeMap<String, Pinned>>,
 }
 
 impl Pins {
-    /// Declared sources are pinned now, and any other pond when it is first read.
-    pub(crate) async fn new(engine: &Arc<Engine>, sources: Sources) -> Result<Self> {
-        let pins = Self { engine: engine.clone(), sources, pinned: Mutex::default() };
-        if let Sources::Declared(declared) = &pins.sources {
-            for pond in declared.keys() {
-                pins.pond(pond).await?;
-            }
-        }
-        Ok(pins)
+    /// Pins each pond when it is first read.
+    pub(crate) fn any(engine: &Arc<Engine>) -> Self {
+        Self { engine: engine.clone(), declared: None, others: Mutex::default() }
     }
 
-    pub(crate) async fn pond(&self, pond: &str) -> Result<Pinned> {
-        let mut pinned = self.pinned.lock().await;
-        if let Some(pinned) = pinned.get(pond) {
+    /// Pins these ponds now, and allows no other.
+    pub(crate) async fn declared(engine: &Arc<Engine>, sources: &BTreeMap<String, Pin>, seen: &mut Sightings) -> Result<Self> {
+        let mut declared = BTreeMap::new();
+        for (pond, pin) in sources {
+            let role = Some(if pin.optional { Awaited::Optional } else { Awaited::Required });
+            let Some(major) = engine.catalog.deployments(pond).await?.meeting(pin) else {
+                let unmet =
+                    error!(Missing, "the source {pond} is not deployed at {}, or a later version of that major", pin.least);
+                declared.insert(pond.clone(), Err(unmet.awaiting(role)));
+                continue;
+            };
+            let line = engine.catalog.line(pond, major);
+            if !seen.contains_key(&line.folder) {
+                seen.insert(line.folder.clone(), Box::pin(line.latest()).await?);
+            }
+            declared.insert(pond.clone(), Ok(Pinned { state: seen[&line.folder].clone(), line, role }));
+        }
+        Ok(Self { declared: Some(declared), ..Self::any(engine) })
+    }
+
+    pub(crate) async fn pond(&self, name: &str) -> Result<Pinned> {
+        if let Some(declared) = &self.declared {
+            let (pond, major) = split_major(name);
+            let remedy = "add it to [sources] in pond.toml, or if the dot is part of a name, put that in backticks";
+            let pinned = declared.get(pond).ok_or_else(|| error!(Plan, "{pond} is not a declared source; {remedy}"))?.clone()?;
+            if major.is_some_and(|major| major != pinned.line.major) {
+                fail!(Plan, "{name} is not a declared source: pond.toml pins major {} of {pond}", pinned.line.major);
+            }
+            return Ok(pinned);
+        }
+        let mut others = self.others.lock().await;
+        if let Some(pinned) = others.get(name) {
             return Ok(pinned.clone());
         }
-        let line = self.engine.catalog.line(pond, self.major(pond).await?);
-        let state = Box::pin(line.latest()).await?;
-        Ok(pinned.entry(pond.to_owned()).or_insert(Pinned { line, state }).clone())
+        let (line, _) = self.engine.catalog.served(name).await?;
+        let pinned = match others.values().find(|pinned| Arc::ptr_eq(&pinned.line, &line)).cloned() {
+            Some(pinned) => pinned,
+            None => Pinned { state: Box::pin(line.latest()).await?, line, role: Some(Awaited::Required) },
+        };
+        others.insert(name.to_owned(), pinned.clone());
+        Ok(pinned)
     }
 
-    async fn major(&self, pond: &str) -> Result<u64> {
-        let deployments = self.engine.catalog.deployments(pond).await?;
-        let Sources::Declared(declared) = &self.sources else { return Ok(deployments.served) };
-        let least = declared
-            .get(pond)
-            .ok_or_else(|| error!(Plan, "{pond} is not a declared source; add it to [sources] in pond.toml"))?;
-        match deployments.majors.get(&least.major) {
-            Some(deployed) if deployed.version >= *least => Ok(least.major),
-            // A pond that only transactions write has no version to fall short with.
-            _ if deployments.majors.is_empty() => Ok(deployments.served),
-            _ => fail!(Missing, "the source {pond} is not deployed at {least}, or a later version of that major"),
+    fn sources(&self) -> impl Iterator<Item = &Pinned> {
+        self.declared.iter().flat_map(BTreeMap::values).flatten()
+    }
+
+    pub(crate) fn editions(&self) -> BTreeMap<String, Uuid> {
+        self.sources().filter_map(|source| Some((source.line.pond.clone(), source.state.edition?))).collect()
+    }
+
+    pub(crate) fn has_puddle(&self) -> bool {
+        self.sources().any(|source| source.state.is_puddle)
+    }
+
+    /// A `missing` error unless each required source has published.
+    pub(crate) fn check_ready(&self) -> Result<()> {
+        for (pond, pinned) in self.declared.iter().flatten() {
+            match pinned {
+                Err(error) if error.awaits == Some(Awaited::Required) => return Err(error.clone()),
+                Ok(source) if source.role == Some(Awaited::Required) && source.state.edition.is_none() => {
+                    return Err(error!(Missing, "the source {pond} has not published yet").awaiting(source.role));
+                }
+                _ => {}
+            }
         }
+        Ok(())
     }
 
     /// Each line that was read, and up to which record.
     pub(super) async fn read(&self) -> Vec<(Arc<Line>, u64)> {
-        self.pinned.lock().await.values().map(|pinned| (pinned.line.clone(), pinned.state.sequence)).collect()
+        let others = self.others.lock().await;
+        self.sources().chain(others.values()).map(|pinned| (pinned.line.clone(), pinned.state.sequence)).collect()
     }
 }

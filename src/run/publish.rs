@@ -1,51 +1,62 @@
 //! Ends a run by committing what it staged.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
 use futures::future::BoxFuture;
+use uuid::Uuid;
 
+use super::contract::Deeds;
 use super::{Report, Run, Status};
-use crate::error::{Result, fail};
-use crate::storage::{Kind, Outcome, Position, Record, State, Table};
-
-/// What a run that changed no table counts as.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Idle {
-    Passes,
-    PassesIfSkipped,
-}
+use crate::error::{Error, ErrorKind, Result, fail};
+use crate::storage::{Author, Heading, Kind, Outcome, Position, Record, State, Table};
 
 impl Run {
-    /// A `conflict` error if another writer published first.
+    /// Completes `report`. A `conflict` error if another writer published first.
     ///
     /// It is boxed, or else each program that awaits a transaction would compile all the code that it calls once more, and
     /// its futures would nest past the compiler's limit.
-    pub(crate) fn publish(self: &Arc<Self>, idle: Idle, started: Instant) -> BoxFuture<'_, Result<Report>> {
-        Box::pin(self.commit(idle, started))
+    pub(crate) fn publish(self: &Arc<Self>, author: Author, report: Report, started: Instant) -> BoxFuture<'_, Result<Report>> {
+        Box::pin(self.commit(author, report, started))
     }
 
-    async fn commit(self: &Arc<Self>, idle: Idle, started: Instant) -> Result<Report> {
-        let (staged, run) = (self.end()?, self.clone());
+    async fn commit(self: &Arc<Self>, mut author: Author, mut report: Report, started: Instant) -> Result<Report> {
+        let (staged, run, terms) = (self.end()?, self.clone(), &self.shared.terms);
         let finished = async move {
             let state = run.settle(staged.state).await?;
             Ok((run.tidy(&state).await?, state))
         };
-        let (tidied, state) = self.engine.workers.run(finished).await?;
+        let (tidied, mut state) = self.engine.workers.run(finished).await?;
         let positions = |state: &State| {
             let tables = state.tables.iter().filter(|(_, table)| table.layout.kind != Kind::State);
             tables.map(|(_, table)| table.position()).collect::<Vec<_>>()
         };
-        let is_changed = positions(&state) != positions(&self.base);
-        let is_published = is_changed || (idle == Idle::PassesIfSkipped && !staged.skipped);
+        let names: BTreeSet<_> = self.base.objects.keys().chain(state.objects.keys()).collect();
+        report.objects =
+            names.into_iter().filter(|name| self.base.objects.get(*name) != state.objects.get(*name)).cloned().collect();
+        let mut published = positions(&state) != positions(&self.base) || !report.objects.is_empty();
+        if let Author::Ripples(basis) = &mut author {
+            Arc::make_mut(basis).reads_clock = self.shared.clock.was_read();
+            published |= !staged.skipped || terms.pins.has_puddle();
+        }
+        if let Some(version) = &terms.version {
+            let written = staged.writes.iter().map(|write| write.table.clone()).collect();
+            let is_whole = published && matches!(author, Author::Ripples(_));
+            Deeds { version, written, is_whole }.uphold(&self.line.pond, &mut state)?;
+        }
 
-        let record = Record::between(&self.base, &state, &tidied, self.id, self.f, is_published)?;
-        if (is_published || !record.is_empty()) && self.line.commit(record, self.pins.read().await).await? == Outcome::Lost {
+        let mut record =
+            Record::between(&self.base, &state, &tidied, Heading { id: Uuid::new_v4(), f: self.f, published, author })?;
+        (report.status, report.writes, report.elapsed) = (Status::Passed, staged.writes, started.elapsed());
+        if published {
+            (report.status, report.run) = (Status::Published, Some(self.base.sequence + 1));
+            record.report = Some(serde_json::to_value(&report).map_err(|error| Error::caused(ErrorKind::Plan, error))?);
+        }
+        if !record.is_idle(&self.base) && self.line.commit(record, terms.pins.read().await).await? == Outcome::Lost {
             fail!(Conflict, "another run of {} was published first", self.line.pond);
         }
-        let status = if is_published { Status::Published } else { Status::Passed };
-        Ok(Report { pond: self.line.pond.clone(), status, writes: staged.writes, elapsed: started.elapsed() })
+        Ok(Report { elapsed: started.elapsed(), ..report })
     }
 
     /// Leaves each table with its net change, or as it was if its writes cancel out.

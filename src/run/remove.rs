@@ -22,7 +22,7 @@ impl Run {
             let Writing { run, io, name, .. } = &writing;
             let table = find_table(&run.line.pond, &run.staged()?.state, name)?;
             let input = Input { line: run.line.clone(), name: name.clone(), table: table.clone() };
-            let (compiled, inputs) = (run.engine.compile(definition, false, &[input], run.f)?, [table.clone()]);
+            let (compiled, inputs) = (run.plan(definition, false, &[input])?, [table.clone()]);
             let scan =
                 Recompute { session: &run.engine.session, io, inputs: &inputs, tree: None, folder: "", states: Arc::default() };
             let (columns, schema) = (table.layout.visible_columns(), table.layout.visible());

@@ -1,14 +1,17 @@
-//! What a run and each of its writes did.
+//! What a run and each of its writes did. The history stores these types, so their fields are part of the format.
 
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use serde::{Serialize, Serializer};
+use chrono::{DateTime, Utc};
+use semver::Version;
+use serde::{Deserialize, Serialize};
 
-use crate::storage::{Edited, Io, Table};
+use crate::error::Error;
+use crate::storage::{Edited, Io, Line, Table};
 
 /// How a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
@@ -16,10 +19,16 @@ pub enum Status {
     Published,
     /// It changed nothing.
     Passed,
+    /// It waits for a source, or for a table or an object that a source has not published yet.
+    Parked,
+    /// It did not execute, because a source that it needs has failed.
+    Blocked,
+    /// A ripple failed, or the run broke its contract or could not be committed.
+    Failed,
 }
 
 /// How a trickle brought its table up to date.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Strategy {
@@ -32,7 +41,7 @@ pub enum Strategy {
 }
 
 /// Why a trickle was recomputed. The first that applies is reported.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {
@@ -68,7 +77,7 @@ macro_rules! display_as_json {
 display_as_json!(Status, Strategy, Reason, crate::ErrorKind);
 
 /// What one write did.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WriteReport {
     /// The table's name in its pond.
@@ -87,7 +96,7 @@ pub struct WriteReport {
     /// The stored rows that the write's scans and lookups handed on.
     pub rows_read: u64,
     /// How long the write took, without its run's commit.
-    #[serde(rename = "ms", serialize_with = "as_milliseconds")]
+    #[serde(rename = "ms", with = "as_milliseconds")]
     pub elapsed: Duration,
     #[serde(skip)]
     pub(crate) is_change: bool,
@@ -122,24 +131,78 @@ impl WriteReport {
     }
 }
 
+/// What one ripple of a run took.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RippleReport {
+    /// The ripple's name.
+    pub name: String,
+    /// One, and one more for each immediate retry.
+    pub attempts: u32,
+    /// How long all of them took.
+    #[serde(rename = "ms", with = "as_milliseconds")]
+    pub elapsed: Duration,
+}
+
 /// What one run did. It displays as a table, with a line for each write.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {
     /// The pond's name.
     pub pond: String,
+    /// The major line that ran, which is 0 for a pond that was never deployed.
+    pub major: u64,
+    /// The version that was deployed on it.
+    pub version: Option<String>,
     /// How the run ended.
     pub status: Status,
+    /// Why it was parked or blocked, or failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Error>,
+    /// Its number in the line's log, if it was published.
+    pub run: Option<u64>,
+    /// Its [time](crate::Pond::f).
+    pub f: DateTime<Utc>,
+    /// Those that executed, in the order that they finished.
+    pub ripples: Vec<RippleReport>,
+    /// The names of the objects that it changed or deleted.
+    pub objects: Vec<String>,
     /// In the order that they finished.
     pub writes: Vec<WriteReport>,
-    /// How long the run took, with its commit.
-    #[serde(rename = "ms", serialize_with = "as_milliseconds")]
+    /// How long the run took. In the history, which a commit stores, the commit itself is left out.
+    #[serde(rename = "ms", with = "as_milliseconds")]
     pub elapsed: Duration,
+}
+
+impl Report {
+    /// Of a run that has done nothing.
+    pub(crate) fn new(line: &Line, version: Option<&Version>, f: DateTime<Utc>) -> Self {
+        Self {
+            pond: line.pond.clone(),
+            major: line.major,
+            version: version.map(Version::to_string),
+            status: Status::Passed,
+            cause: None,
+            run: None,
+            f,
+            ripples: vec![],
+            objects: vec![],
+            writes: vec![],
+            elapsed: Duration::ZERO,
+        }
+    }
+
+    pub(crate) fn stopped(self, status: Status, cause: Error) -> Self {
+        Self { status, cause: Some(cause), ..self }
+    }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}: {} in {:.1} ms", self.pond, self.status, milliseconds(self.elapsed))?;
+        if let Some(cause) = &self.cause {
+            write!(formatter, ": {cause}")?;
+        }
         let header =
             (!self.writes.is_empty()).then(|| ["table", "strategy", "added", "retracted", "rows read", "ms"].map(String::from));
         let lines: Vec<_> = header.into_iter().chain(self.writes.iter().map(WriteReport::cells)).collect();
@@ -151,7 +214,7 @@ impl fmt::Display for Report {
                 if column < 2 { write!(formatter, "  {cell:<width$}")? } else { write!(formatter, "  {cell:>width$}")? }
             }
         }
-        Ok(())
+        self.objects.iter().try_for_each(|name| write!(formatter, "\n  object {name}"))
     }
 }
 
@@ -159,6 +222,16 @@ fn milliseconds(duration: Duration) -> f64 {
     duration.as_micros() as f64 / 1000.0
 }
 
-fn as_milliseconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_f64(milliseconds(*duration))
+mod as_milliseconds {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub(super) fn serialize<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_f64(super::milliseconds(*duration))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+        Duration::try_from_secs_f64(f64::deserialize(deserializer)? / 1000.0).map_err(de::Error::custom)
+    }
 }

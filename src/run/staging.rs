@@ -1,31 +1,57 @@
 //! A run in progress, and what it has written so far.
 
-use std::collections::{HashMap, HashSet};
+use std::any::{Any, TypeId};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
-use futures::future::BoxFuture;
+use chrono::{DateTime, Utc};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use semver::Version;
 use tokio::sync::OwnedMutexGuard;
-use uuid::Uuid;
 
+use super::clock::ClockWatch;
+use super::objects::Copies;
+use super::order::{Order, Place, Use};
 use super::pins::find_table;
-use super::{Engine, Pinned, Pins, Sources, WriteReport};
+use super::{Engine, Open, Pinned, Pins, WriteReport};
 use crate::definition::Reference;
 use crate::error::{Result, error, fail};
-use crate::storage::{Io, Layout, Line, RESERVED, Shape, State, Table};
+use crate::storage::{Io, Layout, Line, Origin, RESERVED, Shape, State, Table, split_major};
 
+/// What `with_state` was given, by type.
+pub(crate) type Values = HashMap<TypeId, Arc<dyn Any + Send + Sync>>;
+
+/// What a run is given before it begins.
+pub(crate) struct Terms {
+    pub(crate) pins: Pins,
+    /// `None` for a pond that was never deployed.
+    pub(crate) version: Option<Version>,
+    pub(crate) sources_changed: bool,
+    pub(crate) values: Values,
+}
+
+/// A run, or one attempt at one of its ripples.
 pub(crate) struct Run {
     pub(crate) engine: Arc<Engine>,
     pub(crate) line: Arc<Line>,
     /// The pond as the run found it.
     pub(crate) base: Arc<State>,
     pub(crate) f: DateTime<Utc>,
-    pub(crate) pins: Pins,
-    pub(super) id: Uuid,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) ripple: Option<Arc<Place>>,
+    /// `None` once it has ended.
+    pub(super) staged: Mutex<Option<Staged>>,
+}
+
+/// What a run has in common with all attempts at its ripples.
+pub(crate) struct Shared {
+    pub(crate) terms: Terms,
+    pub(crate) clock: Arc<ClockWatch>,
+    pub(super) copies: Copies,
     is_warm: bool,
-    /// `None` once the run has ended.
-    staged: Mutex<Option<Staged>>,
+    order: Order,
+    /// By table: the folder of one that is being created.
+    folders: Mutex<HashMap<String, String>>,
 }
 
 #[derive(Default)]
@@ -33,13 +59,13 @@ pub(crate) struct Staged {
     /// The pond as the run would leave it.
     pub(crate) state: State,
     pub(crate) skipped: bool,
+    /// The tables that were read other than by a trickle. A write that is given its rows may have made them from any.
+    pub(crate) consulted: BTreeSet<Origin>,
     pub(super) writes: Vec<WriteReport>,
     /// Tables whose change has been read, and so is final.
-    followed: HashSet<String>,
+    pub(super) followed: HashSet<String>,
     /// Writes to one table take turns.
     turns: HashMap<String, Arc<tokio::sync::Mutex<()>>>,
-    /// By table: the folder of one that is being created.
-    folders: HashMap<String, String>,
 }
 
 /// A table as a run reads it.
@@ -49,21 +75,19 @@ pub(crate) struct Input {
     pub(crate) table: Arc<Table>,
 }
 
-impl Run {
-    /// Boxed for the reason that [`publish`](Self::publish) is.
-    pub(crate) fn begin(engine: &Arc<Engine>, line: Arc<Line>, sources: Sources) -> BoxFuture<'_, Result<Arc<Self>>> {
-        Box::pin(Self::pinned(engine, line, sources))
+impl Input {
+    pub(crate) fn origin(&self) -> Origin {
+        self.line.origin(&self.name)
     }
+}
 
-    async fn pinned(engine: &Arc<Engine>, line: Arc<Line>, sources: Sources) -> Result<Arc<Self>> {
-        // Own state first: its cursors then cannot be ahead of the sources.
-        let base = line.latest().await?;
-        line.install().await?;
-        let pins = Pins::new(engine, sources).await?;
-        let now = (engine.clock)().trunc_subsecs(6);
-        let f = base.f.map_or(now, |last| now.max(last + TimeDelta::microseconds(1)));
+impl Run {
+    /// `base` has to be read before the sources are pinned, so that its cursors cannot be ahead of them.
+    pub(crate) fn begin(engine: &Arc<Engine>, line: &Arc<Line>, base: Arc<State>, f: DateTime<Utc>, terms: Terms) -> Open {
+        let (order, folders, copies) = Default::default();
+        let shared = Arc::new(Shared { terms, clock: Arc::default(), copies, is_warm: line.warm_up(), order, folders });
         let staged = Mutex::new(Some(Staged { state: (*base).clone(), ..Staged::default() }));
-        Ok(Arc::new(Self { engine: engine.clone(), is_warm: line.warm_up(), line, base, f, pins, id: Uuid::new_v4(), staged }))
+        Open(Arc::new(Self { engine: engine.clone(), line: line.clone(), base, f, shared, ripple: None, staged }))
     }
 
     pub(crate) fn staged(&self) -> Result<MappedMutexGuard<'_, Staged>> {
@@ -71,19 +95,19 @@ impl Run {
     }
 
     /// Takes what was staged. Every later use of the run is an error.
-    pub(crate) fn end(&self) -> Result<Staged> {
+    pub(super) fn end(&self) -> Result<Staged> {
         self.staged.lock().take().ok_or_else(|| self.ended())
     }
 
     fn ended(&self) -> crate::Error {
-        error!(Plan, "the run of {} has ended, so its Pond can no longer be used", self.line.pond)
+        error!(Plan, "its ripple or its run of {} has ended, so its Pond can no longer be used", self.line.pond)
     }
 
     pub(crate) fn io(&self) -> Io {
         Io::new(
             self.engine.storage.clone(),
             self.engine.context.clone(),
-            self.is_warm,
+            self.shared.is_warm,
             self.base.sequence + 1,
             self.f.timestamp_micros(),
         )
@@ -91,21 +115,36 @@ impl Run {
 
     /// The other pond that a reference names.
     pub(crate) fn source_of<'a>(&self, reference: &'a Reference) -> Option<&'a str> {
-        reference.pond.as_deref().filter(|pond| *pond != self.line.pond)
+        let is_own =
+            |(pond, major): (&str, Option<u64>)| pond == self.line.pond && major.is_none_or(|major| major == self.line.major);
+        reference.pond.as_deref().filter(|name| !is_own(split_major(name)))
+    }
+
+    /// Checks a use of one of the pond's own tables or objects against the order of its ripples.
+    pub(super) fn note(&self, used: Use, kind: &str, name: &str) -> Result<()> {
+        self.ripple.as_ref().map_or(Ok(()), |ripple| self.shared.order.note(ripple, used, format!("the {kind} {name}")))
     }
 
     /// The pond that a reference is to, as it stands, this run's writes included.
-    pub(crate) async fn pond_of(&self, reference: &Reference) -> Result<Pinned> {
+    pub(super) async fn pinned(&self, reference: &Reference) -> Result<Pinned> {
         let Some(pond) = self.source_of(reference) else {
-            return Ok(Pinned {
-                line: self.line.clone(),
-                state: Arc::new(State { tables: self.staged()?.state.tables.clone(), ..State::default() }),
-            });
+            let State { tables, objects, .. } = &self.staged()?.state;
+            let state = Arc::new(State { tables: tables.clone(), objects: objects.clone(), ..State::default() });
+            return Ok(Pinned { line: self.line.clone(), state, role: None });
         };
         drop(self.staged()?);
-        let pinned = self.pins.pond(pond).await?;
-        if pinned.state.tables.get(reference.owner()).is_some_and(|table| table.layout.options.private) {
-            fail!(Plan, "{pond}.{} is private to its pond", reference.owner());
+        self.shared.terms.pins.pond(pond).await
+    }
+
+    /// The pond of a table that this run may read.
+    pub(crate) async fn pond_of(&self, reference: &Reference) -> Result<Pinned> {
+        let (pinned, name) = (self.pinned(reference).await?, reference.owner());
+        match self.source_of(reference) {
+            None => self.note(Use::Read, "table", name)?,
+            Some(pond) if pinned.state.tables.get(name).is_some_and(|table| table.layout.options.private) => {
+                fail!(Plan, "{pond}.{name} is private to its pond")
+            }
+            Some(_) => {}
         }
         Ok(pinned)
     }
@@ -118,6 +157,7 @@ impl Run {
     /// Reads a table whose position will be recorded, so that this run may not write it again.
     pub(crate) async fn follow(&self, reference: &Reference) -> Result<Input> {
         if self.source_of(reference).is_none() {
+            self.note(Use::Read, "table", reference.owner())?;
             let mut staged = self.staged()?;
             find_table(&self.line.pond, &staged.state, &reference.table)?;
             staged.followed.insert(reference.owner().to_owned());
@@ -142,6 +182,7 @@ impl Run {
     }
 
     pub(super) async fn turn_to_write(&self, name: &str) -> Result<OwnedMutexGuard<()>> {
+        self.note(Use::Write, "table", name)?;
         let turn = self.staged()?.turns.entry(name.to_owned()).or_default().clone();
         let turn = turn.lock_owned().await;
         self.staged()?.check_unread(name).map(|()| turn)
@@ -149,13 +190,13 @@ impl Run {
 
     /// An empty table to write `name` afresh into. It keeps its folder if it can.
     pub(super) fn fresh_table(&self, name: &str, shape: Shape, io: &Io) -> Result<Arc<Table>> {
-        let mut staged = self.staged()?;
+        let (staged, mut folders) = (self.staged()?, self.shared.folders.lock());
         if let Some(emptied) = staged.state.tables.get(name).and_then(|old| old.emptied(shape.clone(), io)) {
             return Ok(Arc::new(emptied));
         }
-        let reserved: Vec<_> = staged.folders.iter().filter(|(other, _)| *other != name).map(|(_, folder)| folder).collect();
+        let reserved: Vec<_> = folders.iter().filter(|(other, _)| *other != name).map(|(_, folder)| folder).collect();
         let folder = staged.state.free_folder(&self.line.folder, name, &reserved);
-        staged.folders.insert(name.to_owned(), folder.clone());
+        folders.insert(name.to_owned(), folder.clone());
         Ok(Arc::new(Table::create(Layout::new(folder, shape), io)))
     }
 }
@@ -178,7 +219,18 @@ impl Staged {
     pub(super) fn set_table(&mut self, name: &str, table: Option<Arc<Table>>) {
         let is_gone = |old: &Arc<Table>| table.as_ref().is_none_or(|table| table.layout.id != old.layout.id);
         self.state.retired.extend(self.state.tables.remove(name).filter(is_gone).map(|old| old.layout.folder.clone()));
+        if table.is_none() {
+            self.state.lineage.remove(name);
+        }
         self.state.tables.extend(table.map(|table| (name.to_owned(), table)));
+    }
+
+    /// Records what a table was made from, other than itself. Rows from outside leave that as it was.
+    pub(super) fn trace(&mut self, table: Origin, mut origins: BTreeSet<Origin>) {
+        origins.remove(&table);
+        if !origins.is_empty() {
+            self.state.lineage.insert(table.table, Arc::new(origins));
+        }
     }
 
     /// Drops an output's cursor and its hidden tables.

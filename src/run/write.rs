@@ -46,7 +46,13 @@ pub(crate) struct Request {
 impl Run {
     #[tracing::instrument(skip_all, fields(table = request.table))]
     pub(crate) async fn write(self: &Arc<Self>, request: Request) -> Result<WriteReport> {
-        self.edit(&request.table.clone(), |writing| async move { writing.write(request).await }).await
+        let report = self.edit(&request.table.clone(), |writing| async move { writing.write(request).await }).await?;
+        if report.is_change {
+            let mut staged = self.staged()?;
+            let origins = staged.consulted.clone();
+            staged.trace(self.line.origin(&report.table), origins);
+        }
+        Ok(report)
     }
 
     /// Stages what `write` makes of one of the pond's tables.

@@ -99,6 +99,9 @@ impl Writing {
                 self.io.append(&self.fresh(shape)?, self.io.stream(&table)).await?.table
             }
         };
+        if table.layout.kind == Kind::Append && options.retain_t.is_some() {
+            self.run.shared.clock.note_read();
+        }
         let expired = self.io.expire(table).await?;
         Ok(Edited { table: expired.table, tally: tally + expired.tally })
     }

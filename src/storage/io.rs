@@ -30,6 +30,10 @@ impl Storage {
         Arc::new(Self { store: Box::new(store), cache: Cache::new(cache_bytes as u64), step_bytes })
     }
 
+    pub(crate) fn root(&self) -> String {
+        self.store.location("")
+    }
+
     /// What a Delta reader opens.
     pub(crate) fn location(&self, table: &Table) -> String {
         self.store.location(&table.layout.folder)

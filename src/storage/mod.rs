@@ -12,6 +12,7 @@ mod index;
 mod io;
 mod log;
 mod lookup;
+mod object;
 mod options;
 mod places;
 mod read;
@@ -29,8 +30,12 @@ mod write;
 pub(crate) use feed::Changes;
 pub(crate) use history::Gap;
 pub(crate) use io::{Io, Storage};
-pub(crate) use log::{Catalog, Cursor, Deployment, Line, Outcome, Record, State};
+pub(crate) use log::{
+    Author, Basis, Catalog, Columns, Contract, Cursor, Deployment, Deployments, Heading, Life, Line, Origin, Outcome, Pin,
+    Record, State, split_major,
+};
 pub(crate) use lookup::{Found, Quota};
+pub(crate) use object::{Content, Object};
 pub(crate) use options::Options;
 pub(crate) use scan::Snapshot;
 pub(crate) use store::{Local, Objects, Store};

@@ -309,18 +309,18 @@ impl Table {
 }
 
 /// Arrow's IPC encoding is the one spelling of a schema that Arrow keeps stable.
-mod schema_as_text {
+pub(super) mod schema_as_text {
     use arrow::datatypes::SchemaRef;
     use arrow::ipc::reader::StreamReader;
     use arrow::ipc::writer::StreamWriter;
     use serde::{Deserialize, Deserializer, Serializer, de, ser};
 
-    pub(super) fn serialize<S: Serializer>(schema: &SchemaRef, serializer: S) -> Result<S::Ok, S::Error> {
+    pub(crate) fn serialize<S: Serializer>(schema: &SchemaRef, serializer: S) -> Result<S::Ok, S::Error> {
         let bytes = StreamWriter::try_new(Vec::new(), schema).and_then(StreamWriter::into_inner).map_err(ser::Error::custom)?;
         serializer.serialize_str(&z85::encode(bytes))
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SchemaRef, D::Error> {
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SchemaRef, D::Error> {
         let bytes = z85::decode(String::deserialize(deserializer)?).map_err(de::Error::custom)?;
         Ok(StreamReader::try_new(bytes.as_slice(), None).map_err(de::Error::custom)?.schema())
     }

@@ -63,7 +63,7 @@ fn a_plan_follows_imported_changes() {
     assert_eq!(summary(&third), json!(["passed", ["unchanged", null, 0, 0]]));
     assert_eq!(rows, json!({"columns": ["day", "units"], "rows": [["2024-01-01", 11], ["2024-01-02", null], ["2024-01-03", 1]]}));
     let location = folder.0.path().canonicalize().unwrap().join("lake/marts/v0/daily");
-    let daily = json!({"pond": "marts", "table": "daily", "kind": "merge", "pk": ["day"], "rows": 3, "files": 2, "version": 1, "location": location});
+    let daily = json!({"pond": "marts", "table": "daily", "kind": "merge", "pk": ["day"], "rows": 3, "files": 2, "version": 1, "location": location, "reads": ["shop.line"]});
     assert_eq!(tables["tables"][0], daily);
 }
 
@@ -182,4 +182,25 @@ fn a_view_is_a_query_kept_up_to_date() {
     assert_eq!([&first["writes"][0]["reason"], &second["writes"][0]["strategy"]], ["first_run", "incremental"]);
     assert_eq!([&tables["tables"][0]["pk"], &tables["tables"][1]["pk"]], [&json!(["day"]), &Value::Null]);
     assert!(explained["explain"].as_str().unwrap().contains("! scans daily"), "{explained}");
+}
+
+#[test]
+fn graph_draws_the_lineage_with_each_name_as_text() {
+    let folder = Folder::with(&[("lines.csv", LINES), ("plan.json", PLAN)]);
+    let [.., text, mermaid, dot, status, history] = folder.shell([
+        "import shop.line lines.csv --pk id",
+        "run plan.json",
+        r#"view 'marts.a"]<b>' 'FROM daily'"#,
+        "graph",
+        "graph --format mermaid",
+        "graph --format dot",
+        "status marts",
+        "history marts",
+    ]);
+    assert_eq!(text["graph"], "marts.a\"]<b> <- marts.daily\nmarts.daily <- shop.line\nshop.line");
+    let nodes = "  t0[\"marts.a#34;#93;#60;b#62;\"]\n  t1[\"marts.daily\"]\n  t2[\"shop.line\"]";
+    assert_eq!(mermaid["graph"], format!("flowchart LR\n{nodes}\n  t1 --> t0\n  t2 --> t1"));
+    assert!(dot["graph"].as_str().unwrap().contains("  t0 [label=\"marts.a\\\"]<b>\"];\n"), "{dot}");
+    assert_eq!((&status["ponds"][0]["state"], &status["ponds"][0]["fresh"]), (&json!("idle"), &history["runs"][0]["f"]));
+    assert_eq!(history["runs"][1]["writes"][0]["reason"], "first_run");
 }

@@ -1,6 +1,7 @@
 //! The integration tests, as one binary, since each binary links DataFusion anew.
 
 mod appends;
+mod cast;
 mod cli;
 mod cost;
 mod delta;
@@ -11,10 +12,15 @@ mod log;
 mod memory;
 mod meter;
 mod metrics;
+mod objects;
+mod pipeline;
 mod ponds;
+mod puddles;
 mod queries;
 mod requests;
+mod ripples;
 mod running;
+mod runs;
 mod settings;
 mod sql;
 mod steps;
@@ -22,3 +28,4 @@ mod tables;
 mod trickles;
 mod twin;
 mod types;
+mod versions;

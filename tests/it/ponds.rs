@@ -4,6 +4,7 @@ use millpond::ErrorKind::{Contract, Data, Missing, Plan};
 use millpond::prelude::*;
 use millpond::{PondCode, Ripple, Status, Strategy};
 
+use crate::cast::{Probe, deployed};
 use crate::lake::{lines, refused};
 
 mod sales {
@@ -48,7 +49,7 @@ async fn stock(pond: Pond, ids: &str, units: u32) -> Result<()> {
 }
 
 fn code(name: &str, version: &str, sources: &str) -> PondCode {
-    PondCode::new(format!("[pond]\nname = '{name}'\nversion = '{version}'\n[sources]\n{sources}"))
+    PondCode::from_toml(&format!("[pond]\nname = '{name}'\nversion = '{version}'\n[sources]\n{sources}"))
 }
 
 fn idle(name: &str) -> Ripple {
@@ -59,7 +60,7 @@ fn idle(name: &str) -> Ripple {
 async fn ripples_run_after_their_parents_and_an_idle_run_passes() {
     let catchment = Catchment::in_memory();
     catchment.deploy(sales::code()).await.unwrap();
-    refused(catchment.run("sales").await, Missing, "ripple z_first: sales.priced: the table shop.line");
+    assert_eq!(catchment.run("sales").await.unwrap().status, Status::Parked);
     catchment.transaction("shop", |pond| stock(pond, "10", 1)).await.unwrap();
     assert_eq!(catchment.run("sales").await.unwrap().status, Status::Published);
     assert_eq!(catchment.run("sales").await.unwrap().status, Status::Passed);
@@ -96,7 +97,7 @@ async fn a_deployed_source_runs_first_and_must_meet_its_pin() {
     let shop = |version| code("shop", version, "").with_ripple(Ripple::new("load", |pond| stock(pond, "4", 1)));
     catchment.deploy(sales::code()).await.unwrap();
     catchment.deploy(shop("2.0.0")).await.unwrap();
-    refused(catchment.run("sales").await, Missing, "shop is not deployed at 1.0.0");
+    refused(catchment.run("sales").await.unwrap().cause.map_or(Ok(()), Err), Missing, "shop is not deployed at 1.0.0");
     catchment.deploy(shop("1.2.0")).await.unwrap();
     catchment.deploy(shop("1.2.0")).await.unwrap();
     refused(catchment.deploy(shop("1.1.0")).await, Contract, "older than 1.2.0");
@@ -130,10 +131,29 @@ async fn a_malformed_pond_is_refused_at_deploy() {
         (empty().with_ripple(idle("a")).with_ripple(idle("a")), "two ripples are called a"),
         (empty().with_ripple(idle("a").parents("b")), "b, a parent of a"),
         (empty().with_ripple(idle("a").parents("b")).with_ripple(idle("b").parents("a")), "cycle"),
-        (code("p", "one", "").with_ripple(idle("a")), "pond.toml"),
-        (code("p", "1.0.0", "p = '1.0.0'").with_ripple(idle("a")), "its own source"),
+        (code("p", "one", ""), "pond.toml: line 3: \"one\" is not a version"),
+        (code("../p", "1.0.0", ""), "line 2: \"../p\" cannot name a pond"),
+        (code("p_v2", "1.0.0", ""), "line 2: p_v2 cannot name a pond, since it means major 2 of p"),
+        (code("p", "1.0.0", "q = '1.0.0'\np = '1.0.0'"), "line 6: p cannot be its own source"),
+        (code("p", "1.0.0", "q = '1.0?'"), "line 5: \"1.0\" is not a version"),
+        (code("p", "1.0.0", "'a/b' = '1.0.0'"), "line 5: \"a/b\" cannot name a pond"),
+        (code("p", "1.0.0", "q = 1"), "line 5"),
+        (code("p", "1.0.0'\nretries = '2", ""), "line 4"),
+        (PondCode::from_toml("[pond]\nname = 'p'\nversion = '1.0.0'\nimmediate_retries = -1"), "line 4"),
+        (PondCode::new("p", "1.0.0").with_source("q", "latest"), "\"latest\" is not a version"),
     ] {
         refused(catchment.deploy(code).await, Plan, words);
     }
     refused(catchment.run("p").await, Plan, "has not deployed");
+}
+
+#[tokio::test]
+async fn a_manifest_saved_on_windows_gives_its_retries_and_its_optional_source() {
+    let text = "\u{feff}[pond]\r\nname = 'p'\r\nversion = '1.0.0'\r\nimmediate_retries = 1\r\nsource_retries = 0\r\n[sources]\r\nq = '1.0.0?'\r\n";
+    let probe = Probe::default();
+    let catchment = deployed([PondCode::from_toml(text).with_ripple(probe.writes("t", "SELECT 1"))]).await;
+    probe.fail_next(9);
+    refused(catchment.run("p").await, Data, "the feed is down");
+    refused(catchment.run("p").await, Data, "source_retries are spent");
+    assert_eq!(probe.count(), 2);
 }

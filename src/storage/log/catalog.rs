@@ -1,13 +1,11 @@
 //! The ponds of a catchment: which versions of each are deployed, and the line of each major.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use semver::Version;
-use serde::{Deserialize, Serialize};
 
-use super::commit::Outcome;
+use super::deployments::{Deployments, split_major};
 use super::document::encode;
 use super::line::Line;
 use crate::error::{Result, fail};
@@ -15,22 +13,6 @@ use crate::storage::io::Storage;
 use crate::storage::store::Durability;
 
 const LONGEST_POND_NAME: usize = 100;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Deployment {
-    pub(crate) version: Version,
-    /// The least version of each source, on that major line.
-    pub(crate) sources: BTreeMap<String, Version>,
-}
-
-/// A pond's deployments. Each numbered file in `<pond>/_deployments` states all of them.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Deployments {
-    sequence: u64,
-    /// The major that a reader gets when it names none.
-    pub(crate) served: u64,
-    pub(crate) majors: BTreeMap<u64, Deployment>,
-}
 
 pub(crate) struct Catalog {
     storage: Arc<Storage>,
@@ -52,6 +34,9 @@ impl Catalog {
                 "{pond:?} cannot name a pond: use up to {LONGEST_POND_NAME} letters, digits, '_', '-' and '.', from a letter or digit"
             );
         }
+        if let (other, Some(major)) = split_major(pond) {
+            fail!(Plan, "{pond} cannot name a pond, since it means major {major} of {other}");
+        }
         Ok(())
     }
 
@@ -72,11 +57,18 @@ impl Catalog {
         Ok(latest)
     }
 
-    /// Replaces the deployments that `next` was cloned from.
-    pub(crate) async fn redeploy(&self, pond: &str, mut next: Deployments) -> Result<Outcome> {
-        next.sequence += 1;
-        let created = self.storage.store.create(&path(pond, next.sequence), encode(&next)?, Durability::After(vec![])).await?;
-        Ok(if created { Outcome::Committed } else { Outcome::Lost })
+    /// Changes a pond's deployments, again if another writer does first. `change` finds the next number in them.
+    pub(crate) async fn redeploy(&self, pond: &str, change: impl Fn(&mut Deployments) -> Result<()>) -> Result<()> {
+        loop {
+            let current = self.deployments(pond).await?;
+            let same = Deployments { sequence: current.sequence + 1, ..(*current).clone() };
+            let mut next = same.clone();
+            change(&mut next)?;
+            let (path, durable) = (path(pond, next.sequence), Durability::After(vec![]));
+            if next == same || self.storage.store.create(&path, encode(&next)?, durable).await? {
+                return Ok(());
+            }
+        }
     }
 
     pub(crate) fn line(&self, pond: &str, major: u64) -> Arc<Line> {
@@ -87,8 +79,35 @@ impl Catalog {
             .clone()
     }
 
-    pub(crate) async fn served(&self, pond: &str) -> Result<Arc<Line>> {
-        Ok(self.line(pond, self.deployments(pond).await?.served))
+    /// The line that `sales_v2` names, or the served one of `sales`. It is `missing` if that is removed or was never deployed.
+    pub(crate) async fn served(&self, name: &str) -> Result<(Arc<Line>, Arc<Deployments>)> {
+        let (pond, major) = split_major(name);
+        let deployments = self.deployments(pond).await?;
+        let major = major.unwrap_or(deployments.served);
+        if !deployments.is_open(major) {
+            fail!(Missing, "major {major} of {pond} is not deployed");
+        }
+        Ok((self.line(pond, major), deployments))
+    }
+
+    /// The line that `sales_v2` names, or the highest of `sales`. A removed one counts only where there is no other.
+    pub(crate) async fn highest(&self, name: &str) -> Result<(Arc<Line>, Arc<Deployments>)> {
+        let (pond, major) = split_major(name);
+        let deployments = self.deployments(pond).await?;
+        let major = major.or(deployments.highest_live()).or(deployments.majors.keys().max().copied()).unwrap_or(0);
+        let line = self.line(pond, major);
+        if !deployments.majors.contains_key(&major) && line.latest().await?.is_blank() {
+            fail!(Missing, "there is no pond {name}");
+        }
+        Ok((line, deployments))
+    }
+
+    /// Each major of a pond that was deployed or written, and not wiped.
+    pub(crate) async fn lines(&self, pond: &str) -> Result<(Vec<Arc<Line>>, Arc<Deployments>)> {
+        let (deployments, plain) = (self.deployments(pond).await?, self.line(pond, 0));
+        let has_plain = !deployments.majors.contains_key(&0) && !plain.latest().await?.is_blank();
+        let deployed = deployments.majors.keys().map(|&major| self.line(pond, major));
+        Ok((has_plain.then_some(plain).into_iter().chain(deployed).collect(), deployments))
     }
 }
 

@@ -58,7 +58,7 @@ impl Line {
         // A cursor must not outlive the run that it points at, which its writer may not have synced yet.
         let read = sources.iter().map(|(line, sequence)| (line.as_ref(), *sequence)).chain([(self, record.sequence - 1)]);
         let unsynced = read.filter(|(line, sequence)| line.known.lock().durable < *sequence);
-        let needed = unsynced.map(|(line, sequence)| line.record_path(sequence)).chain(record.written().cloned()).collect();
+        let needed = unsynced.map(|(line, sequence)| line.record_path(sequence)).chain(record.written()).collect();
 
         let (store, path) = (&self.storage.store, self.record_path(record.sequence));
         let failure = match store.create(&path, encode(record)?, Durability::After(needed)).await {

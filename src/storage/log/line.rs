@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::record::Record;
-use super::state::State;
+use super::state::{Origin, State};
 use crate::error::{Result, error, fail};
 use crate::storage::cache::Key;
 use crate::storage::io::Storage;
@@ -22,6 +22,7 @@ const FIRST_WARM_RUN: u64 = 3;
 pub(crate) struct Line {
     pub(in crate::storage) storage: Arc<Storage>,
     pub(crate) pond: String,
+    pub(crate) major: u64,
     /// `<pond>/v<major>`.
     pub(crate) folder: String,
     /// Within one process, a pond's runs queue here.
@@ -40,6 +41,8 @@ pub(super) struct Known {
     pub(super) installed: u64,
     /// Up to this record, the log is known to survive a crash.
     pub(super) durable: u64,
+    /// The journal has at least this many notes.
+    pub(super) notes: u64,
 }
 
 impl Line {
@@ -48,12 +51,22 @@ impl Line {
         Self {
             storage,
             pond: pond.to_owned(),
+            major,
             folder,
             queue: Arc::default(),
             runs_begun: 0.into(),
             opened: OnceCell::new(),
             known: Mutex::default(),
         }
+    }
+
+    /// The name that means this major and no other.
+    pub(crate) fn name(&self) -> String {
+        format!("{}_v{}", self.pond, self.major)
+    }
+
+    pub(crate) fn origin(&self, table: &str) -> Origin {
+        Origin { pond: self.pond.clone(), major: self.major, table: table.to_owned() }
     }
 
     /// Counts a run that begins, and tells whether it is warm.
@@ -71,6 +84,11 @@ impl Line {
             Some(record) if record.sequence != sequence => fail!(Corrupt, "{path} holds the run numbered {}", record.sequence),
             record => Ok(record),
         }
+    }
+
+    /// What a run said of itself, if it is one that the history shows.
+    pub(crate) async fn report(&self, sequence: u64) -> Result<Option<serde_json::Value>> {
+        Ok(self.record(sequence).await?.and_then(|record| record.report))
     }
 
     /// The state after the last run of any process.

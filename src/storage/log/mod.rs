@@ -2,14 +2,18 @@
 
 mod catalog;
 mod commit;
+mod deployments;
 mod document;
+mod journal;
 mod line;
 mod record;
 mod state;
 mod summary;
+mod wipe;
 
-pub(crate) use catalog::{Catalog, Deployment};
+pub(crate) use catalog::Catalog;
 pub(crate) use commit::Outcome;
+pub(crate) use deployments::{Deployment, Deployments, Life, Pin, split_major};
 pub(crate) use line::Line;
-pub(crate) use record::Record;
-pub(crate) use state::{Cursor, State};
+pub(crate) use record::{Author, Heading, Record};
+pub(crate) use state::{Basis, Columns, Contract, Cursor, Origin, State};

@@ -1,18 +1,37 @@
 //! One run, as the difference between two states of its pond.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::state::{Cursor, State};
+use super::state::{Basis, Contract, Cursor, Origin, State};
 use crate::error::{Result, error};
 use crate::storage::delta::{self, not_in};
+use crate::storage::object::Object;
 use crate::storage::table::{DataFile, Kind, Layout, Position, Table, Version};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Author {
+    #[default]
+    Transaction,
+    Ripples(Arc<Basis>),
+    Puddle,
+    Wipe,
+}
+
+/// What a record says of its run, apart from the changes.
+pub(crate) struct Heading {
+    pub(crate) id: Uuid,
+    pub(crate) f: DateTime<Utc>,
+    pub(crate) published: bool,
+    pub(crate) author: Author,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Record {
     /// Tells a writer whether a record that it finds is its own.
     pub(super) id: Uuid,
@@ -20,10 +39,16 @@ pub(crate) struct Record {
     f: DateTime<Utc>,
     /// False for a run that passed, and only moved cursors.
     pub(crate) published: bool,
+    author: Author,
+    /// For the history, if the run was published.
+    pub(crate) report: Option<serde_json::Value>,
     /// In these maps, `None` removes the entry.
     pub(super) tables: BTreeMap<String, Option<TableUpdate>>,
     cursors: BTreeMap<String, Option<Arc<Cursor>>>,
     reads: BTreeMap<String, Option<Position>>,
+    objects: BTreeMap<String, Option<Arc<Object>>>,
+    lineage: BTreeMap<String, Option<Arc<BTreeSet<Origin>>>>,
+    contracts: BTreeMap<semver::Version, Option<Arc<Contract>>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -54,9 +79,7 @@ impl Record {
         before: &State,
         after: &State,
         tidied: &BTreeMap<String, Arc<Table>>,
-        id: Uuid,
-        f: DateTime<Utc>,
-        published: bool,
+        Heading { id, f, published, author }: Heading,
     ) -> Result<Self> {
         let same = |a: &Arc<Table>, b: &Arc<Table>| a.position() == b.position() && a.layout == b.layout;
         let mut tables = BTreeMap::new();
@@ -67,21 +90,48 @@ impl Record {
             let update = table.map(update).transpose()?;
             tables.insert(name, update);
         }
-        let cursors = difference(&before.cursors, &after.cursors, PartialEq::eq);
-        let reads = difference(&before.reads, &after.reads, PartialEq::eq);
-        Ok(Self { id, sequence: before.sequence + 1, f, published, tables, cursors, reads })
+        Ok(Self {
+            id,
+            sequence: before.sequence + 1,
+            f,
+            published,
+            author,
+            report: None,
+            tables,
+            cursors: difference(&before.cursors, &after.cursors, PartialEq::eq),
+            reads: difference(&before.reads, &after.reads, PartialEq::eq),
+            objects: difference(&before.objects, &after.objects, PartialEq::eq),
+            lineage: difference(&before.lineage, &after.lineage, PartialEq::eq),
+            contracts: difference(&before.contracts, &after.contracts, PartialEq::eq),
+        })
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.tables.is_empty() && self.cursors.is_empty() && self.reads.is_empty()
+    pub(super) fn wiping(before: &State, now: DateTime<Utc>) -> Self {
+        let (f, tables) = (before.f.unwrap_or(now), before.tables.keys().map(|name| (name.clone(), None)).collect());
+        Self { id: Uuid::new_v4(), sequence: before.sequence + 1, f, author: Author::Wipe, tables, ..Self::default() }
+    }
+
+    /// Whether committing it would leave the state as it is.
+    pub(crate) fn is_idle(&self, before: &State) -> bool {
+        let has_new_basis = matches!(&self.author, Author::Ripples(basis) if before.basis.as_ref() != Some(basis));
+        let sizes = [
+            self.tables.len(),
+            self.cursors.len(),
+            self.reads.len(),
+            self.objects.len(),
+            self.lineage.len(),
+            self.contracts.len(),
+        ];
+        !self.published && !has_new_basis && sizes.iter().all(|&size| size == 0)
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.tables.values().flatten().flat_map(|update| &update.entries)
     }
 
-    pub(super) fn written(&self) -> impl Iterator<Item = &String> {
-        self.tables.values().flatten().flat_map(|update| &update.written)
+    pub(super) fn written(&self) -> impl Iterator<Item = String> {
+        let parts = self.objects.values().flatten().flat_map(|object| object.parts());
+        self.tables.values().flatten().flat_map(|update| update.written.clone()).chain(parts)
     }
 
     pub(super) fn apply(&self, before: &State) -> Result<State> {
@@ -99,7 +149,34 @@ impl Record {
         }
         patch(&mut state.cursors, &self.cursors);
         patch(&mut state.reads, &self.reads);
-        Ok(state)
+        patch(&mut state.objects, &self.objects);
+        patch(&mut state.lineage, &self.lineage);
+        patch(&mut state.contracts, &self.contracts);
+        let mut layouts = self.tables.values().flatten().filter_map(|update| update.layout.as_ref());
+        if self.published || layouts.any(|layout| layout.kind != Kind::State) {
+            state.edition = Some(self.id);
+        }
+        Ok(match &self.author {
+            Author::Transaction => State { basis: None, ..state },
+            Author::Ripples(basis) => State { basis: Some(basis.clone()), executed: self.sequence, is_puddle: false, ..state },
+            Author::Puddle => State { is_puddle: true, ..state },
+            Author::Wipe => {
+                let State { sequence, f, retired, .. } = state;
+                State { sequence, f, retired, wiped: sequence, ..State::default() }
+            }
+        })
+    }
+}
+
+impl State {
+    /// Takes in what one ripple changed, from `before` to `after`.
+    pub(crate) fn absorb(&mut self, before: &Self, after: Self) {
+        patch(&mut self.tables, &difference(&before.tables, &after.tables, Arc::ptr_eq));
+        patch(&mut self.cursors, &difference(&before.cursors, &after.cursors, Arc::ptr_eq));
+        patch(&mut self.reads, &difference(&before.reads, &after.reads, PartialEq::eq));
+        patch(&mut self.objects, &difference(&before.objects, &after.objects, Arc::ptr_eq));
+        patch(&mut self.lineage, &difference(&before.lineage, &after.lineage, Arc::ptr_eq));
+        self.retired.extend(after.retired);
     }
 }
 
@@ -149,17 +226,17 @@ impl TableUpdate {
     }
 }
 
-fn difference<V: Clone>(
-    before: &BTreeMap<String, V>,
-    after: &BTreeMap<String, V>,
+fn difference<K: Ord + Clone, V: Clone>(
+    before: &BTreeMap<K, V>,
+    after: &BTreeMap<K, V>,
     same: impl Fn(&V, &V) -> bool,
-) -> BTreeMap<String, Option<V>> {
+) -> BTreeMap<K, Option<V>> {
     let removed = before.keys().filter(|name| !after.contains_key(*name)).map(|name| (name.clone(), None));
     let changed = after.iter().filter(|(name, new)| before.get(*name).is_none_or(|old| !same(old, new)));
     removed.chain(changed.map(|(name, new)| (name.clone(), Some(new.clone())))).collect()
 }
 
-fn patch<V: Clone>(map: &mut BTreeMap<String, V>, changes: &BTreeMap<String, Option<V>>) {
+fn patch<K: Ord + Clone, V: Clone>(map: &mut BTreeMap<K, V>, changes: &BTreeMap<K, Option<V>>) {
     for (name, value) in changes {
         match value {
             Some(value) => map.insert(name.clone(), value.clone()),

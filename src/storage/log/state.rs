@@ -3,10 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use chrono::{DateTime, Utc};
+use semver::Version;
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
-use crate::storage::table::{Position, Table};
+use crate::storage::object::Object;
+use crate::storage::table::{Kind, Position, Table, schema_as_text};
 
 /// What a maintained table was last computed from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,6 +24,35 @@ pub(crate) struct Cursor {
     pub(crate) states: Vec<String>,
     /// Whether its author chose the key. One that was inferred is inferred again.
     pub(crate) key_was_given: bool,
+}
+
+/// What a run of ripples worked from. A run with the same basis would do the same.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Basis {
+    /// A hash of the program's build, the manifest and the ripples.
+    pub(crate) code: String,
+    /// The [edition](State::edition) of each source that has one.
+    pub(crate) sources: BTreeMap<String, Uuid>,
+    pub(crate) reads_clock: bool,
+}
+
+/// What the runs of one version have promised their readers, beyond what earlier versions did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Contract {
+    pub(crate) tables: BTreeMap<String, Columns>,
+    /// The public tables that its ripples wrote in every run that they published, once they have published one.
+    pub(crate) staples: Option<BTreeSet<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Columns(#[serde(with = "schema_as_text")] pub(crate) SchemaRef);
+
+/// A table that another was made from.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub(crate) pond: String,
+    pub(crate) major: u64,
+    pub(crate) table: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -36,9 +69,32 @@ pub(crate) struct State {
     pub(crate) reads: BTreeMap<String, Position>,
     /// The folders of dropped tables. A late Delta log entry may still land in one, so none is used again.
     pub(crate) retired: BTreeSet<String>,
+    pub(crate) objects: BTreeMap<String, Arc<Object>>,
+    /// By table.
+    pub(crate) lineage: BTreeMap<String, Arc<BTreeSet<Origin>>>,
+    pub(crate) contracts: BTreeMap<Version, Arc<Contract>>,
+    /// The id of the last record that readers could tell from the one before.
+    pub(crate) edition: Option<Uuid>,
+    /// `None` unless ripples made the last record.
+    pub(crate) basis: Option<Arc<Basis>>,
+    /// The numbers of the last record that ripples made, and of the last wipe.
+    pub(crate) executed: u64,
+    pub(crate) wiped: u64,
+    /// Whether `hydrate` made the line, so that it stands in for a real pond.
+    pub(crate) is_puddle: bool,
 }
 
 impl State {
+    /// Whether no run has been committed, or none since a wipe.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.sequence == self.wiped
+    }
+
+    /// The tables that other ponds can read.
+    pub(crate) fn public(&self) -> impl Iterator<Item = (&String, &Arc<Table>)> {
+        self.tables.iter().filter(|(_, table)| table.layout.kind != Kind::State && !table.layout.options.private)
+    }
+
     /// A folder under `line` for a new table: as much of its name as is safe everywhere, and a number if that is taken.
     pub(crate) fn free_folder(&self, line: &str, name: &str, reserved: &[&String]) -> String {
         const LONGEST: usize = 100;

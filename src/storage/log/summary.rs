@@ -41,7 +41,7 @@ impl Line {
             let path = self.summary_path(sequence);
             let summary: Summary =
                 self.storage.read_document(&path).await?.ok_or_else(|| error!(Corrupt, "{path} is missing"))?;
-            *self.known.lock() = Known { state: summary.state, recent: vec![], installed: sequence, durable: sequence };
+            *self.known.lock() = Known { state: summary.state, installed: sequence, durable: sequence, ..Known::default() };
         }
         Ok(())
     }
@@ -55,11 +55,16 @@ impl Line {
         Ok(())
     }
 
-    /// Nobody looks at the Delta log entries below a summary again, so they are checked and synced first.
     pub(super) async fn summarise_if_due(&self) -> Result<()> {
-        let (state, records) = match &*self.known.lock() {
-            known if known.recent.len() >= RUNS_PER_SUMMARY => (known.state.clone(), known.recent.clone()),
-            _ => return Ok(()),
+        let is_due = self.known.lock().recent.len() >= RUNS_PER_SUMMARY;
+        if is_due { self.summarise().await } else { Ok(()) }
+    }
+
+    /// Nobody looks at the Delta log entries below a summary again, so they are checked and synced first.
+    pub(super) async fn summarise(&self) -> Result<()> {
+        let (state, records) = {
+            let known = self.known.lock();
+            (known.state.clone(), known.recent.clone())
         };
         let store = &self.storage.store;
         for record in &records {

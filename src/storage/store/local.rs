@@ -41,7 +41,11 @@ impl Local {
                 sync(&folder.join(".."))?;
             }
             let root = root.canonicalize().map_err(at(&root))?;
-            Ok(Self { objects: LocalFileSystem::new_with_prefix(&root)?, root, anchored: Mutex::default() })
+            Ok(Self {
+                objects: LocalFileSystem::new_with_prefix(&root)?.with_automatic_cleanup(true),
+                root,
+                anchored: Mutex::default(),
+            })
         })
         .await
     }

@@ -25,7 +25,7 @@ pub(crate) enum Durability {
 
 #[async_trait]
 pub(crate) trait Store: Debug + Send + Sync {
-    /// For reading.
+    /// For reading, listing and deleting.
     fn objects(&self) -> &dyn ObjectStore;
 
     /// The path or URL that another program would open.

@@ -10,7 +10,7 @@ use arrow::csv::reader::Format;
 use arrow::datatypes::{DataType, Schema, SchemaRef, TimeUnit};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::import::{BATCH_ROWS, bad_file, open};
+use super::{BATCH_ROWS, bad_file, open};
 use crate::error::{Error, Result, error, fail};
 use crate::storage::{Batches, position_of};
 use crate::zset::{batch, nullable};

@@ -1,0 +1,168 @@
+//! One run of one deployed pond: whether its ripples execute at all, and noting how it ended.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::Catchment;
+use super::deploy::Deployed;
+use super::standing::{Standing, Trouble};
+use super::transaction::Contention;
+use crate::error::{Error, Result};
+use crate::run::{Pins, Report, Run, Sightings, Status, Terms};
+use crate::storage::{Author, Basis, Deployment, Line, State};
+
+/// A pond's turn in one call of `run`.
+pub(super) struct Turn<'a> {
+    catchment: &'a Catchment,
+    pond: Arc<Deployed>,
+    line: Arc<Line>,
+    /// Its last record before the call pinned anything.
+    found: u64,
+}
+
+/// What one attempt at the run starts from.
+struct Outset {
+    base: Arc<State>,
+    deployment: Deployment,
+    basis: Basis,
+    /// That of the last run, if this same code made it.
+    trouble: Option<Trouble>,
+    is_on_puddles: bool,
+}
+
+impl<'a> Turn<'a> {
+    pub(super) async fn new(catchment: &'a Catchment, pond: Arc<Deployed>) -> Result<Self> {
+        let line = catchment.engine.catalog.line(&pond.manifest.name, pond.manifest.version.major);
+        Ok(Self { found: line.latest().await?.sequence, catchment, pond, line })
+    }
+
+    /// An error means that the run could not be begun or noted. Any other failure is in the report.
+    #[tracing::instrument(name = "run", skip_all, fields(pond = self.line.pond))]
+    pub(super) async fn take(self, seen: &mut Sightings) -> Result<Report> {
+        let _turn = self.line.queue.lock().await;
+        let (started, mut contention, mut is_first) = (Instant::now(), Contention::new(), true);
+        loop {
+            let (outset, pins, mut report) = self.prepare(seen, is_first).await?;
+            if let Some(cause) = self.catchment.blocker(&outset.deployment).await? {
+                return self.conclude(&outset, report.stopped(Status::Blocked, cause), started).await;
+            }
+            if let Some(report) = self.verdict(&outset, &pins, report.clone()) {
+                return self.conclude(&outset, report, started).await;
+            }
+            if let Some(cause) = self.hold(&outset) {
+                return Ok(report.stopped(Status::Failed, cause));
+            }
+            let error = match self.execute(&outset, pins, &mut report, started).await {
+                Ok(report) => return self.conclude(&outset, report, started).await,
+                Err(error) => error,
+            };
+            if let Err(cause) = contention.outwait(error).await {
+                let status = if cause.awaits.is_some() { Status::Parked } else { Status::Failed };
+                return self.conclude(&outset, report.stopped(status, cause), started).await;
+            }
+            is_first = false;
+        }
+    }
+
+    async fn prepare(&self, seen: &mut Sightings, is_first: bool) -> Result<(Outset, Pins, Report)> {
+        let (Self { line, pond, .. }, engine) = (self, &self.catchment.engine);
+        // The state comes first: neither the deployment nor the sources can then be older than what it was made from.
+        let base = line.latest().await?;
+        line.install().await?;
+        let deployment = pond.runnable(engine.catalog.deployments(&line.pond).await?.live(line.major))?.clone();
+        // Another writer's run may have read later sources than this call has pinned.
+        if base.sequence != self.found || !is_first {
+            seen.clear();
+        }
+        let pins = Pins::declared(engine, &deployment.sources, seen).await?;
+        let Standing { begun, trouble, .. } = Standing::of(line, &base, &deployment).await?;
+        let f = begun.filter(|_| is_first).unwrap_or_else(|| engine.next_f(&base));
+        let report = Report::new(line, Some(&deployment.version), f);
+        let basis = Basis { code: pond.code.clone(), sources: pins.editions(), reads_clock: false };
+        let trouble = trouble.filter(|trouble| trouble.basis.code == basis.code);
+        Ok((Outset { base, deployment, basis, trouble, is_on_puddles: pins.has_puddle() }, pins, report))
+    }
+
+    /// How the run ends, if that is known without executing it.
+    fn verdict(&self, outset: &Outset, pins: &Pins, report: Report) -> Option<Report> {
+        if let Err(cause) = pins.check_ready() {
+            return Some(report.stopped(Status::Parked, cause));
+        }
+        if !outset.follows_sources() || self.pond.graph.0.iter().any(|(ripple, _)| ripple.always_runs) {
+            return None;
+        }
+        if outset.base.basis.as_deref() == Some(&outset.basis) {
+            return Some(report);
+        }
+        let parked = outset.standing_trouble().filter(|trouble| !trouble.is_failure && trouble.basis == outset.basis)?;
+        Some(report.stopped(Status::Parked, parked.cause.clone()))
+    }
+
+    /// The last failure, if the pond's budget of retries allows no run now.
+    fn hold(&self, outset: &Outset) -> Option<Error> {
+        let budget = self.pond.manifest.source_retries.filter(|_| outset.follows_sources())?;
+        let failure = outset.standing_trouble().filter(|trouble| trouble.is_failure)?;
+        let until = match failure.failures > budget {
+            true => "it is woken or deployed anew, since its source_retries are spent",
+            false if failure.basis == outset.basis => "a source publishes, or it is woken",
+            false => return None,
+        };
+        Some(failure.cause.clone().within(format_args!("{} has failed, and does not run until {until}", self.line.pond)))
+    }
+
+    async fn execute(&self, outset: &Outset, pins: Pins, report: &mut Report, started: Instant) -> Result<Report> {
+        let (Self { line, pond, .. }, Outset { base, deployment, basis, .. }, f) = (self, outset, report.f);
+        Standing::amend(line, base, deployment, |standing| standing.begun = Some(f)).await?;
+        let sources_changed = !outset.follows_sources() || base.basis.as_ref().is_none_or(|last| last.sources != basis.sources);
+        let terms = Terms { pins, version: Some(deployment.version.clone()), sources_changed, values: pond.values.clone() };
+        let run = Run::begin(&self.catchment.engine, line, base.clone(), f, terms);
+        pond.graph.execute(&run, pond.manifest.immediate_retries, &mut report.ripples).await?;
+        run.publish(Author::Ripples(Arc::new(basis.clone())), report.clone(), started).await
+    }
+
+    async fn conclude(&self, outset: &Outset, report: Report, started: Instant) -> Result<Report> {
+        let report = Report { elapsed: started.elapsed(), ..report };
+        let note = |standing: &mut Standing| {
+            standing.report = Some(report.clone());
+            // A run that did not execute leaves the `f` of a crashed one for the next that does.
+            standing.begun =
+                standing.begun.filter(|f| *f != report.f || report.ripples.is_empty() && report.status != Status::Passed);
+            match (report.status, report.cause.clone()) {
+                (Status::Blocked, _) => {}
+                (_, None) => (standing.passed, standing.trouble) = (Some(report.f), None),
+                (status, Some(cause)) => standing.trouble = Some(outset.next_trouble(status == Status::Failed, cause)),
+            }
+        };
+        if report.status != Status::Published
+            && let Err(error) = Standing::amend(&self.line, &outset.base, &outset.deployment, note).await
+        {
+            return Err(report.cause.unwrap_or(error));
+        }
+        self.catchment.subscribers.tell(&report);
+        Ok(report)
+    }
+}
+
+impl Outset {
+    /// Whether its sources tell when there is work to do.
+    fn follows_sources(&self) -> bool {
+        !self.deployment.sources.is_empty() && !self.is_on_puddles
+    }
+
+    /// The last run's trouble, unless a transaction may have mended it since.
+    fn standing_trouble(&self) -> Option<&Trouble> {
+        self.trouble.as_ref().filter(|trouble| trouble.sequence == self.base.sequence)
+    }
+
+    fn next_trouble(&self, is_failure: bool, cause: Error) -> Trouble {
+        let failures = self.trouble.as_ref().map_or(0, |last| last.failures).saturating_add(is_failure.into());
+        Trouble {
+            is_failure,
+            cause,
+            failures,
+            basis: self.basis.clone(),
+            sequence: self.base.sequence,
+            epoch: self.deployment.epoch,
+        }
+    }
+}

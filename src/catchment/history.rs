@@ -1,0 +1,89 @@
+//! How runs ended: those of the past, and each as it ends.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use futures::{Stream, StreamExt};
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+
+use super::Catchment;
+use super::standing::Standing;
+use crate::error::{Error, ErrorKind, Result};
+use crate::run::Report;
+
+#[derive(Default)]
+pub(super) struct Subscribers(Mutex<Vec<mpsc::UnboundedSender<Report>>>);
+
+impl Subscribers {
+    pub(super) fn tell(&self, report: &Report) {
+        self.0.lock().retain(|subscriber| subscriber.send(report.clone()).is_ok());
+    }
+}
+
+/// The report of each run as it ends, from [`Catchment::events`]. It is a [`Stream`] too.
+///
+/// Reports wait in memory until they are read, so none is lost and no run is delayed.
+#[derive(Debug)]
+pub struct Events(mpsc::UnboundedReceiver<Report>);
+
+impl Events {
+    /// The next report, or `None` once the catchment and all its clones are dropped.
+    pub async fn next(&mut self) -> Option<Report> {
+        StreamExt::next(self).await
+    }
+}
+
+impl Stream for Events {
+    type Item = Report;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Report>> {
+        self.0.poll_recv(context)
+    }
+}
+
+impl Catchment {
+    /// Subscribes to the runs that this catchment and its clones add to the [`history`](Self::history) from now on.
+    ///
+    /// ```
+    /// # use millpond::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<()> {
+    /// let catchment = Catchment::in_memory();
+    /// let mut events = catchment.events();
+    /// catchment.transaction("site", |pond| async move { pond.write_object("motto", b"Onward").await }).await?;
+    /// assert_eq!(events.next().await.unwrap().objects, ["motto"]);
+    /// # Ok(()) }
+    /// ```
+    pub fn events(&self) -> Events {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.subscribers.0.lock().push(sender);
+        Events(receiver)
+    }
+
+    /// Up to `limit` runs of a pond by any process, the latest first: every run of its ripples, and each transaction that
+    /// was published. The name means its highest major, unless it is one such as `sales_v1`.
+    ///
+    /// # Errors
+    ///
+    /// `missing` if there is no such pond.
+    pub async fn history(&self, pond: &str, limit: usize) -> Result<Vec<Report>> {
+        let (line, _) = self.engine.catalog.highest(pond).await?;
+        let (mut number, state) = (line.notes().await?, line.latest().await?);
+        let (mut note, mut sequence, mut reports) = (line.note::<Standing>(number).await?, state.sequence, Vec::new());
+        while reports.len() < limit {
+            if let Some(later) = note.take_if(|note| note.sequence >= sequence) {
+                reports.extend(later.report);
+                number -= 1;
+                note = line.note(number).await?;
+            } else if sequence > state.wiped {
+                let report = line.report(sequence).await?.map(serde_json::from_value::<Report>).transpose();
+                let damaged = |error| Error::caused(ErrorKind::Corrupt, error).within(format_args!("run {sequence} of {pond}"));
+                reports.extend(report.map_err(damaged)?);
+                sequence -= 1;
+            } else {
+                break;
+            }
+        }
+        Ok(reports)
+    }
+}

@@ -1,0 +1,102 @@
+//! Where each pond stands.
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+
+use super::Catchment;
+use super::standing::Standing;
+use crate::error::{Error, Result};
+use crate::storage::{Deployments, Life, Line};
+
+/// What a line is doing, or what holds it up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum PondState {
+    /// Nothing is wrong, and nothing is under way.
+    Idle,
+    /// A run has begun and not ended. If its process died, this lasts until the next run.
+    Running,
+    /// It waits for a source.
+    Parked,
+    /// A source that it requires has failed.
+    Blocked,
+    /// Its last run failed.
+    Failed,
+    /// It does not run until it is [woken](Catchment::wake).
+    Asleep,
+    /// It has been [removed](Catchment::remove).
+    Removed,
+}
+
+impl std::fmt::Display for PondState {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// One major line of a pond, as [`Catchment::status`] lists it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PondStatus {
+    /// The pond's name.
+    pub pond: String,
+    /// It is 0 for a pond that was never deployed.
+    pub major: u64,
+    /// The version that is deployed on it.
+    pub version: Option<String>,
+    /// Whether the pond's bare name means this major.
+    pub served: bool,
+    /// What it is doing.
+    pub state: PondState,
+    /// The time of its last run that was published or passed.
+    pub fresh: Option<DateTime<Utc>>,
+    /// The time of its last run that was published.
+    pub published: Option<DateTime<Utc>>,
+    /// The error that it has not yet recovered from.
+    pub cause: Option<Error>,
+}
+
+impl Catchment {
+    /// Each major line of each pond, in order.
+    ///
+    /// # Errors
+    ///
+    /// `storage` or `corrupt` if a pond's log cannot be read.
+    pub async fn status(&self) -> Result<Vec<PondStatus>> {
+        let mut statuses = Vec::new();
+        for pond in self.engine.catalog.ponds().await? {
+            let (lines, deployments) = self.engine.catalog.lines(&pond).await?;
+            for line in lines {
+                statuses.push(self.status_of(&line, &deployments).await?);
+            }
+        }
+        Ok(statuses)
+    }
+
+    async fn status_of(&self, line: &Line, deployments: &Deployments) -> Result<PondStatus> {
+        let (state, deployment) = (line.latest().await?, deployments.majors.get(&line.major));
+        let (Standing { begun, passed, trouble, .. }, blocker) = match deployment {
+            Some(deployment) => (Standing::of(line, &state, deployment).await?, self.blocker(deployment).await?),
+            None => Default::default(),
+        };
+        Ok(PondStatus {
+            pond: line.pond.clone(),
+            major: line.major,
+            version: deployment.map(|deployment| deployment.version.to_string()),
+            served: line.major == deployments.served && deployments.is_open(line.major),
+            state: match (deployment.map(|deployment| deployment.life), &trouble) {
+                (Some(Life::Removed), _) => PondState::Removed,
+                (Some(Life::Asleep), _) => PondState::Asleep,
+                _ if blocker.is_some() => PondState::Blocked,
+                _ if begun.is_some() => PondState::Running,
+                (_, Some(trouble)) if trouble.is_failure => PondState::Failed,
+                (_, Some(_)) => PondState::Parked,
+                (_, None) => PondState::Idle,
+            },
+            fresh: passed.max(state.published_f),
+            published: state.published_f,
+            cause: blocker.or(trouble.map(|trouble| trouble.cause)),
+        })
+    }
+}

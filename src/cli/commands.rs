@@ -1,0 +1,118 @@
+//! What each command asks of the catchment.
+
+use std::path::{Path, PathBuf};
+
+use futures::future::BoxFuture;
+
+use super::arguments::{Command, Line, View};
+use super::export::export;
+use super::graph::Lineage;
+use super::held::Held;
+use super::import::import;
+use super::reply::Reply;
+use crate::definition::Reference;
+use crate::error::{Error, ErrorKind, Result, fail};
+use crate::run::KeyChoice;
+use crate::storage::split_major;
+use crate::{Catchment, Plan, Pond};
+
+pub(super) struct Program {
+    pub(super) catchment: Catchment,
+    pub(super) held: Held,
+}
+
+impl Program {
+    /// It is boxed, or else the program that calls [`main`](super::main) would compile every command once more.
+    pub(super) fn execute(&self, command: Command) -> BoxFuture<'_, Result<Reply>> {
+        Box::pin(self.reply_to(command))
+    }
+
+    async fn reply_to(&self, command: Command) -> Result<Reply> {
+        let Self { catchment, held } = self;
+        Ok(match command {
+            Command::Import(arguments) => Reply::run(import(catchment, *arguments).await?),
+            Command::Run { target, major, .. } => self.run(target, major).await?,
+            Command::Query { sql, output: Some(path) } => export(catchment.query(&sql).await?, path).await?,
+            Command::Query { sql, output: None } => {
+                let rows = catchment.query(&sql).await?;
+                Reply::Rows(rows.schema().inner().clone(), rows.collect().await?)
+            }
+            Command::View(view) => self.view(*view).await?,
+            Command::Explain { pond, sql } => {
+                Reply::Explained(catchment.transaction(&pond, |pond| async move { pond.trickle_sql(sql).explain().await }).await?)
+            }
+            Command::Rebuild { table } => Reply::run(catchment.rebuild(&table).await?),
+            Command::Tables => Reply::Tables(catchment.tables().await?),
+            Command::Graph { format } => Reply::Graph(Lineage::of(catchment.tables().await?), format),
+            Command::Status { line } => self.status(line.name().as_deref()).await?,
+            Command::History { line, limit } => Reply::History(catchment.history(&line.name(), limit).await?),
+            Command::Objects => Reply::Objects(catchment.objects().await?),
+            Command::GetObject { line, name, output } => {
+                let reference = Reference { pond: Some(line.name()), table: name };
+                let path = output.unwrap_or_else(|| PathBuf::from(&reference.table));
+                catchment.save_object(&reference.to_string(), &path).await?;
+                Reply::Saved(path)
+            }
+            Command::DeleteObject { line, name } => {
+                Reply::run(catchment.reported(&line.name(), |pond| async move { pond.delete_object(&name).await }).await?.1)
+            }
+            Command::Deploy { line, rollback } => {
+                held.deploy(catchment, line.name(), rollback).await?;
+                self.status(line.name().as_deref()).await?
+            }
+            Command::Hydrate { line } => Reply::Hydrated(held.hydrate(catchment, line.name()).await?),
+            Command::ResetContract { line } => self.after(catchment.reset_contract(&line.name()).await, &line).await?,
+            Command::Sleep { line } => self.after(catchment.sleep(&line.name()).await, &line).await?,
+            Command::Wake { line } => self.after(catchment.wake(&line.name()).await, &line).await?,
+            Command::Promote { line } => self.after(catchment.promote(&line.name()).await, &line).await?,
+            Command::Remove { line, wipe: false } => self.after(catchment.remove(&line.name()).await, &line).await?,
+            Command::Remove { line, wipe: true } => self.after(catchment.wipe(&line.name()).await, &line).await?,
+        })
+    }
+
+    async fn run(&self, target: PathBuf, major: Option<u64>) -> Result<Reply> {
+        let name = Line { pond: target.display().to_string(), major }.name();
+        Ok(Reply::run(match self.held.find(&name) {
+            Ok(pond) => self.catchment.run(&self.held.start(&self.catchment, pond).await?).await?,
+            Err(error) if !self.held.is_empty() && target.extension().is_none() && !target.exists() => return Err(error),
+            Err(_) if major.is_some() => fail!(Plan, "--major is for a pond; a plan names its own, as in \"pond\": \"sales_v2\""),
+            Err(_) => self.catchment.run_plan(&read_plan(&target).await.map_err(|error| error.within(target.display()))?).await?,
+        }))
+    }
+
+    async fn view(&self, View { table, sql, strict, p, options }: View) -> Result<Reply> {
+        let (name, _) = Reference::qualified(&table)?;
+        let refresh = |pond: Pond| async move {
+            let rows = pond.trickle_sql(sql);
+            let mut merge = p.map_or(rows.clone(), |p| rows.p(p)).merge(table);
+            (merge.terminal.strict, merge.terminal.choices) = (strict, options.choices(KeyChoice::IfAny));
+            merge.await
+        };
+        Ok(Reply::run(self.catchment.reported(&name, refresh).await?.1))
+    }
+
+    async fn status(&self, name: Option<&str>) -> Result<Reply> {
+        let mut statuses = self.catchment.status().await?;
+        if let Some(name) = name {
+            let (pond, major) = split_major(name);
+            statuses.retain(|status| status.pond == pond && major.is_none_or(|major| major == status.major));
+            if statuses.is_empty() {
+                fail!(Missing, "there is no pond {name}");
+            }
+        }
+        Ok(Reply::Status(statuses))
+    }
+
+    /// How each major of a pond stands after a change to one.
+    async fn after(&self, change: Result<()>, line: &Line) -> Result<Reply> {
+        change?;
+        let mut statuses = self.catchment.status().await?;
+        statuses.retain(|status| status.pond == split_major(&line.pond).0);
+        Ok(Reply::Status(statuses))
+    }
+}
+
+async fn read_plan(path: &Path) -> Result<Plan> {
+    let json = tokio::fs::read_to_string(path).await.map_err(|error| Error::caused(ErrorKind::Plan, error))?;
+    Plan::from_json(json.trim_start_matches('\u{feff}'))
+}

@@ -1,0 +1,91 @@
+//! A deployed pond's promise to its readers: within a major, its public tables and their columns stay, and types only widen.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Schema};
+use semver::Version;
+
+use crate::error::{Result, error};
+use crate::storage::{Columns, State};
+
+/// What a run did, as far as its contract cares.
+pub(super) struct Deeds<'a> {
+    pub(super) version: &'a Version,
+    pub(super) written: BTreeSet<String>,
+    /// Whether ripples are publishing it. A transaction writes only some tables, and may leave one to be rebuilt.
+    pub(super) is_whole: bool,
+}
+
+impl Deeds<'_> {
+    /// Checks a state against the contracts of the versions up to this one, and records in it what is new.
+    pub(super) fn uphold(mut self, pond: &str, state: &mut State) -> Result<()> {
+        if let Some((since, breach)) = self.breach(state) {
+            let remedy = "release that as a new major version, or reset the contract if no reader would mind";
+            return Err(error!(Contract, "{pond} {} breaks the contract of {since}: {breach}; {remedy}", self.version));
+        }
+        let mut own = state.contracts.get(self.version).map(|own| (**own).clone()).unwrap_or_default();
+        let public: Vec<_> = state.public().filter(|(name, _)| self.written.contains(*name)).collect();
+        for (name, table) in &public {
+            let columns = Columns(table.layout.visible());
+            if state.contracts.range(..=self.version).rev().find_map(|(_, promised)| promised.tables.get(*name)) != Some(&columns)
+            {
+                own.tables.insert((*name).clone(), columns);
+            }
+        }
+        if self.is_whole {
+            self.written = public.into_iter().map(|(name, _)| name.clone()).collect();
+            own.staples = Some(own.staples.map_or(self.written.clone(), |staples| &staples & &self.written));
+        }
+        if own != Default::default() {
+            state.contracts.insert(self.version.clone(), Arc::new(own));
+        }
+        Ok(())
+    }
+
+    fn breach<'a>(&self, state: &'a State) -> Option<(&'a Version, String)> {
+        let contracts = || state.contracts.range(..=self.version);
+        for (since, contract) in contracts() {
+            for (name, Columns(promised)) in &contract.tables {
+                let breach = match state.tables.get(name) {
+                    None => self.is_whole.then(|| format!("the table {name} is gone")),
+                    Some(_) if !self.written.contains(name) => None,
+                    Some(table) if table.layout.options.private => Some(format!("the table {name} has become private")),
+                    Some(table) => narrowing(name, promised, &table.layout.visible()),
+                };
+                if let Some(breach) = breach {
+                    return Some((since, breach));
+                }
+            }
+        }
+        // A table outlives the code that wrote it, so this is the only sign that a new version has dropped or renamed it.
+        let (since, staples) = contracts().rev().find_map(|(since, contract)| Some((since, contract.staples.as_ref()?)))?;
+        let dropped = staples.difference(&self.written).next().filter(|_| self.is_whole && since != self.version)?;
+        Some((since, format!("no ripple writes the table {dropped} any more")))
+    }
+}
+
+fn narrowing(table: &str, promised: &Schema, now: &Schema) -> Option<String> {
+    promised.fields().iter().find_map(|field| {
+        let (column, from) = (field.name(), field.data_type());
+        match now.field_with_name(column).map(|field| field.data_type()) {
+            Ok(to) if is_widening(from, to) => None,
+            Ok(to) => Some(format!("the column {column} of {table} has gone from {from} to {to}")),
+            Err(_) => Some(format!("the column {column} of {table} is gone")),
+        }
+    })
+}
+
+/// Of stored types, in which integers are signed and timestamps have one unit. A reader's arithmetic has to mean the same,
+/// so an integer does not widen to a float or a decimal.
+fn is_widening(from: &DataType, to: &DataType) -> bool {
+    match (from, to) {
+        (DataType::Decimal128(digits, scale), DataType::Decimal128(new_digits, new_scale)) => {
+            scale <= new_scale && i16::from(*digits) - i16::from(*scale) <= i16::from(*new_digits) - i16::from(*new_scale)
+        }
+        _ if (from.is_integer() && to.is_integer()) || (from.is_floating() && to.is_floating()) => {
+            from.primitive_width() <= to.primitive_width()
+        }
+        _ => from == to,
+    }
+}

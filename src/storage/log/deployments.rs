@@ -1,0 +1,76 @@
+//! Which versions of a pond are deployed. These types are stored, so their fields are part of the format.
+
+use std::collections::BTreeMap;
+
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+/// What a pond asks of one of its sources.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Pin {
+    /// The least version, on that major line.
+    pub(crate) least: Version,
+    pub(crate) optional: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Life {
+    Awake,
+    Asleep,
+    Removed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Deployment {
+    pub(crate) version: Version,
+    pub(crate) sources: BTreeMap<String, Pin>,
+    pub(crate) life: Life,
+    /// The number of the file that last deployed or woke it. A failure under an earlier one is forgiven.
+    pub(crate) epoch: u64,
+}
+
+/// A pond's deployments. Each numbered file in `<pond>/_deployments` states all of them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Deployments {
+    pub(crate) sequence: u64,
+    /// The major that a reader gets when it names none.
+    pub(crate) served: u64,
+    pub(crate) majors: BTreeMap<u64, Deployment>,
+}
+
+impl Deployments {
+    /// The deployment of a major, unless it was removed.
+    pub(crate) fn live(&self, major: u64) -> Option<&Deployment> {
+        self.majors.get(&major).filter(|deployment| deployment.life != Life::Removed)
+    }
+
+    pub(crate) fn highest_live(&self) -> Option<u64> {
+        self.majors.keys().rev().copied().find(|&major| self.live(major).is_some())
+    }
+
+    /// Whether a major can be read and written. Major 0 needs no deployment.
+    pub(crate) fn is_open(&self, major: u64) -> bool {
+        self.majors.get(&major).map_or(major == 0, |deployment| deployment.life != Life::Removed)
+    }
+
+    /// The major that meets a pin. A pond that only transactions write has no version to fall short with.
+    pub(crate) fn meeting(&self, pin: &Pin) -> Option<u64> {
+        let is_met = self.live(pin.least.major).is_some_and(|deployment| deployment.version >= pin.least);
+        if self.majors.is_empty() { Some(0) } else { is_met.then_some(pin.least.major) }
+    }
+
+    /// What a major is called in SQL.
+    pub(crate) fn name_of(&self, pond: &str, major: u64) -> String {
+        if major == self.served { pond.to_owned() } else { format!("{pond}_v{major}") }
+    }
+}
+
+/// The pond and the major of a name such as `sales_v2`.
+pub(crate) fn split_major(name: &str) -> (&str, Option<u64>) {
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    match (stem.strip_suffix("_v").or(stem.strip_suffix("_V")), name[stem.len()..].parse()) {
+        (Some(pond), Ok(major)) => (pond, Some(major)),
+        _ => (name, None),
+    }
+}

@@ -1,0 +1,174 @@
+//! Objects: bytes that are published with a run. A folder is stored as a tar archive.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
+
+use super::io::{Io, Storage};
+use crate::error::{Error, ErrorKind, Result, error, fail};
+use crate::task::blocking;
+
+/// An object is cut into files of this size, so that any size passes through little memory.
+const PART_BYTES: u64 = 16 << 20;
+
+/// It is stored in run records, so its fields are part of the format.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Object {
+    /// The path of its parts, without their numbers.
+    stem: String,
+    pub(crate) is_folder: bool,
+    pub(crate) bytes: u64,
+    blake3: String,
+}
+
+impl Object {
+    fn part(&self, number: u64) -> String {
+        format!("{}.{number}.bin", self.stem)
+    }
+
+    pub(super) fn parts(&self) -> impl Iterator<Item = String> {
+        (0..self.bytes.div_ceil(PART_BYTES)).map(|number| self.part(number))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Content {
+    Bytes(Vec<u8>),
+    File(File),
+    Path(PathBuf),
+}
+
+trait Source: Read + Seek + Send {}
+
+impl<T: Read + Seek + Send> Source for T {}
+
+impl Content {
+    /// Its bytes, and whether they are a folder's.
+    fn open(self) -> io::Result<(Box<dyn Source>, bool)> {
+        Ok(match self {
+            Self::Bytes(bytes) => (Box::new(Cursor::new(bytes)), false),
+            Self::File(file) => (Box::new(file), false),
+            Self::Path(path) if is_folder(&path)? => (Box::new(archive(&path)?), true),
+            Self::Path(path) => (Box::new(File::open(&path).map_err(at(&path))?), false),
+        })
+    }
+}
+
+fn at(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+/// Reading a pipe or a device might never end, so those are refused.
+fn is_folder(path: &Path) -> io::Result<bool> {
+    let found = path.metadata().map_err(at(path))?;
+    (found.is_dir() || found.is_file())
+        .then_some(found.is_dir())
+        .ok_or_else(|| at(path)(io::Error::other("not a file or a folder")))
+}
+
+/// The same names and bytes give the same archive. A link is stored as what it points at.
+fn archive(folder: &Path) -> io::Result<File> {
+    let mut archive = tar::Builder::new(tempfile::tempfile()?);
+    archive.mode(tar::HeaderMode::Deterministic);
+    archive.sparse(false);
+    for entry in WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name() {
+        let path = entry?.into_path();
+        is_folder(&path)?;
+        archive.append_path_with_name(&path, path.strip_prefix(folder).map_err(io::Error::other)?).map_err(at(&path))?;
+    }
+    let mut file = archive.into_inner()?;
+    file.rewind().map(|()| file)
+}
+
+impl Io {
+    /// Stores an object under the folder of a line. `None` if it is the same as `old`.
+    pub(crate) async fn put_object(&self, line: &str, content: Content, old: Option<&Object>) -> Result<Option<Object>> {
+        let (unreadable, old) = (|error| Error::caused(ErrorKind::Data, error), old.cloned());
+        let open = move || {
+            let (mut source, is_folder) = content.open()?;
+            if let Some(old) = old.filter(|old| old.is_folder == is_folder) {
+                let start = source.stream_position()?;
+                if *blake3::Hasher::new().update_reader(&mut source)?.finalize().to_hex() == *old.blake3 {
+                    return Ok(None);
+                }
+                source.seek(io::SeekFrom::Start(start))?;
+            }
+            Ok(Some((source, is_folder)))
+        };
+        let Some((mut source, is_folder)) = blocking(move || open().map_err(unreadable)).await? else { return Ok(None) };
+        let mut object =
+            Object { stem: format!("{line}/_objects/{}", self.file_id()), is_folder, bytes: 0, blake3: String::new() };
+        let mut hash = blake3::Hasher::new();
+        for number in 0.. {
+            let part;
+            (source, hash, part) = blocking(move || {
+                let mut part = Vec::new();
+                source.by_ref().take(PART_BYTES).read_to_end(&mut part).map_err(unreadable)?;
+                hash.update(&part);
+                Ok((source, hash, part))
+            })
+            .await?;
+            let bytes = part.len() as u64;
+            if bytes > 0 {
+                self.storage.store.write(&object.part(number), part.into()).await?;
+            }
+            if bytes < PART_BYTES {
+                break;
+            }
+        }
+        (object.bytes, object.blake3) = (hash.count(), hash.finalize().to_hex().to_string());
+        Ok(Some(object))
+    }
+}
+
+impl Storage {
+    pub(crate) async fn object_bytes(&self, object: &Object) -> Result<Vec<u8>> {
+        if object.is_folder {
+            fail!(Plan, "it is a folder, so it has to be read by its path");
+        }
+        if object.bytes > self.step_bytes as u64 {
+            fail!(Limit, "its {} bytes are over a quarter of the memory limit; raise that, or read it by its path", object.bytes);
+        }
+        self.copy_object(object, Vec::with_capacity(object.bytes as usize)).await
+    }
+
+    /// Makes a file or a folder appear whole at `path`. A file replaces any that is there.
+    pub(crate) async fn save_object(&self, object: &Object, path: PathBuf) -> Result<()> {
+        let beside = path.with_file_name(".");
+        let (file, scratch) = blocking(move || {
+            let scratch = tempfile::tempdir_in(&beside)?;
+            Ok((File::create_new(scratch.path().join("file"))?, scratch))
+        })
+        .await?;
+        let (mut file, is_folder) = (self.copy_object(object, file).await?, object.is_folder);
+        blocking(move || {
+            let draft = scratch.path().join(if is_folder { "folder" } else { "file" });
+            if is_folder {
+                file.rewind()?;
+                tar::Archive::new(file).unpack(&draft)?;
+            }
+            Ok(std::fs::rename(draft, &path).map_err(at(&path))?)
+        })
+        .await
+    }
+
+    async fn copy_object<W: Write + Send + 'static>(&self, object: &Object, mut sink: W) -> Result<W> {
+        let mut hash = blake3::Hasher::new();
+        for path in object.parts() {
+            let part =
+                self.store.read(&path).await?.ok_or_else(|| error!(Corrupt, "{} is missing", self.store.location(&path)))?;
+            (sink, hash) = blocking(move || {
+                hash.update(&part);
+                Ok(sink.write_all(&part).map(|()| (sink, hash))?)
+            })
+            .await?;
+        }
+        if *hash.finalize().to_hex() != *object.blake3 {
+            fail!(Corrupt, "the files {}.*.bin are not as they were written", self.store.location(&object.stem));
+        }
+        Ok(sink)
+    }
+}
