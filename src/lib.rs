@@ -16,18 +16,25 @@ mod task;
 mod zset;
 
 pub use builder::{Append, Grouped, Merge, Plan, Trickle, Written};
-pub use catchment::{Catchment, CatchmentBuilder, Events, ObjectInfo, PondCode, PondState, PondStatus, Ripple, TableInfo};
+pub use catchment::{
+    Catchment, CatchmentBuilder, CheckpointReport, Events, ObjectInfo, PondCode, PondState, PondStatus, Ripple, TableInfo, Watch,
+};
 pub use definition::{Expression, Expressions, Names, On, OrderBy};
 pub use error::{Error, ErrorKind, Result};
 pub use millpond_macros::{puddle, ripple};
-pub use pond::{Change, Contents, Pond, Puddle, Seed, ToStructs, Write, WrittenObject};
+pub use pond::{Change, Contents, Pond, Puddle, Seed, Statement, ToStructs, Write, WrittenObject};
 pub use run::{Reason, Report, RippleReport, Rows, Status, Strategy, WriteReport};
+pub use storage::Position;
 pub use {arrow, datafusion, deltalake, object_store};
 
 /// What a file of ripples needs.
 pub mod prelude {
     pub use crate::{Catchment, Pond, Puddle, Result, Rows, ToStructs, Trickle, acc, agg, puddle, ripple};
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/database.md")]
+mod manual {}
 
 /// For the macros' use. It is not covered by any promise of stability.
 #[doc(hidden)]

@@ -1,8 +1,9 @@
 //! What a caller can set before opening a catchment.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use datafusion::execution::FunctionRegistry;
@@ -11,15 +12,30 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use datafusion::prelude::SessionConfig;
 use object_store::ObjectStore;
-use url::Url;
 
 use super::Catchment;
-use crate::error::{Result, error};
+use super::address::{Duty, catalog_at, data_at, fit_for};
+use super::retry::Retry;
+use crate::error::Result;
 use crate::plan::new_session;
 use crate::run::{Clock, Engine};
-use crate::storage::{Local, Objects, Storage, Store};
+use crate::storage::{Homes, Objects, Retention, Storage, Store};
 
 const MEMORY_LIMIT: u64 = 4 << 30;
+
+/// Those that the catchment itself acts on.
+#[derive(Clone, Copy)]
+pub(super) struct Settings {
+    pub(super) retry: Retry,
+    pub(super) retention: Retention,
+    pub(super) poll_interval: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { retry: Retry::default(), retention: Retention::default(), poll_interval: Duration::from_millis(100) }
+    }
+}
 
 /// The settings of a catchment that is about to be opened, from [`Catchment::builder`].
 ///
@@ -43,6 +59,9 @@ pub struct CatchmentBuilder {
     udafs: Vec<Arc<AggregateUDF>>,
     udwfs: Vec<Arc<WindowUDF>>,
     clock: Option<Clock>,
+    catalog: Option<PathBuf>,
+    read_only: bool,
+    settings: Settings,
 }
 
 impl CatchmentBuilder {
@@ -83,31 +102,103 @@ impl CatchmentBuilder {
         Self { clock: Some(Arc::new(now)), ..self }
     }
 
+    /// Keeps the log of runs apart from the data: in another folder, under an S3 URL, or in PostgreSQL, given as
+    /// `postgres://user@host/database`. The data's store then needs no conditional put.
+    ///
+    /// The two are paired when they are first opened, and neither opens without the other after that.
+    pub fn catalog(self, address: impl AsRef<Path>) -> Self {
+        Self { catalog: Some(address.as_ref().to_owned()), ..self }
+    }
+
+    /// Writes nothing at all to the catchment, which has to exist. Whatever would is a `plan` error.
+    pub fn read_only(self) -> Self {
+        Self { read_only: true, ..self }
+    }
+
+    /// For how long a run that has lost a race is run again. The default is a minute.
+    pub fn retry_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.retry.timeout = timeout;
+        self
+    }
+
+    /// The wait before its second attempt. That doubles each time, up to 64 times this, and up to as much again is added at
+    /// random. The default is 2 ms.
+    pub fn retry_wait(mut self, wait: Duration) -> Self {
+        self.settings.retry.wait = wait;
+        self
+    }
+
+    /// How many attempts it gets at most, the first included. By default only the timeout limits them.
+    pub fn retry_max(mut self, attempts: u32) -> Self {
+        self.settings.retry.attempts = attempts;
+        self
+    }
+
+    /// Lets a [`checkpoint`](Catchment::checkpoint) expire each snapshot that another replaced at least this long ago. It can
+    /// then no longer be read or restored, and a trickle or a watch that is still there starts again.
+    ///
+    /// The catchment remembers it for every process. [`Duration::MAX`] keeps everything again.
+    pub fn expire_older_than(mut self, span: Duration) -> Self {
+        self.settings.retention.expire_older_than = Some(span);
+        self
+    }
+
+    /// Lets a checkpoint delete the files that nothing has needed for this long: those of expired snapshots, and of runs that
+    /// failed. Make it longer than your longest query or run. It is remembered in the same way.
+    pub fn delete_older_than(mut self, span: Duration) -> Self {
+        self.settings.retention.delete_older_than = Some(span);
+        self
+    }
+
+    /// How often a [`watch`](Catchment::watch) looks for other processes' runs. The default is 100 ms.
+    pub fn poll_interval(mut self, interval: Duration) -> Self {
+        self.settings.poll_interval = interval;
+        self
+    }
+
     /// As [`Catchment::open`].
     pub async fn open(self, root: impl AsRef<Path>) -> Result<Catchment> {
-        let root = match root.as_ref().to_str().filter(|text| text.contains("://")) {
-            Some(text) => {
-                let path = Url::parse(text).ok().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
-                path.ok_or_else(|| error!(Plan, "{text} is not a local folder; open it as an ObjectStore"))?
-            }
-            None => root.as_ref().to_owned(),
-        };
-        Ok(self.on(Local::open(root).await?))
+        let data = data_at(root.as_ref(), self.duty()).await?;
+        self.with_catalog(data).await
     }
 
-    /// A catchment at the root of a store, which other programs know by `url`.
+    /// A catchment at the root of a store, which other programs know by `url`. Each put has to be durable once it returns.
     ///
-    /// The store has to support puts that fail if the object exists, and each put has to be durable once it returns.
-    pub fn object_store(self, store: Arc<dyn ObjectStore>, url: &str) -> Catchment {
-        self.on(Objects::new(store, url))
+    /// It fails as [`Catchment::open`] does.
+    pub async fn object_store(self, store: Arc<dyn ObjectStore>, url: &str) -> Result<Catchment> {
+        let data = fit_for(Objects::new(store, url), self.duty()).await?;
+        self.with_catalog(data).await
     }
 
-    /// As [`Catchment::in_memory`].
+    /// As [`Catchment::in_memory`]. Its catalog is in memory too.
     pub fn in_memory(self) -> Catchment {
-        self.on(Objects::in_memory())
+        let homes = Homes { data: Arc::new(Objects::in_memory()), catalog: None, read_only: self.read_only };
+        self.on(homes)
     }
 
-    fn on(self, store: impl Store + 'static) -> Catchment {
+    fn duty(&self) -> Duty {
+        match (self.read_only, &self.catalog) {
+            (true, _) => Duty::Read,
+            (false, Some(_)) => Duty::Hold,
+            (false, None) => Duty::Commit,
+        }
+    }
+
+    async fn with_catalog(mut self, data: Arc<dyn Store>) -> Result<Catchment> {
+        let mut homes = Homes { data, catalog: None, read_only: self.read_only };
+        if let Some(address) = &self.catalog {
+            homes.catalog = Some(catalog_at(address, self.read_only).await?);
+        }
+        homes.check().await?;
+        // Once it is stored, a later change by another process holds for this one too.
+        let (retention, catchment) = (std::mem::take(&mut self.settings.retention), self.on(homes));
+        if retention != Retention::default() && !catchment.engine.storage.read_only {
+            catchment.engine.storage.retention(retention).await?;
+        }
+        Ok(catchment)
+    }
+
+    fn on(self, homes: Homes) -> Catchment {
         let limit = self.memory_limit.unwrap_or(MEMORY_LIMIT.try_into().unwrap_or(usize::MAX));
         let cache = limit / 8 * 3;
         let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(limit - cache)));
@@ -118,9 +209,10 @@ impl CatchmentBuilder {
         self.udafs.into_iter().for_each(|function| drop(session.register_udaf(function).expect(registered)));
         self.udwfs.into_iter().for_each(|function| drop(session.register_udwf(function).expect(registered)));
         // An operator holds two or three copies of its rows.
-        let storage = Storage::new(store, cache, limit / 4);
+        let storage = Storage::new(homes, cache, limit / 4);
         Catchment {
             engine: Engine::new(storage, session, self.clock.unwrap_or_else(|| Arc::new(Utc::now))),
+            settings: self.settings,
             deployed: Arc::default(),
             subscribers: Arc::default(),
         }

@@ -6,7 +6,6 @@ use std::time::Instant;
 use super::Catchment;
 use super::deploy::Deployed;
 use super::standing::{Standing, Trouble};
-use super::transaction::Contention;
 use crate::error::{Error, Result};
 use crate::run::{Pins, Report, Run, Sightings, Status, Terms};
 use crate::storage::{Author, Basis, Deployment, Line, State};
@@ -40,7 +39,7 @@ impl<'a> Turn<'a> {
     #[tracing::instrument(name = "run", skip_all, fields(pond = self.line.pond))]
     pub(super) async fn take(self, seen: &mut Sightings) -> Result<Report> {
         let _turn = self.line.queue.lock().await;
-        let (started, mut contention, mut is_first) = (Instant::now(), Contention::new(), true);
+        let (started, mut contention, mut is_first) = (Instant::now(), self.catchment.settings.retry.begin(), true);
         loop {
             let (outset, pins, mut report) = self.prepare(seen, is_first).await?;
             if let Some(cause) = self.catchment.blocker(&outset.deployment).await? {
@@ -151,7 +150,7 @@ impl Outset {
 
     /// The last run's trouble, unless a transaction may have mended it since.
     fn standing_trouble(&self) -> Option<&Trouble> {
-        self.trouble.as_ref().filter(|trouble| trouble.sequence == self.base.sequence)
+        self.trouble.as_ref().filter(|trouble| trouble.sequence >= self.base.written)
     }
 
     fn next_trouble(&self, is_failure: bool, cause: Error) -> Trouble {

@@ -70,12 +70,13 @@ impl Catchment {
         let (line, _) = self.engine.catalog.highest(pond).await?;
         let (mut number, state) = (line.notes().await?, line.latest().await?);
         let (mut note, mut sequence, mut reports) = (line.note::<Standing>(number).await?, state.sequence, Vec::new());
+        let before_first = state.wiped.max(line.first_record().await? - 1);
         while reports.len() < limit {
             if let Some(later) = note.take_if(|note| note.sequence >= sequence) {
                 reports.extend(later.report);
                 number -= 1;
                 note = line.note(number).await?;
-            } else if sequence > state.wiped {
+            } else if sequence > before_first {
                 let report = line.report(sequence).await?.map(serde_json::from_value::<Report>).transpose();
                 let damaged = |error| Error::caused(ErrorKind::Corrupt, error).within(format_args!("run {sequence} of {pond}"));
                 reports.extend(report.map_err(damaged)?);

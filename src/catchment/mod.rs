@@ -1,5 +1,7 @@
 //! The database: opening it, deploying ponds to it, running them, and querying it.
 
+mod address;
+mod checkpoint;
 mod code;
 mod config;
 mod deploy;
@@ -11,13 +13,16 @@ mod manifest;
 mod objects;
 mod open;
 mod query;
+mod retry;
 mod ripple;
 mod schedule;
 mod standing;
 mod status;
 mod transaction;
 mod versions;
+mod watch;
 
+pub use checkpoint::CheckpointReport;
 pub use code::{PondCode, Registration};
 pub use config::CatchmentBuilder;
 pub use history::Events;
@@ -28,3 +33,6 @@ pub use open::Catchment;
 pub use query::TableInfo;
 pub use ripple::Ripple;
 pub use status::{PondState, PondStatus};
+pub use watch::Watch;
+#[cfg(feature = "cli")]
+pub(crate) use watch::Watcher;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::CatchmentBuilder;
+use super::config::Settings;
 use super::deploy::Deployed;
 use super::history::Subscribers;
 use crate::error::Result;
@@ -16,7 +17,7 @@ use crate::run::Engine;
 /// A pond's name, and one of its major versions.
 type Major = (String, u64);
 
-/// A folder that holds ponds: the database. It is cheap to clone, and clones share their caches.
+/// A folder or a bucket's prefix that holds ponds: the database. It is cheap to clone, and clones share their caches.
 ///
 /// Any number of threads and processes may use one catchment at once. Readers see whole runs and never wait, and a run
 /// that has returned is on disk.
@@ -36,17 +37,21 @@ type Major = (String, u64);
 #[derive(Clone)]
 pub struct Catchment {
     pub(super) engine: Arc<Engine>,
+    pub(super) settings: Settings,
     /// The ponds whose code this program holds.
     pub(super) deployed: Arc<Mutex<HashMap<Major, Arc<Deployed>>>>,
     pub(super) subscribers: Arc<Subscribers>,
 }
 
 impl Catchment {
-    /// Opens a local folder, given as a path or a `file://` URL, and creates it if need be.
+    /// Opens a local folder, which it creates if need be, or `s3://bucket/prefix`.
+    ///
+    /// S3's keys, region and endpoint come from the usual `AWS_` environment variables.
     ///
     /// # Errors
     ///
-    /// `storage` if the folder cannot be created or read; `plan` for any other kind of URL.
+    /// `storage` if it cannot be reached; `plan` for any other kind of URL, for a store without conditional puts, or if its
+    /// [catalog](CatchmentBuilder::catalog) is elsewhere.
     pub async fn open(root: impl AsRef<Path>) -> Result<Self> {
         Self::builder().open(root).await
     }
@@ -56,7 +61,7 @@ impl Catchment {
         Self::builder().in_memory()
     }
 
-    /// Opens a catchment with DataFusion's configuration, a memory limit, functions, a clock or a store of your own.
+    /// Opens a catchment with other settings, such as a memory limit, a retention, or a store or a catalog of your own.
     pub fn builder() -> CatchmentBuilder {
         CatchmentBuilder::default()
     }

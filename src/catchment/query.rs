@@ -1,4 +1,4 @@
-//! Reading a catchment from outside any run.
+//! SQL, and the list of tables, from outside any run.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,10 +7,11 @@ use datafusion::dataframe::DataFrame;
 use serde::Serialize;
 
 use super::Catchment;
-use crate::definition::{Query, Reference, pond_spelling};
+use crate::definition::{Query, Reference, SqlWrite, pond_spelling};
 use crate::error::{Result, fail};
 use crate::plan::clock_at;
-use crate::run::Pins;
+use crate::pond::{Sql, Statement};
+use crate::run::{Engine, Pins, Report};
 use crate::storage::{Kind, Line, Origin};
 
 /// One table, as [`Catchment::tables`] lists it.
@@ -37,23 +38,44 @@ pub struct TableInfo {
     pub reads: Vec<String>,
 }
 
+async fn pond_of(engine: &Engine, written: &Reference) -> Result<String> {
+    let Some(pond) = &written.pond else { fail!(Plan, "name the pond of the table {written}, as in pond.{written}") };
+    Ok(pond_spelling(pond, &engine.catalog.ponds_for(pond).await?))
+}
+
 impl Catchment {
     /// Plans a query in DataFusion's SQL, over tables named as `pond.table`. It sees each pond as of one run.
     ///
-    /// A pond's name means its served major, and `sales_v2` means major 2 of `sales`.
+    /// A pond's name means its served major, and `sales_v2` means major 2 of `sales`. A query cannot write, or read anything
+    /// but the catchment's tables.
     ///
     /// # Errors
     ///
-    /// `plan` if it is not a valid query; `missing` if a table does not exist.
-    pub async fn query(&self, sql: &str) -> Result<DataFrame> {
-        let query = Query::parse(&self.engine.session, sql)?;
-        let (pins, ponds, mut tables) = (Pins::any(&self.engine), self.engine.catalog.ponds().await?, Vec::new());
-        for written in query.references() {
-            let Some(pond) = &written.pond else { fail!(Plan, "name the pond of the table {written}, as in pond.{written}") };
-            let pinned = pins.pond(&pond_spelling(pond, &ponds)).await?;
-            tables.push(pinned.rows(&self.engine.storage, &pinned.spelling(&written.table)).await?);
-        }
-        query.plan(clock_at(&self.engine.session, (self.engine.clock)()), &tables)
+    /// `plan` if it is not a valid query; `missing` if a table does not exist. Reading its rows is a `conflict` if a
+    /// [`checkpoint`](Self::checkpoint) deletes their files first.
+    pub fn query(&self, sql: &str) -> Statement<DataFrame> {
+        let engine = self.engine.clone();
+        Statement::new(sql, |Sql { text, parameters, mut pasts }| async move {
+            let (query, pins, mut tables) =
+                (Query::parse_with(&engine.session, &text, &parameters)?, Pins::any(&engine), Vec::new());
+            for written in query.references() {
+                let pond = pond_of(&engine, &written).await?;
+                let pinned = pasts.rewind(&pond, pins.pond(&pond).await?).await?;
+                tables.push(pinned.rows(&engine.storage, &pinned.spelling(&written.table)).await?);
+            }
+            pasts.check_used()?;
+            query.plan(clock_at(&engine.session, (engine.clock)()), &tables)
+        })
+    }
+
+    /// Changes `pond.table` as [`Pond::execute`](crate::Pond::execute) does, in a [`transaction`](Self::transaction) of its own.
+    pub fn execute(&self, sql: &str) -> Statement<Report> {
+        let catchment = self.clone();
+        Statement::new(sql, |sql| async move {
+            let table = SqlWrite::parse(&catchment.engine.session, &sql.text, &sql.parameters)?.table;
+            let pond = pond_of(&catchment.engine, &table).await?;
+            Ok(catchment.reported(&pond, |pond| async move { pond.execute_sql(&sql).await }).await?.1)
+        })
     }
 
     /// What a write has given `pond.table` as its [`metadata`](crate::Write::metadata). It is empty if there is no such table.

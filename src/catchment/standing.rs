@@ -38,6 +38,11 @@ pub(super) struct Trouble {
 }
 
 impl Standing {
+    /// The `f` of the run that it begins or ends.
+    pub(super) fn time(&self) -> Option<DateTime<Utc>> {
+        self.report.as_ref().map(|report| report.f).or(self.begun)
+    }
+
     pub(super) async fn of(line: &Line, state: &State, deployment: &Deployment) -> Result<Self> {
         Self::at(line, line.notes().await?, state, deployment).await
     }

@@ -2,42 +2,19 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::Catchment;
 use crate::builder::Plan;
 use crate::definition::Reference;
-use crate::error::{Error, ErrorKind, Result, fail};
+use crate::error::{Result, fail};
 use crate::pond::Pond;
 use crate::run::{Open, Pins, Report, Run, Sightings, Status, Terms, Values};
 use crate::storage::{Author, Line};
 use crate::task::panicked;
-
-/// How long a contended run waits before its next attempt, and for how long in all.
-const FIRST_WAIT: Duration = Duration::from_millis(2);
-const LONGEST_WAIT: Duration = Duration::from_millis(250);
-const TOTAL_WAIT: Duration = Duration::from_secs(60);
-
-pub(super) struct Contention(ExponentialBackoff);
-
-impl Contention {
-    pub(super) fn new() -> Self {
-        let waits =
-            ExponentialBuilder::new().with_min_delay(FIRST_WAIT).with_max_delay(LONGEST_WAIT).with_total_delay(Some(TOTAL_WAIT));
-        Self(waits.without_max_times().with_jitter().build())
-    }
-
-    /// Waits if the error is a conflict and there is time for another attempt. Otherwise it gives the error back.
-    pub(super) async fn outwait(&mut self, error: Error) -> Result<()> {
-        let wait = (error.kind() == ErrorKind::Conflict).then(|| self.0.next()).flatten().ok_or(error)?;
-        tokio::time::sleep(wait).await;
-        Ok(())
-    }
-}
 
 impl Catchment {
     /// Runs a closure as one run of a pond, which need not exist yet, and returns its value.
@@ -51,7 +28,8 @@ impl Catchment {
     ///
     /// # Errors
     ///
-    /// The closure's own; `plan` if it panics; `contract` if it breaks one; `conflict` after a minute of losing races; `storage` if the commit fails,
+    /// The closure's own; `plan` if it panics; `contract` if it breaks one; `conflict` once it has lost races for
+    /// [too long](crate::CatchmentBuilder::retry_timeout); `storage` if the commit fails,
     /// with a message that says whether the run may have been published all the same.
     pub async fn transaction<T, F, Fut>(&self, pond: &str, body: F) -> Result<T>
     where
@@ -71,6 +49,19 @@ impl Catchment {
         Ok(self.reported(&Reference::qualified(reference)?.0, |pond| async move { pond.rebuild(reference).await }).await?.1)
     }
 
+    /// Publishes a pond's tables and objects again as one of its [runs](Report::run) left them. That is a run like any other:
+    /// readers see the difference, and the runs between stay in the history.
+    ///
+    /// It reads the whole of each table that has changed since. The name means the highest major, unless it is one such as `sales_v1`.
+    ///
+    /// # Errors
+    ///
+    /// `missing` if there is no such run, or it has expired; otherwise as a [`transaction`](Self::transaction).
+    pub async fn restore(&self, pond: &str, run: u64) -> Result<Report> {
+        let (line, _) = self.engine.catalog.highest(pond).await?;
+        Ok(self.reported(&line.name(), |pond| async move { Box::pin(pond.run.restore(run)).await }).await?.1)
+    }
+
     /// A transaction, with its report.
     pub(crate) async fn reported<T, F, Fut>(&self, pond: &str, body: F) -> Result<(T, Report)>
     where
@@ -88,7 +79,7 @@ impl Catchment {
     {
         let (line, deployments) = self.engine.catalog.served(pond).await?;
         let _turn = line.queue.lock().await;
-        let (started, mut contention) = (Instant::now(), Contention::new());
+        let (started, mut contention) = (Instant::now(), self.settings.retry.begin());
         loop {
             let run = self.begin(&line, deployments.majors.contains_key(&line.major), values).await?;
             let (body, author) = (body.clone(), author.clone());

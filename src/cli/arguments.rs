@@ -6,15 +6,22 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::Position;
 use crate::run::{Choices, KeyChoice};
 
 /// Keeps derived Delta tables up to date from the changes to their inputs.
 #[derive(Parser)]
 #[command(name = "millpond", version)]
 pub(super) struct Arguments {
-    /// The catchment's folder.
-    #[arg(long, global = true, env = "MILLPOND_ROOT", default_value = "./lake", value_name = "DIR")]
+    /// The catchment's folder, or s3://BUCKET/PREFIX.
+    #[arg(long, global = true, env = "MILLPOND_ROOT", default_value = "./lake", hide_env_values = true, value_name = "DIR|URL")]
     pub(super) root: PathBuf,
+    /// Where the log of runs is, if not with the data: a folder, an S3 URL, or postgres://USER@HOST/DATABASE.
+    #[arg(long, global = true, env = "MILLPOND_CATALOG", hide_env_values = true, value_name = "DIR|URL")]
+    pub(super) catalog: Option<PathBuf>,
+    /// Write nothing to the catchment.
+    #[arg(long, global = true)]
+    pub(super) read_only: bool,
     /// Answer each command with one line of JSON.
     #[arg(long, global = true)]
     pub(super) json: bool,
@@ -66,10 +73,46 @@ pub(super) enum Command {
     },
     /// Run a SQL query over tables named as pond.table.
     Query {
-        sql: String,
+        #[command(flatten)]
+        sql: Sql,
+        /// Read a pond as one of its runs left it.
+        #[arg(long, value_name = "POND=RUN", value_parser = past)]
+        as_of: Vec<(String, u64)>,
         /// Write the rows to a .csv, .jsonl or .parquet file.
         #[arg(long, value_name = "FILE")]
         output: Option<PathBuf>,
+    },
+    /// Run INSERT, UPDATE, DELETE, CREATE TABLE … AS or DROP TABLE, as one run of the table's pond.
+    Execute {
+        #[command(flatten)]
+        sql: Sql,
+    },
+    /// Show a table's changes, a run at a time.
+    Changes {
+        #[arg(value_name = "POND.TABLE")]
+        table: String,
+        /// Start after this change. Without it, the first change is the whole table.
+        #[arg(long, value_name = "POSITION")]
+        after: Option<Position>,
+        /// Go on as runs are published, until interrupted.
+        #[arg(long)]
+        follow: bool,
+    },
+    /// Publish a pond's tables and objects again as an earlier run left them.
+    Restore {
+        #[command(flatten)]
+        line: Line,
+        /// Its number in the history.
+        run: u64,
+    },
+    /// Compact every table, expire old snapshots, and delete the files that nothing needs. The catchment remembers both spans.
+    Checkpoint {
+        /// Expire the snapshots that were replaced this long ago, such as 7d.
+        #[arg(long, value_name = "SPAN", value_parser = humantime::parse_duration)]
+        expire_older_than: Option<Duration>,
+        /// Delete the files that nothing has needed for this long, such as 1d.
+        #[arg(long, value_name = "SPAN", value_parser = humantime::parse_duration)]
+        delete_older_than: Option<Duration>,
     },
     /// Discard a trickle's table with its state, so that the next run builds it afresh.
     Rebuild {
@@ -154,6 +197,20 @@ pub(super) enum Command {
         #[arg(long)]
         wipe: bool,
     },
+}
+
+#[derive(Args, Clone)]
+pub(super) struct Sql {
+    #[arg(value_name = "SQL")]
+    pub(super) text: String,
+    /// The value of $1, then of $2 and so on: text, or in JSON a number, a boolean, null, a string, a list or {"identifier": NAME}.
+    #[arg(long = "param", value_name = "VALUE", allow_hyphen_values = true)]
+    pub(super) parameters: Vec<String>,
+}
+
+fn past(text: &str) -> Result<(String, u64), &'static str> {
+    let (pond, run) = entry(text)?;
+    Ok((pond, run.parse().map_err(|_| "a run is a number from the pond's history")?))
 }
 
 #[derive(Args, Clone)]

@@ -5,15 +5,17 @@ use std::path::{Path, PathBuf};
 use futures::future::BoxFuture;
 
 use super::arguments::{Command, Line, View};
+use super::changes;
 use super::export::export;
 use super::graph::Lineage;
 use super::held::Held;
 use super::import::import;
+use super::parameters::bind;
 use super::reply::Reply;
 use crate::definition::Reference;
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::run::KeyChoice;
-use crate::storage::split_major;
+use crate::storage::{Retention, split_major};
 use crate::{Catchment, Plan, Pond};
 
 pub(super) struct Program {
@@ -32,10 +34,19 @@ impl Program {
         Ok(match command {
             Command::Import(arguments) => Reply::run(import(catchment, *arguments).await?),
             Command::Run { target, major, .. } => self.run(target, major).await?,
-            Command::Query { sql, output: Some(path) } => export(catchment.query(&sql).await?, path).await?,
-            Command::Query { sql, output: None } => {
-                let rows = catchment.query(&sql).await?;
-                Reply::Rows(rows.schema().inner().clone(), rows.collect().await?)
+            Command::Query { sql, as_of, output } => {
+                let query = as_of.into_iter().fold(catchment.query(&sql.text), |query, (pond, run)| query.as_of(pond, run));
+                let rows = bind(query, &sql.parameters)?.await?;
+                match output {
+                    Some(path) => export(rows, path).await?,
+                    None => Reply::Rows(rows.schema().inner().clone(), rows.collect().await?),
+                }
+            }
+            Command::Execute { sql } => Reply::run(bind(catchment.execute(&sql.text), &sql.parameters)?.await?),
+            Command::Changes { table, after, .. } => changes::so_far(catchment, &table, after).await?,
+            Command::Restore { line, run } => Reply::run(catchment.restore(&line.name(), run).await?),
+            Command::Checkpoint { expire_older_than, delete_older_than } => {
+                Reply::Checkpoint(catchment.checkpoint_with(Retention { expire_older_than, delete_older_than }).await?)
             }
             Command::View(view) => self.view(*view).await?,
             Command::Explain { pond, sql } => {

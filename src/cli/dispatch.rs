@@ -8,6 +8,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::time::MissedTickBehavior;
 
 use super::arguments::{Action, Arguments, Command, ShellLine};
+use super::changes::follow;
 use super::commands::Program;
 use super::held::Held;
 use super::reply::{Printed, Reply, Style};
@@ -40,17 +41,21 @@ pub async fn main_with(ponds: impl IntoIterator<Item = PondCode>) -> ExitCode {
     let ponds = Vec::from_iter(ponds);
     let offer = |command: clap::Command| command.hide(ponds.is_empty());
     let matches = Arguments::command().mut_subcommand("deploy", offer).mut_subcommand("hydrate", offer).try_get_matches();
-    let Arguments { root, json, memory_limit, action } = match matches.and_then(|matches| Arguments::from_arg_matches(&matches)) {
-        Ok(arguments) => arguments,
-        Err(error) => {
-            let style = if std::env::args_os().any(|argument| argument == "--json") { Style::Json } else { Style::Text };
-            let status = if error.use_stderr() { WRONG_USAGE } else { 0 };
-            style.print(usage(&error));
-            return status.into();
-        }
-    };
+    let Arguments { root, catalog, read_only, json, memory_limit, action } =
+        match matches.and_then(|matches| Arguments::from_arg_matches(&matches)) {
+            Ok(arguments) => arguments,
+            Err(error) => {
+                let style = if std::env::args_os().any(|argument| argument == "--json") { Style::Json } else { Style::Text };
+                let status = if error.use_stderr() { WRONG_USAGE } else { 0 };
+                style.print(usage(&error));
+                return status.into();
+            }
+        };
     let style = if json { Style::Json } else { Style::Text };
-    let mut settings = Catchment::builder();
+    let mut settings = if read_only { Catchment::builder().read_only() } else { Catchment::builder() };
+    if let Some(catalog) = catalog {
+        settings = settings.catalog(catalog);
+    }
     if let Some(size) = memory_limit {
         settings = settings.memory_limit(size.as_u64().try_into().unwrap_or(usize::MAX));
     }
@@ -72,6 +77,9 @@ fn usage(error: &clap::Error) -> Result<Reply> {
 
 /// A command with `--every` goes on after an error, for as long as anything reads its answers.
 async fn perform(program: &Program, command: Command, style: Style) -> Printed {
+    if let Command::Changes { table, after, follow: true } = &command {
+        return Box::pin(follow(&program.catchment, table, *after, style)).await.unwrap_or_else(|error| style.print(Err(error)));
+    }
     let Command::Run { every: Some(period), .. } = command else { return style.print(program.execute(command).await) };
     let mut ticks = tokio::time::interval(period);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);

@@ -13,9 +13,10 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use serde_json::json;
 
 use super::arguments::GraphFormat;
+use super::changes::Shown;
 use super::graph::Lineage;
 use crate::error::Result;
-use crate::{ObjectInfo, PondStatus, Report, TableInfo};
+use crate::{CheckpointReport, ObjectInfo, PondStatus, Report, TableInfo};
 
 pub(super) enum Reply {
     Run(Box<Report>),
@@ -26,6 +27,8 @@ pub(super) enum Reply {
     Objects(Vec<ObjectInfo>),
     Graph(Lineage, GraphFormat),
     Rows(SchemaRef, Vec<RecordBatch>),
+    Changes(Vec<Shown>),
+    Checkpoint(CheckpointReport),
     Exported { path: PathBuf, rows: usize },
     Saved(PathBuf),
     Explained(String),
@@ -71,7 +74,16 @@ impl Reply {
             Self::Run(report) => Ok(report.to_string()),
             Self::Hydrated(reports) if reports.is_empty() => Ok("the pond has no puddles".to_owned()),
             Self::Hydrated(reports) => Ok(reports.iter().map(Report::to_string).collect::<Vec<_>>().join("\n")),
-            Self::Rows(schema, batches) => grid(&[&[RecordBatch::new_empty(schema.clone())][..], batches].concat()),
+            Self::Rows(schema, batches) => grid(schema, batches),
+            Self::Changes(changes) if changes.is_empty() => Ok("no changes".to_owned()),
+            Self::Changes(changes) => {
+                let show = |Shown { position, is_full, schema, rows }: &Shown| {
+                    let whole = if *is_full { ", the whole table" } else { "" };
+                    Ok(format!("run {}{whole}, at {position}\n{}", position.run(), grid(schema, rows)?))
+                };
+                Ok(changes.iter().map(show).collect::<Result<Vec<_>>>()?.join("\n"))
+            }
+            Self::Checkpoint(report) => Ok(report.to_string()),
             Self::Exported { path, rows } => Ok(format!("wrote {rows} rows to {}", path.display())),
             Self::Saved(path) => Ok(format!("wrote {}", path.display())),
             Self::Help(text) | Self::Explained(text) => Ok(text.trim_end().to_owned()),
@@ -136,17 +148,22 @@ impl Reply {
             Self::Exported { path, rows } => json!({"output": path.display().to_string(), "rows": rows}).to_string(),
             Self::Explained(text) => json!({"explain": text}).to_string(),
             Self::Help(text) => json!({"help": text}).to_string(),
-            Self::Rows(schema, batches) => {
-                let names: Vec<_> = schema.fields().iter().map(|field| field.name()).collect();
-                let rows = batches.iter().map(json_rows).collect::<Result<Vec<_>>>()?.concat();
-                format!(r#"{{"columns":{},"rows":[{}]}}"#, json!(names), rows.join(","))
+            Self::Checkpoint(report) => json!(report).to_string(),
+            Self::Rows(schema, batches) => format!("{{{}}}", json_fields(schema, batches)?),
+            Self::Changes(changes) => {
+                let show = |Shown { position, is_full, schema, rows }: &Shown| {
+                    let (run, rows) = (position.run(), json_fields(schema, rows)?);
+                    Ok(format!(r#"{{"run":{run},"position":"{position}","is_full":{is_full},{rows}}}"#))
+                };
+                format!(r#"{{"changes":[{}]}}"#, changes.iter().map(show).collect::<Result<Vec<_>>>()?.join(","))
             }
         })
     }
 }
 
-fn grid(batches: &[RecordBatch]) -> Result<String> {
-    Ok(pretty_format_batches_with_options(batches, &FormatOptions::new().with_null("NULL"))?.to_string())
+fn grid(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<String> {
+    let batches = [&[RecordBatch::new_empty(schema.clone())][..], batches].concat();
+    Ok(pretty_format_batches_with_options(&batches, &FormatOptions::new().with_null("NULL"))?.to_string())
 }
 
 /// A heading, and an item's cell under it.
@@ -155,7 +172,8 @@ type Column<T> = (&'static str, fn(&T) -> String);
 fn listing<T>(items: &[T], columns: &[Column<T>]) -> Result<String> {
     let cells =
         |(heading, cell): &Column<T>| (*heading, Arc::new(StringArray::from_iter_values(items.iter().map(cell))) as ArrayRef);
-    grid(&[RecordBatch::try_from_iter(columns.iter().map(cells))?])
+    let rows = RecordBatch::try_from_iter(columns.iter().map(cells))?;
+    grid(&rows.schema(), &[rows])
 }
 
 fn or_blank(value: &Option<impl ToString>) -> String {
@@ -164,6 +182,12 @@ fn or_blank(value: &Option<impl ToString>) -> String {
 
 fn time(time: DateTime<Utc>) -> String {
     time.to_rfc3339_opts(SecondsFormat::Secs, true)
+}
+
+fn json_fields(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<String> {
+    let names: Vec<_> = schema.fields().iter().map(|field| field.name()).collect();
+    let rows = batches.iter().map(json_rows).collect::<Result<Vec<_>>>()?.concat();
+    Ok(format!(r#""columns":{},"rows":[{}]"#, json!(names), rows.join(",")))
 }
 
 /// Each row as a JSON array. Arrow's text is kept as it is, since a decimal would not survive being parsed.

@@ -21,5 +21,5 @@ mod union;
 pub use arguments::{Expression, Expressions, Names, On, OrderBy};
 pub(crate) use compile::Compiled;
 pub(crate) use reference::{CHANGELOG, DROPLOG, Reference, pond_spelling};
-pub(crate) use sql::{Query, spelling};
+pub(crate) use sql::{Action, Alteration, Parameter, Query, SqlWrite, spelling};
 pub(crate) use step::{Definition, How, Source, Start, Step};

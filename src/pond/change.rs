@@ -1,15 +1,18 @@
 //! Reading what has changed in a table, for a ripple that does its own incremental work.
 
+use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::dataframe::DataFrame;
 use datafusion::datasource::MemTable;
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::lit;
 
 use super::Pond;
+use super::read::frame;
 use crate::error::Result;
-use crate::storage::{Snapshot, Table};
+use crate::storage::{Position, Snapshot, Storage, Table};
 use crate::zset::{KeySet, WEIGHT, ZSet, columns_at, take_rows};
 
 impl Pond {
@@ -36,13 +39,13 @@ impl Pond {
             let mut staged = self.run.staged()?;
             staged.state.reads.insert(reader, input.table.position());
             staged.consulted.insert(input.origin());
-            Ok(Change { pond: self.clone(), table: input.table, change })
+            Ok(Change::new(&self.run.engine.storage, self.run.session(), &input.table, input.table.position(), change))
         };
         self.noting(read.await)
     }
 }
 
-/// The net change to a table, from [`Pond::read_delta`].
+/// The net change to a table, from [`Pond::read_delta`] or [`Catchment::watch`](crate::Catchment::watch).
 ///
 /// ```
 /// # use millpond::prelude::*;
@@ -59,15 +62,42 @@ impl Pond {
 /// }
 /// # Ok(()) }
 /// ```
-#[derive(Debug)]
 pub struct Change {
-    pond: Pond,
+    storage: Arc<Storage>,
+    session: Box<SessionState>,
     table: Arc<Table>,
+    position: Position,
     /// `None` stands for the whole table.
     change: Option<ZSet>,
 }
 
+impl fmt::Debug for Change {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Change")
+            .field("position", &self.position)
+            .field("is_full", &self.is_full())
+            .finish_non_exhaustive()
+    }
+}
+
 impl Change {
+    /// At the position of a table that is absent, the whole of it is no rows.
+    pub(crate) fn new(
+        storage: &Arc<Storage>,
+        session: SessionState,
+        table: &Arc<Table>,
+        position: Position,
+        change: Option<ZSet>,
+    ) -> Self {
+        Self { storage: storage.clone(), session: session.into(), table: table.clone(), position, change }
+    }
+
+    /// The state of the table that it leads to.
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
     /// Whether this is the whole table, so that whatever was built from earlier reads has to start again.
     pub fn is_full(&self) -> bool {
         self.change.is_none()
@@ -85,7 +115,8 @@ impl Change {
     pub fn upserts(&self) -> Result<DataFrame> {
         match &self.change {
             Some(change) => self.frame(change.expand(1)?),
-            None => self.pond.frame(Snapshot::provider(&self.pond.run.engine.storage, &self.table)),
+            None if self.position.is_absent() => self.frame(RecordBatch::new_empty(self.table.layout.visible())),
+            None => frame((*self.session).clone(), Snapshot::provider(&self.storage, &self.table)),
         }
     }
 
@@ -100,6 +131,6 @@ impl Change {
     }
 
     fn frame(&self, rows: RecordBatch) -> Result<DataFrame> {
-        self.pond.frame(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?))
+        frame((*self.session).clone(), Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?))
     }
 }

@@ -93,6 +93,13 @@ impl Pond {
         }
     }
 
+    /// The next of 1, 2, 3 and so on under some name. No two of a pond's published runs get the same value, in any process.
+    ///
+    /// A run that is not published gives its values back, so let none be seen before the transaction has returned.
+    pub fn next_id(&self, name: &str) -> Result<i64> {
+        self.noting(self.run.next_id(name))
+    }
+
     /// Starts a [`Trickle`] from a table.
     pub fn trickle(&self, reference: impl Into<String>) -> Trickle {
         let reference = reference.into();

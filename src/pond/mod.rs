@@ -7,6 +7,8 @@ mod names;
 mod objects;
 mod puddle;
 mod read;
+mod sql;
+mod statement;
 mod structs;
 mod write;
 
@@ -16,5 +18,7 @@ pub(crate) use files::read_files;
 pub use handle::Pond;
 pub use objects::{Contents, WrittenObject};
 pub use puddle::{Puddle, Seed};
+pub(crate) use statement::Sql;
+pub use statement::Statement;
 pub use structs::ToStructs;
 pub use write::Write;

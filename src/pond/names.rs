@@ -14,15 +14,22 @@ impl Pond {
         Ok(sources)
     }
 
-    /// The table that a name in SQL means, whatever its letter case.
-    pub(super) async fn meant_by(&self, mut written: Reference) -> Result<Reference> {
+    /// A name in SQL, with the letter case of the pond and the table that it means, and whether that table exists.
+    pub(super) async fn spelt(&self, mut written: Reference) -> Result<(Reference, bool)> {
         if let Some(pond) = written.pond.as_ref().filter(|pond| *pond != self.name()) {
-            let ponds = self.run.engine.catalog.ponds().await?;
+            let ponds = self.run.engine.catalog.ponds_for(pond).await?;
             written.pond = Some(pond_spelling(pond, ponds.iter().chain([&self.run.line.pond])));
         }
         let pond = self.run.pond_of(&written).await?;
-        let spelt = Reference { table: pond.spelling(&written.table), pond: written.pond.clone() };
-        if spelt.pond.is_some() || pond.state.tables.contains_key(spelt.owner()) {
+        let spelt = Reference { table: pond.spelling(&written.table), pond: written.pond };
+        let exists = pond.state.tables.contains_key(spelt.owner());
+        Ok((spelt, exists))
+    }
+
+    /// The table that a query means by a name, which if it is bare may be a source's.
+    pub(super) async fn meant_by(&self, written: Reference) -> Result<Reference> {
+        let (spelt, exists) = self.spelt(written.clone()).await?;
+        if spelt.pond.is_some() || exists {
             return Ok(spelt);
         }
         let table = spelt.table;

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use datafusion::dataframe::DataFrame;
 use datafusion::datasource::provider_as_source;
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlanBuilder, UNNAMED_TABLE};
 
 use super::Pond;
-use crate::definition::{Query, Reference};
+use crate::definition::Reference;
 use crate::error::Result;
+use crate::run::Pinned;
 
 impl Pond {
     /// A table's rows, without system columns. Later writes do not change what it holds.
@@ -43,33 +45,21 @@ impl Pond {
         Ok(self.noting(self.run.pond_of(&reference).await)?.metadata(&reference.table))
     }
 
-    /// Plans a query in DataFusion's SQL. It is run in full each time; [`trickle_sql`](Self::trickle_sql) is not.
-    ///
-    /// A bare name is a table of this pond, or else a source's table that this ripple has read.
-    ///
-    /// # Errors
-    ///
-    /// `plan` if it is not a valid query; otherwise as [`read_table`](Self::read_table).
-    pub async fn sql(&self, query: &str) -> Result<DataFrame> {
-        let planned = async {
-            let (query, mut tables) = (Query::parse(&self.run.engine.session, query)?, Vec::new());
-            for written in query.references() {
-                tables.push(self.rows(&self.meant_by(written).await?).await?);
-            }
-            query.plan(self.run.session(), &tables)
-        };
-        self.noting(planned.await)
+    async fn rows(&self, reference: &Reference) -> Result<Arc<dyn TableProvider>> {
+        self.rows_in(&self.run.pond_of(reference).await?, reference).await
     }
 
-    async fn rows(&self, reference: &Reference) -> Result<Arc<dyn TableProvider>> {
-        let pond = self.run.pond_of(reference).await?;
+    pub(super) async fn rows_in(&self, pond: &Pinned, reference: &Reference) -> Result<Arc<dyn TableProvider>> {
         let rows = pond.rows(&self.run.engine.storage, &reference.table).await?;
         self.run.staged()?.consulted.insert(pond.line.origin(reference.owner()));
         Ok(rows)
     }
 
-    pub(super) fn frame(&self, rows: Arc<dyn TableProvider>) -> Result<DataFrame> {
-        let plan = LogicalPlanBuilder::scan(UNNAMED_TABLE, provider_as_source(rows), None)?.build()?;
-        Ok(DataFrame::new(self.run.session(), plan))
+    fn frame(&self, rows: Arc<dyn TableProvider>) -> Result<DataFrame> {
+        frame(self.run.session(), rows)
     }
+}
+
+pub(super) fn frame(session: SessionState, rows: Arc<dyn TableProvider>) -> Result<DataFrame> {
+    Ok(DataFrame::new(session, LogicalPlanBuilder::scan(UNNAMED_TABLE, provider_as_source(rows), None)?.build()?))
 }

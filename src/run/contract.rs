@@ -13,6 +13,7 @@ use crate::storage::{Columns, State};
 pub(super) struct Deeds<'a> {
     pub(super) version: &'a Version,
     pub(super) written: BTreeSet<String>,
+    pub(super) dropped: BTreeSet<String>,
     /// Whether ripples are publishing it. A transaction writes only some tables, and may leave one to be rebuilt.
     pub(super) is_whole: bool,
 }
@@ -48,7 +49,7 @@ impl Deeds<'_> {
         for (since, contract) in contracts() {
             for (name, Columns(promised)) in &contract.tables {
                 let breach = match state.tables.get(name) {
-                    None => self.is_whole.then(|| format!("the table {name} is gone")),
+                    None => (self.is_whole || self.dropped.contains(name)).then(|| format!("the table {name} is gone")),
                     Some(_) if !self.written.contains(name) => None,
                     Some(table) if table.layout.options.private => Some(format!("the table {name} has become private")),
                     Some(table) => narrowing(name, promised, &table.layout.visible()),

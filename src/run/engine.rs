@@ -25,7 +25,7 @@ pub(crate) struct Engine {
     pub(crate) session: SessionState,
     pub(crate) workers: Workers,
     pub(crate) clock: Clock,
-    pub(super) context: Arc<TaskContext>,
+    pub(crate) context: Arc<TaskContext>,
     plans: quick_cache::sync::Cache<PlanKey, Arc<Compiled>>,
 }
 

@@ -1,7 +1,9 @@
 //! One run of one pond: it reads pinned sources, stages its writes, and publishes all of them or none.
 
+mod alter;
 mod append;
 mod attempt;
+mod checkpoint;
 mod choices;
 mod clock;
 mod contract;
@@ -10,10 +12,12 @@ mod key;
 mod maintain;
 mod objects;
 mod order;
+mod pasts;
 mod pins;
 mod publish;
 mod remove;
 mod report;
+mod restore;
 mod rows;
 mod staging;
 mod write;
@@ -26,6 +30,7 @@ pub(crate) use engine::{Clock, Engine};
 pub(crate) use key::KeyChoice;
 pub(crate) use maintain::Terminal;
 pub(crate) use order::Place;
+pub(crate) use pasts::Pasts;
 pub(crate) use pins::{Pinned, Pins, Sightings};
 pub use report::{Reason, Report, RippleReport, Status, Strategy, WriteReport};
 pub use rows::Rows;

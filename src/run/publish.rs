@@ -28,6 +28,7 @@ impl Run {
             Ok((run.tidy(&state).await?, state))
         };
         let (tidied, mut state) = self.engine.workers.run(finished).await?;
+        state.ids = self.shared.ids.lock().clone();
         let positions = |state: &State| {
             let tables = state.tables.iter().filter(|(_, table)| table.layout.kind != Kind::State);
             tables.map(|(_, table)| table.position()).collect::<Vec<_>>()
@@ -43,7 +44,7 @@ impl Run {
         if let Some(version) = &terms.version {
             let written = staged.writes.iter().map(|write| write.table.clone()).collect();
             let is_whole = published && matches!(author, Author::Ripples(_));
-            Deeds { version, written, is_whole }.uphold(&self.line.pond, &mut state)?;
+            Deeds { version, written, dropped: staged.dropped, is_whole }.uphold(&self.line.pond, &mut state)?;
         }
 
         let mut record =

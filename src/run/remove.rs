@@ -1,7 +1,6 @@
-//! Taking away some of a table's rows, or a whole output.
+//! Taking away some of a table's rows, or all of the table.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use futures::StreamExt;
 
@@ -12,13 +11,19 @@ use super::{Run, WriteReport};
 use crate::definition::{DROPLOG, Definition, Expression, Start, Step};
 use crate::error::{Result, fail};
 use crate::plan::Recompute;
-use crate::storage::{Edited, Tally, conform};
+use crate::storage::conform;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Dropping {
+    ToRebuild,
+    ForGood,
+}
 
 impl Run {
     #[tracing::instrument(skip_all, fields(table))]
     pub(crate) async fn delete(self: &Arc<Self>, table: &str, predicate: Expression) -> Result<WriteReport> {
         let definition = Definition { start: Start::Table(table.to_owned()), steps: vec![Step::Filter(predicate)] };
-        self.edit(table, |writing| async move {
+        self.edit_own(&self.output_name(table)?, |writing| async move {
             let Writing { run, io, name, .. } = &writing;
             let table = find_table(&run.line.pond, &run.staged()?.state, name)?;
             let input = Input { line: run.line.clone(), name: name.clone(), table: table.clone() };
@@ -32,23 +37,39 @@ impl Run {
         .await
     }
 
-    /// Drops a trickle's table, with its cursor, its states and its droplog.
+    /// Drops a trickle's table, so that it is built again.
     pub(crate) async fn discard(&self, table: &str) -> Result<WriteReport> {
-        let (started, name) = (Instant::now(), self.output_name(table)?);
-        let discarded = async {
+        self.drop_with_droplog(table, Dropping::ToRebuild).await
+    }
+
+    pub(crate) async fn drop_table(&self, table: &str) -> Result<WriteReport> {
+        self.drop_with_droplog(table, Dropping::ForGood).await
+    }
+
+    async fn drop_with_droplog(&self, table: &str, dropping: Dropping) -> Result<WriteReport> {
+        let name = self.output_name(table)?;
+        let dropped = async {
             let _turn = self.turn_to_write(&name).await?;
-            let mut staged = self.staged()?;
-            let table = find_table(&self.line.pond, &staged.state, &name)?;
-            if !staged.state.cursors.contains_key(&name) {
-                fail!(Plan, "no trickle writes it, so nothing would build it again");
-            }
-            staged.forget_cursor(&name);
-            [name.clone(), format!("{name}{DROPLOG}")].iter().for_each(|name| staged.set_table(name, None));
-            let tally = Tally { retracted: table.rows(), ..Tally::default() };
-            let report = WriteReport::new(&name, None, &Edited { table, tally }, &self.io(), started);
-            staged.writes.push(report.clone());
+            let report = self.unstage(&name, dropping)?;
+            self.staged()?.set_table(&format!("{name}{DROPLOG}"), None);
             Ok(report)
         };
-        discarded.await.map_err(|error: crate::Error| error.within(format_args!("{}.{name}", self.line.pond)))
+        dropped.await.map_err(|error: crate::Error| error.within(format_args!("{}.{name}", self.line.pond)))
+    }
+
+    /// Takes a table out of the run's state, with its cursor and its hidden tables.
+    pub(super) fn unstage(&self, name: &str, dropping: Dropping) -> Result<WriteReport> {
+        let mut staged = self.staged()?;
+        let retracted = find_table(&self.line.pond, &staged.state, name)?.rows();
+        if dropping == Dropping::ForGood {
+            staged.dropped.insert(name.to_owned());
+        } else if !staged.state.cursors.contains_key(name) {
+            fail!(Plan, "no trickle writes it, so nothing would build it again");
+        }
+        staged.forget_cursor(name);
+        staged.set_table(name, None);
+        let report = WriteReport { retracted, is_change: true, ..WriteReport::idle(name) };
+        staged.writes.push(report.clone());
+        Ok(report)
     }
 }

@@ -53,7 +53,7 @@ pub enum Reason {
     SourceReplaced,
     /// Another kind of write has changed the table.
     OutputModified,
-    /// An input no longer retains all the changes since the last run.
+    /// An input no longer retains all the changes since the last run, or a checkpoint has expired them.
     HistoryExpired,
     /// More of an input changed than its [`p`](crate::Trickle::p) allows.
     OverThreshold,
@@ -103,17 +103,29 @@ pub struct WriteReport {
 }
 
 impl WriteReport {
-    pub(super) fn new(name: &str, before: Option<&Table>, after: &Edited, io: &Io, started: Instant) -> Self {
+    /// Of a write that did nothing.
+    pub(crate) fn idle(name: &str) -> Self {
         Self {
             table: name.to_owned(),
             strategy: None,
             reason: None,
             construct: None,
+            added: 0,
+            retracted: 0,
+            rows_read: 0,
+            elapsed: Duration::ZERO,
+            is_change: false,
+        }
+    }
+
+    pub(super) fn new(name: &str, before: Option<&Table>, after: &Edited, io: &Io, started: Instant) -> Self {
+        Self {
             added: after.tally.added,
             retracted: after.tally.retracted,
             rows_read: io.rows_read(),
             elapsed: started.elapsed(),
             is_change: before.is_none_or(|before| before.position() != after.table.position()),
+            ..Self::idle(name)
         }
     }
 

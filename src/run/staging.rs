@@ -1,7 +1,7 @@
 //! A run in progress, and what it has written so far.
 
 use std::any::{Any, TypeId};
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -48,6 +48,8 @@ pub(crate) struct Shared {
     pub(crate) terms: Terms,
     pub(crate) clock: Arc<ClockWatch>,
     pub(super) copies: Copies,
+    /// The last value of each `next_id`. An attempt that fails gives none back.
+    pub(super) ids: Mutex<BTreeMap<String, i64>>,
     is_warm: bool,
     order: Order,
     /// By table: the folder of one that is being created.
@@ -62,6 +64,8 @@ pub(crate) struct Staged {
     /// The tables that were read other than by a trickle. A write that is given its rows may have made them from any.
     pub(crate) consulted: BTreeSet<Origin>,
     pub(super) writes: Vec<WriteReport>,
+    /// Tables that were dropped other than to be rebuilt.
+    pub(super) dropped: BTreeSet<String>,
     /// Tables whose change has been read, and so is final.
     pub(super) followed: HashSet<String>,
     /// Writes to one table take turns.
@@ -85,7 +89,15 @@ impl Run {
     /// `base` has to be read before the sources are pinned, so that its cursors cannot be ahead of them.
     pub(crate) fn begin(engine: &Arc<Engine>, line: &Arc<Line>, base: Arc<State>, f: DateTime<Utc>, terms: Terms) -> Open {
         let (order, folders, copies) = Default::default();
-        let shared = Arc::new(Shared { terms, clock: Arc::default(), copies, is_warm: line.warm_up(), order, folders });
+        let shared = Arc::new(Shared {
+            terms,
+            clock: Arc::default(),
+            copies,
+            ids: base.ids.clone().into(),
+            is_warm: line.warm_up(),
+            order,
+            folders,
+        });
         let staged = Mutex::new(Some(Staged { state: (*base).clone(), ..Staged::default() }));
         Open(Arc::new(Self { engine: engine.clone(), line: line.clone(), base, f, shared, ripple: None, staged }))
     }
@@ -138,15 +150,26 @@ impl Run {
 
     /// The pond of a table that this run may read.
     pub(crate) async fn pond_of(&self, reference: &Reference) -> Result<Pinned> {
-        let (pinned, name) = (self.pinned(reference).await?, reference.owner());
+        let pinned = self.pinned(reference).await?;
+        self.check_visible(&pinned, reference).map(|()| pinned)
+    }
+
+    pub(crate) fn check_visible(&self, pinned: &Pinned, reference: &Reference) -> Result<()> {
+        let name = reference.owner();
         match self.source_of(reference) {
-            None => self.note(Use::Read, "table", name)?,
+            None => self.note(Use::Read, "table", name),
             Some(pond) if pinned.state.tables.get(name).is_some_and(|table| table.layout.options.private) => {
                 fail!(Plan, "{pond}.{name} is private to its pond")
             }
-            Some(_) => {}
+            Some(_) => Ok(()),
         }
-        Ok(pinned)
+    }
+
+    pub(crate) fn next_id(&self, name: &str) -> Result<i64> {
+        let (_staged, mut ids) = (self.staged()?, self.shared.ids.lock());
+        let last = ids.entry(name.to_owned()).or_default();
+        *last += 1;
+        Ok(*last)
     }
 
     pub(crate) async fn read(&self, reference: &Reference) -> Result<Input> {
@@ -166,7 +189,7 @@ impl Run {
     }
 
     /// The name of one of this pond's tables, to be written.
-    pub(super) fn output_name(&self, text: &str) -> Result<String> {
+    pub(crate) fn output_name(&self, text: &str) -> Result<String> {
         let reference = Reference::parse(text)?;
         if self.source_of(&reference).is_some() {
             fail!(

@@ -46,7 +46,15 @@ pub(crate) struct Request {
 impl Run {
     #[tracing::instrument(skip_all, fields(table = request.table))]
     pub(crate) async fn write(self: &Arc<Self>, request: Request) -> Result<WriteReport> {
-        let report = self.edit(&request.table.clone(), |writing| async move { writing.write(request).await }).await?;
+        self.edit(&request.table.clone(), |writing| async move { writing.write(request).await }).await
+    }
+
+    /// Stages what `write` makes of one of the pond's tables.
+    pub(super) async fn edit<F>(self: &Arc<Self>, table: &str, write: impl FnOnce(Writing) -> F) -> Result<WriteReport>
+    where
+        F: Future<Output = Result<Edited>> + Send + 'static,
+    {
+        let report = self.edit_own(&self.output_name(table)?, write).await?;
         if report.is_change {
             let mut staged = self.staged()?;
             let origins = staged.consulted.clone();
@@ -55,18 +63,18 @@ impl Run {
         Ok(report)
     }
 
-    /// Stages what `write` makes of one of the pond's tables.
-    pub(super) async fn edit<F>(self: &Arc<Self>, table: &str, write: impl FnOnce(Writing) -> F) -> Result<WriteReport>
+    /// As [`edit`](Self::edit), by the name that the table is stored under.
+    pub(super) async fn edit_own<F>(self: &Arc<Self>, name: &str, write: impl FnOnce(Writing) -> F) -> Result<WriteReport>
     where
         F: Future<Output = Result<Edited>> + Send + 'static,
     {
-        let (started, name) = (Instant::now(), self.output_name(table)?);
+        let started = Instant::now();
         let written = async {
-            let _turn = self.turn_to_write(&name).await?;
-            let writing = Writing::new(self, &name)?;
+            let _turn = self.turn_to_write(name).await?;
+            let writing = Writing::new(self, name)?;
             let (old, io) = (writing.old.clone(), writing.io.clone());
             let edited = self.engine.workers.run(write(writing)).await?;
-            self.staged()?.put(edited.table.clone(), WriteReport::new(&name, old.as_deref(), &edited, &io, started))
+            self.staged()?.put(edited.table.clone(), WriteReport::new(name, old.as_deref(), &edited, &io, started))
         };
         written.await.map_err(|error| error.within(format_args!("{}.{name}", self.line.pond)))
     }
@@ -105,7 +113,7 @@ impl Writing {
         self.finish(edited, &options).await
     }
 
-    async fn add(&self, table: &Arc<Table>, batches: Batches, fail_on_conflict: bool) -> Result<Edited> {
+    pub(super) async fn add(&self, table: &Arc<Table>, batches: Batches, fail_on_conflict: bool) -> Result<Edited> {
         match table.layout.key.as_ref().filter(|_| fail_on_conflict) {
             Some(key) => self.io.append_unique(table, key, batches).await,
             None => self.io.append(table, batches).await,

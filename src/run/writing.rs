@@ -93,9 +93,7 @@ impl Writing {
         let table = match table.with_options(options) {
             Some(table) => Arc::new(table),
             None => {
-                let layout = &table.layout;
-                let shape =
-                    Shape { kind: layout.kind, key: layout.key.clone(), schema: layout.schema.clone(), options: options.clone() };
+                let shape = Shape { options: options.clone(), ..table.layout.shape() };
                 self.io.append(&self.fresh(shape)?, self.io.stream(&table)).await?.table
             }
         };

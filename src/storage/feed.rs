@@ -7,6 +7,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::io::Io;
+use super::position::Position;
 use super::read::Reader;
 use super::table::{Holds, Layout, Table, Tally, Version};
 use super::write::FileWriter;
@@ -55,6 +56,11 @@ impl Changes {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.versions.is_empty()
+    }
+
+    /// Each version by itself, from the last, with the position that it leads to.
+    pub(crate) fn apart(self) -> Vec<(Position, Self)> {
+        self.versions.into_iter().map(|version| (version.position, Self::new(&self.table, vec![version]))).collect()
     }
 
     /// Whether more than `share` of the table changed: changed keys, over the larger of the old and new row counts.

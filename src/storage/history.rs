@@ -9,9 +9,10 @@ use futures::{StreamExt, stream};
 
 use super::feed::Changes;
 use super::log::Line;
+use super::position::Position;
 use super::read::Reader;
 use super::streams::Streamed;
-use super::table::{Kind, Position, Table, Version, stamp_field};
+use super::table::{Kind, Table, Version, stamp_field};
 use crate::error::Result;
 use crate::zset::{ZSet, batch};
 
@@ -38,6 +39,9 @@ impl Line {
             if position.generation != since.generation || position.run <= since.run {
                 return Ok(Err(Gap::Replaced));
             }
+            if position.run <= self.earliest() {
+                return Ok(Err(Gap::Expired));
+            }
             let version = if versions.is_empty() { table.version.clone() } else { self.version(name, position).await? };
             let Some(previous) = version.previous else { return Ok(Err(Gap::Replaced)) };
             if !table.retains(&version, versions.len()) {
@@ -52,9 +56,10 @@ impl Line {
     /// Every change that the table retains, from the oldest: its columns, a weight and the time of its run.
     pub(crate) async fn changelog(&self, name: &str, table: &Table) -> Result<Arc<dyn TableProvider>> {
         let (mut files, mut next, mut later) = (Vec::new(), Some(table.version.clone()), 0);
-        while let Some(version) = next.take().filter(|version| table.retains(version, later)) {
+        let earliest = self.earliest();
+        while let Some(version) = next.take().filter(|version| version.position.run > earliest && table.retains(version, later)) {
             files.extend(version.feed.iter().rev().map(|file| (Reader::new(&self.storage, &table.layout, file), version.f)));
-            if let Some(previous) = version.previous {
+            if let Some(previous) = version.previous.filter(|previous| previous.run > earliest) {
                 next = Some(self.version(name, previous).await?);
             }
             later += 1;

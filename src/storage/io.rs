@@ -11,7 +11,9 @@ use futures::TryStreamExt;
 use uuid::Uuid;
 
 use super::cache::Cache;
-use super::store::Store;
+use super::file_id::new_id;
+use super::homes::Homes;
+use super::store::{Documents, Store};
 use super::streams::Batches;
 use super::table::Table;
 use crate::error::{Result, fail};
@@ -19,15 +21,20 @@ use crate::zset::{bytes_of, concat};
 
 /// One catchment's files.
 pub(crate) struct Storage {
-    pub(super) store: Box<dyn Store>,
+    pub(super) store: Arc<dyn Store>,
+    /// Where the logs are. It is the store, unless they are apart.
+    pub(super) catalog: Arc<dyn Documents>,
+    pub(super) is_apart: bool,
+    pub(crate) read_only: bool,
     pub(super) cache: Cache,
     /// The most that the rows of one step of a change may take.
     pub(super) step_bytes: usize,
 }
 
 impl Storage {
-    pub(crate) fn new(store: impl Store + 'static, cache_bytes: usize, step_bytes: usize) -> Arc<Self> {
-        Arc::new(Self { store: Box::new(store), cache: Cache::new(cache_bytes as u64), step_bytes })
+    pub(crate) fn new(homes: Homes, cache_bytes: usize, step_bytes: usize) -> Arc<Self> {
+        let (is_apart, read_only, (store, catalog)) = (homes.catalog.is_some(), homes.read_only, homes.into_stores());
+        Arc::new(Self { store, catalog, is_apart, read_only, cache: Cache::new(cache_bytes as u64), step_bytes })
     }
 
     pub(crate) fn root(&self) -> String {
@@ -97,11 +104,7 @@ impl Io {
         concat(schema, batches)
     }
 
-    /// A new file's id. Its first 48 bits are the run's sequence number, which tells a file that a run in progress
-    /// may yet publish from one that was abandoned.
     pub(super) fn file_id(&self) -> Uuid {
-        let mut bytes = Uuid::new_v4().into_bytes();
-        bytes[..6].copy_from_slice(&self.sequence.to_be_bytes()[2..]);
-        Uuid::from_bytes(bytes)
+        new_id(self.sequence)
     }
 }

@@ -7,7 +7,9 @@ mod cache;
 mod checkpoint;
 mod delta;
 mod feed;
+mod file_id;
 mod history;
+mod homes;
 mod index;
 mod io;
 mod log;
@@ -15,6 +17,7 @@ mod lookup;
 mod object;
 mod options;
 mod places;
+mod position;
 mod read;
 mod scan;
 mod search;
@@ -29,17 +32,21 @@ mod write;
 
 pub(crate) use feed::Changes;
 pub(crate) use history::Gap;
+pub(crate) use homes::Homes;
 pub(crate) use io::{Io, Storage};
 pub(crate) use log::{
-    Author, Basis, Catalog, Columns, Contract, Cursor, Deployment, Deployments, Heading, Life, Line, Origin, Outcome, Pin,
-    Record, State, split_major,
+    Author, Basis, Catalog, Columns, Cursor, Deployment, Deployments, Heading, Life, Line, Origin, Outcome, Pin, Record,
+    Retention, State, split_major,
 };
 pub(crate) use lookup::{Found, Quota};
 pub(crate) use object::{Content, Object};
 pub(crate) use options::Options;
+pub use position::Position;
 pub(crate) use scan::Snapshot;
-pub(crate) use store::{Local, Objects, Store};
+#[cfg(feature = "postgres")]
+pub(crate) use store::Postgres;
+pub(crate) use store::{Documents, Local, Objects, Store};
 pub(crate) use streams::{Batches, Streamed, one_batch};
-pub(crate) use table::{Kind, Layout, Position, Shape, Table, Tally, stamp_field};
+pub(crate) use table::{Kind, Layout, Shape, Table, stamp_field};
 pub(crate) use types::{RESERVED, conform, position_of, stored_schema};
-pub(crate) use write::{Edit, Edited, Retractions, Unmatched};
+pub(crate) use write::{Compaction, Edit, Edited, Retractions, Unmatched};

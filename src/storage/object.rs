@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::io::{self, Cursor, Read, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::io::{Io, Storage};
-use crate::error::{Error, ErrorKind, Result, error, fail};
+use crate::error::{Error, ErrorKind, Result, fail};
 use crate::task::blocking;
 
 /// An object is cut into files of this size, so that any size passes through little memory.
@@ -125,7 +126,7 @@ impl Io {
 }
 
 impl Storage {
-    pub(crate) async fn object_bytes(&self, object: &Object) -> Result<Vec<u8>> {
+    pub(crate) async fn object_bytes(self: &Arc<Self>, object: &Object) -> Result<Vec<u8>> {
         if object.is_folder {
             fail!(Plan, "it is a folder, so it has to be read by its path");
         }
@@ -136,7 +137,7 @@ impl Storage {
     }
 
     /// Makes a file or a folder appear whole at `path`. A file replaces any that is there.
-    pub(crate) async fn save_object(&self, object: &Object, path: PathBuf) -> Result<()> {
+    pub(crate) async fn save_object(self: &Arc<Self>, object: &Object, path: PathBuf) -> Result<()> {
         let beside = path.with_file_name(".");
         let (file, scratch) = blocking(move || {
             let scratch = tempfile::tempdir_in(&beside)?;
@@ -155,11 +156,10 @@ impl Storage {
         .await
     }
 
-    async fn copy_object<W: Write + Send + 'static>(&self, object: &Object, mut sink: W) -> Result<W> {
+    async fn copy_object<W: Write + Send + 'static>(self: &Arc<Self>, object: &Object, mut sink: W) -> Result<W> {
         let mut hash = blake3::Hasher::new();
         for path in object.parts() {
-            let part =
-                self.store.read(&path).await?.ok_or_else(|| error!(Corrupt, "{} is missing", self.store.location(&path)))?;
+            let Some(part) = self.store.read(&path).await? else { return Err(self.absence(&path).await) };
             (sink, hash) = blocking(move || {
                 hash.update(&part);
                 Ok(sink.write_all(&part).map(|()| (sink, hash))?)

@@ -165,6 +165,10 @@ impl Reader {
         Error::from(error).within(self.path())
     }
 
+    async fn got<T>(&self, read: object_store::Result<T>) -> parquet::errors::Result<T> {
+        self.storage.explained(&self.path(), read).await.map_err(external)
+    }
+
     fn object(&self) -> parquet::errors::Result<Path> {
         object_path(&self.path()).map_err(external)
     }
@@ -176,11 +180,11 @@ fn external(error: impl Into<Error>) -> ParquetError {
 
 impl AsyncFileReader for Reader {
     fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, parquet::errors::Result<Bytes>> {
-        async move { self.storage.store.objects().get_range(&self.object()?, range).await.map_err(external) }.boxed()
+        async move { self.got(self.storage.store.objects().get_range(&self.object()?, range).await).await }.boxed()
     }
 
     fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, parquet::errors::Result<Vec<Bytes>>> {
-        async move { self.storage.store.objects().get_ranges(&self.object()?, &ranges).await.map_err(external) }.boxed()
+        async move { self.got(self.storage.store.objects().get_ranges(&self.object()?, &ranges).await).await }.boxed()
     }
 
     fn get_metadata<'a>(

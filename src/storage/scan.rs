@@ -19,6 +19,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use futures::{StreamExt, TryStreamExt, stream};
 use parquet::arrow::arrow_reader::RowSelection;
 use parquet::arrow::async_reader::AsyncFileReader;
 
@@ -26,6 +27,8 @@ use super::io::Storage;
 use super::read::Reader;
 use super::table::{DataFile, Table};
 use crate::zset::holds_floats;
+
+const VECTORS_AT_ONCE: usize = 16;
 
 #[derive(Debug)]
 pub(crate) struct Snapshot {
@@ -82,10 +85,8 @@ impl TableProvider for Snapshot {
         if self.table.files.is_empty() {
             return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(&self.schema, projection)?)));
         }
-        let mut files = Vec::new();
-        for file in &self.table.files {
-            files.push(self.describe(file).await?);
-        }
+        let described = Vec::from_iter(self.table.files.iter().map(|file| self.describe(file)));
+        let files: Vec<_> = stream::iter(described).buffered(VECTORS_AT_ONCE).try_collect().await?;
         let mut source = ParquetSource::new(self.schema.clone()).with_parquet_file_reader_factory(Arc::new(Readers));
         // Parquet's bounds leave out NaN, so they cannot prune for a float.
         let is_float = |name: &str| self.schema.field_with_name(name).is_ok_and(|field| holds_floats(field.data_type()));

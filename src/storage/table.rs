@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::io::Io;
 use super::options::Options;
+use super::position::Position;
 use super::types::holds_naive_timestamps;
 use crate::zset::Order;
 
@@ -75,6 +76,10 @@ impl Layout {
     pub(crate) fn new(folder: String, Shape { kind, key, schema, options }: Shape) -> Self {
         let naive_timestamps = holds_naive_timestamps(&schema);
         Self { id: Uuid::new_v4(), generation: Uuid::new_v4(), folder, kind, key, schema, naive_timestamps, options }
+    }
+
+    pub(crate) fn shape(&self) -> Shape {
+        Shape { kind: self.kind, key: self.key.clone(), schema: self.schema.clone(), options: self.options.clone() }
     }
 
     /// Whether a row is removed by a deletion vector, and not by rewriting its file.
@@ -204,15 +209,6 @@ impl std::ops::Add for Tally {
     fn add(self, other: Self) -> Self {
         Self { added: self.added + other.added, retracted: self.retracted + other.retracted, keys: self.keys + other.keys }
     }
-}
-
-/// One state of one table, which no other state of any table shares, even after a restore from backup.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Position {
-    pub(crate) generation: Uuid,
-    /// The run that made it, by sequence number.
-    pub(crate) run: u64,
-    pub(crate) stamp: Uuid,
 }
 
 /// What one run did to a table. Versions chain backwards through the run records.

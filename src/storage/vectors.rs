@@ -15,14 +15,15 @@ const FILE_VERSION: u8 = 1;
 const MAGIC: [u8; 4] = 1_681_511_377_u32.to_le_bytes();
 
 impl Storage {
-    pub(super) async fn deleted(&self, layout: &Layout, file: &DataFile) -> Result<Arc<RoaringBitmap>> {
+    pub(super) async fn deleted(self: &Arc<Self>, layout: &Layout, file: &DataFile) -> Result<Arc<RoaringBitmap>> {
         let Some(vector) = file.deleted else { return Ok(Arc::default()) };
         let key = Key::Deleted(vector.id, vector.offset);
         if let Some(deleted) = self.cache.get(&key) {
             return Ok(deleted);
         }
         let (path, start) = (layout.path(&vector.name()), u64::from(vector.offset) + 4);
-        let bytes = self.store.objects().get_range(&object_path(&path)?, start..start + u64::from(vector.bytes) + 4).await?;
+        let bytes = self.store.objects().get_range(&object_path(&path)?, start..start + u64::from(vector.bytes) + 4).await;
+        let bytes = self.explained(&path, bytes).await?;
         let deleted = decode(&bytes).filter(|deleted| deleted.len() == u64::from(vector.rows));
         Ok(self.cache.put(key, Arc::new(deleted.ok_or_else(|| error!(Corrupt, "the deletion vector {path} is damaged"))?)))
     }

@@ -1,7 +1,7 @@
 //! The `millpond` binary, as a script would drive it.
 
 use std::fs;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Output, Stdio};
 
 use serde_json::{Value, json};
@@ -203,4 +203,38 @@ fn graph_draws_the_lineage_with_each_name_as_text() {
     assert!(dot["graph"].as_str().unwrap().contains("  t0 [label=\"marts.a\\\"]<b>\"];\n"), "{dot}");
     assert_eq!((&status["ponds"][0]["state"], &status["ponds"][0]["fresh"]), (&json!("idle"), &history["runs"][0]["f"]));
     assert_eq!(history["runs"][1]["writes"][0]["reason"], "first_run");
+}
+
+#[test]
+fn statements_take_parameters_and_earlier_runs_can_be_read_followed_and_restored() {
+    let folder = Folder::with(&[]);
+    let [_, inserted, _, picked, then, whole] = folder.shell([
+        "execute 'CREATE TABLE p.t (PRIMARY KEY (id)) AS SELECT 1 AS id, $1 AS code' --param 00123",
+        "execute 'INSERT INTO p.t VALUES (?, ?), (?, ?)' --param -2 --param 1.10 --param 3 --param null",
+        "execute 'DELETE FROM p.t WHERE code = $1' --param 00123",
+        r#"query 'SELECT $1 FROM p.t WHERE id IN ($2) ORDER BY id' --param '{"identifier": "code"}' --param '[1, -2, 3]'"#,
+        "query 'FROM p.t' --as-of p=1",
+        "changes p.t",
+    ]);
+    assert_eq!(
+        json!([inserted["writes"][0]["added"], picked["rows"], then["rows"]]),
+        json!([2, [["1.10"], [null]], [[1, "00123"]]])
+    );
+    assert_eq!(json!([whole["changes"][0]["run"], whole["changes"][0]["is_full"]]), json!([3, true]));
+
+    let after = whole["changes"][0]["position"].as_str().unwrap();
+    let mut follower = Command::new(env!("CARGO_BIN_EXE_millpond"));
+    follower
+        .args(["--root", "lake", "--json", "--read-only", "changes", "p.t", "--follow", "--after", after])
+        .current_dir(&folder.0);
+    let mut follower = follower.stdout(Stdio::piped()).spawn().unwrap();
+    let [none, restored] = folder.shell([&format!("changes p.t --after {after}"), "restore p 2"]);
+    let followed = BufReader::new(follower.stdout.take().unwrap()).lines().next();
+    follower.kill().and_then(|()| follower.wait()).unwrap();
+    let followed: Value = serde_json::from_str(&followed.unwrap().unwrap()).unwrap();
+    assert_eq!(json!([none["changes"], restored["run"], followed["changes"][0]["rows"]]), json!([[], 4, [[1, "00123", 1]]]));
+
+    let [tidied, expired] = folder.shell(["checkpoint --expire-older-than 0s --delete-older-than 0s", "restore p 1"]);
+    assert!(tidied["files_deleted"].as_u64() > Some(0), "{tidied}");
+    assert_error(&expired, "missing", "has expired");
 }

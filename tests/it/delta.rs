@@ -13,11 +13,10 @@ use crate::lake::{Lake, lines, show};
 type Batches = Box<dyn Iterator<Item = DeltaResult<Box<dyn EngineData>>>>;
 
 async fn read(
-    lake: &Lake,
-    table: &str,
+    location: String,
     scan: impl FnOnce(url::Url, Arc<dyn Engine>) -> DeltaResult<Batches> + Send + 'static,
 ) -> Vec<String> {
-    let url = ensure_table_uri(lake.info(table).await.location).unwrap();
+    let url = ensure_table_uri(location).unwrap();
     let engine = DeltaTableBuilder::from_url(url.clone()).unwrap().load().await.unwrap().log_store().engine(None);
     let read = move || {
         let batch = |data: DeltaResult<_>| RecordBatch::from(ArrowEngineData::try_from_engine_data(data.unwrap()).unwrap());
@@ -31,14 +30,18 @@ async fn read(
 }
 
 pub(crate) async fn rows(lake: &Lake, table: &str) -> Vec<String> {
-    read(lake, table, |url, engine| {
+    rows_at(lake.info(table).await.location).await
+}
+
+pub(crate) async fn rows_at(location: String) -> Vec<String> {
+    read(location, |url, engine| {
         Ok(Box::new(Snapshot::builder_for(url).build(&*engine)?.scan_builder().build()?.execute(engine)?))
     })
     .await
 }
 
 pub(crate) async fn feed(lake: &Lake, table: &str, from: u64) -> Vec<String> {
-    read(lake, table, move |url, engine| {
+    read(lake.info(table).await.location, move |url, engine| {
         Ok(Box::new(TableChanges::try_new(url, &*engine, from, None)?.into_scan_builder().build()?.execute(engine)?))
     })
     .await

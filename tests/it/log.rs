@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
-use millpond::ErrorKind::{Corrupt, Data, Plan};
+use millpond::ErrorKind::{Conflict, Corrupt, Data, Missing, Plan};
 use millpond::prelude::*;
 use millpond::{Error, Merge};
 
@@ -96,6 +97,46 @@ async fn a_run_that_loses_a_race_starts_again() {
     });
     run.await.unwrap();
     assert_eq!((attempts.load(Ordering::Relaxed), lake.rows("SELECT n FROM p.t WHERE id = 0").await), (2, vec!["2".to_owned()]));
+}
+
+#[tokio::test]
+async fn a_run_that_always_loses_gives_up_as_it_was_told() {
+    let (lake, long) = (two_runs().await, Duration::from_secs(3600));
+    for (settings, expected) in [
+        (Catchment::builder().retry_max(3), 3),
+        (Catchment::builder().retry_timeout(Duration::ZERO), 1),
+        (Catchment::builder().retry_timeout(Duration::from_millis(50)).retry_wait(long), 2),
+    ] {
+        let (loser, rival, attempts) = (settings.open(lake.path("")).await.unwrap(), &lake.catchment, &AtomicU32::new(0));
+        let run = loser.transaction("p", |pond| async move {
+            attempts.fetch_add(1, Ordering::Relaxed);
+            rival.transaction("p", increment).await.and(increment(pond).await)
+        });
+        refused(run.await, Conflict, "retry_timeout or retry_max");
+        assert_eq!(attempts.load(Ordering::Relaxed), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_restore_takes_back_objects_and_a_ripples_place_but_no_id() {
+    let lake = two_runs().await;
+    let copy = |pond: Pond| async move {
+        let id = pond.next_id("run")?;
+        pond.write_object("last", id.to_string().as_bytes()).await?;
+        pond.apply_zset("copy", pond.read_delta("p.t").await?.zset()?).pk("id").await.map(|_| id)
+    };
+    lake.catchment.transaction("q", copy).await.unwrap();
+    lake.catchment.transaction("p", increment).await.unwrap();
+    lake.catchment.transaction("q", copy).await.unwrap();
+    refused(lake.catchment.restore("q", 3).await, Missing, "no run 3");
+    refused(lake.catchment.query("FROM q.copy").as_of("qq", 1).await, Plan, "reads no table of that pond");
+    let earlier = |pond: Pond| async move { Ok(lines(pond.query("FROM copy JOIN p.t USING (id)").as_of("q", 1).await?).await) };
+    assert_eq!(lake.catchment.transaction("q", earlier).await.unwrap(), ["0 0 1", "1 1 1"]);
+
+    lake.catchment.restore("q", 1).await.unwrap();
+    assert_eq!(lake.catchment.read_object("q.last").await.unwrap(), b"1");
+    assert_eq!(lake.catchment.transaction("q", copy).await.unwrap(), 3);
+    assert_eq!(lake.rows("FROM q.copy").await, ["0 1", "1 1"]);
 }
 
 #[tokio::test]

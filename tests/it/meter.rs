@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, Once};
 
 use async_trait::async_trait;
+use futures::future::{BoxFuture, OptionFuture};
 use futures::stream::BoxStream;
 use millpond::object_store::memory::InMemory;
 use millpond::object_store::{self as store, ObjectStore, Result, path::Path as Name};
@@ -20,15 +21,49 @@ pub(crate) struct Requests {
     pub(crate) lists: u64,
 }
 
-#[derive(Debug, Default)]
+/// What a store makes of a put that is to fail if the object exists.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum Conditions {
+    #[default]
+    Honoured,
+    Ignored,
+    Refused,
+}
+
+#[derive(Default)]
 pub(crate) struct Metered {
     store: InMemory,
     requests: Mutex<Requests>,
+    conditions: Conditions,
+    before_put: Mutex<Option<BoxFuture<'static, ()>>>,
+    /// The longest chain of requests, each begun after the last had ended. It is counted only while it is `Some`.
+    trips: Mutex<Option<u64>>,
 }
 
 impl Metered {
     pub(crate) fn new() -> Arc<Self> {
         Arc::default()
+    }
+
+    pub(crate) fn with(conditions: Conditions) -> Arc<Self> {
+        Arc::new(Self { conditions, ..Self::default() })
+    }
+
+    pub(crate) fn before_next_put(&self, work: impl Future<Output = ()> + Send + 'static) {
+        *self.before_put.lock().unwrap() = Some(Box::pin(work));
+    }
+
+    /// How many round trips some work waits for, when each is long enough for those that can overlap to do so.
+    pub(crate) async fn round_trips(&self, work: impl Future) -> u64 {
+        *self.trips.lock().unwrap() = Some(0);
+        work.await;
+        self.trips.lock().unwrap().take().unwrap()
+    }
+
+    async fn travel(&self) {
+        let Some(before) = *self.trips.lock().unwrap() else { return };
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        self.trips.lock().unwrap().iter_mut().for_each(|trips| *trips = (before + 1).max(*trips));
     }
 
     /// Those since it was last asked.
@@ -38,6 +73,12 @@ impl Metered {
 
     fn count(&self, count: impl FnOnce(&mut Requests)) {
         count(&mut self.requests.lock().unwrap());
+    }
+}
+
+impl Debug for Metered {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, formatter)
     }
 }
 
@@ -51,7 +92,14 @@ impl Display for Metered {
 impl ObjectStore for Metered {
     async fn put_opts(&self, name: &Name, bytes: store::PutPayload, options: store::PutOptions) -> Result<store::PutResult> {
         self.count(|all| (all.puts, all.bytes_put) = (all.puts + 1, all.bytes_put + bytes.content_length() as u64));
-        self.store.put_opts(name, bytes, options).await
+        let work = self.before_put.lock().unwrap().take();
+        OptionFuture::from(work).await;
+        self.travel().await;
+        match (self.conditions, &options.mode) {
+            (Conditions::Refused, store::PutMode::Create) => Err(store::Error::NotSupported { source: "no conditions".into() }),
+            (Conditions::Ignored, _) => self.store.put_opts(name, bytes, store::PutOptions::default()).await,
+            _ => self.store.put_opts(name, bytes, options).await,
+        }
     }
 
     async fn put_multipart_opts(&self, _: &Name, _: store::PutMultipartOptions) -> Result<Box<dyn store::MultipartUpload>> {
@@ -59,6 +107,7 @@ impl ObjectStore for Metered {
     }
 
     async fn get_opts(&self, name: &Name, options: store::GetOptions) -> Result<store::GetResult> {
+        self.travel().await;
         let got = self.store.get_opts(name, options).await;
         let bytes = got.as_ref().map_or(0, |got| got.range.end - got.range.start);
         self.count(|all| (all.gets, all.bytes_got) = (all.gets + 1, all.bytes_got + bytes));
@@ -69,6 +118,7 @@ impl ObjectStore for Metered {
     async fn get_ranges(&self, name: &Name, ranges: &[std::ops::Range<u64>]) -> Result<Vec<bytes::Bytes>> {
         let bytes: u64 = ranges.iter().map(|range| range.end - range.start).sum();
         self.count(|all| (all.gets, all.bytes_got) = (all.gets + 1, all.bytes_got + bytes));
+        self.travel().await;
         self.store.get_ranges(name, ranges).await
     }
 

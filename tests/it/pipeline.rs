@@ -12,10 +12,10 @@ use serde_json::Value;
 use tempfile::tempdir;
 
 /// `cargo test` builds the examples, unless it is told to test one target.
-fn example() -> PathBuf {
-    let path = Path::new(env!("CARGO_BIN_EXE_millpond")).with_file_name("examples").join("pipeline");
+pub(crate) fn example(name: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_BIN_EXE_millpond")).with_file_name("examples").join(name);
     let path = path.with_extension(std::env::consts::EXE_EXTENSION);
-    assert!(path.exists(), "run `cargo build --example pipeline` first");
+    assert!(path.exists(), "run `cargo build --example {name}` first");
     path
 }
 
@@ -39,7 +39,7 @@ fn the_walk_through_prints_what_it_shows() {
     let steps: Vec<_> = sessions.flat_map(|session| session.split("$ pipeline ").skip(1)).collect();
     assert_eq!(steps.len(), 12);
     for (line, shown) in steps.iter().map(|step| step.split_once('\n').unwrap()) {
-        let output = command(&example(), folder.path(), line).output().unwrap();
+        let output = command(&example("pipeline"), folder.path(), line).output().unwrap();
         assert!(output.status.success(), "{line}: {output:?}");
         let printed = String::from_utf8(output.stdout).unwrap();
         let mut rest = printed.as_str();
@@ -55,7 +55,7 @@ fn the_walk_through_prints_what_it_shows() {
 
 #[test]
 fn each_command_reaches_its_pond() {
-    let (folder, program) = (tempdir().unwrap(), example());
+    let (folder, program) = (tempdir().unwrap(), example("pipeline"));
     let ask = |line| reply(&program, folder.path(), line);
     let refusal = |line| ask(line)["error"]["message"].as_str().unwrap().to_owned();
     assert_eq!(ask("deploy sales")["ponds"][0]["version"], "1.0.0");
@@ -88,7 +88,8 @@ fn each_command_reaches_its_pond() {
 #[test]
 fn every_repeats_a_run_until_nothing_reads_it() {
     let folder = tempdir().unwrap();
-    let mut child = command(&example(), folder.path(), "--json run sales --every 1ms").stdout(Stdio::piped()).spawn().unwrap();
+    let mut child =
+        command(&example("pipeline"), folder.path(), "--json run sales --every 1ms").stdout(Stdio::piped()).spawn().unwrap();
     let replies = BufReader::new(child.stdout.take().unwrap()).lines().take(3);
     let runs: Vec<_> = replies.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["run"].clone()).collect();
     assert_eq!((runs, child.wait().unwrap().code()), (vec![1.into(), 2.into(), 3.into()], Some(1)));
@@ -97,7 +98,7 @@ fn every_repeats_a_run_until_nothing_reads_it() {
 #[cfg(target_os = "linux")]
 #[test]
 fn another_build_of_the_program_executes_its_ripples() {
-    let (folder, program) = (tempdir().unwrap(), example());
+    let (folder, program) = (tempdir().unwrap(), example("pipeline"));
     let status = |program: &Path| reply(program, folder.path(), "run reports")["status"].clone();
     status(&program);
     reply(&program, folder.path(), "sleep sales");

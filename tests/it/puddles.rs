@@ -61,7 +61,8 @@ async fn a_puddle_can_be_files_or_a_sample_of_another_catchment() {
 async fn on_puddles_a_pond_always_executes_and_skip_does_nothing() {
     let skips = ripple("skips", |pond| async move {
         assert!(pond.sources_changed());
-        Ok(pond.skip())
+        pond.skip();
+        Ok(())
     });
     let catchment =
         pond("p 1.0.0", &["shop 1.0.0"]).with_ripple(skips).with_puddle("shop.t", one).run_on_puddles().await.unwrap();

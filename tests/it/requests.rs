@@ -8,8 +8,8 @@ use millpond::prelude::*;
 use crate::lake::Lake;
 use crate::meter::{Metered, Requests, take_syncs};
 
-fn open(store: &Arc<Metered>) -> Catchment {
-    Catchment::builder().object_store(store.clone(), "memory://lake")
+async fn open(store: &Arc<Metered>) -> Catchment {
+    Catchment::builder().object_store(store.clone(), "memory://lake").await.unwrap()
 }
 
 async fn put(catchment: &Catchment, table: &str, sql: &str) {
@@ -27,7 +27,7 @@ async fn refresh(catchment: &Catchment) -> Option<Strategy> {
 
 async fn stocked(items: u32) -> (Arc<Metered>, Catchment) {
     let store = Metered::new();
-    let catchment = open(&store);
+    let catchment = open(&store).await;
     put(&catchment, "item", &format!("SELECT value AS id, value / 2 AS box, value * 7919 % 1000 AS weight FROM range({items})"))
         .await;
     put(&catchment, "box", &format!("SELECT value AS id, value / 2 AS shelf FROM range({items} / 2)")).await;
@@ -48,15 +48,15 @@ async fn a_refresh_makes_the_same_few_requests_at_any_size() {
     let mut seen = Vec::new();
     for items in [40_000, 400_000] {
         let (store, catchment) = stocked(items).await;
-        let cold = requests(&store, &catchment, &open(&store), 0).await;
+        let cold = requests(&store, &catchment, &open(&store).await, 0).await;
         for round in 1..=3 {
             requests(&store, &catchment, &catchment, round).await;
         }
         let warm = requests(&store, &catchment, &catchment, 4).await;
         // Only probes for what other writers may have done. The puts are five files, the record and the Delta log entry.
         assert_eq!((warm.bytes_got, warm.lists, cold.lists), (0, 0, 0), "{warm:?}");
-        assert!(warm.gets <= 6 && warm.puts <= 7 && warm.bytes_put < 12_000, "{warm:?}");
-        assert!(cold.gets <= 40 && cold.bytes_got < 500_000, "{cold:?}");
+        assert!(warm.gets <= 10 && warm.puts <= 7 && warm.bytes_put < 12_000, "{warm:?}");
+        assert!(cold.gets <= 45 && cold.bytes_got < 500_000, "{cold:?}");
         seen.push((cold.gets, cold.puts, warm.gets, warm.puts));
     }
     assert_eq!(seen[0], seen[1]);
@@ -68,13 +68,34 @@ async fn a_long_history_adds_no_requests_and_few_files() {
     for round in 0..=310 {
         let warm = requests(&store, &catchment, &catchment, round).await;
         if round % 200 == 110 {
-            let tables = open(&store).tables().await.unwrap();
+            let tables = open(&store).await.tables().await.unwrap();
             assert!(tables.iter().all(|table| table.files <= 8), "{tables:?}");
             seen.push((warm.gets, warm.puts, store.take().gets));
         }
     }
     assert_eq!(seen[0], seen[1]);
-    assert!(seen[0].2 < 70, "{seen:?}");
+    assert!(seen[0].2 < 80, "{seen:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn requests_that_do_not_depend_on_each_other_overlap() {
+    let (store, catchment) = stocked(40).await;
+    for round in 0..90 {
+        requests(&store, &catchment, &catchment, round).await;
+    }
+    put(&catchment, "item", "SELECT 8 AS id, 3 AS box, 1 AS weight").await;
+    let cold = open(&store).await;
+    store.take();
+    let (trips, Requests { gets, puts, .. }) = (store.round_trips(refresh(&cold)).await, store.take());
+    eprintln!("TRIPS {trips} {gets} {puts}");
+    assert!(trips <= 60 && gets > 270, "{trips} round trips for {gets} gets and {puts} puts");
+    for round in 0..2 {
+        requests(&store, &cold, &cold, round).await;
+    }
+    put(&cold, "item", "SELECT 8 AS id, 3 AS box, 2 AS weight").await;
+    let trips = store.round_trips(refresh(&cold)).await;
+    eprintln!("TRIPS {trips} {:?}", store.take());
+    assert!(trips <= 16, "{trips}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -139,7 +139,10 @@ async fn a_panic_fails_its_attempt_and_its_children_never_start() {
 async fn a_pond_that_outlives_its_ripple_can_write_nothing() {
     let kept = Arc::new(Mutex::new(None));
     let (keeps, uses) = (kept.clone(), kept);
-    let first = ripple("first", move |pond| async move { Ok(*keeps.lock() = Some(pond)) });
+    let first = ripple("first", move |pond| async move {
+        *keeps.lock() = Some(pond);
+        Ok(())
+    });
     let second = ripple("second", move |_| put(uses.lock().take().unwrap(), "t", "SELECT 1")).parents("first");
     refused(deployed([pond("p 1.0.0", &[]).with_ripple(first).with_ripple(second)]).await.run("p").await, Plan, "has ended");
 }
@@ -151,7 +154,8 @@ async fn every_ripple_sees_the_sources_as_the_run_found_them() {
         let (reached, published) = (reached.clone(), published.clone());
         move |_| async move {
             reached.notify_one();
-            Ok(published.notified().await)
+            published.notified().await;
+            Ok(())
         }
     });
     let code = pond("p 1.0.0", &["shop 1.0.0"]).with_ripple(waits).with_ripple(writes("copy", "FROM shop.t").parents("waits"));

@@ -70,7 +70,12 @@ mod heartbeat {
     #[ripple(always_run)]
     async fn beat(pond: Pond) -> Result<()> {
         pond.state::<Probe>()?.touch()?;
-        if pond.sources_changed() { put(pond, "t", "FROM shop.t").await } else { Ok(pond.skip()) }
+        if pond.sources_changed() {
+            put(pond, "t", "FROM shop.t").await
+        } else {
+            pond.skip();
+            Ok(())
+        }
     }
 
     pub(super) fn code() -> millpond::PondCode {

@@ -239,9 +239,9 @@ async fn a_removed_line_comes_back_whole_and_a_wiped_one_empty() {
     lake.reopen().await;
     assert!(lake.catchment.status().await.unwrap().is_empty() && bystander.objects().await.unwrap().is_empty());
     refused(lake.catchment.history("p", 1).await, Missing, "there is no pond p");
-    let mut left: Vec<_> = std::fs::read_dir(lake.path("p/v1")).unwrap().map(|entry| entry.unwrap().file_name()).collect();
-    left.sort();
-    assert_eq!(left, ["_journal", "_runs"]);
+    let files = walkdir::WalkDir::new(lake.path("p/v1")).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    let mut left = files.map(|file| file.into_path());
+    assert!(left.all(|file| file.starts_with(lake.path("p/v1/_runs")) || file.starts_with(lake.path("p/v1/_journal"))));
 
     release(&bystander, p("1.0.0", "SELECT 'no contract' AS y")).await.unwrap();
     assert_eq!(

@@ -7,15 +7,15 @@ use datafusion::catalog::{
 };
 use datafusion::common::TableReference;
 use datafusion::dataframe::DataFrame;
-use datafusion::error::DataFusionError;
 use datafusion::execution::context::SQLOptions;
-use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
+use datafusion::logical_expr::{LogicalPlan, ScalarUDF};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 use futures::FutureExt;
 
-use super::limits::{check_chains, check_size, syntax_error};
+use super::limits::check_size;
+use super::parse::{Parameter, Parsed, parse};
 use super::spelling::respell;
 use super::using::spell_out;
 use crate::definition::Reference;
@@ -25,6 +25,8 @@ use crate::task::with_ample_stack;
 pub(crate) struct Query {
     query: Box<ast::Query>,
     names: Vec<TableReference>,
+    /// Those that give its parameters.
+    functions: Vec<Arc<ScalarUDF>>,
 }
 
 fn statement(query: ast::Query) -> Statement {
@@ -33,17 +35,17 @@ fn statement(query: ast::Query) -> Statement {
 
 impl Query {
     pub(crate) fn parse(session: &SessionState, sql: &str) -> Result<Self> {
-        check_chains(sql)?;
-        let parsed = session.sql_to_statement(sql, &session.config_options().sql_parser.dialect).map_err(|error| {
-            if let DataFusionError::SQL(syntax, _) = error.find_root() {
-                return syntax_error((**syntax).clone(), sql);
-            }
-            error.into()
-        });
-        let mut query = match parsed? {
-            Statement::Statement(ref inner) if let ast::Statement::Query(query) = &**inner => query.clone(),
-            _ => fail!(Plan, "only a query can be run here: one that starts with SELECT, FROM, WITH or VALUES"),
+        Self::parse_with(session, sql, &[])
+    }
+
+    pub(crate) fn parse_with(session: &SessionState, sql: &str, parameters: &[Parameter]) -> Result<Self> {
+        let Parsed { statement: Some(ast::Statement::Query(query)), functions } = parse(session, sql, parameters)? else {
+            fail!(Plan, "only a query can be run here: one that starts with SELECT, FROM, WITH or VALUES");
         };
+        Self::new(session, query, functions)
+    }
+
+    pub(super) fn new(session: &SessionState, mut query: Box<ast::Query>, functions: Vec<Arc<ScalarUDF>>) -> Result<Self> {
         // Common table expressions go by their own spelling before tables are told from them.
         respell(&mut query, []);
         check_size(&mut query)?;
@@ -52,7 +54,7 @@ impl Query {
         if let Some(name) = names.iter().find(|name| name.catalog().is_some()) {
             fail!(Plan, "{name} has too many parts; a table is pond.table");
         }
-        Ok(Self { query, names })
+        Ok(Self { query, names, functions })
     }
 
     /// The tables that it names, as it spells them.
@@ -80,7 +82,8 @@ impl Query {
         }
         let catalogs = MemoryCatalogProviderList::new();
         catalogs.register_catalog(defaults.default_catalog.clone(), catalog);
-        let session = SessionStateBuilder::new_from_existing(session).with_catalog_list(Arc::new(catalogs)).build();
+        let mut session = SessionStateBuilder::new_from_existing(session).with_catalog_list(Arc::new(catalogs)).build();
+        self.functions.into_iter().try_for_each(|function| session.register_udf(function).map(drop))?;
         let plan = |query: ast::Query| -> Result<LogicalPlan> {
             Ok(with_ample_stack(|| session.statement_to_plan(statement(query)).now_or_never())
                 .expect("a catalog in memory never waits")?)

@@ -16,13 +16,14 @@ const LONGEST_POND_NAME: usize = 100;
 
 pub(crate) struct Catalog {
     storage: Arc<Storage>,
+    listed: Mutex<Vec<String>>,
     deployments: Mutex<HashMap<String, Arc<Deployments>>>,
     lines: Mutex<HashMap<(String, u64), Arc<Line>>>,
 }
 
 impl Catalog {
     pub(crate) fn new(storage: Arc<Storage>) -> Self {
-        Self { storage, deployments: Mutex::default(), lines: Mutex::default() }
+        Self { storage, listed: Mutex::default(), deployments: Mutex::default(), lines: Mutex::default() }
     }
 
     /// A pond's name is its folder's.
@@ -41,10 +42,17 @@ impl Catalog {
     }
 
     pub(crate) async fn ponds(&self) -> Result<Vec<String>> {
-        let folders = self.storage.store.objects().list_with_delimiter(None).await?.common_prefixes;
-        let mut ponds: Vec<_> = folders.into_iter().map(String::from).filter(|pond| Self::check_name(pond).is_ok()).collect();
+        let mut ponds = self.storage.catalog.folders().await?;
+        ponds.retain(|pond| Self::check_name(pond).is_ok());
         ponds.sort();
+        self.listed.lock().clone_from(&ponds);
         Ok(ponds)
+    }
+
+    /// Ponds among which to look for a name. None is ever unlisted, so they are listed again only if it is not one as it is spelt.
+    pub(crate) async fn ponds_for(&self, name: &str) -> Result<Vec<String>> {
+        let listed = self.listed.lock().clone();
+        if listed.iter().any(|pond| pond == split_major(name).0) { Ok(listed) } else { self.ponds().await }
     }
 
     pub(crate) async fn deployments(&self, pond: &str) -> Result<Arc<Deployments>> {
@@ -65,7 +73,7 @@ impl Catalog {
             let mut next = same.clone();
             change(&mut next)?;
             let (path, durable) = (path(pond, next.sequence), Durability::After(vec![]));
-            if next == same || self.storage.store.create(&path, encode(&next)?, durable).await? {
+            if next == same || self.storage.catalog.create(&path, encode(&next)?, durable).await? {
                 return Ok(());
             }
         }

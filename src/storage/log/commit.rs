@@ -6,17 +6,21 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::future::try_join_all;
-use futures::{StreamExt, TryStreamExt, stream};
+use uuid::Uuid;
 
 use super::document::encode;
-use super::line::Line;
+use super::line::{Line, RECORDS_AT_ONCE};
 use super::record::{Entry, Record};
+use super::series::BLOCK;
 use crate::error::{Error, Result, error};
+use crate::storage::io::Storage;
 use crate::storage::store::Durability;
 use crate::task::spawned;
 
-const ENTRIES_AT_ONCE: usize = 8;
+/// S3 refuses a put while a rival one is under way, which may then fail itself.
+const PUTS: usize = 5;
 
 #[must_use]
 #[derive(Debug, PartialEq)]
@@ -32,7 +36,7 @@ impl Line {
         let slots = try_join_all(record.entries().map(|entry| self.storage.store.read(&entry.path))).await?;
         let taken = record.entries().zip(slots).find(|(_, slot)| slot.is_some()).map(|(entry, _)| entry.path.clone());
         if let Some(path) = taken {
-            return if self.record(record.sequence).await?.is_some() { Ok(Outcome::Lost) } else { Err(self.foreign(&path)) };
+            return if self.holder(record.sequence).await?.is_some() { Ok(Outcome::Lost) } else { Err(self.foreign(&path)) };
         }
         // A caller that stops waiting must not leave the log between two steps.
         let line = self.clone();
@@ -58,57 +62,75 @@ impl Line {
         // A cursor must not outlive the run that it points at, which its writer may not have synced yet.
         let read = sources.iter().map(|(line, sequence)| (line.as_ref(), *sequence)).chain([(self, record.sequence - 1)]);
         let unsynced = read.filter(|(line, sequence)| line.known.lock().durable < *sequence);
-        let needed = unsynced.map(|(line, sequence)| line.record_path(sequence)).chain(record.written()).collect();
-
-        let (store, path) = (&self.storage.store, self.record_path(record.sequence));
-        let failure = match store.create(&path, encode(record)?, Durability::After(needed)).await {
-            Ok(true) => return Ok(Outcome::Committed),
-            Ok(false) => error!(Storage, "{path} was taken, and then was not there"),
-            Err(error) => error,
-        };
-        // A put can fail, or be retried into a refusal, after taking effect.
-        let unknown = |error: Error| error.within("the run may or may not be published; look before repeating it");
-        match self.record(record.sequence).await.map_err(unknown)? {
-            Some(found) if found.id == record.id => store.sync(vec![path]).await.map(|()| Outcome::Committed).map_err(unknown),
-            Some(_) => Ok(Outcome::Lost),
-            None => Err(failure.within("the run is not published")),
+        let mut needed: Vec<_> = unsynced.map(|(line, _)| line.runs.folder.clone()).collect();
+        let Storage { store, catalog, is_apart, .. } = &*self.storage;
+        if *is_apart {
+            store.sync(record.written().collect()).await?;
+        } else {
+            needed.extend(record.written());
         }
+        let (path, bytes) = (self.runs.path(record.sequence), encode(record)?);
+        let unknown = |error: Error| error.within("the run may or may not be published; look before repeating it");
+        for _ in 0..PUTS {
+            let put = catalog.create(&path, bytes.clone(), Durability::After(needed.clone())).await;
+            if matches!(put, Ok(true)) && self.runs.tombstone(record.sequence).await.map_err(unknown)?.is_none() {
+                return Ok(Outcome::Committed);
+            }
+            // A put can fail, or be retried into a refusal, after taking effect.
+            match self.holder(record.sequence).await.map_err(unknown)? {
+                Some(id) if id == record.id => {
+                    return catalog.sync(vec![path]).await.map(|()| Outcome::Committed).map_err(unknown);
+                }
+                Some(_) => return Ok(Outcome::Lost),
+                None => put.map(drop).map_err(|error| error.within("the run is not published"))?,
+            }
+        }
+        Err(unknown(error!(Storage, "{path} was taken, and then was not there")))
+    }
+
+    /// The id of the run that has a number, even if its record is deleted.
+    async fn holder(&self, sequence: u64) -> Result<Option<Uuid>> {
+        let found = self.record(sequence).await?.map(|record| record.id);
+        Ok(self.runs.tombstone(sequence).await?.map_or(found, |block| block.ids.get(((sequence - 1) % BLOCK) as usize).copied()))
     }
 
     /// Step 3, for every record that this process has not seen finished.
     pub(crate) async fn install(&self) -> Result<()> {
         let pending: Vec<_> = {
             let known = self.known.lock();
-            known.recent.iter().filter(|record| record.sequence > known.installed).cloned().collect()
+            known.recent.iter().filter(|record| record.sequence > known.installed && !self.storage.read_only).cloned().collect()
         };
-        for record in pending {
-            self.install_record(&record).await?;
-            let mut known = self.known.lock();
-            known.installed = known.installed.max(record.sequence);
+        for records in pending.chunks(RECORDS_AT_ONCE as usize) {
+            let slots = |record: &Record| Vec::from_iter(record.entries().map(|entry| entry.path.clone()));
+            let paths = Vec::from_iter(records.iter().flat_map(|record| slots(record)));
+            let mut found = try_join_all(paths.iter().map(|path| self.storage.store.read(path))).await?.into_iter();
+            for record in records {
+                let mut installs = Vec::new();
+                for update in record.tables.values().flatten() {
+                    installs.push(self.install_in_order(record.sequence, update.entries.iter().zip(found.by_ref()).collect()));
+                }
+                try_join_all(installs).await?;
+                let mut known = self.known.lock();
+                known.installed = known.installed.max(record.sequence);
+            }
         }
         Ok(())
-    }
-
-    pub(super) async fn install_record(&self, record: &Record) -> Result<()> {
-        let tables = record.tables.values().flatten();
-        let installs: Vec<_> = tables.map(|update| self.install_in_order(record.sequence, &update.entries)).collect();
-        stream::iter(installs).buffer_unordered(ENTRIES_AT_ONCE).try_collect().await
     }
 
     /// A Delta reader must never find a gap.
-    async fn install_in_order(&self, sequence: u64, entries: &[Entry]) -> Result<()> {
-        for entry in entries {
-            self.install_entry(sequence, entry).await?;
+    async fn install_in_order(&self, sequence: u64, entries: Vec<(&Entry, Option<Bytes>)>) -> Result<()> {
+        for (entry, found) in entries {
+            self.install_entry(sequence, entry, found).await?;
         }
         Ok(())
     }
 
-    async fn install_entry(&self, sequence: u64, entry: &Entry) -> Result<()> {
+    /// `found` is what its place held.
+    pub(super) async fn install_entry(&self, sequence: u64, entry: &Entry, mut found: Option<Bytes>) -> Result<()> {
         let (store, ours) = (&self.storage.store, entry.text.as_bytes());
-        let mut found = store.read(&entry.path).await?;
         if found.is_none() {
             if self.known.lock().durable < sequence {
-                store.sync(vec![self.record_path(sequence)]).await?;
+                self.storage.catalog.sync(vec![self.runs.folder.clone()]).await?;
             }
             if store.create(&entry.path, entry.text.clone().into(), Durability::None).await? {
                 return Ok(());

@@ -1,6 +1,4 @@
 //! A numbered series of notes beside a line's run log, for what commits nothing. No table depends on one.
-//!
-//! The last note is found by doubling and then halving a step, so opening takes a few dozen probes at most.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -8,36 +6,38 @@ use serde::de::DeserializeOwned;
 use super::commit::Outcome;
 use super::document::encode;
 use super::line::Line;
+use super::series::{BLOCK, Tombstone};
 use crate::error::Result;
 use crate::storage::store::Durability;
 
 impl Line {
-    fn note_path(&self, number: u64) -> String {
-        format!("{}/_journal/{number:020}.json", self.folder)
-    }
-
     pub(crate) async fn note<T: DeserializeOwned>(&self, number: u64) -> Result<Option<T>> {
-        if number == 0 { Ok(None) } else { self.storage.read_document(&self.note_path(number)).await }
+        if number == 0 { Ok(None) } else { self.storage.read_document(&self.journal.path(number)).await }
     }
 
     /// The number of the last note, from 1.
     pub(crate) async fn notes(&self) -> Result<u64> {
-        let exists = async |number| Result::<_>::Ok(self.storage.store.read(&self.note_path(number)).await?.is_some());
-        let (mut last, mut step) = (self.known.lock().notes, 1);
-        while exists(last + step).await? {
-            (last, step) = (last + step, step * 2);
-        }
-        while step > 1 {
-            step /= 2;
-            last += if exists(last + step).await? { step } else { 0 };
-        }
+        let known = self.known.lock().notes;
+        let last = self.journal.last(known).await?;
         self.known.lock().notes = last;
         Ok(last)
     }
 
     pub(crate) async fn add_note(&self, number: u64, note: &(impl Serialize + Sync)) -> Result<Outcome> {
-        let created = self.storage.store.create(&self.note_path(number), encode(note)?, Durability::After(vec![])).await?;
+        let created = self.storage.catalog.create(&self.journal.path(number), encode(note)?, Durability::After(vec![])).await?;
         self.known.lock().notes = number;
-        Ok(if created { Outcome::Committed } else { Outcome::Lost })
+        Ok(if created && self.journal.tombstone(number).await?.is_none() { Outcome::Committed } else { Outcome::Lost })
+    }
+
+    /// Deletes each block that ends with an old note, but for the last. Returns how many notes went.
+    pub(crate) async fn delete_notes<T: DeserializeOwned>(&self, is_old: impl Fn(T) -> bool) -> Result<u64> {
+        let (first, last) = (self.journal.first_kept().await?, self.notes().await?);
+        for number in (first + BLOCK - 1..last).step_by(BLOCK as usize) {
+            if !self.note(number).await?.is_some_and(&is_old) {
+                break;
+            }
+            self.journal.bury(number, &Tombstone::default()).await?;
+        }
+        self.journal.sweep().await
     }
 }

@@ -5,19 +5,25 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use futures::future::try_join_all;
 use parking_lot::Mutex;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, watch};
 
 use super::record::Record;
+use super::series::Series;
 use super::state::{Origin, State};
-use crate::error::{Result, error, fail};
+use crate::error::{Result, fail};
 use crate::storage::cache::Key;
 use crate::storage::io::Storage;
-use crate::storage::table::{Position, Version};
+use crate::storage::position::Position;
+use crate::storage::table::Version;
 
 /// A pond is warm from this run of it in one process. A program that runs each pond once never gets there, and so builds no
 /// index that it would use once.
 const FIRST_WARM_RUN: u64 = 3;
+pub(super) const RECORDS_AT_ONCE: u64 = 32;
+/// A process that is further behind than this looks for a summary.
+const RECORDS_BEFORE_SUMMARY: u64 = 128;
 
 pub(crate) struct Line {
     pub(in crate::storage) storage: Arc<Storage>,
@@ -27,6 +33,11 @@ pub(crate) struct Line {
     pub(crate) folder: String,
     /// Within one process, a pond's runs queue here.
     pub(crate) queue: Arc<tokio::sync::Mutex<()>>,
+    /// The number of the last record that this process knows.
+    pub(crate) reached: watch::Sender<u64>,
+    pub(super) runs: Series,
+    pub(super) summaries: Series,
+    pub(super) journal: Series,
     runs_begun: AtomicU64,
     opened: OnceCell<()>,
     pub(super) known: Mutex<Known>,
@@ -48,7 +59,12 @@ pub(super) struct Known {
 impl Line {
     pub(super) fn new(storage: Arc<Storage>, pond: &str, major: u64) -> Self {
         let folder = format!("{pond}/v{major}");
+        let series = |name| Series { storage: storage.clone(), folder: format!("{folder}/{name}") };
         Self {
+            runs: series("_runs"),
+            summaries: series("_runs/summaries"),
+            journal: series("_journal"),
+            reached: watch::Sender::new(0),
             storage,
             pond: pond.to_owned(),
             major,
@@ -74,12 +90,8 @@ impl Line {
         self.runs_begun.fetch_add(1, Ordering::Relaxed) + 1 >= FIRST_WARM_RUN
     }
 
-    pub(super) fn record_path(&self, sequence: u64) -> String {
-        format!("{}/_runs/{sequence:020}.json", self.folder)
-    }
-
     pub(super) async fn record(&self, sequence: u64) -> Result<Option<Record>> {
-        let path = self.record_path(sequence);
+        let path = self.runs.path(sequence);
         match self.storage.read_document::<Record>(&path).await? {
             Some(record) if record.sequence != sequence => fail!(Corrupt, "{path} holds the run numbered {}", record.sequence),
             record => Ok(record),
@@ -94,16 +106,45 @@ impl Line {
     /// The state after the last run of any process.
     pub(crate) async fn latest(&self) -> Result<Arc<State>> {
         self.opened.get_or_try_init(|| self.load_summary()).await?;
-        let mut caught_up = false;
         loop {
-            let state = self.known.lock().state.clone();
-            match self.record(state.sequence + 1).await? {
-                Some(record) => self.advance(Arc::new(record))?,
-                None if caught_up => return self.forget_summarised().await.map(|()| state),
-                None => return Ok(state),
+            let first = self.known.lock().state.sequence + 1;
+            let (records, are_all) = self.records_from(first).await?;
+            if self.runs.tombstone(first).await?.is_some() {
+                self.find_summary(first).await?;
+                continue;
             }
-            caught_up = true;
+            let has_caught_up = !records.is_empty();
+            records.into_iter().try_for_each(|record| self.advance(Arc::new(record)))?;
+            if has_caught_up && self.is_summary_due() {
+                self.load_summary().await?;
+            }
+            if are_all {
+                return Ok(self.known.lock().state.clone());
+            }
         }
+    }
+
+    /// Some records, and whether there is no other after them. The more it has found, the more it asks for at once.
+    async fn records_from(&self, first: u64) -> Result<(Vec<Record>, bool)> {
+        let mut records = Vec::new();
+        while let found @ ..RECORDS_BEFORE_SUMMARY = records.len() as u64 {
+            let next = first + found..first + found + found.clamp(1, RECORDS_AT_ONCE);
+            for record in try_join_all(next.map(|sequence| self.record(sequence))).await? {
+                let Some(record) = record else { return Ok((records, true)) };
+                records.push(record);
+            }
+        }
+        Ok((records, false))
+    }
+
+    /// The first record that has not been deleted.
+    pub(crate) async fn first_record(&self) -> Result<u64> {
+        self.runs.first_kept().await
+    }
+
+    /// The earliest state that can be read, as far as this process knows.
+    pub(in crate::storage) fn earliest(&self) -> u64 {
+        self.known.lock().state.earliest
     }
 
     /// Takes a record into the known state, unless another task already has.
@@ -114,6 +155,7 @@ impl Line {
             for update in record.tables.values().flatten() {
                 self.storage.cache.put(Key::Version(update.version.position.stamp), update.version.clone());
             }
+            self.reached.send_replace(record.sequence);
             known.recent.push(record);
         }
         Ok(())
@@ -126,10 +168,10 @@ impl Line {
             return Ok(version);
         }
         let update = self.record(position.run).await?.and_then(|mut record| record.tables.remove(table)).flatten();
-        let version = update.map(|update| update.version).filter(|version| version.position == position);
-        let version = version.ok_or_else(|| {
-            error!(Corrupt, "{} is missing, or is not the run that wrote {table}", self.record_path(position.run))
-        })?;
-        Ok(self.storage.cache.put(key, version))
+        match update.map(|update| update.version).filter(|version| version.position == position) {
+            Some(version) => Ok(self.storage.cache.put(key, version)),
+            None if position.run <= self.latest().await?.earliest => Err(self.overtaken()),
+            None => fail!(Corrupt, "{} is missing, or is not the run that wrote {table}", self.runs.path(position.run)),
+        }
     }
 }

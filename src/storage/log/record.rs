@@ -11,7 +11,8 @@ use super::state::{Basis, Contract, Cursor, Origin, State};
 use crate::error::{Result, error};
 use crate::storage::delta::{self, not_in};
 use crate::storage::object::Object;
-use crate::storage::table::{DataFile, Kind, Layout, Position, Table, Version};
+use crate::storage::position::Position;
+use crate::storage::table::{DataFile, Kind, Layout, Table, Version};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -21,6 +22,10 @@ pub(crate) enum Author {
     Ripples(Arc<Basis>),
     Puddle,
     Wipe,
+    /// It changes no row, and lets the states before `earliest` expire.
+    Checkpoint {
+        earliest: u64,
+    },
 }
 
 /// What a record says of its run, apart from the changes.
@@ -36,16 +41,17 @@ pub(crate) struct Record {
     /// Tells a writer whether a record that it finds is its own.
     pub(super) id: Uuid,
     pub(super) sequence: u64,
-    f: DateTime<Utc>,
+    pub(super) f: DateTime<Utc>,
     /// False for a run that passed, and only moved cursors.
     pub(crate) published: bool,
-    author: Author,
+    pub(super) author: Author,
     /// For the history, if the run was published.
     pub(crate) report: Option<serde_json::Value>,
     /// In these maps, `None` removes the entry.
     pub(super) tables: BTreeMap<String, Option<TableUpdate>>,
     cursors: BTreeMap<String, Option<Arc<Cursor>>>,
     reads: BTreeMap<String, Option<Position>>,
+    ids: BTreeMap<String, Option<i64>>,
     objects: BTreeMap<String, Option<Arc<Object>>>,
     lineage: BTreeMap<String, Option<Arc<BTreeSet<Origin>>>>,
     contracts: BTreeMap<semver::Version, Option<Arc<Contract>>>,
@@ -61,8 +67,7 @@ pub(super) struct TableUpdate {
     added: Vec<Arc<DataFile>>,
     /// One for the run's writes, and one for its compaction.
     pub(super) entries: Vec<Entry>,
-    /// The files that have to be durable before the record is.
-    #[serde(skip)]
+    /// Its new files, some of which only an entry lists. They have to be durable before the record is.
     written: Vec<String>,
 }
 
@@ -83,7 +88,9 @@ impl Record {
     ) -> Result<Self> {
         let same = |a: &Arc<Table>, b: &Arc<Table>| a.position() == b.position() && a.layout == b.layout;
         let mut tables = BTreeMap::new();
-        for (name, table) in difference(&before.tables, &after.tables, same) {
+        let mut changed = difference(&before.tables, &after.tables, same);
+        changed.extend(tidied.keys().map(|name| (name.clone(), after.tables.get(name).cloned())));
+        for (name, table) in changed {
             let update = |table: Arc<Table>| {
                 TableUpdate::between(before.tables.get(&name).map(Arc::as_ref), &table, tidied.get(&name), id)
             };
@@ -100,6 +107,7 @@ impl Record {
             tables,
             cursors: difference(&before.cursors, &after.cursors, PartialEq::eq),
             reads: difference(&before.reads, &after.reads, PartialEq::eq),
+            ids: difference(&before.ids, &after.ids, PartialEq::eq),
             objects: difference(&before.objects, &after.objects, PartialEq::eq),
             lineage: difference(&before.lineage, &after.lineage, PartialEq::eq),
             contracts: difference(&before.contracts, &after.contracts, PartialEq::eq),
@@ -118,6 +126,7 @@ impl Record {
             self.tables.len(),
             self.cursors.len(),
             self.reads.len(),
+            self.ids.len(),
             self.objects.len(),
             self.lineage.len(),
             self.contracts.len(),
@@ -135,7 +144,7 @@ impl Record {
     }
 
     pub(super) fn apply(&self, before: &State) -> Result<State> {
-        let mut state = State { sequence: self.sequence, f: Some(self.f), ..before.clone() };
+        let mut state = State { sequence: self.sequence, written: self.sequence, f: Some(self.f), ..before.clone() };
         state.published_f = if self.published { state.f } else { state.published_f };
         for (name, update) in &self.tables {
             let old = state.tables.remove(name);
@@ -149,6 +158,7 @@ impl Record {
         }
         patch(&mut state.cursors, &self.cursors);
         patch(&mut state.reads, &self.reads);
+        patch(&mut state.ids, &self.ids);
         patch(&mut state.objects, &self.objects);
         patch(&mut state.lineage, &self.lineage);
         patch(&mut state.contracts, &self.contracts);
@@ -161,8 +171,12 @@ impl Record {
             Author::Ripples(basis) => State { basis: Some(basis.clone()), executed: self.sequence, is_puddle: false, ..state },
             Author::Puddle => State { is_puddle: true, ..state },
             Author::Wipe => {
-                let State { sequence, f, retired, .. } = state;
-                State { sequence, f, retired, wiped: sequence, ..State::default() }
+                let State { sequence, f, retired, ids, .. } = state;
+                State { sequence, f, retired, ids, written: sequence, wiped: sequence, earliest: sequence, ..State::default() }
+            }
+            Author::Checkpoint { earliest } => {
+                let earliest = before.earliest.max(*earliest);
+                State { earliest, checkpointed: self.sequence, written: before.written, f: before.f, ..state }
             }
         })
     }

@@ -9,8 +9,10 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::storage::file_id::id_in;
 use crate::storage::object::Object;
-use crate::storage::table::{Kind, Position, Table, schema_as_text};
+use crate::storage::position::Position;
+use crate::storage::table::{Kind, Table, schema_as_text};
 
 /// What a maintained table was last computed from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,7 +61,12 @@ pub(crate) struct Origin {
 pub(crate) struct State {
     /// The number of the last record, from 1.
     pub(crate) sequence: u64,
-    /// The `f` of the last record, and of the last published run.
+    /// The numbers of the last record that no checkpoint made, and of the last that one did.
+    pub(crate) written: u64,
+    pub(crate) checkpointed: u64,
+    /// The states before this number have expired, with the changes that lead up to it.
+    pub(crate) earliest: u64,
+    /// The `f` of the last run, and of the last published run.
     pub(crate) f: Option<DateTime<Utc>>,
     pub(crate) published_f: Option<DateTime<Utc>>,
     pub(crate) tables: BTreeMap<String, Arc<Table>>,
@@ -67,6 +74,8 @@ pub(crate) struct State {
     pub(crate) cursors: BTreeMap<String, Arc<Cursor>>,
     /// How far each ripple's `read_delta` has read each table.
     pub(crate) reads: BTreeMap<String, Position>,
+    /// The last value that `next_id` has given under each name.
+    pub(crate) ids: BTreeMap<String, i64>,
     /// The folders of dropped tables. A late Delta log entry may still land in one, so none is used again.
     pub(crate) retired: BTreeSet<String>,
     pub(crate) objects: BTreeMap<String, Arc<Object>>,
@@ -87,7 +96,14 @@ pub(crate) struct State {
 impl State {
     /// Whether no run has been committed, or none since a wipe.
     pub(crate) fn is_blank(&self) -> bool {
-        self.sequence == self.wiped
+        self.written == self.wiped
+    }
+
+    /// The ids of the files that hold its rows and its objects.
+    pub(super) fn files(&self) -> impl Iterator<Item = Uuid> {
+        let data = self.tables.values().flat_map(|table| &table.files);
+        let data = data.flat_map(|file| [file.file.id].into_iter().chain(file.deleted.map(|vector| vector.id)));
+        data.chain(self.objects.values().filter_map(|object| id_in(&object.parts().next()?)))
     }
 
     /// The tables that other ponds can read.

@@ -3,23 +3,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use super::document::encode;
-use super::line::{Known, Line};
+use super::line::{Line, RECORDS_AT_ONCE};
 use super::state::State;
-use crate::error::{Result, error};
+use crate::error::{Result, fail};
 use crate::storage::table::Kind;
 
 const RUNS_PER_SUMMARY: usize = 100;
-
-#[derive(Serialize, Deserialize)]
-struct Summary {
-    state: Arc<State>,
-    /// The runs since the summary before, by number and id.
-    runs: Vec<(u64, Uuid)>,
-}
+const SEARCHES: usize = 10;
 
 /// Names the latest summary. A slow writer can set it back, which only makes the next open read more records.
 #[derive(Serialize, Deserialize)]
@@ -29,49 +23,76 @@ struct Pointer {
 
 impl Line {
     fn pointer_path(&self) -> String {
-        format!("{}/_runs/last_summary.json", self.folder)
+        format!("{}/last.json", self.summaries.folder)
     }
 
-    fn summary_path(&self, sequence: u64) -> String {
-        format!("{}/_runs/{sequence:020}.summary.json", self.folder)
+    /// The state of a summary, unless that was deleted. Number 0 is the empty line.
+    pub(super) async fn summary(&self, sequence: u64) -> Result<Option<Arc<State>>> {
+        if sequence == 0 { Ok(Some(Arc::default())) } else { self.storage.read_document(&self.summaries.path(sequence)).await }
     }
 
+    pub(super) async fn summary_up_to(&self, sequence: u64) -> Result<u64> {
+        Ok(self.summaries.numbers().await?.into_iter().filter(|&number| number <= sequence).max().unwrap_or(0))
+    }
+
+    /// Moves on to the summary that the pointer names, and lets go of the records that it covers.
     pub(super) async fn load_summary(&self) -> Result<()> {
-        if let Some(Pointer { sequence }) = self.storage.read_document(&self.pointer_path()).await? {
-            let path = self.summary_path(sequence);
-            let summary: Summary =
-                self.storage.read_document(&path).await?.ok_or_else(|| error!(Corrupt, "{path} is missing"))?;
-            *self.known.lock() = Known { state: summary.state, installed: sequence, durable: sequence, ..Known::default() };
-        }
-        Ok(())
+        let Some(Pointer { sequence }) = self.storage.read_document(&self.pointer_path()).await? else { return Ok(()) };
+        self.adopt(sequence).await.map(drop)
     }
 
-    /// Lets go of the records that another process has summarised.
-    pub(super) async fn forget_summarised(&self) -> Result<()> {
-        let is_due = self.known.lock().recent.len() >= RUNS_PER_SUMMARY;
-        if is_due && let Some(Pointer { sequence }) = self.storage.read_document(&self.pointer_path()).await? {
-            self.known.lock().recent.retain(|record| record.sequence > sequence);
+    /// Moves on past a record that was deleted. A checkpoint may delete the last summary too, once it has written a later one.
+    pub(super) async fn find_summary(&self, deleted: u64) -> Result<()> {
+        for _ in 0..SEARCHES {
+            let last = self.summary_up_to(u64::MAX).await?;
+            if last >= deleted && self.adopt(last).await? {
+                return Ok(());
+            }
         }
-        Ok(())
+        fail!(Corrupt, "{} has no summary in place of its deleted records", self.storage.catalog.location(&self.summaries.folder))
+    }
+
+    /// Returns whether the known state has reached the summary.
+    async fn adopt(&self, sequence: u64) -> Result<bool> {
+        let is_ahead = sequence > self.known.lock().state.sequence;
+        let state = if is_ahead { self.summary(sequence).await? } else { None };
+        let mut known = self.known.lock();
+        if let Some(state) = state.filter(|state| state.sequence > known.state.sequence) {
+            self.reached.send_replace(state.sequence);
+            known.state = state;
+        }
+        if sequence <= known.state.sequence {
+            known.recent.retain(|record| record.sequence > sequence);
+            (known.installed, known.durable) = (known.installed.max(sequence), known.durable.max(sequence));
+        }
+        Ok(sequence <= known.state.sequence)
+    }
+
+    pub(super) fn is_summary_due(&self) -> bool {
+        self.known.lock().recent.len() >= RUNS_PER_SUMMARY
     }
 
     pub(super) async fn summarise_if_due(&self) -> Result<()> {
-        let is_due = self.known.lock().recent.len() >= RUNS_PER_SUMMARY;
-        if is_due { self.summarise().await } else { Ok(()) }
+        if self.is_summary_due() { self.summarise().await } else { Ok(()) }
     }
 
     /// Nobody looks at the Delta log entries below a summary again, so they are checked and synced first.
-    pub(super) async fn summarise(&self) -> Result<()> {
+    pub(crate) async fn summarise(&self) -> Result<()> {
         let (state, records) = {
             let known = self.known.lock();
             (known.state.clone(), known.recent.clone())
         };
-        let store = &self.storage.store;
-        for record in &records {
-            self.install_record(record).await?;
+        let (store, catalog) = (&self.storage.store, &self.storage.catalog);
+        let entries = Vec::from_iter(records.iter().flat_map(|record| record.entries().map(|entry| (record.sequence, entry))));
+        // Those that are in place are most, and can be checked side by side.
+        for entries in entries.chunks(RECORDS_AT_ONCE as usize) {
+            let found = try_join_all(entries.iter().map(|(_, entry)| store.read(&entry.path))).await?;
+            for (&(sequence, entry), found) in entries.iter().zip(found) {
+                self.install_entry(sequence, entry, found).await?;
+            }
         }
-        let entries = records.iter().flat_map(|record| record.entries()).map(|entry| entry.path.clone());
-        store.sync(entries.chain([self.record_path(state.sequence)]).collect()).await?;
+        store.sync(entries.iter().map(|(_, entry)| entry.path.clone()).collect()).await?;
+        catalog.sync(vec![self.runs.folder.clone()]).await?;
 
         let changed: BTreeSet<_> = records.iter().flat_map(|record| record.tables.keys()).collect();
         for (name, table) in &state.tables {
@@ -79,10 +100,8 @@ impl Line {
                 self.storage.write_checkpoint(table).await?;
             }
         }
-        let (sequence, runs) = (state.sequence, records.iter().map(|record| (record.sequence, record.id)).collect());
-        store.replace(&self.summary_path(sequence), encode(&Summary { state, runs })?).await?;
-        store.replace(&self.pointer_path(), encode(&Pointer { sequence })?).await?;
-        self.known.lock().recent.retain(|record| record.sequence > sequence);
-        Ok(())
+        catalog.replace(&self.summaries.path(state.sequence), encode(&state)?).await?;
+        catalog.replace(&self.pointer_path(), encode(&Pointer { sequence: state.sequence })?).await?;
+        self.adopt(state.sequence).await.map(drop)
     }
 }

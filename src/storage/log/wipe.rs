@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 
 use super::commit::Outcome;
 use super::line::Line;
@@ -22,17 +22,12 @@ impl Line {
             let mut files: Vec<_> = objects.list(Some(&folder)).map_ok(|file| file.location).try_collect().await?;
             files.retain(|file| !logs.iter().any(|log| file.prefix_matches(log)));
             if self.commit(Record::wiping(&state, now), vec![]).await? == Outcome::Committed {
-                break files;
+                break files.into_iter().map(String::from).collect::<Vec<_>>();
             }
         };
         // Below a summary, nobody puts a missing Delta log entry back.
         self.summarise().await?;
-        let mut deleted = objects.delete_stream(stream::iter(doomed).map(Ok).boxed());
-        while let Some(outcome) = deleted.next().await {
-            if !matches!(outcome, Err(object_store::Error::NotFound { .. })) {
-                outcome?;
-            }
-        }
-        Ok(())
+        let head = self.latest().await?;
+        self.delete(doomed, &head.retired, &head).await
     }
 }

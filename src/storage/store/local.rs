@@ -12,9 +12,10 @@ use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 use parking_lot::Mutex;
 use uuid::Uuid;
+use walkdir::WalkDir;
 
-use super::{Durability, Store};
-use crate::error::{Error, Result};
+use super::{Documents, Durability, Store};
+use crate::error::{Error, Result, fail};
 use crate::task::blocking;
 
 /// Syncs that are in flight together share the file system's journal commit.
@@ -31,9 +32,12 @@ pub(crate) struct Local {
 }
 
 impl Local {
-    /// Opens a folder, creating it if need be.
-    pub(crate) async fn open(root: PathBuf) -> Result<Self> {
+    /// Opens a folder, creating it if need be and it may.
+    pub(crate) async fn open(root: PathBuf, read_only: bool) -> Result<Self> {
         blocking(move || {
+            if read_only && !root.try_exists().map_err(at(&root))? {
+                fail!(Missing, "there is no folder {}", root.display());
+            }
             let created: Vec<_> =
                 root.ancestors().take_while(|folder| !folder.as_os_str().is_empty() && !folder.exists()).collect();
             fs::create_dir_all(&root).map_err(at(&root))?;
@@ -41,11 +45,7 @@ impl Local {
                 sync(&folder.join(".."))?;
             }
             let root = root.canonicalize().map_err(at(&root))?;
-            Ok(Self {
-                objects: LocalFileSystem::new_with_prefix(&root)?.with_automatic_cleanup(true),
-                root,
-                anchored: Mutex::default(),
-            })
+            Ok(Self { objects: LocalFileSystem::new_with_prefix(&root)?, root, anchored: Mutex::default() })
         })
         .await
     }
@@ -57,8 +57,14 @@ impl Local {
     }
 
     /// Syncs `files`, the folders that hold `named`, and any folder above those that may itself be new.
-    async fn sync_all(&self, files: impl IntoIterator<Item = PathBuf>, named: &[PathBuf], new: Option<&Path>) -> Result<()> {
-        let mut paths: BTreeSet<_> = files.into_iter().collect();
+    async fn sync_all(
+        &self,
+        files: Vec<PathBuf>,
+        named: &[PathBuf],
+        new: Option<&Path>,
+        sync: fn(&Path) -> Result<()>,
+    ) -> Result<()> {
+        let mut paths = BTreeSet::from_iter(files);
         paths.extend(named.iter().filter_map(|file| file.parent()).map(Path::to_owned));
         let folders = named.iter().map(PathBuf::as_path).chain(new).flat_map(|file| file.ancestors().skip(1));
         let loose: Vec<_> = {
@@ -73,17 +79,24 @@ impl Local {
         Ok(())
     }
 
+    /// The names of the folders in a folder, or of all else.
+    async fn entries(&self, folder: &str, are_folders: bool) -> Result<Vec<String>> {
+        let folder = self.root.join(folder);
+        blocking(move || {
+            let entries = if_found(fs::read_dir(&folder).and_then(Iterator::collect::<io::Result<Vec<_>>>), &folder)?;
+            let wanted = entries.into_iter().flatten().filter(|entry| entry.path().is_dir() == are_folders);
+            Ok(wanted.filter_map(|entry| entry.file_name().into_string().ok()).collect())
+        })
+        .await
+    }
+
     fn resolve(&self, paths: &[String]) -> Vec<PathBuf> {
         paths.iter().map(|path| self.root.join(path)).collect()
     }
 }
 
 #[async_trait]
-impl Store for Local {
-    fn objects(&self) -> &dyn ObjectStore {
-        &self.objects
-    }
-
+impl Documents for Local {
     fn location(&self, path: &str) -> String {
         self.root.join(path).display().to_string()
     }
@@ -91,16 +104,15 @@ impl Store for Local {
     /// One trip to another thread, where `object_store` makes two.
     async fn read(&self, path: &str) -> Result<Option<Bytes>> {
         let path = self.root.join(path);
-        blocking(move || match fs::read(&path) {
-            Err(error) if error.kind() == NotFound => Ok(None),
-            read => read.map(|bytes| Some(bytes.into())).map_err(at(&path)),
-        })
-        .await
+        blocking(move || if_found(fs::read(&path).map(Bytes::from), &path)).await
     }
 
-    async fn write(&self, path: &str, bytes: Bytes) -> Result<()> {
-        let path = self.root.join(path);
-        blocking(move || write(&path, &bytes).and_then(|()| if bytes.len() < SYNCED_EARLY { Ok(()) } else { sync(&path) })).await
+    async fn folders(&self) -> Result<Vec<String>> {
+        self.entries("", true).await
+    }
+
+    async fn names(&self, folder: &str) -> Result<Vec<String>> {
+        self.entries(folder, false).await
     }
 
     async fn create(&self, path: &str, bytes: Bytes, durability: Durability) -> Result<bool> {
@@ -114,7 +126,7 @@ impl Store for Local {
             .await;
         };
         let (draft, needed) = (self.draft(&path, bytes).await?, self.resolve(&needed));
-        self.sync_all(needed.iter().cloned().chain([draft.clone()]).collect::<Vec<_>>(), &needed, Some(&path)).await?;
+        self.sync_all(needed.iter().cloned().chain([draft.clone()]).collect(), &needed, Some(&path), sync).await?;
         blocking(move || {
             let created = link(&draft, &path)?;
             sync_folder_of(&path).map(|()| created)
@@ -125,7 +137,7 @@ impl Store for Local {
     async fn replace(&self, path: &str, bytes: Bytes) -> Result<()> {
         let path = self.root.join(path);
         let draft = self.draft(&path, bytes).await?;
-        self.sync_all([draft.clone()], &[], Some(&path)).await?;
+        self.sync_all(vec![draft.clone()], &[], Some(&path), sync).await?;
         blocking(move || {
             fs::rename(&draft, &path).map_err(at(&path))?;
             sync_folder_of(&path)
@@ -133,9 +145,44 @@ impl Store for Local {
         .await
     }
 
+    async fn delete(&self, paths: Vec<String>) -> Result<()> {
+        let paths = self.resolve(&paths);
+        blocking(move || paths.iter().try_for_each(|path| if_found(fs::remove_file(path), path).map(drop))).await
+    }
+
     async fn sync(&self, paths: Vec<String>) -> Result<()> {
         let paths = self.resolve(&paths);
-        self.sync_all(paths.clone(), &paths, None).await
+        self.sync_all(paths.clone(), &paths, None, |path| if_found(try_sync(path), path).map(drop)).await
+    }
+}
+
+#[async_trait]
+impl Store for Local {
+    fn objects(&self) -> &dyn ObjectStore {
+        &self.objects
+    }
+
+    async fn write(&self, path: &str, bytes: Bytes) -> Result<()> {
+        let path = self.root.join(path);
+        blocking(move || write(&path, &bytes).and_then(|()| if bytes.len() < SYNCED_EARLY { Ok(()) } else { sync(&path) })).await
+    }
+
+    async fn prune(&self, folders: Vec<String>) -> Result<()> {
+        let folders = self.resolve(&folders);
+        blocking(move || {
+            let within = folders.iter().flat_map(|folder| WalkDir::new(folder).contents_first(true)).flatten();
+            // It fails for all but an empty folder.
+            within.for_each(|entry| drop(fs::remove_dir(entry.path())));
+            Ok(())
+        })
+        .await
+    }
+}
+
+fn if_found<T>(outcome: io::Result<T>, path: &Path) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == NotFound => Ok(None),
+        outcome => outcome.map(Some).map_err(at(path)),
     }
 }
 
@@ -165,9 +212,13 @@ fn link(draft: &Path, path: &Path) -> Result<bool> {
     }
 }
 
-fn sync(path: &Path) -> Result<()> {
+fn try_sync(path: &Path) -> io::Result<()> {
     tracing::trace!(synced = %path.display());
-    File::open(path).and_then(|file| file.sync_all()).map_err(at(path))
+    File::open(path)?.sync_all()
+}
+
+fn sync(path: &Path) -> Result<()> {
+    try_sync(path).map_err(at(path))
 }
 
 fn sync_folder_of(path: &Path) -> Result<()> {

@@ -2,16 +2,22 @@
 
 mod local;
 mod objects;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod read_only;
 
 use std::fmt::Debug;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use object_store::ObjectStore;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
 
 pub(crate) use local::Local;
 pub(crate) use objects::Objects;
+#[cfg(feature = "postgres")]
+pub(crate) use postgres::Postgres;
+pub(super) use read_only::ReadOnly;
 
 use crate::error::{Error, ErrorKind, Result};
 
@@ -19,20 +25,24 @@ use crate::error::{Error, ErrorKind, Result};
 pub(crate) enum Durability {
     /// Nothing: after a crash it may be absent or torn.
     None,
-    /// A crash. It appears only once these other files would survive one too.
+    /// A crash. It appears only once these other files or folders would survive one too.
     After(Vec<String>),
 }
 
+/// Small files that are read and written whole, which is all that a catalog needs.
 #[async_trait]
-pub(crate) trait Store: Debug + Send + Sync {
-    /// For reading, listing and deleting.
-    fn objects(&self) -> &dyn ObjectStore;
-
+pub(crate) trait Documents: Debug + Send + Sync {
     /// The path or URL that another program would open.
     fn location(&self, path: &str) -> String;
 
-    /// Writes a file whose name nobody else knows. It is not durable yet.
-    async fn write(&self, path: &str, bytes: Bytes) -> Result<()>;
+    /// A whole file, if it exists.
+    async fn read(&self, path: &str) -> Result<Option<Bytes>>;
+
+    /// The names of the folders at the root.
+    async fn folders(&self) -> Result<Vec<String>>;
+
+    /// The names of the files in a folder.
+    async fn names(&self, folder: &str) -> Result<Vec<String>>;
 
     /// Makes a file appear whole, unless one is there. Returns whether it did.
     async fn create(&self, path: &str, bytes: Bytes, durability: Durability) -> Result<bool>;
@@ -40,16 +50,27 @@ pub(crate) trait Store: Debug + Send + Sync {
     /// Makes a file appear whole and durably, in place of any other.
     async fn replace(&self, path: &str, bytes: Bytes) -> Result<()>;
 
-    /// Makes files durable, with the folders that lead to them.
-    async fn sync(&self, paths: Vec<String>) -> Result<()>;
+    /// Deletes those of some files that exist.
+    async fn delete(&self, paths: Vec<String>) -> Result<()>;
 
-    /// A whole file, if it exists.
-    async fn read(&self, path: &str) -> Result<Option<Bytes>> {
-        match self.objects().get(&object_path(path)?).await {
-            Ok(file) => Ok(Some(file.bytes().await?)),
-            Err(object_store::Error::NotFound { .. }) => Ok(None),
-            Err(error) => Err(error.into()),
-        }
+    /// Makes durable those of some files or folders that exist, with the folders that lead to them.
+    async fn sync(&self, _paths: Vec<String>) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A place for tables.
+#[async_trait]
+pub(crate) trait Store: Documents {
+    /// For reading parts of files, and for listing.
+    fn objects(&self) -> &dyn ObjectStore;
+
+    /// Writes a file whose name nobody else knows. It is not durable yet.
+    async fn write(&self, path: &str, bytes: Bytes) -> Result<()>;
+
+    /// Removes the empty folders in and under some that will never be written again.
+    async fn prune(&self, _folders: Vec<String>) -> Result<()> {
+        Ok(())
     }
 }
 
@@ -59,8 +80,6 @@ pub(crate) fn object_path(path: &str) -> Result<Path> {
 
 impl From<object_store::Error> for Error {
     fn from(error: object_store::Error) -> Self {
-        // A caller for whom absence is normal handles it first, so this file is one that the log lists.
-        let kind = if matches!(error, object_store::Error::NotFound { .. }) { ErrorKind::Corrupt } else { ErrorKind::Storage };
-        Self::caused(kind, error)
+        Self::caused(ErrorKind::Storage, error)
     }
 }

@@ -4,26 +4,92 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::{StreamExt, stream};
+use object_store::Error::{AlreadyExists, NotFound, NotImplemented, NotSupported};
 use object_store::memory::InMemory;
-use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 
-use super::{Durability, Store, object_path};
+use super::{Documents, Durability, Store, object_path};
 use crate::error::Result;
+
+/// An empty file, which is there to be put again.
+const PROBE: &str = "_probe";
 
 #[derive(Debug)]
 pub(crate) struct Objects {
     objects: Arc<dyn ObjectStore>,
     url: String,
+    /// Whether a put can be made to fail if the object exists. Without that, the store cannot hold a catalog.
+    pub(crate) is_conditional: bool,
 }
 
 impl Objects {
     /// `url` is how other programs find the store's root.
     pub(crate) fn new(objects: Arc<dyn ObjectStore>, url: &str) -> Self {
-        Self { objects, url: url.strip_suffix('/').unwrap_or(url).to_owned() }
+        Self { objects, url: url.strip_suffix('/').unwrap_or(url).to_owned(), is_conditional: true }
     }
 
     pub(crate) fn in_memory() -> Self {
         Self::new(Arc::new(InMemory::new()), "memory:///")
+    }
+
+    /// Finds out whether its puts are conditional. Some servers take the condition and ignore it, so only trying tells.
+    pub(crate) async fn probed(self) -> Result<Self> {
+        for _ in 0..2 {
+            match self.objects.put_opts(&PROBE.into(), PutPayload::new(), PutMode::Create.into()).await {
+                Err(AlreadyExists { .. }) => return Ok(self),
+                Err(NotImplemented { .. } | NotSupported { .. }) => break,
+                put => put.map(drop)?,
+            }
+        }
+        Ok(Self { is_conditional: false, ..self })
+    }
+}
+
+#[async_trait]
+impl Documents for Objects {
+    fn location(&self, path: &str) -> String {
+        format!("{}/{path}", self.url)
+    }
+
+    async fn read(&self, path: &str) -> Result<Option<Bytes>> {
+        match self.objects.get(&object_path(path)?).await {
+            Err(NotFound { .. }) => Ok(None),
+            file => Ok(Some(file?.bytes().await?)),
+        }
+    }
+
+    async fn folders(&self) -> Result<Vec<String>> {
+        Ok(self.objects.list_with_delimiter(None).await?.common_prefixes.into_iter().map(String::from).collect())
+    }
+
+    async fn names(&self, folder: &str) -> Result<Vec<String>> {
+        let files = self.objects.list_with_delimiter(Some(&object_path(folder)?)).await?.objects;
+        Ok(files.iter().filter_map(|file| file.location.filename()).map(str::to_owned).collect())
+    }
+
+    /// Without a conditional put it is asked only for Delta log entries, of which every writer has the same bytes.
+    async fn create(&self, path: &str, bytes: Bytes, _: Durability) -> Result<bool> {
+        let mode = if self.is_conditional { PutMode::Create } else { PutMode::Overwrite };
+        match self.objects.put_opts(&object_path(path)?, bytes.into(), mode.into()).await {
+            Err(AlreadyExists { .. }) => Ok(false),
+            put => Ok(put.map(|_| true)?),
+        }
+    }
+
+    async fn replace(&self, path: &str, bytes: Bytes) -> Result<()> {
+        self.write(path, bytes).await
+    }
+
+    async fn delete(&self, paths: Vec<String>) -> Result<()> {
+        let paths = paths.iter().map(|path| object_path(path)).collect::<Result<Vec<_>>>()?;
+        let mut deleted = self.objects.delete_stream(stream::iter(paths).map(Ok).boxed());
+        while let Some(outcome) = deleted.next().await {
+            if !matches!(outcome, Err(NotFound { .. })) {
+                outcome?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -33,28 +99,8 @@ impl Store for Objects {
         &self.objects
     }
 
-    fn location(&self, path: &str) -> String {
-        format!("{}/{path}", self.url)
-    }
-
     async fn write(&self, path: &str, bytes: Bytes) -> Result<()> {
         self.objects.put(&object_path(path)?, bytes.into()).await?;
-        Ok(())
-    }
-
-    async fn create(&self, path: &str, bytes: Bytes, _: Durability) -> Result<bool> {
-        match self.objects.put_opts(&object_path(path)?, bytes.into(), PutMode::Create.into()).await {
-            Ok(_) => Ok(true),
-            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    async fn replace(&self, path: &str, bytes: Bytes) -> Result<()> {
-        self.write(path, bytes).await
-    }
-
-    async fn sync(&self, _: Vec<String>) -> Result<()> {
         Ok(())
     }
 }

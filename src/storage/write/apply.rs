@@ -90,9 +90,22 @@ impl Io {
         if change.counts().0 > change.len() as u64 + MOST_COPIES {
             fail!(Limit, "the weights of one change may add at most {MOST_COPIES} copies of its rows");
         }
-        let (retracted, columns) = (change.filter(|_, weight| weight < 0)?, table.layout.columns());
+        self.retract_copies(table, change, edit).await?;
+        edit.add(table.layout.order().sort(&change.expand(1)?)?, |_| false).await
+    }
+
+    /// Removes from a table of any kind what a consolidated change of its visible columns retracts.
+    pub(crate) async fn retract(&self, table: &Arc<Table>, change: &ZSet) -> Result<Edited> {
+        let mut edit = Edit::new(self, table);
+        self.retract_copies(table, change, &mut edit).await?;
+        edit.finish().await
+    }
+
+    async fn retract_copies(&self, table: &Table, change: &ZSet, edit: &mut Edit) -> Result<()> {
+        let (retracted, layout) = (change.filter(|_, weight| weight < 0)?, &table.layout);
         // The rows of a consolidated change are distinct, so each is the key with its own number.
-        let found = self.lookup(table, &columns, &KeySet::new(retracted.rows().columns(), retracted.len())?, &columns).await?;
+        let keys = KeySet::new(retracted.rows().columns(), retracted.len())?;
+        let found = self.lookup(table, &layout.visible_columns(), &keys, &layout.columns()).await?;
         let mut owed = retracted.weights().to_vec();
         let pay = |&at: &u32| {
             let owed = &mut owed[found.keys[at as usize] as usize];
@@ -103,8 +116,7 @@ impl Io {
         if let Some(row) = owed.iter().position(|&owed| owed < 0) {
             return Err(absent(&retracted, row));
         }
-        edit.remove(&found.take(&removed)?, |_| false).await?;
-        edit.add(table.layout.order().sort(&change.expand(1)?)?, |_| false).await
+        edit.remove(&found.take(&removed)?, |_| false).await
     }
 }
 

@@ -10,6 +10,7 @@ use futures::TryStreamExt;
 
 use super::FileWriter;
 use crate::error::Result;
+use crate::storage::delta::not_in;
 use crate::storage::io::Io;
 use crate::storage::read::PAGE_ROWS;
 use crate::storage::table::{DataFile, Holds, Kind, Table, Version};
@@ -18,6 +19,7 @@ use crate::storage::table::{DataFile, Holds, Kind, Table, Version};
 const FAN_IN: usize = 8;
 /// A file belongs to the first tier that it is smaller than.
 const TIERS: [u64; 4] = [1 << 10, 1 << 13, 1 << 16, 1 << 19];
+
 impl Table {
     /// Sets of files, each to be rewritten as one.
     fn untidy(&self) -> Vec<Vec<Arc<DataFile>>> {
@@ -42,6 +44,45 @@ impl Table {
         sets.extend(small.into_values().filter(|files| files.len() >= FAN_IN));
         sets
     }
+
+    /// Sets of files whose rewriting leaves no deleted row, and in each partition one file at most that is not full.
+    fn loose(&self) -> Vec<Vec<Arc<DataFile>>> {
+        // Each run rewrites its oldest file, which therefore has to stay small.
+        if self.layout.kind == Kind::Append && self.layout.options.bounds_history() {
+            return self.untidy();
+        }
+        let mut sets = BTreeMap::<_, Vec<_>>::new();
+        for file in self.files.iter().filter(|file| !file.is_full || file.deleted.is_some()) {
+            sets.entry(&file.file.partition).or_default().push(file.clone());
+        }
+        sets.into_values().filter(|files| files.len() > 1 || files[0].deleted.is_some()).collect()
+    }
+
+    /// Its next Delta version, with these compactions made.
+    pub(crate) fn compacted(&self, compactions: &[&Compaction]) -> Arc<Self> {
+        let merged: HashSet<_> = compactions.iter().flat_map(|compaction| &compaction.old).map(|file| file.file.id).collect();
+        let kept = self.files.iter().filter(|file| !merged.contains(&file.file.id));
+        let files = kept.chain(compactions.iter().flat_map(|compaction| &compaction.new)).cloned().collect();
+        let version = Arc::new(Version { number: self.version.number + 1, ..(*self.version).clone() });
+        Arc::new(Self { layout: self.layout.clone(), version, files })
+    }
+}
+
+/// Some files, and new ones with the same live rows.
+pub(crate) struct Compaction {
+    old: Vec<Arc<DataFile>>,
+    new: Vec<Arc<DataFile>>,
+}
+
+impl Compaction {
+    /// Whether a later state of the table still has the files, and has deleted no further row of them.
+    pub(crate) fn fits(&self, table: &Table) -> bool {
+        not_in(&self.old, &table.files).next().is_none()
+    }
+
+    pub(crate) fn replaced(&self) -> u64 {
+        self.old.len() as u64
+    }
 }
 
 impl Io {
@@ -60,10 +101,18 @@ impl Io {
         if sets.is_empty() && (is_written || before.is_some_and(|before| before.layout.options.metadata == options.metadata)) {
             return Ok(None);
         }
-        let merged: HashSet<_> = sets.iter().flatten().map(|file| file.file.id).collect();
-        let mut files: Vec<_> = table.files.iter().filter(|file| !merged.contains(&file.file.id)).cloned().collect();
+        Ok(Some(table.compacted(&Vec::from_iter(&self.rewrite(table, sets).await?))))
+    }
+
+    /// Writes the files of a full compaction.
+    pub(crate) async fn compact(&self, table: &Table) -> Result<Vec<Compaction>> {
+        self.rewrite(table, table.loose()).await
+    }
+
+    async fn rewrite(&self, table: &Table, sets: Vec<Vec<Arc<DataFile>>>) -> Result<Vec<Compaction>> {
+        let mut compactions = Vec::new();
         for set in sets {
-            let mut rows = self.stream(&Table { files: set, ..table.clone() });
+            let mut rows = self.stream(&Table { files: set.clone(), ..table.clone() });
             if table.layout.key.is_some() || matches!(table.layout.kind, Kind::Merge | Kind::State) {
                 rows = self.sorted(table.schema(), rows, &table.layout.order(), None);
             }
@@ -71,9 +120,8 @@ impl Io {
             while let Some(batch) = rows.try_next().await? {
                 writer.push(batch).await?;
             }
-            files.extend(writer.finish().await?.into_iter().map(Arc::new));
+            compactions.push(Compaction { old: set, new: writer.finish().await?.into_iter().map(Arc::new).collect() });
         }
-        let version = Arc::new(Version { number: table.version.number + 1, ..(*table.version).clone() });
-        Ok(Some(Arc::new(Table { layout: table.layout.clone(), version, files })))
+        Ok(compactions)
     }
 }

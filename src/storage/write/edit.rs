@@ -33,7 +33,7 @@ pub(crate) struct Edit {
     io: Io,
     table: Arc<Table>,
     data: FileWriter,
-    /// Absent until it may be needed. Only in a merge table does one edit both add and remove.
+    /// Absent until it may be needed. An edit that may both add and remove has to open it first.
     feed: Option<(FileWriter, SchemaRef)>,
     /// By the file's position in the table.
     removed: BTreeMap<u32, RoaringBitmap>,
@@ -51,7 +51,7 @@ impl Edit {
         edit
     }
 
-    fn open_feed(&mut self) {
+    pub(super) fn open_feed(&mut self) {
         let layout = &self.table.layout;
         if self.feed.is_none() && layout.kind != Kind::State {
             self.feed = Some((FileWriter::new(&self.io, layout, Holds::Changes), change_schema(&layout.schema)));

@@ -15,6 +15,7 @@ mod replace;
 use arrow::array::RecordBatch;
 
 pub(crate) use apply::Retractions;
+pub(crate) use compact::Compaction;
 pub(crate) use edit::{Edit, Edited};
 pub(super) use files::FileWriter;
 pub(crate) use reconcile::Unmatched;

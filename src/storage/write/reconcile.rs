@@ -39,6 +39,7 @@ impl Io {
         }
         let (columns, mut chunks) = (table.layout.columns(), Chunks::new(self, &table.layout, rows));
         let (mut edit, mut matched) = (Edit::new(self, &table), vec![RoaringBitmap::new(); table.files.len()]);
+        edit.open_feed();
         while let Some(chunk) = chunks.next().await? {
             let (keys, numbers) = KeySet::group(&columns_at(&chunk, &by), chunk.num_rows())?;
             let found = match unmatched {

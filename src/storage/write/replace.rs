@@ -4,13 +4,11 @@ use std::sync::Arc;
 
 use ahash::HashMap;
 use futures::TryStreamExt;
-use object_store::ObjectStoreExt;
 
 use super::order::Chunks;
 use super::{Batches, Edit, Edited, duplicate_key};
 use crate::error::{Result, fail};
 use crate::storage::io::Io;
-use crate::storage::store::object_path;
 use crate::storage::table::{Table, Tally};
 use crate::zset::{Encoded, KeySet, columns_at};
 
@@ -78,10 +76,7 @@ impl Io {
 
     /// Deletes the files of a table that this write made, and has no use for after all.
     pub(super) async fn discard(&self, table: &Table) -> Result<()> {
-        for file in &table.files {
-            self.storage.store.objects().delete(&object_path(&table.layout.path(&file.file.name()))?).await?;
-        }
-        Ok(())
+        self.storage.store.delete(table.files.iter().map(|file| table.layout.path(&file.file.name())).collect()).await
     }
 }
 

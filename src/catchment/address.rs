@@ -1,0 +1,95 @@
+//! Finds the store that a path, a URL or a connection string names. No message shows more of a URL than its scheme, since the
+//! rest may hold a secret.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use url::Url;
+
+use crate::error::{Result, error, fail};
+use crate::storage::{Documents, Local, Objects, Store};
+
+enum Address<'a> {
+    Folder(PathBuf),
+    S3(Url),
+    Postgres(&'a str),
+}
+
+impl<'a> Address<'a> {
+    fn parse(address: &'a Path) -> Result<Self> {
+        let text = address.to_str().unwrap_or_default();
+        let has_setting =
+            text.split_whitespace().any(|word| ["host=", "dbname=", "password="].iter().any(|key| word.starts_with(key)));
+        if text.starts_with("postgres:") || text.starts_with("postgresql:") || has_setting {
+            return Ok(Self::Postgres(text));
+        }
+        if !text.contains("://") {
+            return Ok(Self::Folder(address.to_owned()));
+        }
+        let url = Url::parse(text).map_err(|error| error!(Plan, "the URL is not valid: {error}"))?;
+        match url.scheme() {
+            "file" => url.to_file_path().map(Self::Folder).map_err(|()| error!(Plan, "the file: URL is not a local folder")),
+            "s3" | "s3a" if url.username().is_empty() && url.password().is_none() && url.query().is_none() => Ok(Self::S3(url)),
+            "s3" | "s3a" => fail!(Plan, "an S3 URL is s3://BUCKET/PREFIX; its keys and settings come from the AWS_ variables"),
+            scheme => fail!(Plan, "a {scheme}: URL is neither a local folder nor S3; open it as an ObjectStore"),
+        }
+    }
+}
+
+/// What a store has to be able to do.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Duty {
+    Read,
+    /// Take files, but no catalog.
+    Hold,
+    Commit,
+}
+
+pub(super) async fn data_at(address: &Path, duty: Duty) -> Result<Arc<dyn Store>> {
+    match Address::parse(address)? {
+        Address::Folder(folder) => Ok(Arc::new(Local::open(folder, duty == Duty::Read).await?)),
+        Address::S3(url) => fit_for(s3(&url)?, duty).await,
+        Address::Postgres(_) => fail!(Plan, "PostgreSQL holds only the catalog; the root is a folder or an S3 URL"),
+    }
+}
+
+pub(super) async fn catalog_at(address: &Path, read_only: bool) -> Result<Arc<dyn Documents>> {
+    match Address::parse(address)? {
+        Address::Postgres(connection) => postgres(connection, read_only).await,
+        _ => Ok(data_at(address, if read_only { Duty::Read } else { Duty::Commit }).await?),
+    }
+}
+
+pub(super) async fn fit_for(store: Objects, duty: Duty) -> Result<Arc<dyn Store>> {
+    let store = if duty == Duty::Read { store } else { store.probed().await? };
+    if duty == Duty::Commit && !store.is_conditional {
+        let root = store.location("");
+        fail!(Plan, "{root} has no conditional put, so two writers could overwrite each other's runs; put the catalog elsewhere");
+    }
+    Ok(Arc::new(store))
+}
+
+#[cfg(feature = "s3")]
+fn s3(url: &Url) -> Result<Objects> {
+    use object_store::{aws::AmazonS3Builder, path::Path, prefix::PrefixStore};
+
+    let bucket = AmazonS3Builder::from_env().with_url(url.as_str()).build();
+    let bucket = bucket.map_err(|error| crate::Error::caused(crate::ErrorKind::Plan, error))?;
+    let prefix = Path::from_url_path(url.path()).map_err(|error| crate::Error::caused(crate::ErrorKind::Plan, error))?;
+    Ok(Objects::new(Arc::new(PrefixStore::new(bucket, prefix)), url.as_str()))
+}
+
+#[cfg(not(feature = "s3"))]
+fn s3(_: &Url) -> Result<Objects> {
+    fail!(Plan, "this build of Millpond lacks the feature s3")
+}
+
+#[cfg(feature = "postgres")]
+async fn postgres(connection: &str, read_only: bool) -> Result<Arc<dyn Documents>> {
+    Ok(Arc::new(crate::storage::Postgres::open(connection, read_only).await?))
+}
+
+#[cfg(not(feature = "postgres"))]
+async fn postgres(_: &str, _: bool) -> Result<Arc<dyn Documents>> {
+    fail!(Plan, "this build of Millpond lacks the feature postgres")
+}

@@ -1,0 +1,45 @@
+//! `changes`: a table's changes so far, or as they come.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+
+use super::reply::{Printed, Reply, Style};
+use crate::catchment::Watcher;
+use crate::error::Result;
+use crate::{Catchment, Change, Position};
+
+pub(super) struct Shown {
+    pub(super) position: Position,
+    pub(super) is_full: bool,
+    pub(super) schema: SchemaRef,
+    pub(super) rows: Vec<RecordBatch>,
+}
+
+async fn shown(change: Change) -> Result<Shown> {
+    let rows = change.zset()?;
+    Ok(Shown {
+        position: change.position(),
+        is_full: change.is_full(),
+        schema: rows.schema().inner().clone(),
+        rows: rows.collect().await?,
+    })
+}
+
+pub(super) async fn so_far(catchment: &Catchment, table: &str, after: Option<Position>) -> Result<Reply> {
+    let (mut watcher, mut changes) = (Watcher::new(catchment, table, after).await?, Vec::new());
+    while let Some(change) = watcher.pending().await? {
+        changes.push(shown(change).await?);
+    }
+    Ok(Reply::Changes(changes))
+}
+
+/// Prints a reply for each change, until there is an error or nothing reads them.
+pub(super) async fn follow(catchment: &Catchment, table: &str, after: Option<Position>, style: Style) -> Result<Printed> {
+    let mut watch = catchment.watch(table, after).await?;
+    loop {
+        let printed = style.print(Ok(Reply::Changes(vec![shown(watch.next().await?).await?])));
+        if printed != Printed::Answer {
+            return Ok(printed);
+        }
+    }
+}

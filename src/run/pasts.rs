@@ -1,0 +1,46 @@
+//! The ponds that a query reads as of an earlier run.
+
+use std::sync::Arc;
+
+use super::Pinned;
+use crate::error::{Result, fail};
+use crate::storage::{State, split_major};
+
+#[derive(Clone, Default)]
+pub(crate) struct Pasts(Vec<Past>);
+
+#[derive(Clone)]
+struct Past {
+    pond: String,
+    run: u64,
+    state: Option<Arc<State>>,
+}
+
+impl Pasts {
+    pub(crate) fn add(&mut self, pond: String, run: u64) {
+        self.0.retain(|past| past.pond != pond);
+        self.0.push(Past { pond, run, state: None });
+    }
+
+    /// The pond that the query calls `name`, as it is to be read. A name with a major means that line, however it is called.
+    pub(crate) async fn rewind(&mut self, name: &str, pinned: Pinned) -> Result<Pinned> {
+        let means = |past: &&mut Past| match split_major(&past.pond) {
+            (pond, Some(major)) => pond == pinned.line.pond && major == pinned.line.major,
+            (pond, None) => pond == name,
+        };
+        let Some(past) = self.0.iter_mut().find(means) else { return Ok(pinned) };
+        let state = match past.state.clone() {
+            Some(state) => state,
+            None => pinned.line.as_of(past.run).await?,
+        };
+        Ok(Pinned { state: past.state.insert(state).clone(), ..pinned })
+    }
+
+    /// Otherwise a misspelt pond would be read as it is now.
+    pub(crate) fn check_used(&self) -> Result<()> {
+        match self.0.iter().find(|past| past.state.is_none()) {
+            Some(past) => fail!(Plan, "the query is as of a run of {}, but reads no table of that pond", past.pond),
+            None => Ok(()),
+        }
+    }
+}

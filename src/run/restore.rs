@@ -1,0 +1,48 @@
+//! Stages an earlier state of the pond as ordinary writes, so that its readers see only the difference.
+
+use std::sync::Arc;
+
+use super::Run;
+use super::remove::Dropping;
+use super::writing::Writing;
+use crate::error::Result;
+use crate::storage::{Edited, Kind, Table, Unmatched};
+
+impl Run {
+    /// A trickle's table that this changes is then `output_modified`, so no cursor or hidden table has to go back.
+    pub(crate) async fn restore(self: &Arc<Self>, run: u64) -> Result<()> {
+        let then = self.line.as_of(run).await?;
+        let is_shown = |(_, table): &(&String, &Arc<Table>)| table.layout.kind != Kind::State;
+        for (name, _) in
+            self.base.tables.iter().filter(is_shown).filter(|(name, _)| !then.tables.contains_key(*name)).collect::<Vec<_>>()
+        {
+            self.unstage(name, Dropping::ForGood)?;
+        }
+        for (name, table) in then.tables.iter().filter(is_shown).collect::<Vec<_>>() {
+            if self.base.tables.get(name).is_none_or(|now| now.position() != table.position() || now.layout != table.layout) {
+                let table = table.clone();
+                self.edit_own(name, |writing| async move { writing.restore(&table).await }).await?;
+            }
+        }
+        // A ripple's own work is back where it was, and has to take in the changes since then again.
+        let state = &mut self.staged()?.state;
+        (state.objects, state.reads, state.lineage) = (then.objects.clone(), then.reads.clone(), then.lineage.clone());
+        Ok(())
+    }
+}
+
+impl Writing {
+    async fn restore(&self, then: &Table) -> Result<Edited> {
+        let (shape, rows) = (then.layout.shape(), self.io.stream(then));
+        let edited = match &self.old {
+            _ if shape.kind == Kind::Merge => self.merge(shape, rows).await?,
+            // Such a table may hold a key twice, so whole rows are matched.
+            Some(now) if now.layout.kind == shape.kind && *now.schema() == shape.schema => {
+                let Edited { table, tally } = self.io.reconcile(&now.with_key(None), None, rows, Unmatched::Removed).await?;
+                Edited { table: Arc::new(table.with_key(shape.key)), tally }
+            }
+            _ => self.in_place_of_old(self.io.append(&self.fresh(shape)?, rows).await?).await?,
+        };
+        self.finish(edited, &then.layout.options).await
+    }
+}

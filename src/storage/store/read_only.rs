@@ -1,0 +1,59 @@
+//! Refuses every write, at the one layer that all of them pass through.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use object_store::ObjectStore;
+
+use super::{Documents, Durability, Store};
+use crate::error::{Result, fail};
+
+#[derive(Debug)]
+pub(in crate::storage) struct ReadOnly<T: ?Sized>(pub(in crate::storage) Arc<T>);
+
+fn refuse<T>() -> Result<T> {
+    fail!(Plan, "the catchment was opened as read-only")
+}
+
+#[async_trait]
+impl<T: Documents + ?Sized> Documents for ReadOnly<T> {
+    fn location(&self, path: &str) -> String {
+        self.0.location(path)
+    }
+
+    async fn read(&self, path: &str) -> Result<Option<Bytes>> {
+        self.0.read(path).await
+    }
+
+    async fn folders(&self) -> Result<Vec<String>> {
+        self.0.folders().await
+    }
+
+    async fn names(&self, folder: &str) -> Result<Vec<String>> {
+        self.0.names(folder).await
+    }
+
+    async fn create(&self, _: &str, _: Bytes, _: Durability) -> Result<bool> {
+        refuse()
+    }
+
+    async fn replace(&self, _: &str, _: Bytes) -> Result<()> {
+        refuse()
+    }
+
+    async fn delete(&self, _: Vec<String>) -> Result<()> {
+        refuse()
+    }
+}
+
+#[async_trait]
+impl Store for ReadOnly<dyn Store> {
+    fn objects(&self) -> &dyn ObjectStore {
+        self.0.objects()
+    }
+
+    async fn write(&self, _: &str, _: Bytes) -> Result<()> {
+        refuse()
+    }
+}
