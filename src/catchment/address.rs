@@ -18,8 +18,8 @@ enum Address<'a> {
 impl<'a> Address<'a> {
     fn parse(address: &'a Path) -> Result<Self> {
         let text = address.to_str().unwrap_or_default();
-        let has_setting =
-            text.split_whitespace().any(|word| ["host=", "dbname=", "password="].iter().any(|key| word.starts_with(key)));
+        let mut keys = text.match_indices('=').filter_map(|(at, _)| text[..at].split_whitespace().next_back());
+        let has_setting = keys.any(|key| ["host", "dbname", "password"].contains(&key));
         if text.starts_with("postgres:") || text.starts_with("postgresql:") || has_setting {
             return Ok(Self::Postgres(text));
         }
@@ -34,6 +34,14 @@ impl<'a> Address<'a> {
             scheme => fail!(Plan, "a {scheme}: URL is neither a local folder nor S3; open it as an ObjectStore"),
         }
     }
+}
+
+/// Refuses the URL of a caller's store if a secret may be in it, since it is stored and shown.
+pub(super) fn check_public(url: &str) -> Result<()> {
+    if Url::parse(url).is_ok_and(|url| url.password().is_some() || url.query().is_some()) {
+        fail!(Plan, "the store's URL is shown in reports, so give it with no password and no query");
+    }
+    Ok(())
 }
 
 /// What a store has to be able to do.

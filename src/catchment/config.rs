@@ -14,7 +14,7 @@ use datafusion::prelude::SessionConfig;
 use object_store::ObjectStore;
 
 use super::Catchment;
-use super::address::{Duty, catalog_at, data_at, fit_for};
+use super::address::{Duty, catalog_at, check_public, data_at, fit_for};
 use super::retry::Retry;
 use crate::error::Result;
 use crate::plan::new_session;
@@ -166,6 +166,7 @@ impl CatchmentBuilder {
     ///
     /// It fails as [`Catchment::open`] does.
     pub async fn object_store(self, store: Arc<dyn ObjectStore>, url: &str) -> Result<Catchment> {
+        check_public(url)?;
         let data = fit_for(Objects::new(store, url), self.duty()).await?;
         self.with_catalog(data).await
     }

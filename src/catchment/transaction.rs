@@ -52,13 +52,18 @@ impl Catchment {
     /// Publishes a pond's tables and objects again as one of its [runs](Report::run) left them. That is a run like any other:
     /// readers see the difference, and the runs between stay in the history.
     ///
-    /// It reads the whole of each table that has changed since. The name means the highest major, unless it is one such as `sales_v1`.
+    /// It reads the whole of each table that has changed since. While a pond serves a major other than its highest, the name has
+    /// to say which is meant, as `sales_v1` does.
     ///
     /// # Errors
     ///
     /// `missing` if there is no such run, or it has expired; otherwise as a [`transaction`](Self::transaction).
     pub async fn restore(&self, pond: &str, run: u64) -> Result<Report> {
-        let (line, _) = self.engine.catalog.highest(pond).await?;
+        let (line, deployments) = self.engine.catalog.highest(pond).await?;
+        // The number may come from the history, which is the highest major's, or from a query, which reads the served one.
+        if pond == line.pond && line.major != deployments.served && deployments.is_open(deployments.served) {
+            fail!(Plan, "each major numbers its own runs; restore {pond}_v{} or {}", deployments.served, line.name());
+        }
         Ok(self.reported(&line.name(), |pond| async move { Box::pin(pond.run.restore(run)).await }).await?.1)
     }
 

@@ -65,7 +65,7 @@ impl Catchment {
     ///
     /// # Errors
     ///
-    /// `missing` if the table does not exist.
+    /// `missing` if the table does not exist, unless `after` is a position that it had and that has not expired.
     pub async fn watch(&self, reference: &str, after: Option<Position>) -> Result<Watch> {
         let next = |mut watcher: Watcher| async move { Some((watcher.next().await, watcher)) };
         Ok(Watch(stream::unfold(Watcher::new(self, reference, after).await?, next).boxed()))
@@ -78,7 +78,7 @@ pub(crate) struct Watcher {
     name: String,
     /// The pond, and the table that was last found in it.
     seen: Pinned,
-    table: Arc<Table>,
+    table: Option<Arc<Table>>,
     position: Option<Position>,
     /// What lies between that position and what was seen, from the last. `None` is the whole table.
     backlog: Vec<(Position, Option<Changes>)>,
@@ -88,8 +88,14 @@ impl Watcher {
     pub(crate) async fn new(catchment: &Catchment, reference: &str, position: Option<Position>) -> Result<Self> {
         let (pond, name) = Reference::qualified(reference)?;
         let seen = Pins::any(&catchment.engine).pond(&pond).await?;
-        let mut watcher =
-            Self { catchment: catchment.clone(), table: seen.table(&name)?, pond, name, seen, position, backlog: vec![] };
+        // A misspelt name must not pass for a table that was dropped.
+        if let Err(missing) = seen.table(&name) {
+            match position {
+                Some(position) if position.is_absent() || seen.line.recorded(&name, position).await?.is_some() => {}
+                _ => return Err(missing),
+            }
+        }
+        let mut watcher = Self { catchment: catchment.clone(), table: None, pond, name, seen, position, backlog: vec![] };
         watcher.list().await.map(|()| watcher)
     }
 
@@ -131,7 +137,7 @@ impl Watcher {
             Some(changes) => changes.apart().into_iter().map(|(position, change)| (position, Some(change))).collect(),
             None => vec![(table.position(), None)],
         };
-        self.table = table;
+        self.table = Some(table);
         Ok(())
     }
 
@@ -157,14 +163,14 @@ impl Watcher {
             if change.as_ref().is_none_or(|change| !change.is_empty()) {
                 let engine = &self.catchment.engine;
                 let session = clock_at(&engine.session, (engine.clock)());
-                return Ok(Some(Change::new(&engine.storage, session, &self.table, position, change)));
+                return Ok(Some(Change::new(&engine.storage, session, self.table.clone(), position, change)));
             }
         }
         Ok(None)
     }
 
     async fn read(&self, changes: Changes) -> Result<ZSet> {
-        let (engine, columns) = (&self.catchment.engine, self.table.layout.visible_columns());
+        let (engine, columns) = (&self.catchment.engine, changes.table.layout.visible_columns());
         let io = Io::new(engine.storage.clone(), engine.context.clone(), false, 0, 0);
         engine.workers.run(async move { changes.read(&io, &columns).await }).await
     }

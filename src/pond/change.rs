@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::dataframe::DataFrame;
 use datafusion::datasource::MemTable;
 use datafusion::execution::SessionState;
@@ -39,7 +40,8 @@ impl Pond {
             let mut staged = self.run.staged()?;
             staged.state.reads.insert(reader, input.table.position());
             staged.consulted.insert(input.origin());
-            Ok(Change::new(&self.run.engine.storage, self.run.session(), &input.table, input.table.position(), change))
+            let position = input.table.position();
+            Ok(Change::new(&self.run.engine.storage, self.run.session(), Some(input.table), position, change))
         };
         self.noting(read.await)
     }
@@ -65,7 +67,8 @@ impl Pond {
 pub struct Change {
     storage: Arc<Storage>,
     session: Box<SessionState>,
-    table: Arc<Table>,
+    /// `None` if it was dropped before the watch began, so that not even its columns are known.
+    table: Option<Arc<Table>>,
     position: Position,
     /// `None` stands for the whole table.
     change: Option<ZSet>,
@@ -86,11 +89,11 @@ impl Change {
     pub(crate) fn new(
         storage: &Arc<Storage>,
         session: SessionState,
-        table: &Arc<Table>,
+        table: Option<Arc<Table>>,
         position: Position,
         change: Option<ZSet>,
     ) -> Self {
-        Self { storage: storage.clone(), session: session.into(), table: table.clone(), position, change }
+        Self { storage: storage.clone(), session: session.into(), table, position, change }
     }
 
     /// The state of the table that it leads to.
@@ -113,21 +116,25 @@ impl Change {
 
     /// The rows that were added, and the new images of those that were updated.
     pub fn upserts(&self) -> Result<DataFrame> {
-        match &self.change {
-            Some(change) => self.frame(change.expand(1)?),
-            None if self.position.is_absent() => self.frame(RecordBatch::new_empty(self.table.layout.visible())),
-            None => frame((*self.session).clone(), Snapshot::provider(&self.storage, &self.table)),
+        match (&self.change, self.table.as_ref().filter(|_| !self.position.is_absent())) {
+            (Some(change), _) => self.frame(change.expand(1)?),
+            (None, Some(table)) => frame((*self.session).clone(), Snapshot::provider(&self.storage, table)),
+            (None, None) => self.frame(RecordBatch::new_empty(self.columns())),
         }
     }
 
     /// The keys that are gone. For a table without a key, the rows that are gone.
     pub fn deletes(&self) -> Result<DataFrame> {
-        let change = self.change.clone().unwrap_or_else(|| ZSet::empty(&self.table.layout.visible()));
+        let change = self.change.clone().unwrap_or_else(|| ZSet::empty(&self.columns()));
         let (retracted, added) = (change.expand(-1)?, change.expand(1)?);
-        let Some(key) = &self.table.layout.key else { return self.frame(retracted) };
+        let Some(key) = self.table.as_ref().and_then(|table| table.layout.key.as_ref()) else { return self.frame(retracted) };
         let is_back =
             KeySet::new(&columns_at(&added, key), added.num_rows())?.find(&columns_at(&retracted, key), retracted.num_rows())?;
         self.frame(take_rows(&retracted.project(key)?, (0..is_back.len() as u32).filter(|&row| is_back[row as usize].is_none()))?)
+    }
+
+    fn columns(&self) -> SchemaRef {
+        self.table.as_ref().map_or_else(|| Arc::new(Schema::empty()), |table| table.layout.visible())
     }
 
     fn frame(&self, rows: RecordBatch) -> Result<DataFrame> {

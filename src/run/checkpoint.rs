@@ -70,7 +70,8 @@ impl Engine {
             return Ok(kept);
         }
         let (f, author) = (self.ago(&base, Duration::ZERO), Author::Checkpoint { earliest });
-        let record = Record::between(&base, &base, &tidied, Heading { id: Uuid::new_v4(), f, published: false, author })?;
+        let record =
+            Record::between(&base, &base, &tidied, Heading { id: Uuid::new_v4(), f, ended: f, published: false, author })?;
         if line.commit(record, vec![]).await? == Outcome::Lost {
             fail!(Conflict, "another run of {} was published first", line.pond);
         }

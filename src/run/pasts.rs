@@ -1,5 +1,6 @@
 //! The ponds that a query reads as of an earlier run.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Pinned;
@@ -7,7 +8,11 @@ use crate::error::{Result, fail};
 use crate::storage::{State, split_major};
 
 #[derive(Clone, Default)]
-pub(crate) struct Pasts(Vec<Past>);
+pub(crate) struct Pasts {
+    pasts: Vec<Past>,
+    /// By the name of each line that is read: the run as of which it is.
+    read: HashMap<String, Option<u64>>,
+}
 
 #[derive(Clone)]
 struct Past {
@@ -18,8 +23,8 @@ struct Past {
 
 impl Pasts {
     pub(crate) fn add(&mut self, pond: String, run: u64) {
-        self.0.retain(|past| past.pond != pond);
-        self.0.push(Past { pond, run, state: None });
+        self.pasts.retain(|past| past.pond != pond);
+        self.pasts.push(Past { pond, run, state: None });
     }
 
     /// The pond that the query calls `name`, as it is to be read. A name with a major means that line, however it is called.
@@ -28,7 +33,12 @@ impl Pasts {
             (pond, Some(major)) => pond == pinned.line.pond && major == pinned.line.major,
             (pond, None) => pond == name,
         };
-        let Some(past) = self.0.iter_mut().find(means) else { return Ok(pinned) };
+        let (past, line) = (self.pasts.iter_mut().find(means), pinned.line.name());
+        let run = past.as_ref().map(|past| past.run);
+        if self.read.insert(line.clone(), run).is_some_and(|other| other != run) {
+            fail!(Plan, "the query would read {line} as of two runs, under two names; give as_of that name");
+        }
+        let Some(past) = past else { return Ok(pinned) };
         let state = match past.state.clone() {
             Some(state) => state,
             None => pinned.line.as_of(past.run).await?,
@@ -38,7 +48,7 @@ impl Pasts {
 
     /// Otherwise a misspelt pond would be read as it is now.
     pub(crate) fn check_used(&self) -> Result<()> {
-        match self.0.iter().find(|past| past.state.is_none()) {
+        match self.pasts.iter().find(|past| past.state.is_none()) {
             Some(past) => fail!(Plan, "the query is as of a run of {}, but reads no table of that pond", past.pond),
             None => Ok(()),
         }

@@ -47,8 +47,8 @@ impl Run {
             Deeds { version, written, dropped: staged.dropped, is_whole }.uphold(&self.line.pond, &mut state)?;
         }
 
-        let mut record =
-            Record::between(&self.base, &state, &tidied, Heading { id: Uuid::new_v4(), f: self.f, published, author })?;
+        let heading = Heading { id: Uuid::new_v4(), f: self.f, ended: (self.engine.clock)(), published, author };
+        let mut record = Record::between(&self.base, &state, &tidied, heading)?;
         (report.status, report.writes, report.elapsed) = (Status::Passed, staged.writes, started.elapsed());
         if published {
             (report.status, report.run) = (Status::Published, Some(self.base.sequence + 1));

@@ -44,6 +44,27 @@ async fn a_snapshot_expires_and_its_files_go_each_after_their_own_span() {
 }
 
 #[tokio::test]
+async fn retention_counts_from_a_slow_runs_commit_and_spares_the_last_published_run() {
+    let today = Arc::new(AtomicI64::new(0));
+    let day = today.clone();
+    let clock = move || DateTime::from_timestamp(day.load(SeqCst) * DAY.as_secs() as i64, 0).unwrap();
+    let (catchment, today) = (Catchment::builder().clock(clock).expire_older_than(7 * DAY).in_memory(), &today);
+    publish(&catchment, "p", 1).await;
+    let slow = |pond: Pond| async move {
+        today.store(8, SeqCst);
+        pond.execute("UPDATE t SET n = 2").await
+    };
+    catchment.transaction("p", slow).await.unwrap();
+    catchment.transaction("p", |pond| async move { pond.next_id("id") }).await.unwrap();
+    for (day, run) in [(8, 1), (99, 2)] {
+        today.store(day, SeqCst);
+        catchment.checkpoint().await.unwrap();
+        assert_eq!(lines(catchment.query("FROM p.t").as_of("p", run).await.unwrap()).await, [run.to_string()]);
+    }
+    refused(catchment.query("FROM p.t").as_of("p", 1).await, Missing, "has expired");
+}
+
+#[tokio::test]
 async fn failed_runs_dropped_tables_and_old_objects_are_collected_and_other_files_are_not() {
     let lake = Lake::with(keeping_nothing()).await;
     let write = |text: &'static str, fails: bool| {

@@ -1,6 +1,6 @@
 //! Opening a catchment: its address, its catalog, and the secrets in either.
 
-use millpond::ErrorKind::{Missing, Plan};
+use millpond::ErrorKind::{Missing, Plan, Storage};
 use millpond::prelude::*;
 
 use crate::cast::{publish, rows};
@@ -12,6 +12,14 @@ async fn a_store_that_refuses_or_ignores_a_conditional_put_cannot_hold_the_catal
     for conditions in [Conditions::Refused, Conditions::Ignored] {
         refused(Catchment::builder().object_store(Metered::with(conditions), "memory://lake").await, Plan, "no conditional put");
     }
+}
+
+#[tokio::test]
+async fn a_commit_that_times_out_may_still_arrive() {
+    let store = Metered::new();
+    let catchment = Catchment::builder().object_store(store.clone(), "memory://lake").await.unwrap();
+    store.lose_puts_to("_runs/");
+    refused(catchment.execute("CREATE TABLE p.t AS SELECT 1 AS n").await, Storage, "may or may not be published");
 }
 
 #[tokio::test]
@@ -41,6 +49,7 @@ async fn a_mistaken_address_does_not_show_its_secret() {
         "postgress://me:hunter2@127.0.0.1/lake",
         "postgres://me:hunter2@127.0.0.1:port/lake",
         "host=127.0.0.1 password=my hunter2=x",
+        "host = 127.0.0.1 password = my hunter2=x",
         "s3://key:hunter2@bucket/lake",
     ] {
         let settings = Catchment::builder().catalog(address);
@@ -48,6 +57,8 @@ async fn a_mistaken_address_does_not_show_its_secret() {
         assert!(errors.iter().all(|error| error.kind() == Plan), "{errors:?}");
         assert!(!format!("{settings:?} {errors:?}").contains("hunter2"), "{errors:?}");
     }
+    let store = std::sync::Arc::new(object_store::memory::InMemory::new());
+    refused(Catchment::builder().object_store(store, "gs://key:hunter2@bucket").await, Plan, "with no password");
 }
 
 #[cfg(all(feature = "s3", feature = "postgres"))]
@@ -78,6 +89,7 @@ async fn the_command_finds_s3_by_the_usual_variables_and_verifies_postgres() {
         run(&["tables"], &[("MILLPOND_CATALOG", &database.replace("dummy-password", "hunter2"))]),
         "password authentication failed",
     );
+    says(run(&["tables"], &[("MILLPOND_CATALOG", &format!("{database}&password=hunter2"))]), "the database does not exist");
     says(run(&["tables"], &[("AWS_SECRET_ACCESS_KEY", "hunter2")]), "403");
     says(run(&["tables"], &[("SSL_CERT_FILE", "/dev/null")]), "name its issuer in SSL_CERT_FILE");
 }

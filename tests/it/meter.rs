@@ -36,6 +36,8 @@ pub(crate) struct Metered {
     requests: Mutex<Requests>,
     conditions: Conditions,
     before_put: Mutex<Option<BoxFuture<'static, ()>>>,
+    /// Each put whose name holds this times out.
+    lost: Mutex<Option<&'static str>>,
     /// The longest chain of requests, each begun after the last had ended. It is counted only while it is `Some`.
     trips: Mutex<Option<u64>>,
 }
@@ -51,6 +53,10 @@ impl Metered {
 
     pub(crate) fn before_next_put(&self, work: impl Future<Output = ()> + Send + 'static) {
         *self.before_put.lock().unwrap() = Some(Box::pin(work));
+    }
+
+    pub(crate) fn lose_puts_to(&self, part: &'static str) {
+        *self.lost.lock().unwrap() = Some(part);
     }
 
     /// How many round trips some work waits for, when each is long enough for those that can overlap to do so.
@@ -95,6 +101,9 @@ impl ObjectStore for Metered {
         let work = self.before_put.lock().unwrap().take();
         OptionFuture::from(work).await;
         self.travel().await;
+        if self.lost.lock().unwrap().is_some_and(|part| name.as_ref().contains(part)) {
+            return Err(store::Error::Generic { store: "metered", source: "timed out".into() });
+        }
         match (self.conditions, &options.mode) {
             (Conditions::Refused, store::PutMode::Create) => Err(store::Error::NotSupported { source: "no conditions".into() }),
             (Conditions::Ignored, _) => self.store.put_opts(name, bytes, store::PutOptions::default()).await,

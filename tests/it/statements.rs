@@ -132,6 +132,24 @@ async fn a_parameter_is_never_read_as_sql() {
     });
     assert_eq!(run.await.unwrap(), [format!("1 {NASTY}"), "3 ?".to_owned()]);
     refused(catchment.execute("CREATE TABLE p.$1 AS SELECT 1").bind_identifier("../out").await, Plan, "cannot name a table");
+    refused(catchment.execute("DROP TABLE p.$1").bind_identifier("`my.table`").await, Plan, "cannot name a table");
+}
+
+#[tokio::test]
+async fn a_clause_is_never_ignored() {
+    let catchment = Catchment::in_memory();
+    catchment.execute("CREATE TABLE p.t AS SELECT 1 AS n").await.unwrap();
+    for (sql, words) in [
+        ("DELETE FROM p.t TABLESAMPLE (1 PERCENT)", "TABLESAMPLE"),
+        ("UPDATE p.t PARTITION (old) SET n = 2", "PARTITION"),
+        ("INSERT INTO p.t SELECT n FROM p.t PREWHERE n = 0", "PREWHERE"),
+        ("INSERT INTO p.t SELECT * FROM range(3) WITH ORDINALITY", "ORDINALITY"),
+        ("DROP TEMPORARY TABLE p.t", "can be executed"),
+    ] {
+        refused(catchment.execute(sql).await, Plan, words);
+    }
+    refused(catchment.query("FROM (FROM p.t) AS t TABLESAMPLE (1 PERCENT)").await, Plan, "TABLESAMPLE");
+    assert_eq!(rows(&catchment, "FROM p.t").await, ["1"]);
 }
 
 #[tokio::test]

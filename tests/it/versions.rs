@@ -6,7 +6,7 @@ use millpond::prelude::*;
 use millpond::{PondCode, PondState, Reason};
 
 use crate::cast::{Probe, deployed, past, pond, publish, put, ran, ripple, rows, state, writes};
-use crate::lake::{Lake, refused};
+use crate::lake::{Lake, lines, refused};
 
 /// The pond `p`, whose table `t` is a query.
 fn p(version: &str, sql: &'static str) -> PondCode {
@@ -267,4 +267,18 @@ async fn removing_the_served_major_serves_another_and_what_was_never_deployed_st
 
     catchment.deploy(pond("q 1.0.0", &["p 1.0.0"]).with_ripple(writes("t", "FROM p.t"))).await.unwrap();
     assert_eq!(ran(&catchment, "q").await, Parked);
+}
+
+#[tokio::test]
+async fn a_runs_number_never_means_two_majors_or_one_major_two_runs() {
+    let catchment = Catchment::in_memory();
+    for (version, sql) in [("1.0.0", "SELECT 1 AS n"), ("1.1.0", "SELECT 2 AS n"), ("2.0.0", "SELECT 3 AS n")] {
+        release(&catchment, p(version, sql)).await.unwrap();
+    }
+    let both = "FROM p.t AS a, p_v1.t AS b";
+    refused(catchment.query(both).as_of("p", 1).await, Plan, "as of two runs");
+    assert_eq!(lines(catchment.query(both).as_of("p_v1", 1).await.unwrap()).await, ["1 1"]);
+    refused(catchment.restore("p", 1).await, Plan, "restore p_v1 or p_v2");
+    catchment.restore("p_v1", 1).await.unwrap();
+    assert_eq!(rows(&catchment, "FROM p.t AS a, p_v2.t AS b").await, ["1 3"]);
 }

@@ -47,6 +47,21 @@ async fn a_slow_watcher_gets_each_run_that_altered_its_table() {
     }
 }
 
+#[tokio::test]
+async fn a_watch_resumes_while_its_table_is_dropped() {
+    let (catchment, mut replica) = (Catchment::in_memory(), Replica::default());
+    execute(&catchment, "CREATE TABLE p.t AS SELECT 1 AS n").await;
+    replica.take(catchment.watch("p.t", None).await.unwrap().next().await.unwrap()).await;
+    execute(&catchment, "DROP TABLE p.t").await;
+    assert!(replica.take(catchment.watch("p.t", replica.resume()).await.unwrap().next().await.unwrap()).await);
+    assert_eq!(replica.rows(), Vec::<String>::new());
+    let mut watch = catchment.watch("p.t", replica.resume()).await.unwrap();
+    execute(&catchment, "CREATE TABLE p.t AS SELECT 2 AS n").await;
+    replica.take(watch.next().await.unwrap()).await;
+    assert_eq!(replica.rows(), ["2"]);
+    refused(catchment.watch("p.misspelt", replica.resume()).await, Missing, "p.misspelt");
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_change_too_large_to_hold_comes_as_the_whole_table() {
     let lake = Lake::new().await;

@@ -1,5 +1,6 @@
 //! SQL text as a DataFusion plan, for a trickle and for a plain query alike.
 
+mod clauses;
 mod limits;
 mod parse;
 mod query;

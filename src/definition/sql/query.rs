@@ -14,6 +14,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 use futures::FutureExt;
 
+use super::clauses::check_clauses;
 use super::limits::check_size;
 use super::parse::{Parameter, Parsed, parse};
 use super::spelling::respell;
@@ -49,6 +50,7 @@ impl Query {
         // Common table expressions go by their own spelling before tables are told from them.
         respell(&mut query, []);
         check_size(&mut query)?;
+        check_clauses(&mut query)?;
         let mut names = session.resolve_table_references(&statement((*query).clone()))?;
         names.retain(|name| name.schema().is_some() || !session.table_functions().contains_key(name.table()));
         if let Some(name) = names.iter().find(|name| name.catalog().is_some()) {

@@ -88,7 +88,15 @@ fn action(statement: Option<Statement>, query: impl FnOnce(Box<ast::Query>) -> R
             let (key, rows) = (key(&create.constraints)?, query(create.query.ok_or_else(|| unsupported(CREATE))?)?);
             (create.name, Action::Create { rows, key, or_replace: create.or_replace, if_not_exists: create.if_not_exists })
         }
-        Some(Statement::Drop { object_type: ObjectType::Table, if_exists, mut names, cascade: false, .. }) => {
+        Some(Statement::Drop {
+            object_type: ObjectType::Table,
+            if_exists,
+            mut names,
+            cascade: false,
+            temporary: false,
+            table: None,
+            ..
+        }) => {
             let (1, Some(table)) = (names.len(), names.pop()) else { fail!(Plan, "drop one table at a time") };
             (table, Action::Drop { if_exists })
         }
@@ -146,6 +154,8 @@ fn column(name: &ObjectName) -> Result<String> {
 
 fn reference(name: &ObjectName) -> Result<Reference> {
     match &parts(name)[..] {
+        // A reference's text takes them for quotes, and would then mean another table.
+        parts if parts.iter().any(|part| part.contains('`')) => fail!(Plan, "{name} cannot name a table: it holds a backtick"),
         [table] => Ok(Reference { pond: None, table: table.clone() }),
         [pond, table] => Ok(Reference { pond: Some(pond.clone()), table: table.clone() }),
         _ => fail!(Plan, "{name} has too many parts; a table is pond.table"),

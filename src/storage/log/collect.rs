@@ -27,7 +27,7 @@ const DRAFT_LIFE: TimeDelta = TimeDelta::days(1);
 struct Brief {
     sequence: u64,
     id: Uuid,
-    f: DateTime<Utc>,
+    ended: DateTime<Utc>,
     /// For a checkpoint, the earliest state that it keeps.
     earliest: Option<u64>,
     changes_tables: bool,
@@ -48,7 +48,7 @@ impl Line {
             briefs.push(Brief {
                 sequence: record.sequence,
                 id: record.id,
-                f: record.f,
+                ended: record.ended,
                 earliest: if let Author::Checkpoint { earliest } = record.author { Some(earliest) } else { None },
                 changes_tables: !record.tables.is_empty(),
                 files: record.written().filter_map(|path| id_in(&path)).collect(),
@@ -63,7 +63,7 @@ impl Line {
     /// each would give the next something to expire.
     pub(crate) async fn record_at(&self, head: &State, time: DateTime<Utc>) -> Result<u64> {
         let briefs = self.briefs(head).await?;
-        let old = briefs.iter().take_while(|brief| brief.f <= time);
+        let old = briefs.iter().take_while(|brief| brief.ended <= time);
         Ok(old.filter(|brief| brief.earliest.is_none() || brief.changes_tables).last().map_or(0, |brief| brief.sequence))
     }
 
@@ -71,7 +71,7 @@ impl Line {
     pub(crate) async fn collect(&self, since: DateTime<Utc>) -> Result<Collected> {
         let head = self.latest().await?;
         let briefs = self.briefs(&head).await?;
-        let old = &briefs[..briefs.iter().take_while(|brief| brief.f <= since).count()];
+        let old = &briefs[..briefs.iter().take_while(|brief| brief.ended <= since).count()];
         let (Some(first), Some(last)) = (old.first(), old.last()) else { return Ok(Collected::default()) };
         let earliest = old.iter().filter_map(|brief| brief.earliest).max().unwrap_or(0);
         let summary = self.summary_up_to(earliest).await?;

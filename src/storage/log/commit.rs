@@ -82,6 +82,7 @@ impl Line {
                     return catalog.sync(vec![path]).await.map(|()| Outcome::Committed).map_err(unknown);
                 }
                 Some(_) => return Ok(Outcome::Lost),
+                None if catalog.is_remote() => put.map(drop).map_err(unknown)?,
                 None => put.map(drop).map_err(|error| error.within("the run is not published"))?,
             }
         }

@@ -161,14 +161,19 @@ impl Line {
         Ok(())
     }
 
+    /// The version at a position, if the log still says that this table had it.
+    pub(crate) async fn recorded(&self, table: &str, position: Position) -> Result<Option<Arc<Version>>> {
+        let update = self.record(position.run).await?.and_then(|mut record| record.tables.remove(table)).flatten();
+        Ok(update.map(|update| update.version).filter(|version| version.position == position))
+    }
+
     /// An earlier version of a table.
     pub(in crate::storage) async fn version(&self, table: &str, position: Position) -> Result<Arc<Version>> {
         let key = Key::Version(position.stamp);
         if let Some(version) = self.storage.cache.get(&key) {
             return Ok(version);
         }
-        let update = self.record(position.run).await?.and_then(|mut record| record.tables.remove(table)).flatten();
-        match update.map(|update| update.version).filter(|version| version.position == position) {
+        match self.recorded(table, position).await? {
             Some(version) => Ok(self.storage.cache.put(key, version)),
             None if position.run <= self.latest().await?.earliest => Err(self.overtaken()),
             None => fail!(Corrupt, "{} is missing, or is not the run that wrote {table}", self.runs.path(position.run)),

@@ -17,11 +17,11 @@ impl Line {
         if !(1..=head.sequence).contains(&run) {
             fail!(Missing, "{} has no run {run}; its history gives their numbers", self.pond);
         }
-        // If only checkpoints lie between the two, the earliest state has that run's rows.
+        // If only checkpoints and runs that passed lie between the two, the earliest state has that run's rows.
         let at = run.max(head.earliest);
         let state = if at == head.sequence { head } else { self.replay(self.summary_up_to(at).await?, at).await? };
-        if state.written > run {
-            fail!(Missing, "run {run} of {} has expired; the earliest that can be read is {}", self.pond, state.written);
+        if state.edited > run {
+            fail!(Missing, "run {run} of {} has expired; the earliest that can be read is {}", self.pond, state.edited);
         }
         Ok(state)
     }

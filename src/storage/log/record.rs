@@ -32,6 +32,7 @@ pub(crate) enum Author {
 pub(crate) struct Heading {
     pub(crate) id: Uuid,
     pub(crate) f: DateTime<Utc>,
+    pub(crate) ended: DateTime<Utc>,
     pub(crate) published: bool,
     pub(crate) author: Author,
 }
@@ -42,6 +43,8 @@ pub(crate) struct Record {
     pub(super) id: Uuid,
     pub(super) sequence: u64,
     pub(super) f: DateTime<Utc>,
+    /// When it replaced the state before it. That is long after `f` if the run was slow, or followed a crash.
+    pub(super) ended: DateTime<Utc>,
     /// False for a run that passed, and only moved cursors.
     pub(crate) published: bool,
     pub(super) author: Author,
@@ -84,7 +87,7 @@ impl Record {
         before: &State,
         after: &State,
         tidied: &BTreeMap<String, Arc<Table>>,
-        Heading { id, f, published, author }: Heading,
+        Heading { id, f, ended, published, author }: Heading,
     ) -> Result<Self> {
         let same = |a: &Arc<Table>, b: &Arc<Table>| a.position() == b.position() && a.layout == b.layout;
         let mut tables = BTreeMap::new();
@@ -101,6 +104,7 @@ impl Record {
             id,
             sequence: before.sequence + 1,
             f,
+            ended,
             published,
             author,
             report: None,
@@ -116,7 +120,7 @@ impl Record {
 
     pub(super) fn wiping(before: &State, now: DateTime<Utc>) -> Self {
         let (f, tables) = (before.f.unwrap_or(now), before.tables.keys().map(|name| (name.clone(), None)).collect());
-        Self { id: Uuid::new_v4(), sequence: before.sequence + 1, f, author: Author::Wipe, tables, ..Self::default() }
+        Self { id: Uuid::new_v4(), sequence: before.sequence + 1, f, ended: now, author: Author::Wipe, tables, ..Self::default() }
     }
 
     /// Whether committing it would leave the state as it is.
@@ -164,7 +168,7 @@ impl Record {
         patch(&mut state.contracts, &self.contracts);
         let mut layouts = self.tables.values().flatten().filter_map(|update| update.layout.as_ref());
         if self.published || layouts.any(|layout| layout.kind != Kind::State) {
-            state.edition = Some(self.id);
+            (state.edition, state.edited) = (Some(self.id), self.sequence);
         }
         Ok(match &self.author {
             Author::Transaction => State { basis: None, ..state },
@@ -172,7 +176,8 @@ impl Record {
             Author::Puddle => State { is_puddle: true, ..state },
             Author::Wipe => {
                 let State { sequence, f, retired, ids, .. } = state;
-                State { sequence, f, retired, ids, written: sequence, wiped: sequence, earliest: sequence, ..State::default() }
+                let [written, edited, wiped, earliest] = [sequence; 4];
+                State { sequence, f, retired, ids, written, edited, wiped, earliest, ..State::default() }
             }
             Author::Checkpoint { earliest } => {
                 let earliest = before.earliest.max(*earliest);

@@ -82,8 +82,9 @@ pub(crate) struct State {
     /// By table.
     pub(crate) lineage: BTreeMap<String, Arc<BTreeSet<Origin>>>,
     pub(crate) contracts: BTreeMap<Version, Arc<Contract>>,
-    /// The id of the last record that readers could tell from the one before.
+    /// The id and the number of the last record that readers could tell from the one before.
     pub(crate) edition: Option<Uuid>,
+    pub(crate) edited: u64,
     /// `None` unless ripples made the last record.
     pub(crate) basis: Option<Arc<Basis>>,
     /// The numbers of the last record that ripples made, and of the last wipe.

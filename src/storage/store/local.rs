@@ -101,6 +101,10 @@ impl Documents for Local {
         self.root.join(path).display().to_string()
     }
 
+    fn is_remote(&self) -> bool {
+        false
+    }
+
     /// One trip to another thread, where `object_store` makes two.
     async fn read(&self, path: &str) -> Result<Option<Bytes>> {
         let path = self.root.join(path);

@@ -35,6 +35,11 @@ pub(crate) trait Documents: Debug + Send + Sync {
     /// The path or URL that another program would open.
     fn location(&self, path: &str) -> String;
 
+    /// Whether a write that has failed may still arrive, as one that was sent over a network may.
+    fn is_remote(&self) -> bool {
+        true
+    }
+
     /// A whole file, if it exists.
     async fn read(&self, path: &str) -> Result<Option<Bytes>>;
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use deadpool_postgres::tokio_postgres::error::SqlState;
 use deadpool_postgres::tokio_postgres::types::ToSql;
 use deadpool_postgres::tokio_postgres::{Config, Row};
 use deadpool_postgres::{Manager, Pool, PoolError};
@@ -52,7 +53,7 @@ impl Postgres {
 
     async fn client(&self) -> Result<deadpool_postgres::Client> {
         self.0.get().await.map_err(|error| match error {
-            PoolError::Backend(error) => failed(error),
+            PoolError::Backend(error) => error.code().map(refusal).unwrap_or_else(|| failed(error)),
             error => failed(error),
         })
     }
@@ -96,6 +97,18 @@ fn tls() -> Result<MakeRustlsConnect> {
     let config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
     let config = config.with_safe_default_protocol_versions().map_err(failed)?;
     Ok(MakeRustlsConnect::new(config.with_root_certificates(roots).with_no_client_auth()))
+}
+
+/// Why the server turned a connection down. Its own words would quote the user, the database or an option.
+fn refusal(state: &SqlState) -> Error {
+    let cause = match *state {
+        SqlState::INVALID_PASSWORD => "password authentication failed",
+        SqlState::INVALID_AUTHORIZATION_SPECIFICATION => "the user does not exist, or pg_hba.conf does not admit this connection",
+        SqlState::INVALID_CATALOG_NAME => "the database does not exist",
+        SqlState::TOO_MANY_CONNECTIONS => "the server has too many connections",
+        _ => "the server refused the connection, and its log says why",
+    };
+    error!(Storage, "the PostgreSQL catalog: {cause} (SQLSTATE {})", state.code())
 }
 
 /// The driver's own message is only a heading, such as "db error".

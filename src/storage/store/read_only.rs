@@ -22,6 +22,10 @@ impl<T: Documents + ?Sized> Documents for ReadOnly<T> {
         self.0.location(path)
     }
 
+    fn is_remote(&self) -> bool {
+        false
+    }
+
     async fn read(&self, path: &str) -> Result<Option<Bytes>> {
         self.0.read(path).await
     }
