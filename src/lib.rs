@@ -22,7 +22,7 @@ pub use catchment::{
 pub use definition::{Expression, Expressions, Names, On, OrderBy};
 pub use error::{Error, ErrorKind, Result};
 pub use millpond_macros::{puddle, ripple};
-pub use pond::{Change, Contents, Pond, Puddle, Seed, Statement, ToStructs, Write, WrittenObject};
+pub use pond::{Change, Contents, Files, Pond, Puddle, Seed, Statement, ToStructs, Write, WrittenObject};
 pub use run::{Reason, Report, RippleReport, Rows, Status, Strategy, WriteReport};
 pub use storage::Position;
 pub use {arrow, datafusion, deltalake, object_store};

@@ -7,13 +7,14 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde::Deserialize;
 
-use super::{Merge, Trickle};
+use super::Trickle;
+use super::stored::{Kind, Terminal};
 use crate::acc::{self, Parameters};
 use crate::agg;
 use crate::definition::How;
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::pond::Pond;
-use crate::run::{Choices, KeyChoice};
+use crate::run::KeyChoice;
 
 const FORMAT: u64 = 1;
 
@@ -36,6 +37,8 @@ struct Document {
     #[serde(rename = "format")]
     _format: u64,
     pond: String,
+    #[serde(default)]
+    sources: BTreeMap<String, Outside>,
     trickles: Vec<Vec<Op>>,
 }
 
@@ -73,29 +76,11 @@ struct JsonMetric {
     lam: Option<f64>,
 }
 
+/// A folder of Delta tables that something else writes.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Terminal {
-    table: String,
-    pk: Option<Vec<String>>,
-    keyless: Option<bool>,
-    strict: Option<bool>,
-    ivm: Option<bool>,
-    key_filter: Option<bool>,
-    revision: Option<String>,
-    cluster_by: Option<Vec<String>>,
-    interleave: Option<bool>,
-    cluster_bits: Option<u32>,
-    partition_by: Option<Vec<String>>,
-    metadata: Option<BTreeMap<String, String>>,
-    copy_on_write: Option<bool>,
-    private: Option<bool>,
-    /// With its unit, as in `7d`.
-    retain_t: Option<String>,
-    retain_n: Option<u64>,
-    reset_options: Option<bool>,
-    fail_on_conflict: Option<bool>,
-    log_drops: Option<bool>,
+struct Outside {
+    delta: String,
 }
 
 impl Plan {
@@ -118,6 +103,11 @@ impl Plan {
 
     pub(crate) fn pond(&self) -> &str {
         &self.0.pond
+    }
+
+    /// The name and the address of each folder of outside tables.
+    pub(crate) fn sources(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.sources.iter().map(|(source, outside)| (source, &outside.delta))
     }
 
     pub(crate) async fn execute(&self, pond: &Pond) -> Result<()> {
@@ -158,14 +148,8 @@ fn chain<'a>(pond: &'a Pond, ops: &'a [Op]) -> BoxFuture<'a, Result<Trickle>> {
                 Op::Distinct {} => rows.distinct(),
                 Op::UnionAll { with } => rows.union_all(chain(pond, with).await?),
                 Op::Top { n, order } => rows.top(*n, order.as_str()),
-                Op::Merge(json) if json.fail_on_conflict.or(json.log_drops).is_some() => {
-                    fail!(Plan, "{} is a merge, and only an append takes fail_on_conflict and log_drops", json.table)
-                }
-                Op::Merge(json) => json.merge(&rows)?.await?.into(),
-                Op::Append(json) => {
-                    let append = json.merge(&rows)?.appending().fail_on_conflict(json.fail_on_conflict != Some(false));
-                    append.log_drops(json.log_drops != Some(false)).await?.into()
-                }
+                Op::Merge(terminal) => store(&rows, Kind::Merge, terminal).await?,
+                Op::Append(terminal) => store(&rows, Kind::Append, terminal).await?,
             };
         }
         Ok(rows)
@@ -194,29 +178,7 @@ impl JsonMetric {
     }
 }
 
-impl Terminal {
-    fn merge(&self, rows: &Trickle) -> Result<Merge> {
-        let mut merge = rows.merge(&self.table).ivm(self.ivm != Some(false)).key_filter(self.key_filter != Some(false));
-        let retain_t = self.retain_t.as_deref().map(humantime::parse_duration).transpose();
-        (merge.terminal.strict, merge.terminal.revision) = (self.strict == Some(true), self.revision.clone());
-        merge.terminal.choices = Choices {
-            key: match (&self.pk, self.keyless == Some(true)) {
-                (Some(_), true) => fail!(Plan, "{} cannot both have a pk and be keyless", self.table),
-                (Some(pk), false) => KeyChoice::Columns(pk.clone()),
-                (None, true) => KeyChoice::Keyless,
-                (None, false) => KeyChoice::Unstated,
-            },
-            reset_options: self.reset_options == Some(true),
-            cluster_by: self.cluster_by.clone(),
-            interleave: self.interleave,
-            cluster_bits: self.cluster_bits,
-            partition_by: self.partition_by.clone(),
-            metadata: self.metadata.clone(),
-            copy_on_write: self.copy_on_write,
-            private: self.private,
-            retain_t: retain_t.map_err(|error| Error::caused(ErrorKind::Plan, error).within("retain_t"))?,
-            retain_n: self.retain_n,
-        };
-        Ok(merge)
-    }
+async fn store(rows: &Trickle, kind: Kind, terminal: &Terminal) -> Result<Trickle> {
+    let Some(table) = &terminal.table else { fail!(Plan, "a merge or an append needs the field table") };
+    Ok(terminal.store(rows, kind, table, KeyChoice::Unstated).await?.into())
 }

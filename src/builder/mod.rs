@@ -2,12 +2,14 @@
 
 mod json;
 mod options;
+mod stored;
 mod terminal;
 mod trickle;
 mod written;
 
 pub use json::Plan;
 pub(crate) use options::table_options;
+pub(crate) use stored::ModelOptions;
 pub use terminal::{Append, Merge};
 pub use trickle::{Grouped, Trickle};
 pub use written::Written;

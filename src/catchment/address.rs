@@ -4,10 +4,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use object_store::ObjectStore;
+use object_store::local::LocalFileSystem;
+use object_store::prefix::PrefixStore;
 use url::Url;
 
-use crate::error::{Result, error, fail};
-use crate::storage::{Documents, Local, Objects, Store};
+use crate::error::{Error, ErrorKind, Result, error, fail};
+use crate::storage::{Documents, Local, Objects, Outside, Store};
 
 enum Address<'a> {
     Folder(PathBuf),
@@ -77,18 +80,40 @@ pub(super) async fn fit_for(store: Objects, duty: Duty) -> Result<Arc<dyn Store>
     Ok(Arc::new(store))
 }
 
-#[cfg(feature = "s3")]
-fn s3(url: &Url) -> Result<Objects> {
-    use object_store::{aws::AmazonS3Builder, path::Path, prefix::PrefixStore};
+/// The URL of a folder of outside tables, whose path if it is relative starts from `base`.
+pub(super) fn outside_url(address: &str, base: &Path) -> Result<String> {
+    match Address::parse(Path::new(address))? {
+        Address::Folder(folder) => {
+            let url = Url::from_directory_path(std::path::absolute(base.join(folder))?).ok();
+            // Parsing it takes out each `..`, which an object's path may not hold.
+            Ok(url
+                .and_then(|url| Url::parse(url.as_str()).ok())
+                .ok_or_else(|| error!(Plan, "{address} is not a folder's path"))?
+                .into())
+        }
+        Address::S3(url) => Ok(url.into()),
+        Address::Postgres(_) => fail!(Plan, "Delta tables are in a folder or under an S3 URL"),
+    }
+}
 
-    let bucket = AmazonS3Builder::from_env().with_url(url.as_str()).build();
-    let bucket = bucket.map_err(|error| crate::Error::caused(crate::ErrorKind::Plan, error))?;
-    let prefix = Path::from_url_path(url.path()).map_err(|error| crate::Error::caused(crate::ErrorKind::Plan, error))?;
-    Ok(Objects::new(Arc::new(PrefixStore::new(bucket, prefix)), url.as_str()))
+pub(super) fn outside_at(url: &str) -> Result<Outside> {
+    let url = Url::parse(url).map_err(|error| error!(Corrupt, "the URL is not valid: {error}"))?;
+    Ok(Outside::new(if url.scheme() == "file" { Arc::new(LocalFileSystem::new()) } else { bucket(&url)? }, url))
+}
+
+fn s3(url: &Url) -> Result<Objects> {
+    let prefix = object_store::path::Path::from_url_path(url.path()).map_err(|error| Error::caused(ErrorKind::Plan, error))?;
+    Ok(Objects::new(Arc::new(PrefixStore::new(bucket(url)?, prefix)), url.as_str()))
+}
+
+#[cfg(feature = "s3")]
+fn bucket(url: &Url) -> Result<Arc<dyn ObjectStore>> {
+    let bucket = object_store::aws::AmazonS3Builder::from_env().with_url(url.as_str()).build();
+    Ok(Arc::new(bucket.map_err(|error| Error::caused(ErrorKind::Plan, error))?))
 }
 
 #[cfg(not(feature = "s3"))]
-fn s3(_: &Url) -> Result<Objects> {
+fn bucket(_: &Url) -> Result<Arc<dyn ObjectStore>> {
     fail!(Plan, "this build of Millpond lacks the feature s3")
 }
 

@@ -2,6 +2,7 @@
 
 use std::any::TypeId;
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use futures::{FutureExt, TryFutureExt};
@@ -9,6 +10,7 @@ use futures::{FutureExt, TryFutureExt};
 use super::Ripple;
 use super::hydrate::PuddleCode;
 use super::manifest::Manifest;
+use super::models::Models;
 use super::ripple::BoxError;
 use crate::error::Result;
 use crate::pond::{Puddle, Seed};
@@ -59,6 +61,7 @@ macro_rules! pond {
 pub struct PondCode {
     pub(crate) manifest: Result<Manifest>,
     pub(super) ripples: Vec<Ripple>,
+    pub(super) models: Models,
     pub(super) puddles: Vec<PuddleCode>,
     pub(super) values: Values,
     pub(super) may_roll_back: bool,
@@ -76,11 +79,11 @@ impl PondCode {
     }
 
     fn parsed(path: &str, text: &str) -> Self {
-        Self::with(Manifest::parse(text).map_err(|error| error.within(path)))
+        Self::with(Manifest::parse(text, Path::new(".")).map_err(|error| error.within(path)))
     }
 
-    fn with(manifest: Result<Manifest>) -> Self {
-        Self { manifest, ripples: vec![], puddles: vec![], values: Values::new(), may_roll_back: false }
+    pub(super) fn with(manifest: Result<Manifest>) -> Self {
+        Self { manifest, ripples: vec![], models: Models::new(), puddles: vec![], values: Values::new(), may_roll_back: false }
     }
 
     #[doc(hidden)]
@@ -93,6 +96,12 @@ impl PondCode {
     /// Declares a source. `1.2.0` pins its major line 1, at that version or later, and `1.2.0?` makes it optional too.
     pub fn with_source(self, name: &str, pin: &str) -> Self {
         Self { manifest: self.manifest.and_then(|manifest| manifest.with_source(name, pin)), ..self }
+    }
+
+    /// Declares a folder or an S3 prefix of Delta tables that something else writes. Its subfolder `clicks` is the table
+    /// `name.clicks`, which is read from its changes and never written to.
+    pub fn with_delta_source(self, name: &str, folder: &str) -> Self {
+        Self { manifest: self.manifest.and_then(|manifest| manifest.with_delta_source(name, folder, Path::new("."))), ..self }
     }
 
     /// How many further attempts a failed ripple gets within its run. The default is none.

@@ -215,6 +215,7 @@ impl CatchmentBuilder {
             engine: Engine::new(storage, session, self.clock.unwrap_or_else(|| Arc::new(Utc::now))),
             settings: self.settings,
             deployed: Arc::default(),
+            outside: Arc::default(),
             subscribers: Arc::default(),
         }
     }

@@ -7,9 +7,10 @@ use uuid::Uuid;
 
 use super::graph::Graph;
 use super::manifest::Manifest;
+use super::models::Folder;
 use super::{Catchment, PondCode};
-use crate::error::{Result, fail};
-use crate::run::Values;
+use crate::error::{Error, Result, fail};
+use crate::run::{Engine, Values};
 use crate::storage::{Deployment, Deployments, Life};
 
 pub(super) struct Deployed {
@@ -21,12 +22,18 @@ pub(super) struct Deployed {
 }
 
 impl Deployed {
-    fn new(PondCode { manifest, ripples, values, .. }: PondCode) -> Result<Self> {
+    async fn new(engine: &Engine, PondCode { manifest, mut ripples, models, values, .. }: PondCode) -> Result<Self> {
         let manifest = manifest?;
-        let graph = Graph::new(ripples).map_err(|error| error.within(format_args!("pond {}", manifest.name)))?;
+        let in_pond = |error: Error| error.within(format_args!("pond {}", manifest.name));
+        if !models.is_empty() || !manifest.tables.is_empty() {
+            let state = engine.catalog.line(&manifest.name, manifest.version.major).latest().await?;
+            let folder = Folder { manifest: &manifest, models: &models, session: &engine.session, state: &state };
+            ripples.extend(folder.ripples().map_err(in_pond)?);
+        }
+        let graph = Graph::new(ripples).map_err(in_pond)?;
         // Neither this hash nor a `TypeId` is stable from one build to the next, which is as it should be.
         let mut hasher = DefaultHasher::new();
-        format!("{manifest:?}").hash(&mut hasher);
+        (format!("{manifest:?}"), models).hash(&mut hasher);
         for (ripple, place) in &graph.0 {
             (&ripple.name, ripple.function, ripple.always_runs, Vec::from_iter(&place.ancestors)).hash(&mut hasher);
         }
@@ -37,7 +44,8 @@ impl Deployed {
     }
 
     pub(super) fn is(&self, deployment: &Deployment) -> bool {
-        deployment.version == self.manifest.version && deployment.sources == self.manifest.sources
+        let Manifest { version, sources, outside, .. } = &self.manifest;
+        (&deployment.version, &deployment.sources, &deployment.outside) == (version, sources, outside)
     }
 }
 
@@ -53,8 +61,8 @@ impl Catchment {
     /// below its pin, or for a version older than the deployed one, unless it is a [`rollback`](PondCode::rollback) that no
     /// other pond's pin forbids.
     pub async fn deploy(&self, code: PondCode) -> Result<()> {
-        let (may_roll_back, pond) = (code.may_roll_back, Deployed::new(code)?);
-        let Manifest { name, version, sources, .. } = &pond.manifest;
+        let (may_roll_back, pond) = (code.may_roll_back, Box::pin(Deployed::new(&self.engine, code)).await?);
+        let Manifest { name, version, sources, outside, .. } = &pond.manifest;
         let is_current = |deployments: &Deployments| deployments.live(version.major).is_some_and(|current| pond.is(current));
         if !is_current(&*self.engine.catalog.deployments(name).await?) {
             self.check_sources(&pond.manifest).await?;
@@ -77,7 +85,13 @@ impl Catchment {
                 }
                 next.served = next.highest_live().map_or(version.major, |_| next.served);
                 let life = next.live(version.major).map_or(Life::Awake, |current| current.life);
-                let deployment = Deployment { version: version.clone(), sources: sources.clone(), life, epoch: next.sequence };
+                let deployment = Deployment {
+                    version: version.clone(),
+                    sources: sources.clone(),
+                    outside: outside.clone(),
+                    life,
+                    epoch: next.sequence,
+                };
                 next.majors.insert(version.major, deployment);
                 Ok(())
             };

@@ -7,7 +7,7 @@ use super::Catchment;
 use super::deploy::Deployed;
 use super::standing::{Standing, Trouble};
 use crate::error::{Error, Result};
-use crate::run::{Pins, Report, Run, Sightings, Status, Terms};
+use crate::run::{Mounts, Pins, Report, Run, Sightings, Status, Terms};
 use crate::storage::{Author, Basis, Deployment, Line, State};
 
 /// A pond's turn in one call of `run`.
@@ -24,6 +24,7 @@ struct Outset {
     base: Arc<State>,
     deployment: Deployment,
     basis: Basis,
+    mounts: Arc<Mounts>,
     /// That of the last run, if this same code made it.
     trouble: Option<Trouble>,
     is_on_puddles: bool,
@@ -73,13 +74,18 @@ impl<'a> Turn<'a> {
         if base.sequence != self.found || !is_first {
             seen.clear();
         }
-        let pins = Pins::declared(engine, &deployment.sources, seen).await?;
+        let pins = self.catchment.pins(&deployment, seen).await?;
         let Standing { begun, trouble, .. } = Standing::of(line, &base, &deployment).await?;
         let f = begun.filter(|_| is_first).unwrap_or_else(|| engine.next_f(&base));
         let report = Report::new(line, Some(&deployment.version), f);
-        let basis = Basis { code: pond.code.clone(), sources: pins.editions(), reads_clock: false };
-        let trouble = trouble.filter(|trouble| trouble.basis.code == basis.code);
-        Ok((Outset { base, deployment, basis, trouble, is_on_puddles: pins.has_puddle() }, pins, report))
+        let trouble = trouble.filter(|trouble| trouble.basis.code == pond.code);
+        let earlier = base.basis.as_deref().into_iter().chain(trouble.as_ref().map(|trouble| &trouble.basis));
+        for earlier in Vec::from_iter(earlier.filter(|earlier| earlier.code == pond.code)) {
+            pins.mounts.pin_again(&engine.storage, &earlier.outside).await;
+        }
+        let basis = Basis { code: pond.code.clone(), sources: pins.editions(), outside: pins.mounts.reads(), reads_clock: false };
+        let (mounts, is_on_puddles) = (pins.mounts.clone(), pins.has_puddle());
+        Ok((Outset { base, deployment, basis, mounts, trouble, is_on_puddles }, pins, report))
     }
 
     /// How the run ends, if that is known without executing it.
@@ -112,7 +118,8 @@ impl<'a> Turn<'a> {
     async fn execute(&self, outset: &Outset, pins: Pins, report: &mut Report, started: Instant) -> Result<Report> {
         let (Self { line, pond, .. }, Outset { base, deployment, basis, .. }, f) = (self, outset, report.f);
         Standing::amend(line, base, deployment, |standing| standing.begun = Some(f)).await?;
-        let sources_changed = !outset.follows_sources() || base.basis.as_ref().is_none_or(|last| last.sources != basis.sources);
+        let is_as_before = |last: &Arc<Basis>| last.sources == basis.sources && last.outside == basis.outside;
+        let sources_changed = !outset.follows_sources() || !base.basis.as_ref().is_some_and(is_as_before);
         let terms = Terms { pins, version: Some(deployment.version.clone()), sources_changed, values: pond.values.clone() };
         let run = Run::begin(&self.catchment.engine, line, base.clone(), f, terms);
         pond.graph.execute(&run, pond.manifest.immediate_retries, &mut report.ripples).await?;
@@ -145,7 +152,7 @@ impl<'a> Turn<'a> {
 impl Outset {
     /// Whether its sources tell when there is work to do.
     fn follows_sources(&self) -> bool {
-        !self.deployment.sources.is_empty() && !self.is_on_puddles
+        self.deployment.sources.len() + self.deployment.outside.len() > 0 && !self.is_on_puddles
     }
 
     /// The last run's trouble, unless a transaction may have mended it since.
@@ -159,7 +166,7 @@ impl Outset {
             is_failure,
             cause,
             failures,
-            basis: self.basis.clone(),
+            basis: Basis { outside: self.mounts.reads(), ..self.basis.clone() },
             sequence: self.base.sequence,
             epoch: self.deployment.epoch,
         }

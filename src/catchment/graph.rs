@@ -36,8 +36,8 @@ impl Graph {
         while !waiting.is_empty() {
             let Some(next) = waiting.iter().position(|(_, parents)| parents.iter().all(|&parent| places[parent].is_some()))
             else {
-                let names: Vec<_> = waiting.iter().map(|(number, _)| ripples[*number].name.as_str()).collect();
-                fail!(Plan, "a cycle of parents holds up the ripples {}", names.join(", "));
+                let names: Vec<_> = cycle(&waiting).into_iter().map(|number| ripples[number].name.as_str()).collect();
+                fail!(Plan, "these wait for each other in a cycle: {}", names.join(" -> "));
             };
             let (number, parents) = waiting.remove(next);
             let parents = parents.iter().flat_map(|&parent| &places[parent]);
@@ -70,6 +70,19 @@ impl Graph {
             .min_by_key(|(number, error)| (error.awaits.is_some(), error.kind() == ErrorKind::Missing, *number));
         first.map_or(Ok(()), |(_, error)| Err(error))
     }
+}
+
+/// A way from some ripple back to itself, among ripples that each wait for one of the others.
+fn cycle(waiting: &[(usize, Vec<usize>)]) -> Vec<usize> {
+    let (mut path, mut next) = (Vec::new(), waiting.first());
+    while let Some((number, parents)) = next {
+        if let Some(start) = path.iter().position(|seen| seen == number) {
+            return [&path[start..], &[*number]].concat();
+        }
+        path.push(*number);
+        next = waiting.iter().find(|(other, _)| parents.contains(other));
+    }
+    path
 }
 
 async fn attempts(ripple: Ripple, place: Arc<Place>, run: Arc<Run>, retries: u8) -> (u32, RippleReport, Result<()>) {

@@ -59,7 +59,7 @@ impl PondCode {
                 Reference { pond: Some(source), table } => (source, Some(table)),
                 Reference { pond: None, table: source } => (source, None),
             };
-            if !manifest.sources.contains_key(&source) {
+            if !manifest.sources.contains_key(&source) && !manifest.outside.contains_key(&source) {
                 fail!(Plan, "the puddle {} stands in for {source}, which is not a source of {}", puddle.target, manifest.name);
             }
             if sources.entry(source).or_default().insert(table, puddle).is_some() {
@@ -99,7 +99,6 @@ impl Catchment {
         Ok(reports)
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) async fn is_puddle(&self, pond: &str) -> Result<bool> {
         let catalog = &self.engine.catalog;
         Ok(catalog.deployments(pond).await?.majors.is_empty() && catalog.line(pond, 0).latest().await?.is_puddle)

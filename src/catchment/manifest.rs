@@ -1,11 +1,15 @@
 //! `pond.toml`. Each value is checked as it is parsed, so that an error has its line.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
 
 use semver::Version;
 use serde::Deserialize;
-use toml::Spanned;
+use toml::{Spanned, Value};
 
+use super::address::outside_url;
+use crate::builder::ModelOptions;
 use crate::error::{Error, ErrorKind, Result, error, fail};
 use crate::storage::{Catalog, Pin};
 
@@ -17,6 +21,9 @@ pub(crate) struct Manifest {
     /// Without a budget, every run of a failed pond executes.
     pub(super) source_retries: Option<u32>,
     pub(crate) sources: BTreeMap<String, Pin>,
+    /// The URL of each folder of outside tables.
+    pub(super) outside: BTreeMap<String, String>,
+    pub(super) tables: BTreeMap<String, ModelOptions>,
 }
 
 #[derive(Deserialize)]
@@ -24,7 +31,9 @@ pub(crate) struct Manifest {
 struct File {
     pond: Heading,
     #[serde(default)]
-    sources: BTreeMap<Spanned<String>, Spanned<String>>,
+    sources: BTreeMap<String, Spanned<Value>>,
+    #[serde(default)]
+    tables: BTreeMap<Spanned<String>, toml::Table>,
 }
 
 #[derive(Deserialize)]
@@ -44,32 +53,56 @@ fn version(text: &str) -> Result<Version> {
 impl Manifest {
     pub(super) fn new(name: &str, version: &str) -> Result<Self> {
         Catalog::check_name(name)?;
-        let version = self::version(version)?;
-        Ok(Self { name: name.to_owned(), version, immediate_retries: 0, source_retries: None, sources: BTreeMap::new() })
+        let (version, (sources, outside, tables)) = (self::version(version)?, Default::default());
+        Ok(Self { name: name.to_owned(), version, immediate_retries: 0, source_retries: None, sources, outside, tables })
     }
 
-    pub(super) fn parse(text: &str) -> Result<Self> {
-        let File { pond, sources } = toml::from_str(text).map_err(|error| Error::caused(ErrorKind::Plan, error))?;
-        let at = |value: &Spanned<String>| {
-            let line = 1 + text.bytes().take(value.span().start).filter(|byte| *byte == b'\n').count();
+    /// A relative path in it starts from `folder`.
+    pub(super) fn parse(text: &str, folder: &Path) -> Result<Self> {
+        let File { pond, sources, tables } = toml::from_str(text).map_err(|error| Error::caused(ErrorKind::Plan, error))?;
+        let at = |span: Range<usize>| {
+            let line = 1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
             move |error: Error| error.within(format_args!("line {line}"))
         };
-        Catalog::check_name(pond.name.get_ref()).map_err(at(&pond.name))?;
-        let mut manifest = Self::new(pond.name.get_ref(), pond.version.get_ref()).map_err(at(&pond.version))?;
+        Catalog::check_name(pond.name.get_ref()).map_err(at(pond.name.span()))?;
+        let mut manifest = Self::new(pond.name.get_ref(), pond.version.get_ref()).map_err(at(pond.version.span()))?;
         (manifest.immediate_retries, manifest.source_retries) = (pond.immediate_retries, pond.source_retries);
-        for (name, pin) in sources {
-            manifest = manifest.with_source(name.get_ref(), pin.get_ref()).map_err(at(&pin))?;
+        for (name, source) in sources {
+            let declared = match source.get_ref() {
+                Value::String(pin) => manifest.with_source(&name, pin),
+                Value::Table(fields) if let (1, Some(Value::String(address))) = (fields.len(), fields.get("delta")) => {
+                    manifest.with_delta_source(&name, address, folder)
+                }
+                _ => Err(error!(Plan, "a source is a version such as \"1.0.0\", or {{ delta = \"FOLDER\" }}")),
+            };
+            manifest = declared.map_err(at(source.span()))?;
+        }
+        for (name, options) in tables {
+            let options = ModelOptions::parse(options).map_err(|error| error.within(format_args!("[tables.{name}]")));
+            manifest.tables.insert(name.get_ref().clone(), options.map_err(at(name.span()))?);
         }
         Ok(manifest)
     }
 
     pub(super) fn with_source(mut self, name: &str, pin: &str) -> Result<Self> {
-        Catalog::check_name(name)?;
-        if name == self.name {
-            fail!(Plan, "{name} cannot be its own source");
-        }
+        check_source(&self.name, name)?;
         let (least, optional) = pin.strip_suffix('?').map_or((pin, false), |least| (least, true));
+        self.outside.remove(name);
         self.sources.insert(name.to_owned(), Pin { least: version(least)?, optional });
         Ok(self)
     }
+
+    pub(super) fn with_delta_source(mut self, name: &str, address: &str, folder: &Path) -> Result<Self> {
+        check_source(&self.name, name)?;
+        self.sources.remove(name);
+        self.outside.insert(name.to_owned(), outside_url(address, folder)?);
+        Ok(self)
+    }
+}
+
+pub(super) fn check_source(pond: &str, source: &str) -> Result<()> {
+    if source == pond {
+        fail!(Plan, "{source} cannot be its own source");
+    }
+    Catalog::check_name(source)
 }

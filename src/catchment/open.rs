@@ -13,6 +13,7 @@ use super::deploy::Deployed;
 use super::history::Subscribers;
 use crate::error::Result;
 use crate::run::Engine;
+use crate::storage::Outside;
 
 /// A pond's name, and one of its major versions.
 type Major = (String, u64);
@@ -40,6 +41,8 @@ pub struct Catchment {
     pub(super) settings: Settings,
     /// The ponds whose code this program holds.
     pub(super) deployed: Arc<Mutex<HashMap<Major, Arc<Deployed>>>>,
+    /// By URL.
+    pub(super) outside: Arc<Mutex<HashMap<String, Arc<Outside>>>>,
     pub(super) subscribers: Arc<Subscribers>,
 }
 
@@ -64,6 +67,11 @@ impl Catchment {
     /// Opens a catchment with other settings, such as a memory limit, a retention, or a store or a catalog of your own.
     pub fn builder() -> CatchmentBuilder {
         CatchmentBuilder::default()
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn progress(&self) -> &Arc<crate::storage::Progress> {
+        &self.engine.storage.progress
     }
 }
 

@@ -92,8 +92,9 @@ impl Catchment {
     pub async fn tables(&self) -> Result<Vec<TableInfo>> {
         let (lines, mut tables) = (self.open_lines().await?, Vec::new());
         let spelt = |Origin { pond, major, table }: &Origin| {
-            let known = lines.iter().find(|(_, line)| line.pond == *pond && line.major == *major);
-            let pond = known.map_or_else(|| format!("{pond}_v{major}"), |(name, _)| name.clone());
+            let known = lines.iter().find(|(_, line)| line.pond == *pond && Some(line.major) == *major);
+            let pond =
+                known.map(|(name, _)| name.clone()).or(major.map(|major| format!("{pond}_v{major}"))).unwrap_or(pond.clone());
             Reference { pond: Some(pond), table: table.clone() }.to_string()
         };
         for (pond, line) in &lines {

@@ -1,6 +1,7 @@
 //! Runs a closure as one run of a pond, again if another writer gets there first.
 
 use std::panic::AssertUnwindSafe;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,6 +9,8 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::Catchment;
+use super::address::outside_url;
+use super::manifest::check_source;
 use crate::builder::Plan;
 use crate::definition::Reference;
 use crate::error::{Result, fail};
@@ -41,7 +44,18 @@ impl Catchment {
 
     /// Executes a JSON plan as one run of its pond. It fails as its terminals and [`transaction`](Self::transaction) do.
     pub async fn run_plan(&self, plan: &Plan) -> Result<Report> {
-        Ok(self.reported(plan.pond(), move |pond| async move { plan.execute(&pond).await }).await?.1)
+        let execute = move |pond: Pond| async move {
+            let Terms { pins, version, .. } = &pond.run.shared.terms;
+            for (source, address) in plan.sources() {
+                check_source(pond.name(), source)?;
+                if version.is_some() && !pins.mounts.names().contains(source) {
+                    fail!(Plan, "{} is deployed, so it reads only the sources that it declares, and not {source}", pond.name());
+                }
+                self.mount(&pins.mounts, source, &outside_url(address, Path::new("."))?)?;
+            }
+            plan.execute(&pond).await
+        };
+        Ok(self.reported(plan.pond(), execute).await?.1)
     }
 
     /// Discards the output `pond.table` in a run of its own, as [`Pond::rebuild`] does. It is missing until its pond next runs.
@@ -118,7 +132,7 @@ impl Catchment {
             if is_deployed {
                 let deployments = self.engine.catalog.deployments(&line.pond).await?;
                 let Some(deployment) = deployments.live(line.major) else { fail!(Missing, "{} has been removed", line.name()) };
-                pins = Pins::declared(&self.engine, &deployment.sources, &mut Sightings::new()).await?;
+                pins = self.pins(deployment, &mut Sightings::new()).await?;
                 version = Some(deployment.version.clone());
             }
             let (f, terms) = (self.engine.next_f(&base), Terms { pins, version, sources_changed: true, values: values.clone() });

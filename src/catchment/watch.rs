@@ -91,7 +91,7 @@ impl Watcher {
         // A misspelt name must not pass for a table that was dropped.
         if let Err(missing) = seen.table(&name) {
             match position {
-                Some(position) if position.is_absent() || seen.line.recorded(&name, position).await?.is_some() => {}
+                Some(position) if position.is_absent() || seen.home.line()?.recorded(&name, position).await?.is_some() => {}
                 _ => return Err(missing),
             }
         }
@@ -104,7 +104,7 @@ impl Watcher {
             if let Some(change) = self.pending().await? {
                 return Ok(change);
             }
-            let (mut reached, seen) = (self.seen.line.reached.subscribe(), self.seen.state.sequence);
+            let (mut reached, seen) = (self.seen.home.line()?.reached.subscribe(), self.seen.state.sequence);
             let run_here = async { reached.wait_for(|reached| *reached > seen).await.map(drop) };
             tokio::time::timeout(self.catchment.settings.poll_interval, run_here).await.ok();
             if let Err(error) = self.look().await {
@@ -127,7 +127,7 @@ impl Watcher {
             return Ok(());
         };
         let changes = match self.position {
-            Some(since) => match self.seen.line.changes(&self.name, &table, since).await {
+            Some(since) => match self.seen.home.line()?.changes(&self.name, &table, since).await {
                 Err(error) if error.kind() == ErrorKind::Conflict => None,
                 changes => changes?.ok(),
             },

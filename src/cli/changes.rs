@@ -38,7 +38,7 @@ pub(super) async fn follow(catchment: &Catchment, table: &str, after: Option<Pos
     let mut watch = catchment.watch(table, after).await?;
     loop {
         let printed = style.print(Ok(Reply::Changes(vec![shown(watch.next().await?).await?])));
-        if printed != Printed::Answer {
+        if printed.has_failed || printed.is_last {
             return Ok(printed);
         }
     }

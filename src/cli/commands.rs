@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use futures::future::BoxFuture;
 
-use super::arguments::{Command, Line, View};
+use super::arguments::{AnyLine, Command, Line};
 use super::changes;
 use super::export::export;
 use super::graph::Lineage;
@@ -12,6 +12,7 @@ use super::held::Held;
 use super::import::import;
 use super::parameters::bind;
 use super::reply::Reply;
+use super::writes::View;
 use crate::definition::Reference;
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::run::KeyChoice;
@@ -34,11 +35,11 @@ impl Program {
         Ok(match command {
             Command::Import(arguments) => Reply::run(import(catchment, *arguments).await?),
             Command::Run { target, major, .. } => self.run(target, major).await?,
-            Command::Query { sql, as_of, output } => {
+            Command::Query { sql, as_of, output, guard_formulas } => {
                 let query = as_of.into_iter().fold(catchment.query(&sql.text), |query, (pond, run)| query.as_of(pond, run));
                 let rows = bind(query, &sql.parameters)?.await?;
                 match output {
-                    Some(path) => export(rows, path).await?,
+                    Some(path) => export(rows, path, guard_formulas, catchment.progress()).await?,
                     None => Reply::Rows(rows.schema().inner().clone(), rows.collect().await?),
                 }
             }
@@ -67,6 +68,11 @@ impl Program {
             Command::DeleteObject { line, name } => {
                 Reply::run(catchment.reported(&line.name(), |pond| async move { pond.delete_object(&name).await }).await?.1)
             }
+            Command::Deploy { line: AnyLine { pond: Some(folder), major: None }, rollback } if self.is_folder(&folder) => {
+                let (held, pond) = held.with_folder(folder.into()).await?;
+                held.deploy(catchment, Some(held.name(pond)), rollback).await?;
+                self.status(Some(&held.name(pond))).await?
+            }
             Command::Deploy { line, rollback } => {
                 held.deploy(catchment, line.name(), rollback).await?;
                 self.status(line.name().as_deref()).await?
@@ -81,12 +87,23 @@ impl Program {
         })
     }
 
+    /// A pond that the program holds comes before a folder of its name.
+    fn is_folder(&self, name: &str) -> bool {
+        self.held.find(name).is_err() && Path::new(name).is_dir()
+    }
+
     async fn run(&self, target: PathBuf, major: Option<u64>) -> Result<Reply> {
         let name = Line { pond: target.display().to_string(), major }.name();
         Ok(Reply::run(match self.held.find(&name) {
             Ok(pond) => self.catchment.run(&self.held.start(&self.catchment, pond).await?).await?,
+            Err(_) if major.is_none() && target.is_dir() => {
+                let (held, pond) = self.held.with_folder(target).await?;
+                self.catchment.run(&held.start(&self.catchment, pond).await?).await?
+            }
             Err(error) if !self.held.is_empty() && target.extension().is_none() && !target.exists() => return Err(error),
-            Err(_) if major.is_some() => fail!(Plan, "--major is for a pond; a plan names its own, as in \"pond\": \"sales_v2\""),
+            Err(_) if major.is_some() => {
+                fail!(Plan, "--major is for a pond that the program holds; a folder or a plan names its own")
+            }
             Err(_) => self.catchment.run_plan(&read_plan(&target).await.map_err(|error| error.within(target.display()))?).await?,
         }))
     }

@@ -1,23 +1,26 @@
 //! Runs one command, or a shell of them.
 
-use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
-use tokio::io::{AsyncBufReadExt, BufReader};
+use clap::{CommandFactory, FromArgMatches};
 use tokio::time::MissedTickBehavior;
 
-use super::arguments::{Action, Arguments, Command, ShellLine};
+use super::arguments::{Action, Arguments, Command};
 use super::changes::follow;
 use super::commands::Program;
 use super::held::Held;
+use super::interrupt::{INTERRUPTED, until_interrupted};
+use super::progress::showing_progress;
 use super::reply::{Printed, Reply, Style};
-use crate::error::{Error, ErrorKind, Result, error};
+use super::shell::shell;
+use crate::error::{Error, ErrorKind, Result};
 use crate::{Catchment, PondCode};
 
 const WRONG_USAGE: u8 = 2;
 
 /// Runs the command in the program's arguments. The exit status is 0, 1 for a failure, or 2 for wrong usage.
+///
+/// It takes over Ctrl-C, after which the status is 130, and the process ends within two seconds.
 ///
 /// ```no_run
 /// #[tokio::main]
@@ -29,7 +32,7 @@ pub async fn main() -> ExitCode {
     main_with([]).await
 }
 
-/// As [`main`], for a program that holds ponds. It gains `deploy`, `run POND` and `hydrate`.
+/// As [`main`], for a program that holds ponds. It gains `deploy POND`, `run POND` and `hydrate`.
 ///
 /// ```no_run
 /// #[tokio::main]
@@ -40,7 +43,8 @@ pub async fn main() -> ExitCode {
 pub async fn main_with(ponds: impl IntoIterator<Item = PondCode>) -> ExitCode {
     let ponds = Vec::from_iter(ponds);
     let offer = |command: clap::Command| command.hide(ponds.is_empty());
-    let matches = Arguments::command().mut_subcommand("deploy", offer).mut_subcommand("hydrate", offer).try_get_matches();
+    let mut commands = Arguments::command().mut_subcommand("hydrate", offer);
+    let matches = commands.try_get_matches_from_mut(std::env::args_os());
     let Arguments { root, catalog, read_only, json, memory_limit, action } =
         match matches.and_then(|matches| Arguments::from_arg_matches(&matches)) {
             Ok(arguments) => arguments,
@@ -60,52 +64,40 @@ pub async fn main_with(ponds: impl IntoIterator<Item = PondCode>) -> ExitCode {
         settings = settings.memory_limit(size.as_u64().try_into().unwrap_or(usize::MAX));
     }
     let program = async { Result::<_>::Ok(Program { held: Held::new(ponds)?, catchment: settings.open(root).await? }) };
-    let outcome = match (program.await, action) {
-        (Ok(program), Action::Once(command)) => Ok(perform(&program, command, style).await),
-        (Ok(program), Action::Shell) => shell(&program, style).await,
-        (Err(error), _) => Err(error),
+    let act = async {
+        match action {
+            Action::Once(command) => Ok(perform(&program.await?, command, style).await),
+            Action::Shell => shell(&program.await?, style).await,
+            Action::Completions { shell } => {
+                let (name, mut script) = (commands.get_bin_name().unwrap_or(commands.get_name()).to_owned(), Vec::new());
+                clap_complete::generate(shell, &mut commands, name, &mut script);
+                Ok(style.print(Ok(Reply::Help(String::from_utf8_lossy(&script).into_owned()))))
+            }
+        }
     };
-    let succeeded = outcome.unwrap_or_else(|error| style.print(Err(error))) == Printed::Answer;
-    if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    let status = |outcome: Result<Printed>| u8::from(outcome.unwrap_or_else(|error| style.print(Err(error))).has_failed);
+    until_interrupted(Box::pin(act), style).await.map_or(INTERRUPTED, status).into()
 }
 
-fn usage(error: &clap::Error) -> Result<Reply> {
+pub(super) fn usage(error: &clap::Error) -> Result<Reply> {
     let text = error.render().to_string();
     let text = text.trim_end().trim_start_matches("error: ").to_owned();
     if error.use_stderr() { Err(Error::new(ErrorKind::Plan, text)) } else { Ok(Reply::Help(text)) }
 }
 
 /// A command with `--every` goes on after an error, for as long as anything reads its answers.
-async fn perform(program: &Program, command: Command, style: Style) -> Printed {
+pub(super) async fn perform(program: &Program, command: Command, style: Style) -> Printed {
     if let Command::Changes { table, after, follow: true } = &command {
         return Box::pin(follow(&program.catchment, table, *after, style)).await.unwrap_or_else(|error| style.print(Err(error)));
     }
-    let Command::Run { every: Some(period), .. } = command else { return style.print(program.execute(command).await) };
+    let once = async || style.print(showing_progress(program.catchment.progress(), program.execute(command.clone())).await);
+    let Command::Run { every: Some(period), .. } = command else { return once().await };
     let mut ticks = tokio::time::interval(period);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
-        if style.print(program.execute(command.clone()).await) == Printed::Nothing {
-            return Printed::Nothing;
+        if let printed @ Printed { is_last: true, .. } = once().await {
+            return printed;
         }
-    }
-}
-
-/// Returns the worst that came of any command.
-async fn shell(program: &Program, style: Style) -> Result<Printed> {
-    let (mut lines, mut worst) = (BufReader::new(tokio::io::stdin()).split(b'\n'), Printed::Answer);
-    loop {
-        if style == Style::Text && std::io::stdin().is_terminal() {
-            std::io::stderr().write_all(b"millpond> ")?;
-        }
-        let Some(line) = lines.next_segment().await? else { return Ok(worst) };
-        worst = worst.max(match str::from_utf8(line.trim_ascii()).ok().and_then(shlex::split) {
-            Some(words) if words.is_empty() => continue,
-            Some(words) => match ShellLine::try_parse_from(words) {
-                Ok(line) => perform(program, line.command, style).await,
-                Err(error) => style.print(usage(&error)),
-            },
-            None => style.print(Err(error!(Plan, "the line has an unclosed quote, or is not UTF-8"))),
-        });
     }
 }

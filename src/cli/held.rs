@@ -1,8 +1,11 @@
 //! The commands for the ponds that the program itself holds.
 
+use std::path::PathBuf;
+
 use crate::catchment::Manifest;
 use crate::error::{Result, error, fail};
 use crate::storage::split_major;
+use crate::task::blocking;
 use crate::{Catchment, PondCode, PondState, Report};
 
 pub(super) struct Held(Vec<(Manifest, PondCode)>);
@@ -10,6 +13,17 @@ pub(super) struct Held(Vec<(Manifest, PondCode)>);
 impl Held {
     pub(super) fn new(ponds: Vec<PondCode>) -> Result<Self> {
         ponds.into_iter().map(|code| Ok((code.manifest.clone()?, code))).collect::<Result<_>>().map(Self)
+    }
+
+    /// These and a folder of SQL, with the position of that.
+    pub(super) async fn with_folder(&self, folder: PathBuf) -> Result<(Self, usize)> {
+        let code = blocking(move || Ok(PondCode::from_folder(folder))).await?;
+        Ok((Self([&self.0[..], &[(code.manifest.clone()?, code)]].concat()), self.0.len()))
+    }
+
+    /// The name that means its major and no other.
+    pub(super) fn name(&self, at: usize) -> String {
+        format!("{}_v{}", self.0[at].0.name, self.0[at].0.version.major)
     }
 
     /// The highest major of that name, or the one that it gives.
@@ -29,7 +43,7 @@ impl Held {
 
     fn chosen(&self, name: Option<String>) -> Result<Vec<usize>> {
         if self.is_empty() {
-            fail!(Plan, "this program holds no ponds; one that does gets this command from millpond::cli::main_with");
+            fail!(Plan, "name a folder of SQL; this program holds no ponds, as one that calls millpond::cli::main_with does");
         }
         name.map_or_else(|| Ok(Vec::from_iter(0..self.0.len())), |name| Ok(vec![self.find(&name)?]))
     }
@@ -79,8 +93,7 @@ impl Held {
                 _ => {}
             }
         }
-        let Manifest { name, version, .. } = &self.0[target].0;
-        Ok(format!("{name}_v{}", version.major))
+        Ok(self.name(target))
     }
 
     pub(super) async fn hydrate(&self, catchment: &Catchment, name: String) -> Result<Vec<Report>> {

@@ -1,14 +1,12 @@
 //! `import`: files into a table.
 
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Field, Schema};
 
-use super::arguments::{self, Import};
-use crate::definition::Reference;
+use super::writes::{self, Import, TextOptions};
+use crate::definition::{Expression, Reference, parse_type};
 use crate::error::{ErrorKind, Result, fail};
-use crate::pond::read_files;
-use crate::run::{KeyChoice, Mode};
-use crate::task::blocking;
-use crate::{Catchment, Pond, Report};
+use crate::run::{Choices, Handling, KeyChoice, Mode};
+use crate::{Catchment, Files, Pond, Report};
 
 pub(super) async fn import(catchment: &Catchment, arguments: Import) -> Result<Report> {
     let (pond, _) = Reference::qualified(&arguments.table)?;
@@ -16,26 +14,45 @@ pub(super) async fn import(catchment: &Catchment, arguments: Import) -> Result<R
 }
 
 async fn write(pond: Pond, arguments: Import) -> Result<()> {
-    let Import { table, files, mode, fail_on_conflict, separator, options } = arguments;
-    let choices = options.choices(KeyChoice::Unstated);
-    let stored = match pond.run.read(&Reference::parse(&table)?).await {
-        Ok(input) => Some(input.table.layout.visible()),
-        Err(error) if error.kind() == ErrorKind::Missing => None,
-        Err(error) => return Err(error),
+    let Import { table, files, mode, fail_on_conflict, add_columns, within, latest_by, delete_when, text, options } = arguments;
+    let choices = Choices { latest_by, delete_when: delete_when.map(Expression::from), ..options.choices(KeyChoice::Unstated) };
+    let exists = match pond.run.read(&Reference::parse(&table)?).await {
+        Err(error) if error.kind() == ErrorKind::Missing => false,
+        found => found.map(|_| true)?,
     };
     let mode = match mode {
-        Some(arguments::Mode::Overwrite) => Mode::Overwrite,
-        Some(arguments::Mode::Append) => Mode::Append,
-        Some(arguments::Mode::Merge) => Mode::Merge,
-        Some(arguments::Mode::Upsert) => Mode::Upsert,
-        Some(arguments::Mode::Zset) => Mode::ZSet,
-        None if stored.is_some() => fail!(Plan, "{table} exists, so say what to do with --mode: a guess could delete rows"),
+        Some(writes::Mode::Overwrite) => Mode::Overwrite,
+        Some(writes::Mode::Append) => Mode::Append,
+        Some(writes::Mode::Merge) => Mode::Merge,
+        Some(writes::Mode::Upsert) => Mode::Upsert,
+        Some(writes::Mode::Zset) => Mode::ZSet,
+        None if exists => fail!(Plan, "{table} exists, so say what to do with --mode: a guess could delete rows"),
+        None if choices.latest_by.is_some() || choices.delete_when.is_some() => Mode::Upsert,
         None if !matches!(choices.key, KeyChoice::Unstated) => Mode::Merge,
         None => Mode::Overwrite,
     };
-    let known = stored.filter(|_| mode != Mode::Overwrite).unwrap_or_else(|| Schema::empty().into());
-    let rows = blocking(move || read_files(files, &known, separator)).await?;
-    let mut write = pond.write(mode, table, rows).fail_on_conflict(fail_on_conflict);
-    write.request.choices = choices;
+    let mut rows = read_as(pond.read_files(""), &pond, text)?;
+    rows.patterns = files;
+    let mut write = pond.write(mode, table, rows);
+    let handling =
+        Handling { allows_conflicts: !fail_on_conflict, adds_columns: add_columns, within: within.map(Expression::from) };
+    (write.request.choices, write.request.handling) = (choices, handling);
     write.await.map(drop)
+}
+
+fn read_as(mut files: Files, pond: &Pond, options: TextOptions) -> Result<Files> {
+    let TextOptions { separator, encoding, null_text, skip_rows, date_format, decimal_comma, thousands, types } = options;
+    files = separator.into_iter().fold(files, Files::separator);
+    files = encoding.into_iter().fold(files, Files::encoding);
+    files = null_text.into_iter().fold(files, Files::null_text);
+    files = date_format.into_iter().fold(files, Files::date_format);
+    files = thousands.into_iter().fold(files, Files::thousands).skip_rows(skip_rows);
+    files = if decimal_comma { files.decimal_comma() } else { files };
+    let field = |(name, sql): (String, String)| {
+        let data_type =
+            parse_type(&pond.run.engine.session, &sql).map_err(|error| error.within(format_args!("--type {name}")))?;
+        Ok(Field::new(name, data_type, true))
+    };
+    let fields = types.into_iter().map(field).collect::<Result<Vec<_>>>()?;
+    Ok(if fields.is_empty() { files } else { files.schema(&Schema::new(fields)) })
 }

@@ -4,11 +4,17 @@ mod arguments;
 mod changes;
 mod commands;
 mod dispatch;
+mod examples;
 mod export;
 mod graph;
 mod held;
 mod import;
+mod interrupt;
+mod json;
 mod parameters;
+mod progress;
 mod reply;
+mod shell;
+mod writes;
 
 pub use dispatch::{main, main_with};

@@ -1,12 +1,12 @@
 //! What a command answers: a table for people, or a line of JSON for programs.
 
+use std::io::ErrorKind::BrokenPipe;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, Float64Type, SchemaRef};
-use arrow::json::writer::{EncoderOptions, make_encoder};
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::datatypes::SchemaRef;
 use arrow::util::display::FormatOptions;
 use arrow::util::pretty::pretty_format_batches_with_options;
 use chrono::{DateTime, SecondsFormat, Utc};
@@ -15,6 +15,7 @@ use serde_json::json;
 use super::arguments::GraphFormat;
 use super::changes::Shown;
 use super::graph::Lineage;
+use super::json::json_fields;
 use crate::error::Result;
 use crate::{CheckpointReport, ObjectInfo, PondStatus, Report, TableInfo};
 
@@ -35,13 +36,12 @@ pub(super) enum Reply {
     Help(String),
 }
 
-/// What came of a command, from best to worst.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Printed {
-    Answer,
-    Error,
-    /// Nothing reads the output any more.
-    Nothing,
+/// What came of a command.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Printed {
+    pub(super) has_failed: bool,
+    /// Whether no more can be printed, as when `head` has had enough.
+    pub(super) is_last: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,7 +60,11 @@ impl Style {
             }
             (Err(error), Self::Text) => writeln!(std::io::stderr(), "{} error: {error}", error.kind()),
         };
-        printed.map_or(Printed::Nothing, |()| answer.map_or(Printed::Error, |_| Printed::Answer))
+        let lost = printed.as_ref().err().filter(|error| error.kind() != BrokenPipe);
+        if let Some(error) = lost {
+            writeln!(std::io::stderr(), "storage error: the answer could not be written: {error}").ok();
+        }
+        Printed { has_failed: answer.is_err() || lost.is_some(), is_last: printed.is_err() }
     }
 }
 
@@ -182,30 +186,4 @@ fn or_blank(value: &Option<impl ToString>) -> String {
 
 fn time(time: DateTime<Utc>) -> String {
     time.to_rfc3339_opts(SecondsFormat::Secs, true)
-}
-
-fn json_fields(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<String> {
-    let names: Vec<_> = schema.fields().iter().map(|field| field.name()).collect();
-    let rows = batches.iter().map(json_rows).collect::<Result<Vec<_>>>()?.concat();
-    Ok(format!(r#""columns":{},"rows":[{}]"#, json!(names), rows.join(",")))
-}
-
-/// Each row as a JSON array. Arrow's text is kept as it is, since a decimal would not survive being parsed.
-fn json_rows(batch: &RecordBatch) -> Result<Vec<String>> {
-    let (options, mut rows) = (EncoderOptions::default().with_explicit_nulls(true), vec![Vec::new(); batch.num_rows()]);
-    for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-        let mut encoder = make_encoder(field, array, &options)?;
-        let floats = array.data_type().is_floating().then(|| arrow::compute::cast(array, &DataType::Float64)).transpose()?;
-        for (row, cells) in rows.iter_mut().enumerate() {
-            let mut cell = Vec::new();
-            match floats.as_ref().map(|floats| floats.as_primitive::<Float64Type>().value(row)) {
-                _ if encoder.is_null(row) => cell.extend(b"null"),
-                // JSON has no such numbers, and null would hide them.
-                Some(float) if !float.is_finite() => cell.extend(json!(float.to_string()).to_string().bytes()),
-                _ => encoder.encode(row, &mut cell),
-            }
-            cells.push(String::from_utf8_lossy(&cell).into_owned());
-        }
-    }
-    Ok(rows.iter().map(|cells| format!("[{}]", cells.join(","))).collect())
 }

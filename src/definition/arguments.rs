@@ -14,6 +14,15 @@ pub(super) enum Written {
     Expr(Box<Expr>),
 }
 
+impl Expression {
+    pub(crate) fn to_sql(&self) -> crate::Result<String> {
+        Ok(match &self.0 {
+            Written::Sql(sql) => sql.clone(),
+            Written::Expr(expr) => datafusion::sql::unparser::expr_to_sql(expr)?.to_string(),
+        })
+    }
+}
+
 impl From<&str> for Expression {
     fn from(sql: &str) -> Self {
         sql.to_owned().into()

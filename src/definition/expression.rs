@@ -24,6 +24,15 @@ pub(super) fn parse_order(sql: &str) -> Result<Vec<ast::OrderByExpr>> {
     parse(sql, |parser| parser.parse_comma_separated(Parser::parse_order_by_expr))
 }
 
+/// The Arrow type of one that SQL spells.
+#[cfg(feature = "cli")]
+pub(crate) fn parse_type(session: &datafusion::execution::SessionState, sql: &str) -> Result<arrow::datatypes::DataType> {
+    use datafusion::logical_expr::ExprSchemable;
+
+    let (data_type, no_columns) = (parse(sql, |parser| parser.parse_data_type())?, datafusion::common::DFSchema::empty());
+    Ok(session.create_logical_expr(&format!("CAST(NULL AS {data_type})"), &no_columns)?.get_type(&no_columns)?)
+}
+
 fn parse<T>(sql: &str, whole: impl FnOnce(&mut Parser) -> Result<T, ParserError>) -> Result<T> {
     check_chains(sql)?;
     let parsed = Parser::new(&GenericDialect).try_with_sql(sql).and_then(|mut parser| {

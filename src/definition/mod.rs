@@ -20,6 +20,8 @@ mod union;
 
 pub use arguments::{Expression, Expressions, Names, On, OrderBy};
 pub(crate) use compile::Compiled;
+#[cfg(feature = "cli")]
+pub(crate) use expression::parse_type;
 pub(crate) use reference::{CHANGELOG, DROPLOG, Reference, pond_spelling};
 pub(crate) use sql::{Action, Alteration, Parameter, Query, SqlWrite, spelling};
 pub(crate) use step::{Definition, How, Source, Start, Step};

@@ -22,6 +22,7 @@ mod pairs;
 mod pass;
 mod recompute;
 mod rewrite;
+mod rowwise;
 mod scans;
 mod session;
 mod spine;

@@ -14,7 +14,6 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-use uuid::Uuid;
 
 use super::accumulate::Accumulate;
 use super::aggregate::{Aggregate, calls_of, row_count};
@@ -28,7 +27,7 @@ use super::top::Top;
 use super::tree::{Operator, Tree};
 use super::window::Window;
 use crate::error::Result;
-use crate::storage::{Batches, Edit, Io, Kind, Layout, Shape, Snapshot, Streamed, Table, Unmatched, one_batch};
+use crate::storage::{Batches, Edit, Io, Layout, Snapshot, Streamed, Table, Unmatched, one_batch};
 use crate::task::recursive;
 use crate::zset::{Order, batch};
 
@@ -103,8 +102,8 @@ impl Recompute<'_> {
     }
 
     fn empty(&self, state: &Hidden) -> Arc<Table> {
-        let shape = Shape::new(Kind::State, state.key.map(|len| (0..len).collect()), state.schema.clone());
-        Arc::new(Table::create(Layout::new(format!("{}/_state/{}", self.folder, Uuid::new_v4()), shape), self.io))
+        let key = state.key.map(|len| (0..len).collect());
+        Arc::new(Table::create(Layout::hidden(self.folder, key, state.schema.clone()), self.io))
     }
 
     async fn store(&self, state: &Hidden, rows: Batches) -> Result<Arc<Table>> {

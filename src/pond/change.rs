@@ -27,9 +27,9 @@ impl Pond {
         let read = async {
             let input = self.run.follow(&self.see(reference)?).await?;
             let ripple = self.run.ripple.as_ref().map_or("", |ripple| &ripple.name);
-            let reader = serde_json::json!([ripple, input.line.pond, input.name]).to_string();
+            let reader = serde_json::json!([ripple, input.home.name(), input.name]).to_string();
             let changes = match self.run.base.reads.get(&reader) {
-                Some(since) => input.line.changes(&input.name, &input.table, *since).await?.ok(),
+                Some(since) => input.changes(&self.run.engine.storage, *since).await?.ok(),
                 None => None,
             };
             let (io, columns) = (self.run.io(), Vec::from_iter(0..input.table.layout.visible().fields().len()));

@@ -13,8 +13,7 @@ mod structs;
 mod write;
 
 pub use change::Change;
-#[cfg(feature = "cli")]
-pub(crate) use files::read_files;
+pub use files::Files;
 pub use handle::Pond;
 pub use objects::{Contents, WrittenObject};
 pub use puddle::{Puddle, Seed};

@@ -17,7 +17,10 @@ impl Pond {
     /// A name in SQL, with the letter case of the pond and the table that it means, and whether that table exists.
     pub(super) async fn spelt(&self, mut written: Reference) -> Result<(Reference, bool)> {
         if let Some(pond) = written.pond.as_ref().filter(|pond| *pond != self.name()) {
-            let ponds = self.run.engine.catalog.ponds_for(pond).await?;
+            let mut ponds = self.run.shared.terms.pins.mounts.names();
+            if !ponds.contains(pond) {
+                ponds.extend(self.run.engine.catalog.ponds_for(pond).await?);
+            }
             written.pond = Some(pond_spelling(pond, ponds.iter().chain([&self.run.line.pond])));
         }
         let pond = self.run.pond_of(&written).await?;

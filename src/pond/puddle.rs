@@ -3,12 +3,10 @@
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
-use arrow::datatypes::Schema;
-
 use super::Pond;
-use super::files::read_files;
+use super::files::paths;
 use crate::definition::Reference;
-use crate::error::{Error, ErrorKind, Result, error, fail};
+use crate::error::{Result, fail};
 use crate::run::Rows;
 use crate::task::blocking;
 
@@ -43,7 +41,7 @@ impl Puddle {
         self.table.as_deref()
     }
 
-    /// Writes the Parquet or CSV files that a path or a glob matches.
+    /// Writes the [files](Pond::read_files) that a path or a pattern names.
     ///
     /// They are the puddle's table. In a puddle of a whole source, each is the table that its name spells, less its extension.
     ///
@@ -52,14 +50,21 @@ impl Puddle {
     /// `data` if no file matches, or one cannot be read.
     pub async fn write_path(&self, pattern: impl AsRef<Path>) -> Result<()> {
         let pattern = pattern.as_ref().to_owned();
-        let files = blocking(move || matching(pattern)).await?;
-        let stem = |file: &PathBuf| file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let stem = |file: &Path| {
+            let file = if file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("gz")) {
+                &file.with_extension("")
+            } else {
+                file
+            };
+            file.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+        };
         let tables = match &self.table {
-            Some(table) => vec![(table.clone(), files)],
-            None => files.into_iter().map(|file| (stem(&file), vec![file])).collect(),
+            Some(table) => vec![(table.clone(), pattern)],
+            None => blocking(move || paths(&pattern)).await?.into_iter().map(|file| (stem(&file), file)).collect(),
         };
         for (table, files) in tables {
-            self.replace(table, blocking(move || read_files(files, &Schema::empty(), None)).await?).await?;
+            // As a frame, so that the types of an earlier sample do not bind this one.
+            self.replace(table, self.read_files(files).await?.into()).await?;
         }
         Ok(())
     }
@@ -84,15 +89,6 @@ impl Deref for Puddle {
     fn deref(&self) -> &Pond {
         &self.pond
     }
-}
-
-fn matching(pattern: PathBuf) -> Result<Vec<PathBuf>> {
-    if pattern.is_file() {
-        return Ok(vec![pattern]);
-    }
-    let files = glob::glob(&pattern.to_string_lossy()).map_err(|error| Error::caused(ErrorKind::Plan, error))?;
-    let files: Vec<_> = files.collect::<Result<_, _>>().map_err(|error| Error::caused(ErrorKind::Data, error))?;
-    (!files.is_empty()).then_some(files).ok_or_else(|| error!(Data, "no file matches {}", pattern.display()))
 }
 
 /// What a puddle returns: its table's [rows](Rows), a [`PathBuf`] for [`write_path`](Puddle::write_path), or `()` if it has done

@@ -51,7 +51,7 @@ impl Pond {
 
     pub(super) async fn rows_in(&self, pond: &Pinned, reference: &Reference) -> Result<Arc<dyn TableProvider>> {
         let rows = pond.rows(&self.run.engine.storage, &reference.table).await?;
-        self.run.staged()?.consulted.insert(pond.line.origin(reference.owner()));
+        self.run.staged()?.consulted.insert(pond.home.origin(reference.owner()));
         Ok(rows)
     }
 

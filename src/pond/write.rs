@@ -5,9 +5,9 @@ use futures::future::BoxFuture;
 
 use super::Pond;
 use crate::builder::{Written, table_options};
-use crate::definition::Expression;
+use crate::definition::{Expression, Names};
 use crate::error::Result;
-use crate::run::{Choices, Mode, Request, Rows, WriteReport};
+use crate::run::{Choices, Handling, Mode, Request, Rows, WriteReport};
 
 impl Pond {
     /// Replaces the table, with its schema and its kind. Its readers start again, unless the rows are the same as before.
@@ -60,7 +60,7 @@ impl Pond {
 
     pub(crate) fn write(&self, mode: Mode, name: impl Into<String>, rows: impl Into<Rows>) -> Write {
         let request =
-            Request { table: name.into(), mode, rows: rows.into(), choices: Choices::default(), fail_on_conflict: true };
+            Request { table: name.into(), mode, rows: rows.into(), choices: Choices::default(), handling: Handling::default() };
         Write { pond: self.clone(), request }
     }
 }
@@ -99,7 +99,54 @@ impl Write {
 
     /// `false` lets an append or an overwrite repeat a key, and spares it the check. A merge table always checks.
     pub fn fail_on_conflict(mut self, fails: bool) -> Self {
-        self.request.fail_on_conflict = fails;
+        self.request.handling.allows_conflicts = !fails;
+        self
+    }
+
+    /// Makes an upsert keep each key's greatest row by these columns, among its rows and against the table. Events can then come
+    /// late, twice or in any order. NULL is least, and a tie goes to the row with the greater values from left to right.
+    ///
+    /// The table remembers it for later upserts.
+    ///
+    /// ```
+    /// # use millpond::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<()> {
+    /// Catchment::in_memory().transaction("crm", |pond| async move {
+    ///     let events = pond.sql("FROM (VALUES (1, 7, 'd'), (2, 5, 'c')) AS t(id, lsn, op)").await?;
+    ///     pond.upsert("user", events).pk("id").latest_by("lsn").delete_when("op = 'd'").await?;
+    ///     let late = pond.upsert("user", pond.sql("SELECT 1 AS id, 6 AS lsn, 'c' AS op").await?).await?;
+    ///     assert!(!late.was_changed());
+    ///     Ok(())
+    /// }).await
+    /// # }
+    /// ```
+    pub fn latest_by(mut self, columns: impl Into<Names>) -> Self {
+        self.request.choices.latest_by = Some(columns.into().0);
+        self
+    }
+
+    /// Makes an upsert's row delete its key if the predicate is true of it. The table remembers it for later upserts.
+    ///
+    /// With [`latest_by`](Self::latest_by) the key is remembered too, so that no older row revives it, and a delete wins a tie.
+    pub fn delete_when(mut self, predicate: impl Into<Expression>) -> Self {
+        self.request.choices.delete_when = Some(predicate.into());
+        self
+    }
+
+    /// Makes a [`merge_table`](Pond::merge_table) state only the rows of which the predicate is true, and keep the schema.
+    ///
+    /// It is a `data` error if an incoming row is outside the predicate, or has the key of a stored row that is.
+    pub fn within(mut self, predicate: impl Into<Expression>) -> Self {
+        self.request.handling.within = Some(predicate.into());
+        self
+    }
+
+    /// Lets the rows bring columns that the table lacks, which are NULL in its rows so far. No file is rewritten, but its
+    /// readers start again.
+    ///
+    /// The rows may also lack columns, other than those of the key and of [`latest_by`](Self::latest_by), and then hold NULL.
+    pub fn add_columns(mut self) -> Self {
+        self.request.handling.adds_columns = true;
         self
     }
 }

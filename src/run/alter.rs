@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::pins::find_table;
 use super::writing::Writing;
-use super::{Rows, Run, WriteReport};
+use super::{Destination, Rows, Run, WriteReport};
 use crate::definition::Alteration;
 use crate::error::{Error, Result, error, fail};
 use crate::storage::{Batches, Edited, Kind, Retractions, Table, conform, one_batch, position_of};
@@ -28,7 +28,8 @@ impl Run {
     ) -> Result<WriteReport> {
         let alter = |writing: Writing| async move {
             let table = find_table(&writing.run.line.pond, &writing.run.staged()?.state, &writing.name)?;
-            let ((incoming, rows), schema) = (Rows::from(rows.await?).open().await?, table.layout.visible());
+            let ((incoming, rows), schema) =
+                (Rows::from(rows.await?).open(Destination::default()).await?, table.layout.visible());
             let edited = match alteration {
                 Alteration::Insert(columns) => {
                     let (sources, given) = (sources(&schema, &columns)?, incoming.fields().len());

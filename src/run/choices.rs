@@ -6,6 +6,7 @@ use std::time::Duration;
 use arrow::datatypes::Schema;
 
 use super::key::{KeyChoice, positions};
+use crate::definition::Expression;
 use crate::error::{Result, fail};
 use crate::storage::{Kind, Options, Table, position_of};
 
@@ -23,6 +24,8 @@ pub(crate) struct Choices {
     pub(crate) private: Option<bool>,
     pub(crate) retain_t: Option<Duration>,
     pub(crate) retain_n: Option<u64>,
+    pub(crate) latest_by: Option<Vec<String>>,
+    pub(crate) delete_when: Option<Expression>,
 }
 
 impl Choices {
@@ -45,6 +48,14 @@ impl Choices {
         options.private = self.private.unwrap_or(options.private);
         options.retain_t = self.retain_t.or(options.retain_t);
         options.retain_n = self.retain_n.or(options.retain_n);
+        let dated_by = columns("latest_by", &self.latest_by, &options.latest_by)?;
+        // Events that have lost a part of their date can no longer be compared.
+        if kind == Kind::Merge && (self.latest_by.is_some() || dated_by.len() == options.latest_by.len()) {
+            options.latest_by = dated_by;
+        } else {
+            (options.latest_by, options.delete_when) = Default::default();
+        }
+        options.delete_when = self.delete_when.as_ref().map(Expression::to_sql).transpose()?.or(options.delete_when);
 
         if options.cluster.by.is_empty() && (self.interleave.is_some() || self.cluster_bits.is_some()) {
             fail!(Plan, "interleave and cluster_bits need the columns of cluster_by");

@@ -6,7 +6,7 @@ use arrow::datatypes::SchemaRef;
 use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use datafusion::execution::{SessionState, TaskContext};
 
-use super::staging::{Input, Run};
+use super::{Input, Run};
 use crate::definition::{Compiled, Definition};
 use crate::error::Result;
 use crate::storage::{Catalog, Kind, State, Storage};

@@ -15,7 +15,6 @@ pub(crate) enum KeyChoice {
     Columns(Vec<String>),
     Keyless,
     /// As if unstated, but a bag if no key is remembered or inferred.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     IfAny,
 }
 

@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 
 use super::append::{Appending, OnConflict};
 use super::key::{self, Key};
-use super::staging::{Input, state_table};
+use super::staging::state_table;
 use super::writing::{Writing, with_stamp};
-use super::{Choices, KeyChoice, Reason, Run, Strategy, WriteReport};
+use super::{Choices, Input, KeyChoice, Reason, Run, Strategy, WriteReport};
 use crate::definition::{Compiled, DROPLOG, Definition, Reference};
 use crate::error::{Result, error, fail};
 use crate::plan::{Hidden, Pass, Recompute, States, Tree, sorting_joins};
@@ -232,7 +232,7 @@ impl Maintenance {
         let mut changes = Vec::new();
         for (at, input) in self.inputs.iter().enumerate() {
             let since = cursor.inputs.get(at).ok_or_else(|| error!(Corrupt, "its cursor lacks the input {}", input.name))?;
-            match input.line.changes(&input.name, &input.table, *since).await? {
+            match input.changes(&self.writing.io.storage, *since).await? {
                 Ok(change) => changes.push(if appends { change.sparing_expired() } else { change }),
                 Err(Gap::Replaced) => return recompute(Reason::SourceReplaced),
                 Err(Gap::Expired) => {}

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Pinned;
+use super::{Home, Pinned};
 use crate::error::{Result, fail};
 use crate::storage::{State, split_major};
 
@@ -29,11 +29,12 @@ impl Pasts {
 
     /// The pond that the query calls `name`, as it is to be read. A name with a major means that line, however it is called.
     pub(crate) async fn rewind(&mut self, name: &str, pinned: Pinned) -> Result<Pinned> {
+        let Home::Line(own) = &pinned.home else { return Ok(pinned) };
         let means = |past: &&mut Past| match split_major(&past.pond) {
-            (pond, Some(major)) => pond == pinned.line.pond && major == pinned.line.major,
+            (pond, Some(major)) => pond == own.pond && major == own.major,
             (pond, None) => pond == name,
         };
-        let (past, line) = (self.pasts.iter_mut().find(means), pinned.line.name());
+        let (past, line) = (self.pasts.iter_mut().find(means), own.name());
         let run = past.as_ref().map(|past| past.run);
         if self.read.insert(line.clone(), run).is_some_and(|other| other != run) {
             fail!(Plan, "the query would read {line} as of two runs, under two names; give as_of that name");
@@ -41,7 +42,7 @@ impl Pasts {
         let Some(past) = past else { return Ok(pinned) };
         let state = match past.state.clone() {
             Some(state) => state,
-            None => pinned.line.as_of(past.run).await?,
+            None => own.as_of(past.run).await?,
         };
         Ok(Pinned { state: past.state.insert(state).clone(), ..pinned })
     }

@@ -8,8 +8,8 @@ use datafusion::datasource::empty::EmptyTable;
 use tokio::sync::Mutex;
 use uuid::Uuid;
 
-use super::Engine;
 use super::writing::with_stamp;
+use super::{Engine, Home, Mounts};
 use crate::definition::{CHANGELOG, DROPLOG, spelling};
 use crate::error::{Awaited, Result, error, fail};
 use crate::storage::{Kind, Line, Object, Pin, Snapshot, State, Storage, Table, split_major};
@@ -17,7 +17,7 @@ use crate::zset::ZSet;
 
 #[derive(Clone)]
 pub(crate) struct Pinned {
-    pub(crate) line: Arc<Line>,
+    pub(crate) home: Home,
     pub(crate) state: Arc<State>,
     /// `None` for the reader's own pond.
     pub(super) role: Option<Awaited>,
@@ -25,12 +25,12 @@ pub(crate) struct Pinned {
 
 impl Pinned {
     pub(crate) fn table(&self, name: &str) -> Result<Arc<Table>> {
-        find_table(&self.line.pond, &self.state, name).map_err(|error| error.awaiting(self.role))
+        find_table(self.home.name(), &self.state, name).map_err(|error| error.awaiting(self.role))
     }
 
     pub(crate) fn object(&self, name: &str) -> Result<Arc<Object>> {
-        let object = self.state.objects.get(name).cloned();
-        object.ok_or_else(|| error!(Missing, "the pond {} has no object {name} yet", self.line.pond).awaiting(self.role))
+        let (line, object) = (self.home.line()?, self.state.objects.get(name).cloned());
+        object.ok_or_else(|| error!(Missing, "the pond {} has no object {name} yet", line.pond).awaiting(self.role))
     }
 
     pub(crate) fn metadata(&self, name: &str) -> BTreeMap<String, String> {
@@ -52,7 +52,7 @@ impl Pinned {
             }
         };
         if let Some(owner) = name.strip_suffix(CHANGELOG) {
-            return self.line.changelog(owner, &*of_kind(owner, Kind::Merge)?).await;
+            return self.home.line()?.changelog(owner, &*of_kind(owner, Kind::Merge)?).await;
         }
         Ok(match (name.strip_suffix(DROPLOG), self.table(name)) {
             (None, table) => Snapshot::provider(storage, &table?),
@@ -82,12 +82,13 @@ pub(crate) struct Pins {
     declared: Option<BTreeMap<String, Result<Pinned>>>,
     /// Any other pond that was read, by the name that it was asked for.
     others: Mutex<BTreeMap<String, Pinned>>,
+    pub(crate) mounts: Arc<Mounts>,
 }
 
 impl Pins {
     /// Pins each pond when it is first read.
     pub(crate) fn any(engine: &Arc<Engine>) -> Self {
-        Self { engine: engine.clone(), declared: None, others: Mutex::default() }
+        Self { engine: engine.clone(), declared: None, others: Mutex::default(), mounts: Arc::default() }
     }
 
     /// Pins these ponds now, and allows no other.
@@ -105,7 +106,7 @@ impl Pins {
             if !seen.contains_key(&line.folder) {
                 seen.insert(line.folder.clone(), Box::pin(line.latest()).await?);
             }
-            declared.insert(pond.clone(), Ok(Pinned { state: seen[&line.folder].clone(), line, role }));
+            declared.insert(pond.clone(), Ok(Pinned { state: seen[&line.folder].clone(), home: Home::Line(line), role }));
         }
         Ok(Self { declared: Some(declared), ..Self::any(engine) })
     }
@@ -115,8 +116,9 @@ impl Pins {
             let (pond, major) = split_major(name);
             let remedy = "add it to [sources] in pond.toml, or if the dot is part of a name, put that in backticks";
             let pinned = declared.get(pond).ok_or_else(|| error!(Plan, "{pond} is not a declared source; {remedy}"))?.clone()?;
-            if major.is_some_and(|major| major != pinned.line.major) {
-                fail!(Plan, "{name} is not a declared source: pond.toml pins major {} of {pond}", pinned.line.major);
+            let pinned_major = pinned.home.line()?.major;
+            if major.is_some_and(|major| major != pinned_major) {
+                fail!(Plan, "{name} is not a declared source: pond.toml pins major {pinned_major} of {pond}");
             }
             return Ok(pinned);
         }
@@ -125,9 +127,10 @@ impl Pins {
             return Ok(pinned.clone());
         }
         let (line, _) = self.engine.catalog.served(name).await?;
-        let pinned = match others.values().find(|pinned| Arc::ptr_eq(&pinned.line, &line)).cloned() {
+        let pinned = match others.values().find(|pinned| pinned.home.line().is_ok_and(|other| Arc::ptr_eq(other, &line))).cloned()
+        {
             Some(pinned) => pinned,
-            None => Pinned { state: Box::pin(line.latest()).await?, line, role: Some(Awaited::Required) },
+            None => Pinned { state: Box::pin(line.latest()).await?, home: Home::Line(line), role: Some(Awaited::Required) },
         };
         others.insert(name.to_owned(), pinned.clone());
         Ok(pinned)
@@ -138,7 +141,7 @@ impl Pins {
     }
 
     pub(crate) fn editions(&self) -> BTreeMap<String, Uuid> {
-        self.sources().filter_map(|source| Some((source.line.pond.clone(), source.state.edition?))).collect()
+        self.sources().filter_map(|source| Some((source.home.name().to_owned(), source.state.edition?))).collect()
     }
 
     pub(crate) fn has_puddle(&self) -> bool {
@@ -162,6 +165,7 @@ impl Pins {
     /// Each line that was read, and up to which record.
     pub(super) async fn read(&self) -> Vec<(Arc<Line>, u64)> {
         let others = self.others.lock().await;
-        self.sources().chain(others.values()).map(|pinned| (pinned.line.clone(), pinned.state.sequence)).collect()
+        let read = |pinned: &Pinned| Some((pinned.home.line().ok()?.clone(), pinned.state.sequence));
+        self.sources().chain(others.values()).filter_map(read).collect()
     }
 }

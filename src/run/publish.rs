@@ -38,7 +38,8 @@ impl Run {
             names.into_iter().filter(|name| self.base.objects.get(*name) != state.objects.get(*name)).cloned().collect();
         let mut published = positions(&state) != positions(&self.base) || !report.objects.is_empty();
         if let Author::Ripples(basis) = &mut author {
-            Arc::make_mut(basis).reads_clock = self.shared.clock.was_read();
+            let basis = Arc::make_mut(basis);
+            (basis.outside, basis.reads_clock) = (terms.pins.mounts.reads(), self.shared.clock.was_read());
             published |= !staged.skipped || terms.pins.has_puddle();
         }
         if let Some(version) = &terms.version {

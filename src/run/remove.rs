@@ -2,16 +2,10 @@
 
 use std::sync::Arc;
 
-use futures::StreamExt;
-
 use super::pins::find_table;
-use super::staging::Input;
-use super::writing::Writing;
 use super::{Run, WriteReport};
-use crate::definition::{DROPLOG, Definition, Expression, Start, Step};
+use crate::definition::{DROPLOG, Expression};
 use crate::error::{Result, fail};
-use crate::plan::Recompute;
-use crate::storage::conform;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Dropping {
@@ -22,17 +16,10 @@ pub(super) enum Dropping {
 impl Run {
     #[tracing::instrument(skip_all, fields(table))]
     pub(crate) async fn delete(self: &Arc<Self>, table: &str, predicate: Expression) -> Result<WriteReport> {
-        let definition = Definition { start: Start::Table(table.to_owned()), steps: vec![Step::Filter(predicate)] };
         self.edit_own(&self.output_name(table)?, |writing| async move {
-            let Writing { run, io, name, .. } = &writing;
-            let table = find_table(&run.line.pond, &run.staged()?.state, name)?;
-            let input = Input { line: run.line.clone(), name: name.clone(), table: table.clone() };
-            let (compiled, inputs) = (run.plan(definition, false, &[input])?, [table.clone()]);
-            let scan =
-                Recompute { session: &run.engine.session, io, inputs: &inputs, tree: None, folder: "", states: Arc::default() };
-            let (columns, schema) = (table.layout.visible_columns(), table.layout.visible());
-            let rows = scan.run(&compiled.plan).await?.map(move |rows| conform(&rows?, &columns, &schema));
-            writing.finish(io.remove(&table, rows.boxed()).await?, &table.layout.options).await
+            let table = find_table(&writing.run.line.pond, &writing.run.staged()?.state, &writing.name)?;
+            let rows = writing.matching(&table, &predicate).await?;
+            writing.finish(writing.io.remove(&table, rows).await?, &table.layout.options).await
         })
         .await
     }

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
+
 use super::Run;
+use super::events::deleted_keys;
 use super::remove::Dropping;
-use super::writing::Writing;
+use super::writing::{Outcome, Writing};
 use crate::error::Result;
-use crate::storage::{Edited, Kind, Table, Unmatched};
+use crate::storage::{Edited, Kind, Layout, Table, Unmatched};
 
 impl Run {
     /// A trickle's table that this changes is then `output_modified`, so no cursor or hidden table has to go back.
@@ -19,9 +22,16 @@ impl Run {
             self.unstage(name, Dropping::ForGood)?;
         }
         for (name, table) in then.tables.iter().filter(is_shown).collect::<Vec<_>>() {
-            if self.base.tables.get(name).is_none_or(|now| now.position() != table.position() || now.layout != table.layout) {
-                let table = table.clone();
-                self.edit_own(name, |writing| async move { writing.restore(&table).await }).await?;
+            let differs = |name: &String| {
+                let describe = |table: &Arc<Table>| (table.position(), table.layout.clone());
+                self.base.tables.get(name).map(describe) != then.tables.get(name).map(describe)
+            };
+            if differs(name) || differs(&deleted_keys(name)) {
+                let (table, deleted) = (table.clone(), then.tables.get(&deleted_keys(name)).cloned());
+                let restore = |writing: Writing| async move {
+                    Ok(Outcome { edited: writing.restore(&table).await?, deleted: Some(writing.restore_deleted(deleted).await?) })
+                };
+                self.edit_own(name, restore).await?;
             }
         }
         // A ripple's own work is back where it was, and has to take in the changes since then again.
@@ -32,6 +42,14 @@ impl Run {
 }
 
 impl Writing {
+    async fn restore_deleted(&self, then: Option<Arc<Table>>) -> Result<Arc<Table>> {
+        let hidden = |key, schema| Layout::hidden(&self.run.line.folder, key, schema);
+        match then {
+            Some(then) => self.copy_of(&then, hidden(then.layout.key.clone(), then.schema().clone())).await,
+            None => Ok(Arc::new(Table::create(hidden(None, Schema::empty().into()), &self.io))),
+        }
+    }
+
     async fn restore(&self, then: &Table) -> Result<Edited> {
         let (shape, rows) = (then.layout.shape(), self.io.stream(then));
         let edited = match &self.old {

@@ -7,6 +7,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::dataframe::DataFrame;
 use datafusion::execution::SendableRecordBatchStream;
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -15,15 +16,28 @@ use crate::error::{Error, ErrorKind, Result, error, fail};
 use crate::storage::{Batches, conform, position_of};
 use crate::zset::fields_of;
 
-/// The rows of a write: a [`DataFrame`], one or more [`RecordBatch`]es, a stream of them, or structs.
+/// The rows of a write: a [`DataFrame`], one or more [`RecordBatch`]es, a stream of them, structs, or [`Files`](crate::Files).
 ///
 /// Making one never fails. A mistake surfaces at the write.
 pub struct Rows(Source);
 
+type Opening = Box<dyn FnOnce(Destination) -> BoxFuture<'static, Result<(SchemaRef, Batches)>> + Send>;
+
 enum Source {
     Frame(Box<DataFrame>),
     Batches(SchemaRef, Batches),
+    /// Text, whose types depend on where it goes.
+    Untyped(Opening),
     Failed(Error),
+}
+
+/// What rows are about to be written to.
+#[derive(Default)]
+pub(crate) struct Destination {
+    /// The table's visible columns, if it exists.
+    pub(crate) stored: Option<SchemaRef>,
+    pub(crate) is_replaced: bool,
+    pub(crate) adds_columns: bool,
 }
 
 impl Rows {
@@ -56,16 +70,24 @@ impl Rows {
         batch.map_or_else(|error| Self(Source::Failed(Error::caused(ErrorKind::Data, error))), Self::from)
     }
 
-    pub(crate) fn from_batches(schema: SchemaRef, batches: Batches) -> Self {
+    fn from_batches(schema: SchemaRef, batches: Batches) -> Self {
         Self(Source::Batches(schema, batches))
     }
 
-    pub(super) async fn open(self) -> Result<(SchemaRef, Batches)> {
+    pub(crate) fn untyped<F>(open: impl FnOnce(Destination) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Result<(SchemaRef, Batches)>> + Send + 'static,
+    {
+        Self(Source::Untyped(Box::new(|destination| Box::pin(open(destination)))))
+    }
+
+    pub(super) async fn open(self, destination: Destination) -> Result<(SchemaRef, Batches)> {
         match self.0 {
             Source::Frame(frame) => {
                 frame.execute_stream().await.map(|rows| (rows.schema(), rows.err_into().boxed())).map_err(Error::from)
             }
             Source::Batches(schema, batches) => Ok((schema, batches)),
+            Source::Untyped(open) => open(destination).await,
             Source::Failed(error) => Err(error),
         }
     }
@@ -98,27 +120,30 @@ impl From<Vec<RecordBatch>> for Rows {
     }
 }
 
-/// The rows as `stored` has them, matching columns by name.
-pub(super) fn matched(schema: SchemaRef, batches: Batches, stored: SchemaRef) -> Result<Batches> {
-    let mut known = (sources(&schema, &stored)?, schema);
+/// The rows as `stored` has them, matching columns by name. Those that are `optional` are NULL if the rows lack them.
+pub(super) fn matched(schema: SchemaRef, batches: Batches, stored: SchemaRef, optional: Vec<usize>) -> Result<Batches> {
+    let mut known = (sources(&schema, &stored, &optional)?, schema);
     let conformed = batches.map(move |batch| {
         let batch = batch?;
         if !Arc::ptr_eq(batch.schema_ref(), &known.1) {
-            known = (sources(batch.schema_ref(), &stored)?, batch.schema());
+            known = (sources(batch.schema_ref(), &stored, &optional)?, batch.schema());
         }
         conform(&batch, &known.0, &stored)
     });
     Ok(conformed.boxed())
 }
 
-/// Where each stored column is among the incoming ones.
-fn sources(incoming: &Schema, stored: &Schema) -> Result<Vec<usize>> {
+/// Where each stored column is among the incoming ones. One that they lack is past their end.
+fn sources(incoming: &Schema, stored: &Schema, optional: &[usize]) -> Result<Vec<usize>> {
     let mut sources = vec![None; stored.fields().len()];
     for (source, field) in incoming.fields().iter().enumerate() {
         let column = position_of(stored, field.name()).ok_or_else(|| error!(Plan, "the table has no column {}", field.name()))?;
         if sources[column].replace(source).is_some() {
             fail!(Plan, "the rows have the column {} twice", field.name());
         }
+    }
+    for &column in optional {
+        sources[column].get_or_insert(usize::MAX);
     }
     let found = sources.into_iter().zip(stored.fields());
     found.map(|(source, field)| source.ok_or_else(|| error!(Plan, "the rows lack the column {}", field.name()))).collect()

@@ -10,10 +10,11 @@ use semver::Version;
 use tokio::sync::OwnedMutexGuard;
 
 use super::clock::ClockWatch;
+use super::events::deleted_keys;
 use super::objects::Copies;
 use super::order::{Order, Place, Use};
 use super::pins::find_table;
-use super::{Engine, Open, Pinned, Pins, WriteReport};
+use super::{Engine, Home, Input, Open, Pinned, Pins, WriteReport};
 use crate::definition::Reference;
 use crate::error::{Result, error, fail};
 use crate::storage::{Io, Layout, Line, Origin, RESERVED, Shape, State, Table, split_major};
@@ -70,19 +71,6 @@ pub(crate) struct Staged {
     pub(super) followed: HashSet<String>,
     /// Writes to one table take turns.
     turns: HashMap<String, Arc<tokio::sync::Mutex<()>>>,
-}
-
-/// A table as a run reads it.
-pub(crate) struct Input {
-    pub(crate) line: Arc<Line>,
-    pub(crate) name: String,
-    pub(crate) table: Arc<Table>,
-}
-
-impl Input {
-    pub(crate) fn origin(&self) -> Origin {
-        self.line.origin(&self.name)
-    }
 }
 
 impl Run {
@@ -142,10 +130,14 @@ impl Run {
         let Some(pond) = self.source_of(reference) else {
             let State { tables, objects, .. } = &self.staged()?.state;
             let state = Arc::new(State { tables: tables.clone(), objects: objects.clone(), ..State::default() });
-            return Ok(Pinned { line: self.line.clone(), state, role: None });
+            return Ok(Pinned { home: Home::Line(self.line.clone()), state, role: None });
         };
         drop(self.staged()?);
-        self.shared.terms.pins.pond(pond).await
+        let pins = &self.shared.terms.pins;
+        match Box::pin(pins.mounts.pin(&self.engine.storage, pond, reference.owner())).await? {
+            Some(outside) => Ok(outside),
+            None => pins.pond(pond).await,
+        }
     }
 
     /// The pond of a table that this run may read.
@@ -174,7 +166,7 @@ impl Run {
 
     pub(crate) async fn read(&self, reference: &Reference) -> Result<Input> {
         let pinned = self.pond_of(reference).await?;
-        Ok(Input { table: pinned.table(&reference.table)?, line: pinned.line, name: reference.table.clone() })
+        Ok(Input { table: pinned.table(&reference.table)?, home: pinned.home, name: reference.table.clone() })
     }
 
     /// Reads a table whose position will be recorded, so that this run may not write it again.
@@ -244,6 +236,9 @@ impl Staged {
         self.state.retired.extend(self.state.tables.remove(name).filter(is_gone).map(|old| old.layout.folder.clone()));
         if table.is_none() {
             self.state.lineage.remove(name);
+        }
+        if table.as_ref().is_none_or(|table| table.layout.options.latest_by.is_empty()) {
+            self.state.tables.remove(&deleted_keys(name));
         }
         self.state.tables.extend(table.map(|table| (name.to_owned(), table)));
     }

@@ -19,6 +19,19 @@ pub(super) struct Writing {
     pub(super) old: Option<Arc<Table>>,
 }
 
+/// What a write leaves.
+pub(super) struct Outcome {
+    pub(super) edited: Edited,
+    /// The table's deleted keys, if the write has a say in them.
+    pub(super) deleted: Option<Arc<Table>>,
+}
+
+impl From<Edited> for Outcome {
+    fn from(edited: Edited) -> Self {
+        Self { edited, deleted: None }
+    }
+}
+
 /// An append table's schema, from its visible columns.
 pub(super) fn with_stamp(schema: &Schema) -> SchemaRef {
     Arc::new(Schema::new([&schema.fields()[..], &[stamp_field()]].concat()))

@@ -16,7 +16,8 @@ pub(super) fn log_path(layout: &Layout, version: u64, extension: &str) -> String
 
 /// The log entry that leads from `before`, the previous version in the same folder, to `table`.
 pub(super) fn entry(before: Option<&Table>, table: &Table, run: Uuid, now_ms: i64) -> Result<String> {
-    let is_rewrite = before.is_some_and(|before| before.layout.generation != table.layout.generation);
+    let is_reshaped = before.is_some_and(|before| before.layout.generation != table.layout.generation);
+    let is_rewrite = is_reshaped && table.version.previous.is_none();
     let data_change = before.is_none_or(|before| before.position() != table.position());
     let operation = match before {
         Some(before) if !data_change && before.files == table.files => "SET TBLPROPERTIES",
@@ -30,7 +31,7 @@ pub(super) fn entry(before: Option<&Table>, table: &Table, run: Uuid, now_ms: i6
     if before.is_none_or(|before| protocol(&before.layout) != protocol(&table.layout)) {
         actions.push(protocol(&table.layout));
     }
-    if before.is_none_or(|before| is_rewrite || before.layout.options.metadata != table.layout.options.metadata) {
+    if before.is_none_or(|before| is_reshaped || before.layout.options.metadata != table.layout.options.metadata) {
         actions.push(metadata(&table.layout)?);
     }
     let old = before.map_or(&[][..], |before| &before.files);

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::io::Io;
+use super::outside::Pieces;
 use super::position::Position;
 use super::read::Reader;
 use super::table::{Holds, Layout, Table, Tally, Version};
@@ -25,9 +26,23 @@ pub(super) fn change_type(added: bool, is_update: bool) -> &'static str {
     }
 }
 
+pub(super) fn change_type_field() -> FieldRef {
+    Arc::new(Field::new("_change_type", DataType::Utf8, true))
+}
+
 pub(super) fn change_schema(schema: &Schema) -> SchemaRef {
-    let change_type = Arc::new(Field::new("_change_type", DataType::Utf8, true));
-    Arc::new(Schema::new(schema.fields().iter().cloned().chain([change_type]).collect::<Vec<_>>()))
+    Arc::new(Schema::new(schema.fields().iter().cloned().chain([change_type_field()]).collect::<Vec<_>>()))
+}
+
+/// The change that some columns of a change file hold, the last of which is its own.
+pub(super) fn weighed(mut rows: RecordBatch) -> Result<ZSet> {
+    let kinds = rows.remove_column(rows.num_columns() - 1);
+    let weight = |kind: Option<&str>| match kind {
+        Some("insert" | "update_postimage") => Ok(1),
+        Some("delete" | "update_preimage") => Ok(-1),
+        _ => Err(error!(Corrupt, "a row of a change file does not say whether it came or went")),
+    };
+    Ok(ZSet::new(rows, kinds.as_string::<i32>().iter().map(weight).collect::<Result<Vec<_>>>()?))
 }
 
 /// Rows as a change file holds them.
@@ -41,12 +56,18 @@ pub(super) fn change_rows(schema: &SchemaRef, rows: &RecordBatch, added: bool, u
 pub(crate) struct Changes {
     pub(crate) table: Arc<Table>,
     versions: Vec<Arc<Version>>,
+    /// In their place, for an outside table.
+    pieces: Option<Pieces>,
     spares_expired: bool,
 }
 
 impl Changes {
     pub(super) fn new(table: &Arc<Table>, versions: Vec<Arc<Version>>) -> Self {
-        Self { table: table.clone(), versions, spares_expired: false }
+        Self { table: table.clone(), versions, pieces: None, spares_expired: false }
+    }
+
+    pub(super) fn of_pieces(table: &Arc<Table>, pieces: Pieces) -> Self {
+        Self { pieces: Some(pieces), ..Self::new(table, vec![]) }
     }
 
     /// As if no row had expired in these versions. Such rows are then [`spared`](Self::spared).
@@ -55,7 +76,7 @@ impl Changes {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.versions.is_empty()
+        self.versions.is_empty() && self.pieces.as_ref().is_none_or(Pieces::is_empty)
     }
 
     /// Each version by itself, from the last, with the position that it leads to.
@@ -65,6 +86,9 @@ impl Changes {
 
     /// Whether more than `share` of the table changed: changed keys, over the larger of the old and new row counts.
     pub(crate) async fn exceed(&self, io: &Io, share: f64) -> Result<bool> {
+        if let Some(pieces) = &self.pieces {
+            return Box::pin(pieces.exceed(io, &self.table, share)).await;
+        }
         let total = self.versions.iter().fold(Tally::default(), |total, version| total + version.tally);
         let rows = self.table.rows();
         let rows = rows.max((rows + total.retracted).saturating_sub(total.added));
@@ -83,6 +107,9 @@ impl Changes {
 
     /// The consolidated change of some columns.
     pub(crate) async fn read(&self, io: &Io, columns: &[usize]) -> Result<ZSet> {
+        if let Some(pieces) = &self.pieces {
+            return Box::pin(pieces.read(io, &self.table.layout, columns)).await;
+        }
         let (schema, feed) = (Arc::new(self.table.schema().project(columns)?), Vec::from_iter(self.feed(io)));
         let read = |(reader, expired_before): (Reader, _)| async move {
             io.count_read(reader.file.rows as usize);
@@ -130,11 +157,8 @@ impl Reader {
         if self.file.holds == Holds::Rows {
             return Ok(ZSet::uniform(batch(&schema, self.columns(columns).await?, rows)?, 1));
         }
-        let mut arrays = self.columns(&[columns, &[self.layout.schema.fields().len()]].concat()).await?;
-        let types = arrays.pop().and_then(|types| types.as_string_opt::<i32>().cloned());
-        let types = types.ok_or_else(|| error!(Corrupt, "{} is not a change file", self.path()))?;
-        let adds = [Some(change_type(true, false)), Some(change_type(true, true))];
-        Ok(ZSet::new(batch(&schema, arrays, rows)?, types.iter().map(|kind| if adds.contains(&kind) { 1 } else { -1 })))
+        let arrays = self.columns(&[columns, &[self.layout.schema.fields().len()]].concat()).await?;
+        weighed(batch(&change_schema(&schema), arrays, rows)?).map_err(|error| error.within(self.path()))
     }
 
     /// The change without its retractions of rows stamped before some time, and those rows.
@@ -164,7 +188,7 @@ impl Io {
             return Ok(Some(table.clone()));
         }
         let change = Changes::new(table, vec![version.clone()]).read(self, &layout.columns()).await?;
-        if change.is_empty() && version.previous.is_some() {
+        if change.is_empty() && version.previous.is_some_and(|previous| previous.generation == layout.generation) {
             return Ok(None);
         }
         let (schema, mut writer) = (change_schema(&layout.schema), FileWriter::new(self, layout, Holds::Changes));

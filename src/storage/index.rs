@@ -5,7 +5,11 @@ use std::ops::Range;
 use arrow::array::{Array, ArrayRef, new_null_array};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::basic::Type;
+use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::statistics::Statistics;
 
+use super::read::Reader;
 use crate::error::Result;
 use crate::zset::KeySet;
 
@@ -64,31 +68,53 @@ pub(super) struct Pages {
 }
 
 impl Pages {
-    pub(super) fn new(footer: &ArrowReaderMetadata, name: &str) -> Result<Self> {
-        let metadata = footer.metadata();
-        let converter = StatisticsConverter::try_new(name, footer.schema(), footer.parquet_schema())?;
-        let data_type = converter.arrow_field().data_type();
-        if let (Some(bounds), Some(offsets), Some(leaf)) =
-            (metadata.column_index(), metadata.offset_index(), converter.parquet_column_index())
-        {
-            let (mut rows, mut group_start) = (Vec::new(), 0);
-            for (group, columns) in metadata.row_groups().iter().zip(offsets) {
-                let starts = columns[leaf].page_locations().iter().map(|page| group_start + page.first_row_index as usize);
-                let group_end = group_start + group.num_rows() as usize;
-                rows.extend(starts.clone().zip(starts.skip(1).chain([group_end])).map(|(start, end)| start..end));
-                group_start = group_end;
-            }
-            let groups: Vec<_> = (0..metadata.num_row_groups()).collect();
-            let (mins, maxes) =
-                (converter.data_page_mins(bounds, offsets, &groups)?, converter.data_page_maxes(bounds, offsets, &groups)?);
+    pub(super) async fn new(reader: &Reader, column: usize) -> Result<Self> {
+        let (footer, data_type) = (reader.footer().await?, reader.layout.schema.field(column).data_type());
+        let in_file = reader.find(column, footer.schema().fields()).map(|at| footer.schema().field(at));
+        let bounds = match in_file {
             // Parquet's bounds leave out NaN.
-            if mins.len() == rows.len() && maxes.len() == rows.len() && !data_type.is_floating() {
-                return Ok(Self { rows, mins, maxes });
-            }
+            Some(field) if field.data_type() == data_type && !data_type.is_floating() => match Self::of(&footer, field.name())? {
+                Some(pages) => return Ok(pages),
+                None => new_null_array(data_type, 1),
+            },
+            Some(_) => new_null_array(data_type, 1),
+            None => reader.absent(column, 1)?,
+        };
+        Ok(Self { rows: std::iter::once(0..reader.file.rows as usize).collect(), mins: bounds.clone(), maxes: bounds })
+    }
+
+    /// In a file without a page index, each row group counts as one page.
+    fn of(footer: &ArrowReaderMetadata, name: &str) -> Result<Option<Self>> {
+        let (metadata, converter) =
+            (footer.metadata(), StatisticsConverter::try_new(name, footer.schema(), footer.parquet_schema())?);
+        let (groups, Some(leaf)) = (metadata.row_groups(), converter.parquet_column_index()) else { return Ok(None) };
+        // Old writers ordered bytes as if they had signs, and INT96 has no order.
+        let is_unordered = |group: &RowGroupMetaData| match group.column(leaf).column_type() {
+            Type::INT32 | Type::INT64 | Type::BOOLEAN => false,
+            other => other == Type::INT96 || group.column(leaf).statistics().is_some_and(Statistics::is_min_max_deprecated),
+        };
+        if groups.iter().any(is_unordered) {
+            return Ok(None);
         }
-        let unknown = new_null_array(data_type, 1);
-        let whole_file = std::iter::once(0..metadata.file_metadata().num_rows() as usize);
-        Ok(Self { rows: whole_file.collect(), mins: unknown.clone(), maxes: unknown })
+        let is_indexed = groups.iter().all(|group| group.column(leaf).column_index_offset().is_some());
+        let index = metadata.column_index().zip(metadata.offset_index()).filter(|_| is_indexed);
+        let (mut rows, mut group_start) = (Vec::new(), 0);
+        for (at, group) in groups.iter().enumerate() {
+            let pages = index.iter().flat_map(|(_, offsets)| offsets[at][leaf].page_locations().iter().skip(1));
+            let cuts = pages.map(|page| group_start + page.first_row_index as usize);
+            let group_end = group_start + group.num_rows() as usize;
+            rows.extend(
+                [group_start].into_iter().chain(cuts.clone()).zip(cuts.chain([group_end])).map(|(start, end)| start..end),
+            );
+            group_start = group_end;
+        }
+        let (mins, maxes) = match (index, Vec::from_iter(0..groups.len())) {
+            (Some((bounds, offsets)), all) => {
+                (converter.data_page_mins(bounds, offsets, &all)?, converter.data_page_maxes(bounds, offsets, &all)?)
+            }
+            (None, _) => (converter.row_group_mins(groups)?, converter.row_group_maxes(groups)?),
+        };
+        Ok((mins.len() == rows.len() && maxes.len() == rows.len()).then_some(Self { rows, mins, maxes }))
     }
 
     /// The parts of `ranges` whose pages may hold this part of a key.

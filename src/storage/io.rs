@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -13,6 +12,7 @@ use uuid::Uuid;
 use super::cache::Cache;
 use super::file_id::new_id;
 use super::homes::Homes;
+use super::progress::{Count, Progress};
 use super::store::{Documents, Store};
 use super::streams::Batches;
 use super::table::Table;
@@ -29,12 +29,21 @@ pub(crate) struct Storage {
     pub(super) cache: Cache,
     /// The most that the rows of one step of a change may take.
     pub(super) step_bytes: usize,
+    pub(crate) progress: Arc<Progress>,
 }
 
 impl Storage {
     pub(crate) fn new(homes: Homes, cache_bytes: usize, step_bytes: usize) -> Arc<Self> {
         let (is_apart, read_only, (store, catalog)) = (homes.catalog.is_some(), homes.read_only, homes.into_stores());
-        Arc::new(Self { store, catalog, is_apart, read_only, cache: Cache::new(cache_bytes as u64), step_bytes })
+        Arc::new(Self {
+            store,
+            catalog,
+            is_apart,
+            read_only,
+            cache: Cache::new(cache_bytes as u64),
+            step_bytes,
+            progress: Arc::default(),
+        })
     }
 
     pub(crate) fn root(&self) -> String {
@@ -64,7 +73,7 @@ pub(crate) struct Io {
     pub(crate) sequence: u64,
     /// The run's time, in microseconds.
     pub(crate) f: i64,
-    rows_read: Arc<AtomicU64>,
+    rows_read: Arc<Count>,
 }
 
 impl Io {
@@ -73,11 +82,11 @@ impl Io {
     }
 
     pub(crate) fn rows_read(&self) -> u64 {
-        self.rows_read.load(Ordering::Relaxed)
+        self.rows_read.get()
     }
 
     pub(crate) fn count_read(&self, rows: usize) {
-        self.rows_read.fetch_add(rows as u64, Ordering::Relaxed);
+        self.rows_read.add(rows as u64);
     }
 
     /// Refuses to hold this many bytes of rows at once, if they are too many.

@@ -5,6 +5,7 @@
 
 mod cache;
 mod checkpoint;
+mod decode;
 mod delta;
 mod feed;
 mod file_id;
@@ -16,8 +17,10 @@ mod log;
 mod lookup;
 mod object;
 mod options;
+mod outside;
 mod places;
 mod position;
+mod progress;
 mod read;
 mod scan;
 mod search;
@@ -35,13 +38,15 @@ pub(crate) use history::Gap;
 pub(crate) use homes::Homes;
 pub(crate) use io::{Io, Storage};
 pub(crate) use log::{
-    Author, Basis, Catalog, Columns, Cursor, Deployment, Deployments, Heading, Life, Line, Origin, Outcome, Pin, Record,
-    Retention, State, split_major,
+    Author, Basis, Catalog, Columns, Cursor, Deployment, Deployments, Heading, Life, Line, Origin, Outcome, OutsideReads, Pin,
+    Record, Retention, State, split_major,
 };
 pub(crate) use lookup::{Found, Quota};
 pub(crate) use object::{Content, Object};
 pub(crate) use options::Options;
+pub(crate) use outside::Outside;
 pub use position::Position;
+pub(crate) use progress::Progress;
 pub(crate) use scan::Snapshot;
 #[cfg(feature = "postgres")]
 pub(crate) use store::Postgres;
@@ -49,4 +54,4 @@ pub(crate) use store::{Documents, Local, Objects, Store};
 pub(crate) use streams::{Batches, Streamed, one_batch};
 pub(crate) use table::{Kind, Layout, Shape, Table, stamp_field};
 pub(crate) use types::{RESERVED, conform, position_of, stored_schema};
-pub(crate) use write::{Compaction, Edit, Edited, Retractions, Unmatched};
+pub(crate) use write::{Compaction, Edit, Edited, Events, Retractions, Unmatched};

@@ -15,6 +15,9 @@ pub(crate) struct Options {
     pub(crate) private: bool,
     pub(crate) retain_t: Option<Duration>,
     pub(crate) retain_n: Option<u64>,
+    /// How a merge table takes an upsert. The predicate is SQL.
+    pub(crate) latest_by: Vec<String>,
+    pub(crate) delete_when: Option<String>,
 }
 
 /// The order of the rows within each data file. With no columns, it is the order in which they were written.

@@ -9,20 +9,26 @@ use roaring::RoaringBitmap;
 
 use super::Batches;
 use super::cache::Key;
-use super::io::Io;
+use super::io::{Io, Storage};
 use super::lookup::{Found, Place};
 use super::read::{PAGE_ROWS, ROW_GROUP_ROWS, Reader};
-use super::table::Table;
+use super::table::{DataFile, Layout, Table};
 use crate::error::Result;
 use crate::task::{blocking, cores};
 use crate::zset::{Flat, batch, take_rows};
 
-impl Io {
+impl Storage {
     /// The positions of a file's rows that are not deleted.
-    pub(super) async fn live(&self, table: &Table, file: usize) -> Result<RoaringBitmap> {
-        let (file, mut rows) = (&table.files[file], RoaringBitmap::new());
+    pub(super) async fn live(self: &Arc<Self>, layout: &Layout, file: &DataFile) -> Result<RoaringBitmap> {
+        let mut rows = RoaringBitmap::new();
         rows.insert_range(0..file.file.rows);
-        Ok(rows - &*self.storage.deleted(&table.layout, file).await?)
+        Ok(rows - &*self.deleted(layout, file).await?)
+    }
+}
+
+impl Io {
+    pub(super) async fn live(&self, table: &Table, file: usize) -> Result<RoaringBitmap> {
+        self.storage.live(&table.layout, &table.files[file]).await
     }
 
     /// Whole rows of one file, in order, about a row group at a time.
@@ -91,13 +97,13 @@ impl Reader {
         let (cache, key) = (&self.storage.cache, Key::PagesChecked(self.file.id));
         let pages = cache.get(&key).unwrap_or(0) + places.chunk_by(|a, b| a.row / PAGE_ROWS == b.row / PAGE_ROWS).count();
         let pays =
-            2 * pages >= (self.file.rows / PAGE_ROWS) as usize || cache.get::<ArrayRef>(&Key::RowHashes(self.file.id)).is_some();
+            2 * pages >= (self.file.rows / PAGE_ROWS) as usize || cache.get::<ArrayRef>(&Key::RowHashes(self.id())).is_some();
         cache.put(key, if pays { 0 } else { pages });
         pays
     }
 
     async fn row_hashes(&self) -> Result<ArrayRef> {
-        let (key, len) = (Key::RowHashes(self.file.id), self.file.rows as usize);
+        let (key, len) = (Key::RowHashes(self.id()), self.file.rows as usize);
         if let Some(hashes) = self.storage.cache.get(&key) {
             return Ok(hashes);
         }

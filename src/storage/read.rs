@@ -3,28 +3,28 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, UInt32Array};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::take_arrays;
 use arrow::datatypes::TimestampMicrosecondType;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use object_store::ObjectStoreExt;
 use object_store::path::Path;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
+use object_store::{ObjectStore, ObjectStoreExt};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::async_reader::AsyncFileReader;
-use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
+use uuid::Uuid;
 
 use super::cache::Key;
 use super::io::Storage;
+use super::outside::Foreign;
 use super::store::object_path;
 use super::table::{File, Layout};
 use crate::error::{Error, Result, error, fail};
 use crate::task::aside_if_long;
-use crate::zset::concat;
 
 /// A file of at most this many rows is one page, so it is always read and cached whole.
 pub(super) const PAGE_ROWS: u32 = 8192;
@@ -39,7 +39,7 @@ pub(super) struct Reader {
 }
 
 /// Row positions, in order, as the runs that they form.
-fn runs(rows: impl IntoIterator<Item = u32>) -> Vec<Range<usize>> {
+pub(super) fn runs(rows: impl IntoIterator<Item = u32>) -> Vec<Range<usize>> {
     let mut runs: Vec<Range<usize>> = Vec::new();
     for row in rows.into_iter().map(|row| row as usize) {
         match runs.last_mut() {
@@ -60,22 +60,40 @@ impl Reader {
     }
 
     pub(super) fn path(&self) -> String {
-        self.layout.path(&self.file.name())
+        self.file.foreign.as_ref().map_or_else(|| self.layout.path(&self.file.name()), |file| file.path.to_string())
+    }
+
+    /// What its columns are cached by.
+    pub(super) fn id(&self) -> Uuid {
+        self.layout.cached_as(&self.file)
     }
 
     pub(super) async fn footer(&self) -> Result<ArrowReaderMetadata> {
+        let footer = self.any_footer().await?;
+        if footer.metadata().file_metadata().num_rows() != i64::from(self.file.rows) {
+            fail!(Corrupt, "{} does not hold the {} rows that were written to it", self.path(), self.file.rows);
+        }
+        Ok(footer)
+    }
+
+    /// For a file whose log does not say.
+    pub(super) async fn count_rows(&self) -> Result<u32> {
+        let rows = self.any_footer().await?.metadata().file_metadata().num_rows();
+        rows.try_into().map_err(|_| error!(Limit, "{} has {rows} rows, and a file may have {}", self.path(), u32::MAX))
+    }
+
+    async fn any_footer(&self) -> Result<ArrowReaderMetadata> {
         if let Some(footer) = self.storage.cache.get(&Key::Footer(self.file.id)) {
             return Ok(footer);
         }
         let reader =
             ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional).with_prefetch_hint(Some(FOOTER_GUESS));
         let metadata = reader.load_and_finish(&mut self.clone(), self.file.bytes).await.map_err(|error| self.blame(error))?;
-        if metadata.file_metadata().num_rows() != i64::from(self.file.rows) {
-            fail!(Corrupt, "{} does not hold the {} rows that were written to it", self.path(), self.file.rows);
-        }
-        let footer =
-            ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new()).map_err(|error| self.blame(error))?;
-        Ok(self.storage.cache.put(Key::Footer(self.file.id), footer))
+        let footer = match self.layout.foreign {
+            Some(_) => Foreign::footer(Arc::new(metadata)),
+            None => ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new()),
+        };
+        Ok(self.storage.cache.put(Key::Footer(self.file.id), footer.map_err(|error| self.blame(error))?))
     }
 
     /// Some columns of some rows, which are in order.
@@ -94,44 +112,14 @@ impl Reader {
         aside_if_long(rows.len(), move || Ok(take_arrays(&whole, &UInt32Array::from(rows), None)?)).await
     }
 
-    /// Some columns of the rows in these ranges, which are in order.
-    pub(super) async fn ranges(&self, columns: &[usize], ranges: Vec<Range<usize>>) -> Result<Vec<ArrayRef>> {
-        if columns.is_empty() {
-            return Ok(vec![]);
-        }
-        let mut in_file_order = columns.to_vec();
-        in_file_order.sort_unstable();
-        in_file_order.dedup();
-        let rows = self.decode(in_file_order.clone(), ranges).await?;
-        Ok(columns.iter().map(|column| rows.column(in_file_order.partition_point(|other| other < column)).clone()).collect())
-    }
-
-    async fn decode(&self, columns: Vec<usize>, ranges: Vec<Range<usize>>) -> Result<RecordBatch> {
-        let (footer, rows) = (self.footer().await?, self.file.rows as usize);
-        let schema = Arc::new(footer.schema().project(&columns).map_err(|error| self.blame(error.into()))?);
-        let mask = ProjectionMask::roots(footer.parquet_schema(), columns);
-        let mut builder = ParquetRecordBatchStreamBuilder::new_with_metadata(self.clone(), footer).with_projection(mask);
-        let wanted: usize = ranges.iter().map(Range::len).sum();
-        if wanted < rows {
-            builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(ranges.into_iter(), rows));
-        }
-        let mut stream = builder.with_batch_size(wanted.max(1)).build().map_err(|error| self.blame(error))?;
-        let mut groups = Vec::new();
-        while let Some(group) = stream.next_row_group().await.map_err(|error| self.blame(error))? {
-            groups.push(group);
-        }
-        let decoded = aside_if_long(rows, move || concat(&schema, groups.into_iter().flatten().collect::<Result<Vec<_>, _>>()?));
-        decoded.await.map_err(|error| error.within(self.path()))
-    }
-
     /// Whole columns, if all are cached.
     fn cached(&self, columns: &[usize]) -> Option<Vec<ArrayRef>> {
-        columns.iter().map(|&column| self.storage.cache.get(&Key::Column(self.file.id, column))).collect()
+        columns.iter().map(|&column| self.storage.cache.get(&Key::Column(self.id(), column))).collect()
     }
 
     /// Whole columns, which stay cached.
     pub(super) async fn keep(&self, columns: &[usize]) -> Result<Vec<ArrayRef>> {
-        let key = |column| Key::Column(self.file.id, column);
+        let key = |column| Key::Column(self.id(), column);
         let mut arrays: Vec<Option<ArrayRef>> = columns.iter().map(|&column| self.storage.cache.get(&key(column))).collect();
         let missing: Vec<usize> = (0..columns.len()).filter(|&at| arrays[at].is_none()).collect();
         let read = self.whole(&missing.iter().map(|&at| columns[at]).collect::<Vec<_>>()).await?;
@@ -161,15 +149,22 @@ impl Reader {
         self.ranges(columns, Vec::from_iter(std::iter::once(0..self.file.rows as usize))).await
     }
 
-    fn blame(&self, error: ParquetError) -> Error {
+    pub(super) fn blame(&self, error: ParquetError) -> Error {
         Error::from(error).within(self.path())
     }
 
     async fn got<T>(&self, read: object_store::Result<T>) -> parquet::errors::Result<T> {
-        self.storage.explained(&self.path(), read).await.map_err(external)
+        match (&self.layout.foreign, read) {
+            (Some(foreign), Err(object_store::Error::NotFound { .. })) => Err(external(foreign.overtaken(&self.path()))),
+            (_, read) => self.storage.explained(&self.path(), read).await.map_err(external),
+        }
     }
 
-    fn object(&self) -> parquet::errors::Result<Path> {
+    fn objects(&self) -> &dyn ObjectStore {
+        self.layout.foreign.as_ref().map_or(self.storage.store.objects(), |foreign| &*foreign.objects)
+    }
+
+    pub(super) fn object(&self) -> parquet::errors::Result<Path> {
         object_path(&self.path()).map_err(external)
     }
 }
@@ -180,11 +175,11 @@ fn external(error: impl Into<Error>) -> ParquetError {
 
 impl AsyncFileReader for Reader {
     fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, parquet::errors::Result<Bytes>> {
-        async move { self.got(self.storage.store.objects().get_range(&self.object()?, range).await).await }.boxed()
+        async move { self.got(self.objects().get_range(&self.object()?, range).await).await }.boxed()
     }
 
     fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, parquet::errors::Result<Vec<Bytes>>> {
-        async move { self.got(self.storage.store.objects().get_ranges(&self.object()?, &ranges).await).await }.boxed()
+        async move { self.got(self.objects().get_ranges(&self.object()?, &ranges).await).await }.boxed()
     }
 
     fn get_metadata<'a>(

@@ -6,7 +6,7 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
-use datafusion::common::{DFSchema, Statistics, internal_datafusion_err};
+use datafusion::common::{Statistics, internal_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetFileReaderFactory, ParquetSource};
@@ -24,6 +24,7 @@ use parquet::arrow::arrow_reader::RowSelection;
 use parquet::arrow::async_reader::AsyncFileReader;
 
 use super::io::Storage;
+use super::outside;
 use super::read::Reader;
 use super::table::{DataFile, Table};
 use crate::zset::holds_floats;
@@ -85,15 +86,19 @@ impl TableProvider for Snapshot {
         if self.table.files.is_empty() {
             return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(&self.schema, projection)?)));
         }
-        let described = Vec::from_iter(self.table.files.iter().map(|file| self.describe(file)));
-        let files: Vec<_> = stream::iter(described).buffered(VECTORS_AT_ONCE).try_collect().await?;
-        let mut source = ParquetSource::new(self.schema.clone()).with_parquet_file_reader_factory(Arc::new(Readers));
         // Parquet's bounds leave out NaN, so they cannot prune for a float.
         let is_float = |name: &str| self.schema.field_with_name(name).is_ok_and(|field| holds_floats(field.data_type()));
         let filters = filters.iter().filter(|filter| !filter.column_refs().iter().any(|column| is_float(&column.name)));
-        if let Some(filter) = conjunction(unnormalize_cols(filters.cloned())) {
-            source = source.with_predicate(session.create_physical_expr(filter, &DFSchema::try_from(self.schema.clone())?)?);
+        let filter = conjunction(unnormalize_cols(filters.cloned()));
+        let filter = filter.map(|filter| session.create_physical_expr(filter, &self.schema.clone().try_into()?)).transpose()?;
+        if self.table.layout.foreign.is_some() {
+            let columns = projection.cloned().unwrap_or_else(|| self.table.layout.columns());
+            return outside::scan(&self.storage, &self.table, columns, filter, session.config().target_partitions());
         }
+        let described = Vec::from_iter(self.table.files.iter().map(|file| self.describe(file)));
+        let files: Vec<_> = stream::iter(described).buffered(VECTORS_AT_ONCE).try_collect().await?;
+        let source = ParquetSource::new(self.schema.clone()).with_parquet_file_reader_factory(Arc::new(Readers));
+        let source = filter.into_iter().fold(source, |source, filter| source.with_predicate(filter));
         let statistics = Statistics::new_unknown(&self.schema).with_num_rows(Precision::Inexact(self.table.rows() as usize));
         // Every session knows this URL, and `Readers` never uses the store behind it.
         let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))

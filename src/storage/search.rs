@@ -130,14 +130,14 @@ impl Search {
     }
 
     fn cached_index(&self, reader: &Reader) -> Option<Arc<KeyIndex>> {
-        self.io.storage.cache.get(&Key::Index(reader.file.id, self.by.clone()))
+        self.io.storage.cache.get(&Key::Index(reader.id(), self.by.clone()))
     }
 
     async fn new_index(&self, reader: &Reader) -> Result<Arc<KeyIndex>> {
         let columns = if self.keep_columns { reader.keep(&self.by).await? } else { reader.columns(&self.by).await? };
         let len = reader.file.rows as usize;
         let index = aside_if_long(len, move || Ok(Arc::new(KeyIndex::new(&Flat::new(&columns)?.hashes(len))))).await?;
-        Ok(self.io.storage.cache.put(Key::Index(reader.file.id, self.by.clone()), index))
+        Ok(self.io.storage.cache.put(Key::Index(reader.id(), self.by.clone()), index))
     }
 
     /// The numbers of the keys that the file's bounds admit.
@@ -198,10 +198,10 @@ impl Search {
             .enumerate()
             .filter(|(_, column)| !reader.is_small() && !schema.field(**column).data_type().is_nested());
         for (part, &column) in parts.take(PARTS_THAT_PRUNE).collect::<Vec<_>>() {
-            let key = Key::Pages(reader.file.id, column);
+            let key = Key::Pages(reader.id(), column);
             let pages: Arc<Pages> = match cache.get(&key) {
                 Some(pages) => pages,
-                None => cache.put(key, Arc::new(Pages::new(&reader.footer().await?, schema.field(column).name())?)),
+                None => cache.put(key, Arc::new(Pages::new(reader, column).await?)),
             };
             ranges = pages.narrow(&ranges, &self.keys, part)?;
             if ranges.is_empty() {

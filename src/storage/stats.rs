@@ -43,6 +43,12 @@ impl Stats {
         Ok(stats)
     }
 
+    /// Only the least and the greatest value of some columns.
+    pub(super) fn bounded(columns: impl Iterator<Item = (String, (Value, Value))>) -> Self {
+        let (min_values, max_values) = columns.map(|(name, (low, high))| ((name.clone(), low), (name, high))).unzip();
+        Self { min_values, max_values, null_count: BTreeMap::new() }
+    }
+
     /// The least and greatest value of an integer or date column.
     pub(super) fn range(&self, column: &str) -> Option<(i64, i64)> {
         let number =

@@ -28,7 +28,7 @@ pub(crate) struct Streamed {
 }
 
 impl Streamed {
-    pub(super) fn new(schema: SchemaRef, open: impl Fn() -> Batches + Send + Sync + 'static) -> Self {
+    pub(crate) fn new(schema: SchemaRef, open: impl Fn() -> Batches + Send + Sync + 'static) -> Self {
         Self { schema, open: Box::new(open) }
     }
 

@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::io::Io;
 use super::options::Options;
+use super::outside::{Foreign, ForeignFile};
 use super::position::Position;
 use super::types::holds_naive_timestamps;
 use crate::zset::Order;
@@ -59,7 +60,7 @@ impl Shape {
 pub(crate) struct Layout {
     /// Lasts as long as the folder.
     pub(crate) id: Uuid,
-    /// New at each rewrite. No change leads from one generation to another.
+    /// New at each rewrite, and when columns are added. No change leads from one generation to another.
     pub(crate) generation: Uuid,
     pub(crate) folder: String,
     pub(crate) kind: Kind,
@@ -70,12 +71,35 @@ pub(crate) struct Layout {
     /// Whether it ever needed Delta's `timestampNtz` feature, which cannot be taken back.
     pub(crate) naive_timestamps: bool,
     pub(crate) options: Options,
+    /// Only for a table that something else writes.
+    #[serde(skip)]
+    pub(crate) foreign: Option<Arc<Foreign>>,
 }
 
 impl Layout {
     pub(crate) fn new(folder: String, Shape { kind, key, schema, options }: Shape) -> Self {
         let naive_timestamps = holds_naive_timestamps(&schema);
-        Self { id: Uuid::new_v4(), generation: Uuid::new_v4(), folder, kind, key, schema, naive_timestamps, options }
+        Self {
+            id: Uuid::new_v4(),
+            generation: Uuid::new_v4(),
+            folder,
+            kind,
+            key,
+            schema,
+            naive_timestamps,
+            options,
+            foreign: None,
+        }
+    }
+
+    /// An empty hidden table's, in a folder of its own under that of a pond's line.
+    pub(crate) fn hidden(line: &str, key: Option<Vec<usize>>, schema: SchemaRef) -> Self {
+        Self::new(format!("{line}/_state/{}", Uuid::new_v4()), Shape::new(Kind::State, key, schema))
+    }
+
+    /// What a file's columns are cached by. A file outlives a generation when columns are added, which moves the last.
+    pub(super) fn cached_as(&self, file: &File) -> Uuid {
+        Uuid::from_u128(file.id.as_u128() ^ self.generation.as_u128())
     }
 
     pub(crate) fn shape(&self) -> Shape {
@@ -135,6 +159,8 @@ pub(crate) struct File {
     pub(super) rows: u32,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) partition: Partition,
+    #[serde(skip)]
+    pub(super) foreign: Option<Arc<ForeignFile>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -238,8 +264,13 @@ pub(crate) struct Table {
 
 impl Version {
     fn first(generation: Uuid, io: &Io) -> Self {
-        let (position, tally) = (Position { generation, run: io.sequence, stamp: Uuid::new_v4() }, Tally::default());
-        Self { number: 0, position, previous: None, f: io.f, expired_before: None, feed: vec![], tally, writes: 0 }
+        Self { f: io.f, number: 0, ..Self::foreign(Position { generation, run: io.sequence, stamp: Uuid::new_v4() }) }
+    }
+
+    /// One of which only the position is known.
+    pub(super) fn foreign(position: Position) -> Self {
+        let (number, tally) = (position.run, Tally::default());
+        Self { number, position, previous: None, f: 0, expired_before: None, feed: vec![], tally, writes: 0 }
     }
 }
 
@@ -260,6 +291,14 @@ impl Table {
         let mut table = Self::create(layout, io);
         Arc::make_mut(&mut table.version).number = self.next_version(io).number;
         Some(table)
+    }
+
+    /// With more columns, which are NULL in its rows so far. It keeps its files and its history.
+    pub(crate) fn widened(&self, schema: SchemaRef, io: &Io) -> Self {
+        let naive_timestamps = self.layout.naive_timestamps || holds_naive_timestamps(&schema);
+        let layout = Arc::new(Layout { generation: Uuid::new_v4(), schema, naive_timestamps, ..(*self.layout).clone() });
+        let table = Self { layout, ..self.clone() };
+        Self { version: Arc::new(table.next_version(io)), ..table }
     }
 
     pub(crate) fn with_key(&self, key: Option<Vec<usize>>) -> Self {

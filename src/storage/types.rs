@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
 use arrow::compute::{CastOptions, can_cast_types, cast_with_options};
 use arrow::datatypes::{DataType, Decimal128Type, Field, Fields, Schema, SchemaRef, TimeUnit};
 use arrow::util::display::array_value_to_string;
@@ -95,10 +95,11 @@ pub(crate) fn position_of(schema: &Schema, name: &str) -> Option<usize> {
     position(&|other| other == name).or_else(|| position(&|other| other.to_lowercase() == name.to_lowercase()))
 }
 
-/// The rows as `schema` stores them. `sources` gives the position in `rows` of each of its columns.
+/// The rows as `schema` stores them. `sources` gives the position in `rows` of each of its columns. One past their end is NULL.
 pub(crate) fn conform(rows: &RecordBatch, sources: &[usize], schema: &SchemaRef) -> Result<RecordBatch> {
     let columns = sources.iter().zip(schema.fields()).map(|(&source, field)| {
-        store_as(rows.column(source), field.data_type()).map_err(|error| error.within(format_args!("column {}", field.name())))
+        let Some(values) = rows.columns().get(source) else { return Ok(new_null_array(field.data_type(), rows.num_rows())) };
+        store_as(values, field.data_type()).map_err(|error| error.within(format_args!("column {}", field.name())))
     });
     batch(schema, columns.collect::<Result<_>>()?, rows.num_rows())
 }
@@ -125,7 +126,7 @@ fn cast(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
 fn cast_without_loss(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     let own_type = array.data_type();
     if array.null_count() == array.len() {
-        return Ok(arrow::array::new_null_array(data_type, array.len()));
+        return Ok(new_null_array(data_type, array.len()));
     }
     if !can_cast_types(own_type, data_type) || !can_cast_types(data_type, own_type) {
         fail!(Plan, "it is {own_type}, but the table stores {data_type}");

@@ -21,6 +21,9 @@ impl Storage {
         if let Some(deleted) = self.cache.get(&key) {
             return Ok(deleted);
         }
+        if let Some(foreign) = &layout.foreign {
+            return Ok(self.cache.put(key, Arc::new(foreign.deleted(&file.file).await?)));
+        }
         let (path, start) = (layout.path(&vector.name()), u64::from(vector.offset) + 4);
         let bytes = self.store.objects().get_range(&object_path(&path)?, start..start + u64::from(vector.bytes) + 4).await;
         let bytes = self.explained(&path, bytes).await?;
@@ -29,9 +32,13 @@ impl Storage {
     }
 }
 
-fn decode(bytes: &[u8]) -> Option<RoaringBitmap> {
+/// From a vector's bytes and the checksum after them.
+pub(super) fn decode(bytes: &[u8]) -> Option<RoaringBitmap> {
     let (body, checksum) = bytes.split_last_chunk()?;
-    let body = (crc32fast::hash(body) == u32::from_be_bytes(*checksum)).then_some(body)?;
+    bitmap((crc32fast::hash(body) == u32::from_be_bytes(*checksum)).then_some(body)?)
+}
+
+pub(super) fn bitmap(body: &[u8]) -> Option<RoaringBitmap> {
     let rows = RoaringTreemap::deserialize_from(body.strip_prefix(&MAGIC)?).ok()?;
     rows.bitmaps().next().map(|(_, low)| low.clone())
 }

@@ -1,160 +1,201 @@
-//! CSV files as typed rows. A value is given a type only where that loses nothing, so `00123` is text.
+//! Cuts a CSV file into cells, having made sure that its first line names the columns.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::cmp::Reverse;
+use std::io::{Chain, Read, Take};
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
-use arrow::compute::{cast, filter_record_batch};
-use arrow::csv::ReaderBuilder;
-use arrow::csv::reader::Format;
-use arrow::datatypes::{DataType, Schema, SchemaRef, TimeUnit};
-use futures::{StreamExt, TryStreamExt, stream};
+use csv::{ByteRecord, Reader, ReaderBuilder};
 
-use super::{BATCH_ROWS, bad_file, open};
-use crate::error::{Error, Result, error, fail};
-use crate::storage::{Batches, position_of};
-use crate::zset::{batch, nullable};
+use super::cells::{Cells, Cutter, Fault, LONGEST_ROW, MOST_COLUMNS};
+use super::input::{Input, Text, bad_file};
+use super::options::Dialect;
+use crate::error::{Result, error};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
+/// How many rows are looked through for the columns' names.
+const TOP_ROWS: usize = 20;
+/// A last row of our own. A quote that is left open swallows it, which the parser would not mind.
+const END: &str = "\n\0end\0";
 
-/// Columns in `known` keep their types. Any other gets the first type that all its values, in all the files, spell.
-pub(super) fn read(paths: Vec<PathBuf>, known: &Schema, separator: Option<char>) -> Result<(SchemaRef, Batches)> {
-    let files = paths.into_iter().map(|path| CsvFile::open(path, separator)).collect::<Result<Vec<_>>>()?;
-    let mut candidates: HashMap<String, Vec<DataType>> = HashMap::new();
-    for file in files.iter().filter(|file| file.header.fields().iter().any(|field| position_of(known, field.name()).is_none())) {
-        for rows in file.text()? {
-            for (field, values) in
-                file.header.fields().iter().zip(rows?.columns()).filter(|(_, values)| values.null_count() < values.len())
-            {
-                let types = candidates.entry(field.name().to_lowercase()).or_insert_with(inferable);
-                types.retain(|data_type| {
-                    values.as_string::<i32>().iter().flatten().all(|text| spells(text, data_type))
-                        && parse(values, data_type).is_ok()
-                });
+struct Records {
+    reader: Reader<Take<Chain<Text, &'static [u8]>>>,
+    record: ByteRecord,
+    start: u64,
+}
+
+impl Records {
+    fn open(input: &Input, dialect: &Dialect, separator: u8) -> Result<Self> {
+        let text = input.text(dialect)?.chain(END.as_bytes()).take(LONGEST_ROW);
+        let reader = ReaderBuilder::new().has_headers(false).flexible(true).delimiter(separator).from_reader(text);
+        Ok(Self { reader, record: ByteRecord::new(), start: 0 })
+    }
+
+    /// Moves to the next row that is not blank. A spreadsheet saves an empty one as a line of separators.
+    fn advance(&mut self) -> Result<bool, Fault> {
+        loop {
+            self.start = self.reader.position().byte();
+            self.reader.get_mut().set_limit(LONGEST_ROW);
+            let has_more = self.reader.read_byte_record(&mut self.record).map_err(bad_file)?;
+            match self.record.as_slice() {
+                _ if self.reader.get_ref().limit() == 0 => return Err(Fault::too_long(self.start)),
+                bytes if !has_more || bytes == &END.as_bytes()[1..] => return Ok(false),
+                bytes if bytes.ends_with(END.as_bytes()) => {
+                    return Err(Fault::at(self.start, error!(Data, "a quote is never closed")));
+                }
+                bytes if bytes.trim_ascii().is_empty() => {}
+                _ => return Ok(true),
             }
         }
     }
-    let type_of = |name: &String| match position_of(known, name) {
-        Some(column) => known.field(column).data_type(),
-        None => candidates.get(&name.to_lowercase()).and_then(|types| types.first()).unwrap_or(&DataType::Utf8),
-    };
-    let typed = |file: CsvFile| (nullable(file.header.fields().iter().map(|field| (field.name(), type_of(field.name())))), file);
-    let files: Vec<_> = files.into_iter().map(typed).collect();
-    Ok((files[0].0.clone(), stream::iter(files).map(|(schema, file)| file.typed(schema)).try_flatten().boxed()))
-}
 
-fn inferable() -> Vec<DataType> {
-    let timestamp = |zone: Option<&str>| DataType::Timestamp(TimeUnit::Microsecond, zone.map(Into::into));
-    vec![DataType::Int64, DataType::Float64, DataType::Boolean, DataType::Date32, timestamp(None), timestamp(Some("UTC"))]
-}
-
-/// Whether text, if it parses as the type, is more surely that than a code or a word.
-fn spells(text: &str, data_type: &DataType) -> bool {
-    const DIGITS_OF_A_FLOAT: usize = 15;
-    let text = text.trim();
-    let digits = text.trim_start_matches('-');
-    let is_number = !digits.starts_with('+') && !matches!(digits.as_bytes(), [b'0', b'0'..=b'9', ..]);
-    match data_type {
-        DataType::Int64 => is_number,
-        DataType::Float64 => {
-            is_number && (digits.len() <= DIGITS_OF_A_FLOAT || !digits.bytes().all(|byte| byte.is_ascii_digit()))
+    /// The first few rows, or those before a fault, each after its start.
+    fn top(mut self) -> Vec<(u64, Vec<String>)> {
+        let mut rows = Vec::new();
+        while rows.len() < TOP_ROWS && self.advance().is_ok_and(|found| found) {
+            let fields = self.record.iter().take(MOST_COLUMNS + 1).map(|field| String::from_utf8_lossy(field).trim().to_owned());
+            rows.push((self.start, fields.collect()));
         }
-        DataType::Boolean => text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false"),
-        _ => text.as_bytes().get(4) == Some(&b'-'),
+        rows
     }
 }
 
-/// Whether parsing would silently drop a part of the value.
-fn is_cut(text: &str, data_type: &DataType) -> bool {
-    const DATE: usize = "2000-01-01".len();
-    let time = text.get(DATE..).unwrap_or_default();
-    match data_type {
-        DataType::Decimal128(_, scale) => {
-            text.split_once('.').is_some_and(|(_, part)| part.trim_end_matches('0').len() > *scale as usize)
+pub(super) struct Csv {
+    records: Records,
+    /// The column of each field that has a name.
+    columns: Vec<Option<usize>>,
+    /// Whether the names have a space after each separator, which is then no part of a value either.
+    is_padded: bool,
+}
+
+impl Csv {
+    /// Adds the file's columns to the cells.
+    pub(super) fn open(
+        input: &Input,
+        dialect: &Dialect,
+        is_known: &dyn Fn(&str) -> bool,
+        cells: &mut Cells,
+    ) -> Result<Self, Fault> {
+        let separator = Top { input, dialect, is_known }.separator()?;
+        let mut records = Records::open(input, dialect, separator)?;
+        if !records.advance()? {
+            return Err(error!(Data, "the file is empty; its first line should name the columns").into());
         }
-        DataType::Date32 => time.contains(|c| ('1'..='9').contains(&c)),
-        DataType::Timestamp(_, None) => time.contains(['Z', 'z', '+', '-']),
-        _ => false,
+        let Records { record, start, .. } = &records;
+        if record.len() > MOST_COLUMNS {
+            return Err(Fault::too_wide(*start));
+        }
+        let (is_padded, mut columns) = (record.len() > 1 && record.iter().skip(1).all(|name| name.starts_with(b" ")), Vec::new());
+        for name in record {
+            let name = str::from_utf8(name).ok().filter(|name| !name.contains('\0')).ok_or_else(|| Fault::not_utf8(*start))?;
+            let name = if is_padded { unpadded(name) } else { name.trim().to_owned() };
+            columns.push((!name.is_empty()).then(|| cells.add_column(&name)));
+        }
+        Ok(Self { records, columns, is_padded })
     }
 }
 
-/// The values as the type, or the first row that is not one.
-fn parse(values: &ArrayRef, data_type: &DataType) -> Result<ArrayRef, usize> {
-    if data_type == &DataType::Utf8 {
-        return Ok(values.clone());
-    }
-    let trimmed: StringArray =
-        values.as_string::<i32>().iter().map(|text| text.map(str::trim).filter(|text| !text.is_empty())).collect();
-    let parsed = cast(&trimmed, data_type).unwrap_or_else(|_| arrow::array::new_null_array(data_type, values.len()));
-    let is_lost = |&row: &usize| trimmed.is_valid(row) && (parsed.is_null(row) || is_cut(trimmed.value(row), data_type));
-    (0..values.len()).find(is_lost).map_or(Ok(parsed), Err)
+/// After a space, the parser takes a quote for a part of the value.
+fn unpadded(field: &str) -> String {
+    let quoted = field.strip_prefix(" \"").and_then(|field| field.strip_suffix('"'));
+    quoted.map_or_else(|| field.trim().to_owned(), |text| text.replace("\"\"", "\""))
 }
 
-struct CsvFile {
-    path: PathBuf,
-    format: Format,
-    /// Every column as text.
-    header: SchemaRef,
-}
-
-impl CsvFile {
-    fn open(path: PathBuf, separator: Option<char>) -> Result<Self> {
-        let separator = match separator {
-            Some(given) => {
-                u8::try_from(given).ok().filter(u8::is_ascii).ok_or_else(|| error!(Plan, "the separator {given} is not ASCII"))?
-            }
-            None => separator_of(&path)?,
+impl Cutter for Csv {
+    fn next_row(&mut self, cells: &mut Cells) -> Result<bool, Fault> {
+        if !self.records.advance()? {
+            return Ok(false);
+        }
+        let (Records { record, start, .. }, named) =
+            (&self.records, self.columns.iter().rposition(Option::is_some).map_or(0, |at| at + 1));
+        let miscounted = || {
+            let cause = match record.iter().any(|field| field.starts_with(b" \"")) {
+                true => "a quote protects a separator only if no space comes before it",
+                false => "a field that holds the separator needs quotes, and lines above the names need --skip-rows",
+            };
+            Fault::at(
+                *start,
+                error!(Data, "the row has {} fields, but the first line names {named} columns; {cause}", record.len()),
+            )
         };
-        let format = Format::default().with_header(true).with_delimiter(separator);
-        let names = format.infer_schema(open(&path)?, Some(0)).map_err(bad_file(&path))?.0;
-        if names.fields().is_empty() {
-            fail!(Data, "{}: the file is empty; its first line should name the columns", path.display());
+        // A longer row may end in an empty field only because its others have slipped to the right.
+        if record.len() < named || record.len() > self.columns.len() + 1 {
+            return Err(miscounted());
         }
-        Ok(Self { header: nullable(names.fields().iter().map(|field| (field.name().trim(), &DataType::Utf8))), path, format })
-    }
-
-    fn text(&self) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
-        let reader = ReaderBuilder::new(self.header.clone()).with_format(self.format.clone()).with_batch_size(BATCH_ROWS);
-        let (reader, path) = (reader.build(open(&self.path)?).map_err(bad_file(&self.path))?, self.path.clone());
-        let hint = "it is read as UTF-8, with the columns' names on its first line";
-        Ok(reader.map(move |rows| rows.map_err(|error| Error::from(error).within(format_args!("{} ({hint})", path.display())))))
-    }
-
-    fn typed(self, schema: SchemaRef) -> Result<Batches> {
-        let mut rows_before = 0;
-        let batches = self.text()?.map(move |text| {
-            let text = text?;
-            let columns = text.columns().iter().zip(schema.fields()).map(|(values, field)| {
-                parse(values, field.data_type()).map_err(|row| {
-                    let (place, value) =
-                        (format!("row {}, column {}", rows_before + row + 1, field.name()), values.as_string::<i32>().value(row));
-                    error!(Data, "{}: {place}: {value:?} is not a value of {}", self.path.display(), field.data_type())
-                })
-            });
-            let rows = batch(&schema, columns.collect::<Result<_>>()?, text.num_rows())?;
-            rows_before += rows.num_rows();
-            // A spreadsheet saves an empty row as a line of separators.
-            let has_a_value: BooleanArray =
-                (0..text.num_rows()).map(|row| text.columns().iter().any(|values| values.is_valid(row))).collect();
-            Ok(filter_record_batch(&rows, &has_a_value)?)
-        });
-        Ok(stream::iter(batches).boxed())
+        cells.starts.push(*start);
+        for (at, field) in record.iter().enumerate().filter(|(_, field)| !field.is_empty()) {
+            let field = str::from_utf8(field).map_err(|_| Fault::not_utf8(*start))?;
+            match self.columns.get(at) {
+                Some(Some(column)) if !self.is_padded => drop(cells.set(*column, field)),
+                _ if field.trim().is_empty() => {}
+                Some(Some(column)) => drop(cells.set(*column, &unpadded(field))),
+                Some(None) => {
+                    let remedy = "give it one, or if the first line is a title, skip it with --skip-rows";
+                    return Err(Fault::at(*start, error!(Data, "column {} holds {field:?} but has no name; {remedy}", at + 1)));
+                }
+                None => return Err(miscounted()),
+            }
+        }
+        Ok(true)
     }
 }
 
-/// The one that splits the first line into the most columns.
-fn separator_of(path: &Path) -> Result<u8> {
-    let mut widths = Vec::new();
-    for separator in SEPARATORS {
-        let header = Format::default().with_header(true).with_delimiter(separator).infer_schema(open(path)?, Some(0));
-        widths.push((header.map_err(bad_file(path))?.0.fields().len(), separator));
+/// The first rows of a file.
+struct Top<'a> {
+    input: &'a Input,
+    dialect: &'a Dialect,
+    is_known: &'a dyn Fn(&str) -> bool,
+}
+
+impl Top<'_> {
+    fn separator(&self) -> Result<u8, Fault> {
+        let given = self.dialect.separator.map(|given| {
+            let is_fit = |byte: &u8| byte.is_ascii() && !b"\"\r\n\0end".contains(byte);
+            u8::try_from(given)
+                .ok()
+                .filter(is_fit)
+                .ok_or_else(|| error!(Plan, "{given:?} cannot separate fields; use an ASCII mark"))
+        });
+        let (given, mut tried) = (given.transpose()?, Vec::new());
+        for separator in given.into_iter().chain(SEPARATORS.into_iter().filter(|separator| Some(*separator) != given)) {
+            tried.push((separator, Records::open(&self.input.uncounted(), self.dialect, separator)?.top()));
+        }
+        let width = |rows: &[(u64, Vec<String>)]| rows.first().map_or(0, |(_, names)| names.len());
+        tried.sort_by_key(|(separator, rows)| (Some(*separator) != given, Reverse(width(rows))));
+        let ((separator, rows), others) = (&tried[0], &tried[1..]);
+        let (first, second) = (char::from(*separator), char::from(others[0].0));
+        match (given, width(rows), width(&others[0].1)) {
+            (Some(_), 1, 2..) => {
+                Err(error!(Data, "with {first:?} it is one column full of {second:?}; say --separator {second:?}"))?
+            }
+            (None, own @ 2.., next) if own == next => {
+                Err(error!(Data, "both {first:?} and {second:?} could separate its columns; choose one with --separator"))?
+            }
+            // A title has no separator to go by.
+            (None, 1, _) => tried.iter().try_for_each(|(_, rows)| self.check_names(rows))?,
+            _ => self.check_names(rows)?,
+        }
+        Ok(*separator)
     }
-    widths.sort_by_key(|&(width, _)| std::cmp::Reverse(width));
-    if let [(width @ 2.., first), (next, second), ..] = widths[..]
-        && width == next
-    {
-        let [first, second] = [first, second].map(char::from);
-        fail!(Data, "{}: both {first:?} and {second:?} could separate its columns; choose one with --separator", path.display());
+
+    /// Refuses a first row that another below it is more like the columns' names than: one with more known names, or else fuller.
+    fn check_names(&self, rows: &[(u64, Vec<String>)]) -> Result<()> {
+        let known = |fields: &[String]| fields.iter().filter(|field| (self.is_known)(field)).count();
+        let filled = |fields: &[String]| fields.iter().filter(|field| !field.is_empty()).count();
+        let has_known = rows.iter().any(|(_, fields)| known(fields) > 0);
+        let score = |fields: &[String]| if has_known { known(fields) } else { filled(fields) };
+        let is_wordy = |fields: &[String]| fields.iter().all(|field| field.parse::<f64>().is_err());
+        let Some(((_, first), later)) = rows.split_first() else { return Ok(()) };
+        let better = later.iter().filter(|(_, fields)| score(fields) > score(first) && (has_known || is_wordy(fields)));
+        let Some((start, _)) = better.min_by_key(|(_, fields)| Reverse(score(fields))) else { return Ok(()) };
+        let line = self.input.line_at(self.dialect, *start)?;
+        let doubt = if first.len() == 1 && self.dialect.separator.is_none() {
+            ", or if it has one column, a --separator that it lacks"
+        } else {
+            ""
+        };
+        Err(error!(
+            Data,
+            "a title seems to sit above the columns' names, which are on line {line}; say --skip-rows {}{doubt}",
+            line - 1
+        ))
     }
-    Ok(widths[0].1)
 }

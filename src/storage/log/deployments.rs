@@ -25,6 +25,8 @@ pub(crate) enum Life {
 pub(crate) struct Deployment {
     pub(crate) version: Version,
     pub(crate) sources: BTreeMap<String, Pin>,
+    /// The URL of each folder of outside tables.
+    pub(crate) outside: BTreeMap<String, String>,
     pub(crate) life: Life,
     /// The number of the file that last deployed or woke it. A failure under an earlier one is forgiven.
     pub(crate) epoch: u64,

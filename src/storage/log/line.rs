@@ -82,7 +82,7 @@ impl Line {
     }
 
     pub(crate) fn origin(&self, table: &str) -> Origin {
-        Origin { pond: self.pond.clone(), major: self.major, table: table.to_owned() }
+        Origin { pond: self.pond.clone(), major: Some(self.major), table: table.to_owned() }
     }
 
     /// Counts a run that begins, and tells whether it is warm.

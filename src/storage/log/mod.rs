@@ -22,4 +22,4 @@ pub(super) use document::{encode, read_document};
 pub(crate) use line::Line;
 pub(crate) use record::{Author, Heading, Record};
 pub(crate) use retention::Retention;
-pub(crate) use state::{Basis, Columns, Cursor, Origin, State};
+pub(crate) use state::{Basis, Columns, Cursor, Origin, OutsideReads, State};

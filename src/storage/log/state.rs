@@ -35,8 +35,12 @@ pub(crate) struct Basis {
     pub(crate) code: String,
     /// The [edition](State::edition) of each source that has one.
     pub(crate) sources: BTreeMap<String, Uuid>,
+    pub(crate) outside: OutsideReads,
     pub(crate) reads_clock: bool,
 }
+
+/// By source and name: the outside tables that a run looked for, and where each that existed stood.
+pub(crate) type OutsideReads = BTreeMap<String, BTreeMap<String, Option<Position>>>;
 
 /// What the runs of one version have promised their readers, beyond what earlier versions did.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,7 +57,8 @@ pub(crate) struct Columns(#[serde(with = "schema_as_text")] pub(crate) SchemaRef
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Origin {
     pub(crate) pond: String,
-    pub(crate) major: u64,
+    /// `None` for an outside source.
+    pub(crate) major: Option<u64>,
     pub(crate) table: String,
 }
 

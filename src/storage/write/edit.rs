@@ -60,6 +60,7 @@ impl Edit {
 
     /// Adds rows. `is_update` tells which of them replace a removed row of the same key.
     pub(crate) async fn add(&mut self, rows: RecordBatch, is_update: impl Fn(usize) -> bool) -> Result<()> {
+        self.io.storage.progress.rows_written.add(rows.num_rows() as u64);
         self.tally.added += rows.num_rows() as u64;
         self.tally.keys += rows.num_rows() as u64;
         if let Some((feed, schema)) = &mut self.feed {

@@ -122,7 +122,7 @@ impl FileWriter {
         }
         self.wait_until(cores()).await?;
         let (io, layout, rows) = (self.io.clone(), self.layout.clone(), open.size.rows as u32);
-        let file = File { id: io.file_id(), holds: self.holds, bytes: 0, rows, partition: partition.clone() };
+        let file = File { id: io.file_id(), holds: self.holds, bytes: 0, rows, partition: partition.clone(), foreign: None };
         let written = spawned(async move {
             let (storage, path, groups) = (io.storage.clone(), layout.path(&file.name()), try_join_all(open.groups).await?);
             let (file, bytes) = blocking(move || assemble(&io, &layout, file, open.encoder, groups, open.pending)).await?;
@@ -193,7 +193,7 @@ fn assemble(
             }
             // The next run downstream is about to read it.
             for (column, array) in rows.columns().iter().enumerate().filter(|_| is_small) {
-                io.storage.cache.put(Key::Column(file.id, column), array.clone());
+                io.storage.cache.put(Key::Column(layout.cached_as(&file), column), array.clone());
             }
             let group = |start: usize| encoder.groups.encode(&[rows.slice(start, group_rows.min(len - start))]);
             let groups = (0..len).step_by(group_rows).map(group).collect::<Result<_>>()?;

@@ -6,6 +6,7 @@ mod compact;
 mod edit;
 mod encode;
 mod files;
+mod latest;
 mod order;
 mod partition;
 mod reconcile;
@@ -18,6 +19,7 @@ pub(crate) use apply::Retractions;
 pub(crate) use compact::Compaction;
 pub(crate) use edit::{Edit, Edited};
 pub(super) use files::FileWriter;
+pub(crate) use latest::Events;
 pub(crate) use reconcile::Unmatched;
 
 use super::Batches;

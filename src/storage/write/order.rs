@@ -46,7 +46,7 @@ impl Sequence {
 }
 
 /// The batches of about one chunk, or none at the end.
-async fn gather(rows: &mut Batches) -> Result<Vec<RecordBatch>> {
+pub(super) async fn gather(rows: &mut Batches) -> Result<Vec<RecordBatch>> {
     let (mut batches, mut len, mut bytes) = (Vec::new(), 0, 0);
     while len < CHUNK_ROWS
         && bytes < CHUNK_BYTES

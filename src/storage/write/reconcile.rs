@@ -5,21 +5,23 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use futures::TryStreamExt;
 use roaring::RoaringBitmap;
 
 use super::order::Chunks;
-use super::{Batches, Edit, Edited};
-use crate::error::Result;
+use super::{Batches, Edit, Edited, duplicate_key};
+use crate::error::{Result, fail};
 use crate::storage::io::Io;
 use crate::storage::lookup::Found;
 use crate::storage::table::Table;
-use crate::zset::{Flat, KeySet, columns_at, take_rows};
+use crate::zset::{Flat, KeySet, columns_at, show_row, take_rows};
 
 /// What becomes of a stored row that no incoming row matches.
-#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Unmatched {
     Kept,
     Removed,
+    /// Only these rows of each file are being stated, so an incoming row may not take the place of another.
+    RemovedAmong(Vec<RoaringBitmap>),
 }
 
 impl Io {
@@ -43,18 +45,41 @@ impl Io {
         while let Some(chunk) = chunks.next().await? {
             let (keys, numbers) = KeySet::group(&columns_at(&chunk, &by), chunk.num_rows())?;
             let found = match unmatched {
-                Unmatched::Kept => self.lookup(&table, &by, &keys, &columns).await?,
                 Unmatched::Removed => self.lookup_once(&table, &by, &keys, &columns).await?,
+                _ => self.lookup(&table, &by, &keys, &columns).await?,
             };
+            if let Unmatched::RemovedAmong(stated) = &unmatched
+                && let Some(row) = found.places.iter().position(|place| !stated[place.file as usize].contains(place.row))
+            {
+                let stored = show_row(&found.rows, &columns, row);
+                fail!(
+                    Data,
+                    "{}: the table holds {stored}, which is not within the rows that are stated",
+                    duplicate_key(&found.rows, &by, row)
+                );
+            }
             let partners = pair(&numbers, keys.len(), &found, &mut matched);
             write_differences(&mut edit, &chunk, &found, &partners).await?;
         }
-        if unmatched == Unmatched::Removed {
-            for (file, matched) in matched.into_iter().enumerate() {
-                edit.remove_at(file, self.live(&table, file).await? - matched).await?;
+        for (file, matched) in matched.into_iter().enumerate() {
+            match &unmatched {
+                Unmatched::Kept => break,
+                Unmatched::Removed => edit.remove_at(file, self.live(&table, file).await? - matched).await?,
+                Unmatched::RemovedAmong(stated) => edit.remove_at(file, &stated[file] - matched).await?,
             }
         }
         edit.finish().await
+    }
+
+    /// Where in each file of a merge table some of its rows are.
+    pub(crate) async fn places_of(&self, table: &Table, mut rows: Batches) -> Result<Vec<RoaringBitmap>> {
+        let (by, mut places) = (table.layout.identity(), vec![RoaringBitmap::new(); table.files.len()]);
+        while let Some(batch) = rows.try_next().await? {
+            for place in self.lookup(table, &by, &KeySet::new(&columns_at(&batch, &by), batch.num_rows())?, &[]).await?.places {
+                places[place.file as usize].insert(place.row);
+            }
+        }
+        Ok(places)
     }
 
     /// Adds the rows that an append table lacks, stamps aside. Those whose key it holds with other values go to `conflict`.

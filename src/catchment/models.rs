@@ -1,0 +1,123 @@
+//! A pond that is a folder of SQL. Each `NAME.sql` is a model: a ripple that maintains the table `NAME`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use datafusion::execution::SessionState;
+
+use super::manifest::Manifest;
+use super::{PondCode, Ripple};
+use crate::definition::{Query, Reference, pond_spelling, spelling};
+use crate::error::{Error, ErrorKind, Result, fail};
+use crate::pond::Pond;
+use crate::storage::{State, split_major};
+
+const MANIFEST: &str = "pond.toml";
+
+#[derive(Clone, Hash)]
+pub(super) struct Model {
+    file: String,
+    sql: String,
+}
+
+/// By the name of its table.
+pub(super) type Models = BTreeMap<String, Model>;
+
+fn unreadable(path: &Path) -> impl Fn(std::io::Error) -> Error {
+    move |error| Error::caused(ErrorKind::Plan, error).within(path.display())
+}
+
+fn text_of(path: &Path) -> Result<String> {
+    Ok(std::fs::read_to_string(path).map_err(unreadable(path))?.trim_start_matches('\u{feff}').to_owned())
+}
+
+fn read(folder: &Path) -> Result<(Manifest, Models)> {
+    let (path, mut models) = (folder.join(MANIFEST), Models::new());
+    let manifest = Manifest::parse(&text_of(&path)?, folder).map_err(|error| error.within(path.display()))?;
+    for entry in std::fs::read_dir(folder).map_err(unreadable(folder))? {
+        let entry = entry.map_err(unreadable(folder))?;
+        let file = entry.file_name().to_string_lossy().into_owned();
+        // Editors leave hidden files beside the real ones.
+        let Some((table, _)) =
+            file.rsplit_once('.').filter(|(_, ending)| ending.eq_ignore_ascii_case("sql") && !file.starts_with('.'))
+        else {
+            continue;
+        };
+        if let Some((_, other)) = models.iter().find(|(other, _)| other.to_lowercase() == table.to_lowercase()) {
+            fail!(Plan, "{} and {file} would write tables of one name, letter case aside", other.file);
+        }
+        models.insert(table.to_owned(), Model { sql: text_of(&entry.path())?, file: file.clone() });
+    }
+    if models.is_empty() {
+        fail!(Plan, "{} holds no NAME.sql file", folder.display());
+    }
+    Ok((manifest, models))
+}
+
+impl PondCode {
+    /// Reads a pond from a folder: its `pond.toml`, and a `NAME.sql` with the query of each table.
+    ///
+    /// The tables are maintained in the order in which they read each other, and `[tables.NAME]` in the manifest gives the options
+    /// of one. A cycle or an unknown table is a `plan` error when it is deployed, which names the file.
+    pub fn from_folder(folder: impl AsRef<Path>) -> Self {
+        match read(folder.as_ref()) {
+            Ok((manifest, models)) => Self { models, ..Self::with(Ok(manifest)) },
+            Err(error) => Self::with(Err(error)),
+        }
+    }
+}
+
+/// What the models of one pond are checked against.
+pub(super) struct Folder<'a> {
+    pub(super) manifest: &'a Manifest,
+    pub(super) models: &'a Models,
+    pub(super) session: &'a SessionState,
+    /// The pond so far, in which a transaction may have left a table.
+    pub(super) state: &'a State,
+}
+
+impl Folder<'_> {
+    pub(super) fn ripples(&self) -> Result<Vec<Ripple>> {
+        if let Some(table) = self.manifest.tables.keys().find(|table| !self.models.contains_key(*table)) {
+            fail!(Plan, "{MANIFEST} has options for the table {table}, but there is no {table}.sql");
+        }
+        self.models.iter().map(|(table, model)| self.ripple(table, model).map_err(|error| error.within(&model.file))).collect()
+    }
+
+    fn ripple(&self, table: &str, model: &Model) -> Result<Ripple> {
+        let mut parents = Vec::new();
+        for reference in Query::parse(self.session, &model.sql)?.references() {
+            parents.extend(self.model_of(&reference)?.map(|parent| parent.file.clone()));
+        }
+        let (options, sql) = (self.manifest.tables.get(table).cloned().unwrap_or_default(), model.sql.clone());
+        let table = Reference { pond: None, table: table.to_owned() }.to_string();
+        let refresh = move |pond: Pond| {
+            let (options, sql, table) = (options.clone(), sql.clone(), table.clone());
+            async move { options.store(pond.trickle_sql(sql), &table).await.map(|_| pond.skip()) }
+        };
+        Ok(Ripple::new(&model.file, refresh).parents(parents))
+    }
+
+    /// `None` if the table is a source's, or was written by a transaction.
+    fn model_of(&self, reference: &Reference) -> Result<Option<&Model>> {
+        let Manifest { name, version, sources, outside, .. } = self.manifest;
+        if let Some(written) = &reference.pond {
+            let pond = pond_spelling(written, sources.keys().chain(outside.keys()).chain([name]));
+            match split_major(&pond) {
+                (pond, major) if pond == name && major.is_none_or(|major| major == version.major) => {}
+                (pond, _) if sources.contains_key(pond) || outside.contains_key(pond) => return Ok(None),
+                _ => fail!(Plan, "it reads {reference}, but {written} is not among the [sources] in {MANIFEST}"),
+            }
+        }
+        let table = spelling(reference.owner(), self.models.keys().chain(self.state.tables.keys()));
+        match self.models.get(table) {
+            None if !self.state.tables.contains_key(table) || self.state.cursors.contains_key(table) => {
+                fail!(
+                    Plan,
+                    "it reads the table {table}, but there is no {table}.sql; a source's table is named as source.{table}"
+                )
+            }
+            model => Ok(model),
+        }
+    }
+}

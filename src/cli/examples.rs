@@ -1,0 +1,50 @@
+//! The examples under each `--help`.
+
+pub(super) const ALL: &str = "Examples:
+  millpond import shop.line lines.csv --pk id
+  millpond view marts.daily 'SELECT day, sum(units) AS units FROM shop.line GROUP BY day'
+  millpond run models/ --every 1m
+  millpond query 'FROM marts.daily ORDER BY day'
+
+`millpond COMMAND --help` has more.";
+
+pub(super) const IMPORT: &str = "Examples:
+  millpond import shop.line lines.csv --pk id
+  millpond import shop.line 'drop/*.csv.gz' --mode append --null-text NA --date-format '%d/%m/%Y'
+  millpond import shop.line monday.csv --mode merge --within \"day = '2024-03-04'\"
+  millpond import crm.user events.jsonl --mode upsert --pk id --latest-by lsn --delete-when \"op = 'd'\"";
+
+pub(super) const RUN: &str = "A folder holds a pond.toml, and a NAME.sql with the query of each table.
+
+Examples:
+  millpond run models/
+  millpond run models/ --every 1m
+  millpond run plan.json";
+
+pub(super) const VIEW: &str = "Examples:
+  millpond view marts.daily 'SELECT day, sum(units) AS units FROM shop.line GROUP BY day' --strict";
+
+pub(super) const EXPLAIN: &str = "Examples:
+  millpond explain marts 'SELECT day, max(units) FROM shop.line GROUP BY day'";
+
+pub(super) const QUERY: &str = "Examples:
+  millpond query 'FROM shop.line WHERE units > $1' --param 2
+  millpond query 'FROM shop.line' --as-of shop=1
+  millpond query 'FROM shop.line' --output lines.csv --guard-formulas";
+
+pub(super) const EXECUTE: &str = "Examples:
+  millpond execute 'DELETE FROM shop.line WHERE id = $1' --param 7";
+
+pub(super) const CHANGES: &str = "Examples:
+  millpond --json changes shop.line --follow";
+
+pub(super) const RESTORE: &str = "Examples:
+  millpond history shop
+  millpond restore shop 1";
+
+pub(super) const CHECKPOINT: &str = "Examples:
+  millpond checkpoint --expire-older-than 7d --delete-older-than 1d";
+
+pub(super) const COMPLETIONS: &str = "Examples:
+  millpond completions bash > ~/.local/share/bash-completion/completions/millpond
+  millpond completions fish > ~/.config/fish/completions/millpond.fish";

@@ -1,0 +1,40 @@
+//! `shell`: a command for each line of standard input.
+
+use std::io::{self, BufRead, IsTerminal, Write};
+
+use clap::Parser;
+use tokio::sync::mpsc;
+
+use super::arguments::ShellLine;
+use super::commands::Program;
+use super::dispatch::{perform, usage};
+use super::reply::{Printed, Style};
+use crate::error::{Result, error};
+
+/// From a thread that is not the runtime's, which would wait for a read to end before it shut down.
+fn lines() -> Result<mpsc::Receiver<io::Result<Vec<u8>>>> {
+    let (sender, lines) = mpsc::channel(1);
+    std::thread::Builder::new().spawn(move || io::stdin().lock().split(b'\n').try_for_each(|line| sender.blocking_send(line)))?;
+    Ok(lines)
+}
+
+/// It has failed if any command has.
+pub(super) async fn shell(program: &Program, style: Style) -> Result<Printed> {
+    let (mut lines, mut so_far) = (lines()?, Printed::default());
+    while !so_far.is_last {
+        if style == Style::Text && io::stdin().is_terminal() {
+            io::stderr().write_all(b"millpond> ")?;
+        }
+        let Some(line) = lines.recv().await.transpose()? else { break };
+        let printed = match str::from_utf8(line.trim_ascii()).ok().and_then(shlex::split) {
+            Some(words) if words.is_empty() => continue,
+            Some(words) => match ShellLine::try_parse_from(words) {
+                Ok(line) => perform(program, line.command, style).await,
+                Err(error) => style.print(usage(&error)),
+            },
+            None => style.print(Err(error!(Plan, "the line has an unclosed quote, or is not UTF-8"))),
+        };
+        so_far = Printed { has_failed: so_far.has_failed || printed.has_failed, ..printed };
+    }
+    Ok(so_far)
+}

@@ -1,0 +1,165 @@
+//! The flags of the commands that write a table.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+
+use crate::run::{Choices, KeyChoice};
+
+#[derive(Args, Clone)]
+pub(super) struct Import {
+    #[arg(value_name = "POND.TABLE")]
+    pub(super) table: String,
+    /// .csv, .tsv, .txt or .jsonl, with or without .gz, or .parquet. A pattern such as 'drop/*.csv' names several.
+    #[arg(required = true, value_name = "FILE")]
+    pub(super) files: Vec<PathBuf>,
+    /// Needed if the table exists. A new one is upserted if it takes events, merged if it has a key, and else overwritten.
+    #[arg(long)]
+    pub(super) mode: Option<Mode>,
+    /// With false, an append may repeat a key.
+    #[arg(long, default_value_t = true, action = clap::ArgAction::Set, value_name = "BOOL")]
+    pub(super) fail_on_conflict: bool,
+    /// Let the files bring columns that the table lacks, or lack some that it has.
+    #[arg(long)]
+    pub(super) add_columns: bool,
+    /// In a merge, state only the rows of which this is true.
+    #[arg(long, value_name = "PREDICATE")]
+    pub(super) within: Option<String>,
+    /// In an upsert, keep each key's greatest row by these columns. The table remembers it.
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    pub(super) latest_by: Option<Vec<String>>,
+    /// In an upsert, a row of which this is true deletes its key. The table remembers it.
+    #[arg(long, value_name = "PREDICATE")]
+    pub(super) delete_when: Option<String>,
+    #[command(flatten, next_help_heading = "Reading CSV and JSON Lines")]
+    pub(super) text: TextOptions,
+    #[command(flatten, next_help_heading = "Options that the table remembers")]
+    pub(super) options: TableOptions,
+}
+
+#[derive(Args, Clone)]
+pub(super) struct TextOptions {
+    /// The character between fields, or the word tab. [default: whichever of , ; | and tab splits the first line most]
+    #[arg(long, value_name = "CHAR", value_parser = character)]
+    pub(super) separator: Option<char>,
+    /// Such as windows-1252. [default: utf-8, or what a byte-order mark says]
+    #[arg(long, value_name = "LABEL")]
+    pub(super) encoding: Option<String>,
+    /// A text that stands for NULL, such as NA. Repeat it for more.
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(super) null_text: Vec<String>,
+    /// How many lines sit above the columns' names.
+    #[arg(long, default_value_t = 0, value_name = "LINES")]
+    pub(super) skip_rows: u64,
+    /// How dates or timestamps are spelt, such as '%d/%m/%Y'. Repeat it for more.
+    #[arg(long, value_name = "FORMAT")]
+    pub(super) date_format: Vec<String>,
+    /// Read 12,5 as twelve and a half.
+    #[arg(long)]
+    pub(super) decimal_comma: bool,
+    /// The character between groups of three digits.
+    #[arg(long, value_name = "CHAR")]
+    pub(super) thousands: Option<char>,
+    /// A column's SQL type, such as zip=TEXT or 'price=DECIMAL(9,2)'. Repeat it for more.
+    #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = entry)]
+    pub(super) types: Vec<(String, String)>,
+}
+
+fn character(text: &str) -> Result<char, &'static str> {
+    if ["tab", "\\t"].contains(&text) { Ok('\t') } else { text.parse().map_err(|_| "it is one character, or the word tab") }
+}
+
+#[derive(Args, Clone)]
+pub(super) struct View {
+    #[arg(value_name = "POND.TABLE")]
+    pub(super) table: String,
+    /// A bare name in it is a table of the view's own pond.
+    pub(super) sql: String,
+    /// Refuse a query that cannot be maintained incrementally.
+    #[arg(long)]
+    pub(super) strict: bool,
+    /// Recompute when more than this share of a table has changed.
+    #[arg(long, value_name = "FRACTION")]
+    pub(super) p: Option<f64>,
+    #[command(flatten, next_help_heading = "Options that the table remembers")]
+    pub(super) options: TableOptions,
+}
+
+#[derive(Args, Clone)]
+pub(super) struct TableOptions {
+    /// The key's columns.
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    pk: Option<Vec<String>>,
+    /// Make a merge table a bag of rows.
+    #[arg(long, conflicts_with = "pk")]
+    keyless: bool,
+    /// Order each file's rows so that a filter on any of these columns skips most of it.
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    cluster_by: Option<Vec<String>>,
+    /// With false, cluster by a plain sort.
+    #[arg(long, value_name = "BOOL")]
+    interleave: Option<bool>,
+    /// How many bits of each column's rank to interleave.
+    #[arg(long, value_name = "N")]
+    cluster_bits: Option<u32>,
+    /// The Delta table's partition columns.
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    partition_by: Option<Vec<String>>,
+    /// An entry of the table's metadata. Repeat it for more.
+    #[arg(long, value_name = "NAME=VALUE", value_parser = entry)]
+    metadata: Option<Vec<(String, String)>>,
+    /// Keep a merge table free of deletion vectors.
+    #[arg(long)]
+    copy_on_write: bool,
+    /// Keep other ponds from reading the table.
+    #[arg(long)]
+    private: bool,
+    /// Keep history for this long, such as 7d.
+    #[arg(long, value_name = "SPAN", value_parser = humantime::parse_duration)]
+    retain_t: Option<Duration>,
+    /// Keep the history of this many runs.
+    #[arg(long, value_name = "RUNS")]
+    retain_n: Option<u64>,
+    /// Forget the options of earlier writes.
+    #[arg(long)]
+    reset_options: bool,
+}
+
+impl TableOptions {
+    /// `otherwise` is the key if none is stated.
+    pub(super) fn choices(self, otherwise: KeyChoice) -> Choices {
+        Choices {
+            key: self.pk.map_or(if self.keyless { KeyChoice::Keyless } else { otherwise }, KeyChoice::Columns),
+            reset_options: self.reset_options,
+            cluster_by: self.cluster_by,
+            interleave: self.interleave,
+            cluster_bits: self.cluster_bits,
+            partition_by: self.partition_by,
+            metadata: self.metadata.map(FromIterator::from_iter),
+            copy_on_write: self.copy_on_write.then_some(true),
+            private: self.private.then_some(true),
+            retain_t: self.retain_t,
+            retain_n: self.retain_n,
+            ..Choices::default()
+        }
+    }
+}
+
+pub(super) fn entry(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("it has no =")
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum Mode {
+    /// Replace the table.
+    Overwrite,
+    /// Add the rows.
+    Append,
+    /// The rows are the whole new state; write the difference.
+    Merge,
+    /// Replace the rows with these keys, and add the rest.
+    Upsert,
+    /// Apply a change, whose weights are in the column _duckstring_d.
+    Zset,
+}

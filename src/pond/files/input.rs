@@ -1,0 +1,141 @@
+//! Finding the files, and opening one as text.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+
+use super::options::Dialect;
+use crate::error::{Error, ErrorKind, Result, error, fail};
+use crate::storage::Progress;
+
+pub(super) type Text = Box<dyn BufRead + Send>;
+/// Batches that take blocking I/O to make.
+pub(super) type Blocking = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+pub(super) type Reading = Arc<dyn Fn(&Input) -> Result<Blocking> + Send + Sync>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Format {
+    Csv,
+    JsonLines,
+    Parquet,
+}
+
+#[derive(Clone)]
+pub(super) struct Input {
+    pub(super) path: PathBuf,
+    pub(super) format: Format,
+    pub(super) bytes: u64,
+    is_gzip: bool,
+    pub(super) progress: Arc<Progress>,
+}
+
+/// Whatever is wrong with a file that the user named is for the user to mend.
+pub(super) fn bad_file(error: impl std::error::Error + Send + Sync + 'static) -> Error {
+    Error::caused(ErrorKind::Data, error)
+}
+
+/// A name that is a file's is no pattern, whatever characters it has.
+pub(in crate::pond) fn paths(pattern: &Path) -> Result<Vec<PathBuf>> {
+    let Some(text) = pattern.to_str().filter(|_| !pattern.exists()) else { return Ok(vec![pattern.to_owned()]) };
+    if text.contains("://") {
+        fail!(Plan, "only local files can be read, not a URL");
+    }
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let paths = glob::glob_with(text, options).into_iter().flatten().collect::<Result<Vec<_>, _>>().map_err(bad_file)?;
+    if paths.is_empty() {
+        fail!(Data, "there is no file {text}");
+    }
+    Ok(paths)
+}
+
+impl Input {
+    pub(super) fn find(patterns: &[PathBuf], progress: &Arc<Progress>) -> Result<Vec<Self>> {
+        let paths = patterns.iter().map(|pattern| paths(pattern)).collect::<Result<Vec<_>>>()?.concat();
+        paths.iter().map(|path| Self::new(path, progress).map_err(|error| error.within(path.display()))).collect()
+    }
+
+    fn new(path: &Path, progress: &Arc<Progress>) -> Result<Self> {
+        let name = path.to_string_lossy().to_lowercase();
+        let (name, is_gzip) = name.strip_suffix(".gz").map_or((&*name, false), |name| (name, true));
+        let format = match name.rsplit('.').next() {
+            Some("csv" | "tsv" | "txt") => Format::Csv,
+            Some("jsonl" | "ndjson" | "json") => Format::JsonLines,
+            Some("parquet" | "pq") if !is_gzip => Format::Parquet,
+            _ => fail!(Plan, "a file to read ends in .csv, .tsv, .txt or .jsonl, with or without .gz, or in .parquet"),
+        };
+        Ok(Self {
+            path: path.to_owned(),
+            format,
+            bytes: path.metadata().map_err(bad_file)?.len(),
+            is_gzip,
+            progress: progress.clone(),
+        })
+    }
+
+    pub(super) fn expect_a_pass(&self) {
+        self.progress.bytes_to_read.add(self.bytes);
+    }
+
+    /// The same file, for a look that is no part of the progress.
+    pub(super) fn uncounted(&self) -> Self {
+        Self { progress: Arc::default(), ..self.clone() }
+    }
+
+    pub(super) fn blame(&self, error: Error) -> Error {
+        error.within(self.path.display())
+    }
+
+    /// As UTF-8 if it is in the encoding that is stated, without the lines to skip.
+    pub(super) fn text(&self, dialect: &Dialect) -> Result<Text> {
+        let encoding = dialect.encoding.as_ref().map(|label| {
+            Encoding::for_label_no_replacement(label.as_bytes())
+                .ok_or_else(|| error!(Plan, "{label} is not an encoding such as windows-1252, utf-16le or shift_jis"))
+        });
+        let file = Counted { file: File::open(&self.path).map_err(bad_file)?, progress: self.progress.clone() };
+        let bytes: Box<dyn Read + Send> = if self.is_gzip { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+        // UTF-8 is passed through, so that a byte which is not valid is an error later, and not replaced here.
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        decoder
+            .encoding(encoding.transpose()?.filter(|encoding| *encoding != UTF_8))
+            .utf8_passthru(true)
+            .bom_override(true)
+            .strip_bom(true);
+        let mut text = BufReader::with_capacity(1 << 16, decoder.build(bytes));
+        for _ in 0..dialect.skipped_lines {
+            if text.skip_until(b'\n').map_err(bad_file)? == 0 {
+                break;
+            }
+        }
+        Ok(Box::new(text))
+    }
+
+    /// The line of the row that starts at, or after blank lines from, this byte of the [`text`](Self::text).
+    pub(super) fn line_at(&self, dialect: &Dialect, start: u64) -> Result<u64> {
+        let (mut line, mut last) = (dialect.skipped_lines + 1, 0);
+        for (at, byte) in (0..).zip(self.uncounted().text(dialect)?.bytes()) {
+            match byte.map_err(bad_file)? {
+                byte @ (b'\r' | b'\n') => line += u64::from([std::mem::replace(&mut last, byte), byte] != *b"\r\n"),
+                _ if at >= start => break,
+                byte => last = byte,
+            }
+        }
+        Ok(line)
+    }
+}
+
+struct Counted {
+    file: File,
+    progress: Arc<Progress>,
+}
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read(buffer).inspect(|&bytes| self.progress.bytes_read.add(bytes as u64))
+    }
+}

@@ -1,0 +1,97 @@
+//! Cuts a JSON Lines file into cells. A string gives its content, and any other value its own text.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt;
+use std::io::{BufRead, Read};
+
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::cells::{Cells, Cutter, Fault, LONGEST_ROW, MOST_COLUMNS};
+use super::input::{Text, bad_file};
+use crate::error::error;
+
+pub(super) struct JsonLines {
+    text: Text,
+    line: Vec<u8>,
+    /// Where the next line starts.
+    next: u64,
+    columns: HashMap<String, usize>,
+}
+
+/// Borrowed, unless it has an escape.
+#[derive(Deserialize)]
+struct Str<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// An object's members in their order, which is that of the columns.
+struct Members;
+
+impl<'de> Visitor<'de> for Members {
+    type Value = Vec<(Str<'de>, &'de RawValue)>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| members.next_entry().transpose()).collect()
+    }
+}
+
+impl JsonLines {
+    pub(super) fn new(text: Text) -> Self {
+        Self { text, line: vec![], next: 0, columns: HashMap::new() }
+    }
+}
+
+fn not_an_object(line: &str, error: &serde_json::Error) -> crate::Error {
+    let (cause, shown) = (error.to_string(), line.trim().chars().take(40).collect::<String>());
+    let cause = cause.split(" at line ").next().unwrap_or_default();
+    let rule = "JSON Lines has one whole object on each line, with no array around them and no comma or comment between";
+    error!(Data, "{cause} at character {} of {shown:?}; {rule}", error.column().max(1))
+}
+
+impl Cutter for JsonLines {
+    fn next_row(&mut self, cells: &mut Cells) -> Result<bool, Fault> {
+        let start = loop {
+            self.line.clear();
+            let bytes = self.text.by_ref().take(LONGEST_ROW).read_until(b'\n', &mut self.line).map_err(bad_file)? as u64;
+            self.next += bytes;
+            match bytes {
+                0 => return Ok(false),
+                LONGEST_ROW => return Err(Fault::too_long(self.next - bytes)),
+                _ if self.line.trim_ascii().is_empty() => {}
+                _ => break self.next - bytes,
+            }
+        };
+        let line = str::from_utf8(&self.line).ok().filter(|line| !line.contains('\0')).ok_or_else(|| Fault::not_utf8(start))?;
+        let (mut parser, invalid) =
+            (serde_json::Deserializer::from_str(line), |error| Fault::at(start, not_an_object(line, &error)));
+        let members = parser.deserialize_map(Members).and_then(|members| parser.end().map(|()| members)).map_err(invalid)?;
+        cells.starts.push(start);
+        for (Str(name), value) in members {
+            let column = match self.columns.get(&*name) {
+                Some(column) => *column,
+                None if self.columns.len() == MOST_COLUMNS => return Err(Fault::too_wide(start)),
+                None => *self.columns.entry(name.to_string()).or_insert(cells.add_column(&name)),
+            };
+            let text = match value.get().as_bytes() {
+                b"null" => continue,
+                [b'"', ..] => {
+                    cells.columns[column].has_strings = true;
+                    serde_json::from_str::<Str>(value.get()).map_err(invalid)?.0
+                }
+                other => {
+                    cells.columns[column].has_nested |= matches!(other, [b'{' | b'[', ..]);
+                    value.get().into()
+                }
+            };
+            if !cells.set(column, &text) {
+                return Err(Fault::at(start, error!(Data, "the object has the key {name} twice")));
+            }
+        }
+        Ok(true)
+    }
+}

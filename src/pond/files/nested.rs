@@ -1,0 +1,105 @@
+//! Cells that hold JSON objects or arrays, as structs, lists and maps.
+//!
+//! Arrow reads their structure, with text at each leaf, and the leaves then get their types as any cell does.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, StringArray, make_array};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use arrow::json::ReaderBuilder;
+use serde_json::Value;
+
+use super::input::bad_file;
+use super::options::Dialect;
+use super::values::Misfit;
+use crate::error::{Result, error, fail};
+use crate::storage::stored_schema;
+use crate::zset::nullable;
+
+/// A type that holds these cells too. `None` if only text does. `Null` stands for what is not known yet.
+pub(super) fn shape_of(so_far: DataType, text: &StringArray) -> Option<DataType> {
+    text.iter().flatten().try_fold(so_far, |so_far, text| widened(so_far, &serde_json::from_str(text).ok()?))
+}
+
+fn widened(so_far: DataType, value: &Value) -> Option<DataType> {
+    use DataType::{Boolean, Float64, Int64, List, Null, Struct, Utf8};
+    const MOST_FIELDS: usize = 1000;
+    let list = |item, values: &[Value]| Some(DataType::new_list(values.iter().try_fold(item, widened)?, true));
+    Some(match (so_far, value) {
+        (so_far, Value::Null) => so_far,
+        (Null, Value::Array(values)) => list(Null, values)?,
+        (List(item), Value::Array(values)) => list(item.data_type().clone(), values)?,
+        (Null, Value::Object(_)) => widened(Struct(Fields::empty()), value)?,
+        (Struct(fields), Value::Object(members)) => {
+            let mut fields = fields.to_vec();
+            for (name, value) in members {
+                let at = fields.iter().position(|field| field.name() == name).unwrap_or(fields.len());
+                let field =
+                    Field::new(name, widened(fields.get(at).map_or(Null, |field| field.data_type().clone()), value)?, true);
+                fields.splice(at..fields.len().min(at + 1), [Arc::new(field)]);
+            }
+            (fields.len() <= MOST_FIELDS).then(|| Struct(fields.into()))?
+        }
+        (List(_) | Struct(_), _) | (_, Value::Array(_) | Value::Object(_)) => return None,
+        (Null | Boolean, Value::Bool(_)) => Boolean,
+        (Null | Int64, Value::Number(number)) if number.is_i64() => Int64,
+        (Null | Int64 | Float64, Value::Number(number)) if number.is_i64() || number.is_f64() => Float64,
+        _ => Utf8,
+    })
+}
+
+/// With text wherever nothing was known, or text for all of it if Delta could not store it.
+pub(super) fn settled(shape: DataType) -> DataType {
+    let typed = with_leaves(&shape, &|leaf| if leaf.is_null() { DataType::Utf8 } else { leaf.clone() });
+    if stored_schema(&nullable([("column", &typed)])).is_ok() { typed } else { DataType::Utf8 }
+}
+
+fn with_leaves(data_type: &DataType, leaf: &dyn Fn(&DataType) -> DataType) -> DataType {
+    let field = |field: &FieldRef| Arc::new((**field).clone().with_data_type(with_leaves(field.data_type(), leaf)));
+    match data_type {
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(field).collect()),
+        DataType::List(item) => DataType::List(field(item)),
+        DataType::Map(entries, is_sorted) => DataType::Map(field(entries), *is_sorted),
+        other => leaf(other),
+    }
+}
+
+impl Dialect {
+    pub(super) fn parse_nested(&self, text: &StringArray, data_type: &DataType) -> Result<ArrayRef, Misfit> {
+        self.decode(text, data_type).map_err(|error| {
+            let alone = |row| Some((row, self.decode(&text.slice(row, 1), data_type).err()?));
+            (0..text.len()).find_map(alone).unwrap_or((0, error))
+        })
+    }
+
+    fn decode(&self, text: &StringArray, data_type: &DataType) -> Result<ArrayRef> {
+        let builder = ReaderBuilder::new_with_field(Field::new("value", with_leaves(data_type, &|_| DataType::Utf8), true));
+        let builder = builder.with_coerce_primitive(true).with_strict_mode(true).with_batch_size(text.len() + 1);
+        let mut decoder = builder.build_decoder().map_err(bad_file)?;
+        for (row, text) in text.iter().enumerate() {
+            let text = text.filter(|text| !self.is_null(text)).unwrap_or("null");
+            decoder.decode(text.as_bytes()).and_then(|_| decoder.decode(b"\n")).map_err(bad_file)?;
+            if decoder.len() != row + 1 || decoder.has_partial_record() {
+                fail!(Data, "it is not one JSON value");
+            }
+        }
+        let rows = decoder.flush().map_err(bad_file)?.ok_or_else(|| error!(Data, "it is not one JSON value"))?;
+        self.typed(rows.column(0), data_type)
+    }
+
+    fn typed(&self, values: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+        let fields = match data_type {
+            DataType::Struct(fields) => &fields[..],
+            DataType::List(field) | DataType::Map(field, _) => std::slice::from_ref(field),
+            _ => return self.parse(values.as_string(), data_type).map_err(|(_, error)| error),
+        };
+        let data = values.to_data();
+        let children = data.child_data().iter().zip(fields).map(|(child, field)| {
+            let typed = self.typed(&make_array(child.clone()), field.data_type()).map_err(|error| error.within(field.name()))?;
+            Ok(cast(&typed, field.data_type())?.to_data())
+        });
+        let children = children.collect::<Result<_>>()?;
+        Ok(make_array(data.into_builder().data_type(data_type.clone()).child_data(children).build()?))
+    }
+}

@@ -1,0 +1,143 @@
+//! Text as values of a type. Nothing is rounded, cut short or turned to NULL on the way, other than nanoseconds.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, StringArray, new_null_array};
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime};
+
+use super::options::Dialect;
+use crate::error::{Error, error};
+
+pub(super) const DIGITS_OF_A_FLOAT: usize = 15;
+const ISO_DATE: usize = "2000-01-01".len();
+
+/// A row whose value does not fit, and why.
+pub(super) type Misfit = (usize, Error);
+
+impl Dialect {
+    pub(super) fn is_null(&self, text: &str) -> bool {
+        self.null_texts.iter().any(|null| null == text || null == text.trim())
+    }
+
+    pub(super) fn parse(&self, text: &StringArray, data_type: &DataType) -> Result<ArrayRef, Misfit> {
+        if data_type.is_string() {
+            let kept =
+                || Arc::new(StringArray::from_iter(text.iter().map(|text| text.filter(|text| !self.is_null(text))))) as ArrayRef;
+            return Ok(if self.null_texts.is_empty() { Arc::new(text.clone()) } else { kept() });
+        }
+        let misfit = |row: usize| (row, self.misfit(text.value(row), data_type));
+        let plain = text.iter().enumerate().map(|(row, text)| match text.filter(|text| !self.is_null(text)).map(str::trim) {
+            None | Some("") => Ok(None),
+            Some(text) => self.plain(text, data_type).map(Some).ok_or(row),
+        });
+        let plain: StringArray = plain.collect::<Result<_, _>>().map_err(misfit)?;
+        let parsed = cast(&plain, data_type).unwrap_or_else(|_| new_null_array(data_type, text.len()));
+        if parsed.null_count() == plain.null_count() {
+            return Ok(parsed);
+        }
+        Err(misfit((0..text.len()).find(|&row| plain.is_valid(row) && parsed.is_null(row)).unwrap_or(0)))
+    }
+
+    /// As Arrow spells it. `None` if Arrow would not read all of it.
+    fn plain<'a>(&self, text: &'a str, data_type: &DataType) -> Option<Cow<'a, str>> {
+        let plain = match data_type {
+            _ if data_type.is_nested() || data_type.is_binary() => return None,
+            _ if data_type.is_integer() => self.number(self.without_zero_part(text))?,
+            _ if data_type.is_numeric() => self.number(text)?,
+            _ if data_type.is_temporal() => self.formatted(text).map_or(text.into(), Cow::Owned),
+            _ => text.into(),
+        };
+        (!is_cut(&plain, data_type)).then_some(plain)
+    }
+
+    /// Three zeros would more likely be thousands.
+    fn without_zero_part<'a>(&self, text: &'a str) -> &'a str {
+        let parts = text.split_once(if self.has_decimal_comma { ',' } else { '.' });
+        parts.filter(|(whole, part)| !whole.is_empty() && ["0", "00"].contains(part)).map_or(text, |(whole, _)| whole)
+    }
+
+    pub(super) fn number<'a>(&self, text: &'a str) -> Option<Cow<'a, str>> {
+        if !self.has_decimal_comma && self.thousands.is_none() {
+            return Some(text.into());
+        }
+        let is_between = |c: char| self.thousands.is_some_and(|mark| c == mark || (mark == ' ' && c.is_whitespace()));
+        let (whole, part) = text.split_at(text.find(if self.has_decimal_comma { ',' } else { '.' }).unwrap_or(text.len()));
+        let groups = Vec::from_iter(whole.split(is_between));
+        let leads = groups.len() == 1
+            || matches!(groups[0].trim_start_matches(['-', '+']).as_bytes(), [b'1'..=b'9', rest @ ..] if rest.len() < 3);
+        let (is_grouped, whole) = (leads && groups[1..].iter().all(|group| group.len() == 3), groups.concat());
+        (is_grouped && !whole.contains('.')).then(|| format!("{whole}{}", part.replacen(',', ".", 1)).into())
+    }
+
+    /// In ISO 8601, if it is in one of the formats.
+    pub(super) fn formatted(&self, text: &str) -> Option<String> {
+        // `%Y` reads 24 as the year 24.
+        let is_whole = |date: NaiveDate| date.year() >= 1000 || text.contains(&format!("{:04}", date.year()));
+        self.date_formats.iter().find_map(|format| {
+            let zoned = DateTime::parse_from_str(text, format).map(|time| (time.date_naive(), time.to_rfc3339()));
+            let naive =
+                zoned.or_else(|_| NaiveDateTime::parse_from_str(text, format).map(|time| (time.date(), time.to_string())));
+            let has_no_time = !format.contains("%H") && !format.contains("%I");
+            let date = naive.ok().or_else(|| {
+                NaiveDate::parse_from_str(text, format).ok().filter(|_| has_no_time).map(|date| (date, date.to_string()))
+            });
+            date.filter(|(date, _)| is_whole(*date)).map(|(_, iso)| iso)
+        })
+    }
+
+    fn misfit(&self, text: &str, data_type: &DataType) -> Error {
+        let (shown, has) = (text.chars().take(100).collect::<String>(), |marks: &[char]| text.trim().contains(marks));
+        let remedy = match data_type {
+            _ if data_type.is_nested() || data_type.is_binary() => "import such a column from Parquet",
+            _ if !text.contains(char::is_numeric) => "if it stands for no value, name it with --null-text",
+            DataType::Timestamp(_, None) if is_cut(text, data_type) => "it has a time zone, and the column has none",
+            DataType::Date32 if text.get(4..5) == Some("-") && is_cut(text, data_type) => "it has a time of day",
+            _ if data_type.is_temporal() => {
+                "dates are YYYY-MM-DD unless --date-format says otherwise, as in '%d/%m/%Y' or '%m/%d/%Y'"
+            }
+            _ if data_type.is_numeric()
+                && (has(&[',', '\'', ' ', '\u{a0}', '\u{202f}']) || self.number(text.trim()).is_none()) =>
+            {
+                "a number has digits and a decimal point, unless --decimal-comma or --thousands says otherwise"
+            }
+            _ if data_type.is_numeric() && text.trim().parse::<f64>().is_err() => {
+                "a number has plain digits, with any - in front"
+            }
+            _ => "it would not be stored whole, so the column needs another --type",
+        };
+        error!(Data, "{shown:?} is not a value of {data_type}; {remedy}")
+    }
+}
+
+/// Whether parsing would silently drop a part of the value.
+fn is_cut(text: &str, data_type: &DataType) -> bool {
+    let time = || text.get(ISO_DATE..).unwrap_or_default();
+    match data_type {
+        DataType::Decimal128(_, scale) => {
+            let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+            let (whole, part) = digits.split_once('.').unwrap_or((digits, ""));
+            let zeros = whole.bytes().chain(part.bytes()).rev().take_while(|digit| *digit == b'0').count();
+            let places =
+                exponent.parse::<i16>().map_or(i64::MAX, |exponent| part.len() as i64 - zeros as i64 - i64::from(exponent));
+            places > i64::from(*scale) && digits.contains(|c| ('1'..='9').contains(&c))
+                || !digits.contains(|c: char| c.is_ascii_digit())
+        }
+        DataType::Float32 => overflows(text, text.parse::<f32>().is_ok_and(f32::is_infinite)),
+        DataType::Float64 if text.len() > DIGITS_OF_A_FLOAT || text.contains(['e', 'E']) => {
+            text.parse::<f64>().is_ok_and(|float| {
+                let is_integer = text.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+                overflows(text, float.is_infinite()) || (is_integer && text != float.to_string() && text != format!("{float:.0}"))
+            })
+        }
+        DataType::Date32 => time().contains(|c| ('1'..='9').contains(&c)),
+        DataType::Timestamp(_, None) => time().contains(|c: char| "+-".contains(c) || (c.is_alphabetic() && !"Tt".contains(c))),
+        _ => false,
+    }
+}
+
+fn overflows(text: &str, is_infinite: bool) -> bool {
+    is_infinite && text.contains(|c: char| c.is_ascii_digit())
+}

@@ -1,0 +1,53 @@
+//! Where a table that is read lives.
+
+use std::sync::Arc;
+
+use crate::error::{Result, fail};
+use crate::storage::{Changes, Gap, Line, Origin, Position, Storage, Table};
+
+#[derive(Clone)]
+pub(crate) enum Home {
+    Line(Arc<Line>),
+    /// A folder of Delta tables that something else writes, by its name among the sources.
+    Outside(String),
+}
+
+impl Home {
+    pub(crate) fn name(&self) -> &str {
+        match self {
+            Self::Line(line) => &line.pond,
+            Self::Outside(source) => source,
+        }
+    }
+
+    pub(crate) fn line(&self) -> Result<&Arc<Line>> {
+        match self {
+            Self::Line(line) => Ok(line),
+            Self::Outside(source) => fail!(Plan, "{source} is a folder of Delta tables, so it has no runs and no objects"),
+        }
+    }
+
+    pub(crate) fn origin(&self, table: &str) -> Origin {
+        Origin { pond: self.name().to_owned(), major: self.line().ok().map(|line| line.major), table: table.to_owned() }
+    }
+}
+
+/// A table as a run reads it.
+pub(crate) struct Input {
+    pub(crate) home: Home,
+    pub(crate) name: String,
+    pub(crate) table: Arc<Table>,
+}
+
+impl Input {
+    pub(crate) fn origin(&self) -> Origin {
+        self.home.origin(&self.name)
+    }
+
+    pub(crate) async fn changes(&self, storage: &Arc<Storage>, since: Position) -> Result<Result<Changes, Gap>> {
+        match &self.table.layout.foreign {
+            Some(foreign) => Box::pin(foreign.changes(storage, &self.table, since)).await,
+            None => self.home.line()?.changes(&self.name, &self.table, since).await,
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! A run's outside sources. Delta has no commit that spans tables, so each table is pinned by itself, when it is first read.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use super::{Home, Pinned};
+use crate::definition::spelling;
+use crate::error::{Awaited, Result, fail};
+use crate::storage::{Outside, OutsideReads, State, Storage, Table};
+
+/// A table, once it has been looked for.
+type Slot = Arc<OnceCell<Option<Arc<Table>>>>;
+
+#[derive(Default)]
+pub(crate) struct Mounts {
+    folders: Mutex<BTreeMap<String, Arc<Outside>>>,
+    /// By source and name.
+    tables: Mutex<BTreeMap<(String, String), Slot>>,
+}
+
+impl Mounts {
+    pub(crate) fn add(&self, source: &str, folder: Arc<Outside>) -> Result<()> {
+        if self.folders.lock().entry(source.to_owned()).or_insert(folder.clone()).url() != folder.url() {
+            fail!(Plan, "the source {source} is already another folder");
+        }
+        Ok(())
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.folders.lock().keys().cloned().collect()
+    }
+
+    /// The source as a pond of one table: the one with that name, or else with another letter case. `None` if it is no outside source.
+    pub(super) async fn pin(&self, storage: &Arc<Storage>, source: &str, name: &str) -> Result<Option<Pinned>> {
+        let Some(folder) = self.folders.lock().get(source).cloned() else { return Ok(None) };
+        let find = async |name: &str| {
+            let slot = self.tables.lock().entry((source.to_owned(), name.to_owned())).or_default().clone();
+            let table = slot.get_or_try_init(|| folder.table(storage, name)).await?.clone();
+            Result::<_>::Ok(table.map(|table| (name.to_owned(), table)))
+        };
+        let found = match find(name).await? {
+            None => find(spelling(name, &folder.names().await?)).await?,
+            found => found,
+        };
+        let state = Arc::new(State { tables: found.into_iter().collect(), ..State::default() });
+        Ok(Some(Pinned { home: Home::Outside(source.to_owned()), state, role: Some(Awaited::Required) }))
+    }
+
+    /// Pins the tables that an earlier run read. One that cannot be read now is left for the ripple that needs it to report.
+    pub(crate) async fn pin_again(&self, storage: &Arc<Storage>, reads: &OutsideReads) {
+        let tables = reads.iter().flat_map(|(source, tables)| tables.keys().map(move |name| (source, name)));
+        let pins = Vec::from_iter(tables.map(|(source, name)| self.pin(storage, source, name)));
+        futures::future::join_all(pins).await;
+    }
+
+    pub(crate) fn reads(&self) -> OutsideReads {
+        let mut reads = OutsideReads::new();
+        for ((source, name), slot) in self.tables.lock().iter() {
+            let position = slot.get().map(|table| table.as_ref().map(|table| table.position()));
+            reads.entry(source.clone()).or_default().extend(position.map(|position| (name.clone(), position)));
+        }
+        reads
+    }
+}

@@ -1,0 +1,58 @@
+//! A write's predicate, with the meaning that it would have in a `filter`.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
+use futures::StreamExt;
+
+use super::writing::Writing;
+use super::{Home, Input};
+use crate::definition::{Compiled, Definition, Expression, Start, Step};
+use crate::error::{Result, fail};
+use crate::plan::{Recompute, Tree};
+use crate::storage::{Batches, Table, conform};
+
+pub(super) struct Predicate {
+    tree: Tree,
+    /// Whether it is the same of a row on every run.
+    pub(super) is_repeatable: bool,
+}
+
+impl Predicate {
+    /// Whether it is true of each row. They have the table's visible columns first.
+    pub(super) fn holds(&self, rows: &RecordBatch) -> Result<Vec<bool>> {
+        let results = cast(self.tree.map(rows)?.column(0), &DataType::Boolean)?;
+        Ok(results.as_boolean().iter().map(|result| result == Some(true)).collect())
+    }
+}
+
+impl Writing {
+    fn compile(&self, table: &Arc<Table>, steps: Vec<Step>) -> Result<Arc<Compiled>> {
+        let input = Input { home: Home::Line(self.run.line.clone()), name: self.name.clone(), table: table.clone() };
+        self.run.plan(Definition { start: Start::Table(self.name.clone()), steps }, false, &[input])
+    }
+
+    pub(super) fn predicate(&self, table: &Arc<Table>, predicate: &Expression) -> Result<Predicate> {
+        let compiled = self.compile(table, vec![Step::Select(vec![predicate.clone()])])?;
+        if compiled.schema.fields().len() != 1 || compiled.schema.field(0).data_type() != &DataType::Boolean {
+            fail!(Plan, "a predicate is one expression that is true or false");
+        }
+        match Tree::lower(&self.run.engine.session, &compiled.plan)? {
+            Ok(tree) => Ok(Predicate { tree, is_repeatable: !compiled.reads_clock }),
+            Err(construct) => fail!(Plan, "a predicate cannot hold {construct}"),
+        }
+    }
+
+    /// The stored rows of which a predicate is true, from the pages whose bounds admit it.
+    pub(super) async fn matching(&self, table: &Arc<Table>, predicate: &Expression) -> Result<Batches> {
+        let (compiled, inputs) = (self.compile(table, vec![Step::Filter(predicate.clone())])?, [table.clone()]);
+        let (session, io) = (&self.run.engine.session, &self.io);
+        let rows = Recompute { session, io, inputs: &inputs, tree: None, folder: "", states: Arc::default() }
+            .run(&compiled.plan)
+            .await?;
+        let (columns, schema) = (table.layout.visible_columns(), table.layout.visible());
+        Ok(rows.map(move |rows| conform(&rows?, &columns, &schema)).boxed())
+    }
+}

@@ -1,0 +1,212 @@
+//! An outside table's change since an earlier version.
+//!
+//! Each commit gives its change files if it has any, and else the files that it adds and removes. A file that only gains a
+//! deletion vector gives just those rows. One that was rewritten is read whole, twice, and the rows in common cancel.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::ObjectStoreExt;
+use roaring::RoaringBitmap;
+
+use super::Foreign;
+use super::folder::REQUESTS_AT_ONCE;
+use super::log::{Commit, FileAction, if_found};
+use crate::error::{ErrorKind, Result};
+use crate::storage::feed::weighed;
+use crate::storage::read::Reader;
+use crate::storage::table::{DataFile, Holds, Layout};
+use crate::storage::{Changes, Gap, Io, Position, Storage, Table};
+use crate::zset::{Flat, ZSet};
+
+/// Files that do not fit in memory are read again for each slice of their rows, but no more often than this.
+const MOST_SLICES: u64 = 64;
+
+/// Some rows of one file.
+struct Piece {
+    reader: Reader,
+    rows: RoaringBitmap,
+    /// It multiplies the weights of a change file.
+    weight: i64,
+}
+
+pub(in crate::storage) struct Pieces(Vec<Piece>);
+
+/// By id: a file with each of its deletion vectors, and how much more often it was added so than removed.
+#[derive(Default)]
+struct Balance(BTreeMap<uuid::Uuid, Vec<(DataFile, i64)>>);
+
+impl Balance {
+    fn add(&mut self, file: DataFile, weight: i64) {
+        let states = self.0.entry(file.file.id).or_default();
+        match states.iter().position(|(other, _)| other.identity() == file.identity()) {
+            Some(at) => states[at].1 += weight,
+            None => states.push((file, weight)),
+        }
+        states.retain(|(_, weight)| *weight != 0);
+    }
+}
+
+fn changes_data(action: &FileAction) -> bool {
+    action.data_change != Some(false)
+}
+
+impl Foreign {
+    pub(crate) async fn changes(
+        &self,
+        storage: &Arc<Storage>,
+        table: &Arc<Table>,
+        since: Position,
+    ) -> Result<Result<Changes, Gap>> {
+        let now = table.position();
+        if now.generation != since.generation || now.run < since.run {
+            return Ok(Err(Gap::Replaced));
+        }
+        let commits = stream::iter(since.run + 1..=now.run).map(|version| Commit::read(&*self.objects, &self.root, version));
+        let (mut commits, mut stamp, mut balance) =
+            (commits.buffered(REQUESTS_AT_ONCE).boxed(), since.stamp.as_u128(), Balance::default());
+        // The files that were added from the last overwrite on.
+        let mut written: Option<HashSet<_>> = None;
+        while let Some(commit) = commits.try_next().await? {
+            let Some((commit, _)) = commit else { return Ok(Err(Gap::Expired)) };
+            if commit.metadata.is_some_and(|metadata| metadata.generation().ok() != Some(now.generation)) {
+                return Ok(Err(Gap::Replaced));
+            }
+            // Such a commit only describes live files again.
+            if commit.removed.is_empty() && commit.feed.is_empty() && !commit.added.iter().any(changes_data) {
+                continue;
+            }
+            written = (commit.overwrites && !commit.removed.is_empty()).then(HashSet::new).or(written);
+            for (action, weight) in
+                commit.removed.iter().map(|action| (action, -1)).chain(commit.added.iter().map(|action| (action, 1)))
+            {
+                let file = self.file(action, Holds::Rows)?;
+                stamp ^= file.identity();
+                written.iter_mut().for_each(|written| written.extend((weight > 0).then_some(file.file.id)));
+                if commit.feed.is_empty() && changes_data(action) {
+                    if action.partition_values.is_none() && !file.file.partition.is_empty() {
+                        return Ok(Err(Gap::Expired));
+                    }
+                    balance.add(file, weight);
+                }
+            }
+            for action in &commit.feed {
+                balance.add(self.file(action, Holds::Changes)?, 1);
+            }
+        }
+        // Unless the commits lead from the files of then to those of now, this is another history, as after a restored backup.
+        if stamp != now.stamp.as_u128()
+            || written.is_some_and(|written| table.files.iter().all(|file| written.contains(&file.file.id)))
+        {
+            return Ok(Err(Gap::Replaced));
+        }
+        let pieces = stream::iter(balance.0.into_values()).map(|states| self.pieces(storage, &table.layout, states));
+        match pieces.buffered(REQUESTS_AT_ONCE).boxed().try_concat().await {
+            Err(error) if error.kind() == ErrorKind::Conflict => Ok(Err(Gap::Expired)),
+            pieces => Ok(Ok(Changes::of_pieces(table, Pieces(pieces?)))),
+        }
+    }
+
+    /// What one file's comings and goings add up to. A `conflict` if it has been vacuumed.
+    async fn pieces(&self, storage: &Arc<Storage>, layout: &Arc<Layout>, states: Vec<(DataFile, i64)>) -> Result<Vec<Piece>> {
+        let mut pieces = Vec::new();
+        for (mut state, weight) in states {
+            let mut reader = Reader::new(storage, layout, &state.file);
+            let found = if_found(self.objects.head(&reader.object()?).await)?;
+            reader.file.bytes = found.ok_or_else(|| self.overtaken(&reader.path()))?.size;
+            reader.file.rows = reader.count_rows().await?;
+            state.file = reader.file.clone();
+            pieces.push(Piece { rows: storage.live(layout, &state).await?, reader, weight });
+        }
+        if let [first, second] = &mut pieces[..]
+            && first.weight == -second.weight
+        {
+            (first.rows, second.rows) = (&first.rows - &second.rows, &second.rows - &first.rows);
+        }
+        pieces.retain(|piece| !piece.rows.is_empty());
+        Ok(pieces)
+    }
+}
+
+impl Piece {
+    fn read(&self, columns: &[usize]) -> impl futures::Stream<Item = Result<ZSet>> + use<> {
+        let (is_feed, weight) = (self.reader.file.holds == Holds::Changes, self.weight);
+        let kinds = is_feed.then_some(self.reader.layout.schema.fields().len());
+        let weigh = move |rows: RecordBatch| if is_feed { weighed(rows) } else { Ok(ZSet::uniform(rows, weight)) };
+        self.reader.batches(columns.iter().copied().chain(kinds).collect(), self.rows.clone()).map(move |rows| weigh(rows?))
+    }
+}
+
+impl Pieces {
+    pub(in crate::storage) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// As [`Changes::exceed`]. With no key, an update is a row gained and a row lost.
+    pub(in crate::storage) async fn exceed(&self, io: &Io, table: &Table, share: f64) -> Result<bool> {
+        let too_many = |added: u64, retracted: u64| {
+            let rows = table.rows().max((table.rows() + retracted).saturating_sub(added));
+            added.max(retracted) as f64 / rows.max(1) as f64 > share
+        };
+        let has_feed = self.0.iter().any(|piece| piece.reader.file.holds == Holds::Changes);
+        let total = |sign| self.0.iter().filter(|piece| piece.weight.signum() == sign).map(|piece| piece.rows.len()).sum::<u64>();
+        let (added, retracted) = (total(1), total(-1));
+        if share >= 1.0 || (added + retracted) as f64 <= share * table.rows() as f64 {
+            return Ok(false);
+        }
+        if !has_feed && too_many(added.saturating_sub(retracted), retracted.saturating_sub(added)) {
+            return Ok(true);
+        }
+        let (mut added, mut retracted) = (0, 0);
+        let count = |slice: ZSet| {
+            (added, retracted) = (added + slice.counts().0, retracted + slice.counts().1);
+            Ok(())
+        };
+        self.slices(io, &table.layout, &table.layout.columns(), count).await?;
+        Ok(too_many(added, retracted))
+    }
+
+    pub(in crate::storage) async fn read(&self, io: &Io, layout: &Layout, columns: &[usize]) -> Result<ZSet> {
+        let (mut slices, mut bytes) = (Vec::new(), 0);
+        let keep = |slice: ZSet| {
+            bytes += slice.bytes();
+            slices.push(slice);
+            io.admit(bytes)
+        };
+        self.slices(io, layout, columns, keep).await?;
+        ZSet::sum(&Arc::new(layout.schema.project(columns)?), &slices)
+    }
+
+    /// The net change, in parts that share no row. A part is the rows whose hash leaves some remainder.
+    async fn slices(
+        &self,
+        io: &Io,
+        layout: &Layout,
+        columns: &[usize],
+        mut each: impl FnMut(ZSet) -> Result<()> + Send,
+    ) -> Result<()> {
+        let (schema, mut waiting) = (Arc::new(layout.schema.project(columns)?), vec![(1, 0)]);
+        'slices: while let Some((divisor, remainder)) = waiting.pop() {
+            let reads = Vec::from_iter(self.0.iter().map(|piece| piece.read(columns).boxed()));
+            let (mut reads, mut terms, mut bytes) = (stream::iter(reads).flatten_unordered(4), Vec::new(), 0);
+            while let Some(term) = reads.try_next().await? {
+                io.count_read(term.len());
+                let hashes = Flat::new(term.rows().columns())?.hashes(term.len());
+                let term = term.filter(|row, _| (hashes[row] >> 32) % divisor == remainder)?.consolidate()?;
+                bytes += term.bytes();
+                terms.push(term);
+                match io.admit(bytes) {
+                    Err(_) if divisor < MOST_SLICES => {
+                        waiting.extend([(2 * divisor, remainder), (2 * divisor, remainder + divisor)]);
+                        continue 'slices;
+                    }
+                    fits => fits?,
+                }
+            }
+            each(ZSet::sum(&schema, &terms)?)?;
+        }
+        Ok(())
+    }
+}

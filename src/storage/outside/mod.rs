@@ -1,0 +1,16 @@
+//! Delta tables that something else writes, read where they are and never written to.
+//!
+//! A version of one becomes an ordinary [`Table`](super::Table) whose layout is [`Foreign`], so that lookups and their
+//! caches work on it unchanged. Its position is its Delta version, stamped with a hash of its live files.
+
+mod changes;
+mod folder;
+mod foreign;
+mod log;
+mod mapping;
+mod scan;
+
+pub(super) use changes::Pieces;
+pub(crate) use folder::Outside;
+pub(super) use foreign::{Foreign, ForeignFile};
+pub(super) use scan::scan;
