@@ -33,7 +33,7 @@ impl Program {
     async fn reply_to(&self, command: Command) -> Result<Reply> {
         let Self { catchment, held } = self;
         Ok(match command {
-            Command::Import(arguments) => Reply::run(import(catchment, *arguments).await?),
+            Command::Import(arguments) => import(catchment, *arguments).await?,
             Command::Run { target, major, .. } => self.run(target, major).await?,
             Command::Query { sql, as_of, output, guard_formulas } => {
                 let query = as_of.into_iter().fold(catchment.query(&sql.text), |query, (pond, run)| query.as_of(pond, run));

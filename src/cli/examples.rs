@@ -28,7 +28,7 @@ pub(super) const EXPLAIN: &str = "Examples:
   millpond explain marts 'SELECT day, max(units) FROM shop.line GROUP BY day'";
 
 pub(super) const QUERY: &str = "Examples:
-  millpond query 'FROM shop.line WHERE units > $1' --param 2
+  millpond query 'SELECT * FROM shop.line WHERE units > $1' --param 2
   millpond query 'FROM shop.line' --as-of shop=1
   millpond query 'FROM shop.line' --output lines.csv --guard-formulas";
 

@@ -21,6 +21,8 @@ use crate::{CheckpointReport, ObjectInfo, PondStatus, Report, TableInfo};
 
 pub(super) enum Reply {
     Run(Box<Report>),
+    /// With its warnings.
+    Imported(Box<Report>, Vec<String>),
     Hydrated(Vec<Report>),
     History(Vec<Report>),
     Status(Vec<PondStatus>),
@@ -30,7 +32,10 @@ pub(super) enum Reply {
     Rows(SchemaRef, Vec<RecordBatch>),
     Changes(Vec<Shown>),
     Checkpoint(CheckpointReport),
-    Exported { path: PathBuf, rows: usize },
+    Exported {
+        path: PathBuf,
+        rows: usize,
+    },
     Saved(PathBuf),
     Explained(String),
     Help(String),
@@ -52,6 +57,9 @@ pub(super) enum Style {
 
 impl Style {
     pub(super) fn print(self, reply: Result<Reply>) -> Printed {
+        if let Ok(Reply::Imported(_, warnings)) = &reply {
+            warnings.iter().try_for_each(|warning| writeln!(std::io::stderr(), "warning: {warning}")).ok();
+        }
         let answer = reply.and_then(|reply| if self == Self::Json { reply.json() } else { reply.text() });
         let printed = match (&answer, self) {
             (Ok(answer), _) => writeln!(std::io::stdout(), "{answer}"),
@@ -75,7 +83,7 @@ impl Reply {
 
     fn text(&self) -> Result<String> {
         match self {
-            Self::Run(report) => Ok(report.to_string()),
+            Self::Run(report) | Self::Imported(report, _) => Ok(report.to_string()),
             Self::Hydrated(reports) if reports.is_empty() => Ok("the pond has no puddles".to_owned()),
             Self::Hydrated(reports) => Ok(reports.iter().map(Report::to_string).collect::<Vec<_>>().join("\n")),
             Self::Rows(schema, batches) => grid(schema, batches),
@@ -143,6 +151,11 @@ impl Reply {
     fn json(&self) -> Result<String> {
         Ok(match self {
             Self::Run(report) => json!(report).to_string(),
+            Self::Imported(report, warnings) => {
+                let mut reply = json!(report);
+                reply["warnings"] = json!(warnings);
+                reply.to_string()
+            }
             Self::Hydrated(runs) | Self::History(runs) => json!({"runs": runs}).to_string(),
             Self::Status(statuses) => json!({"ponds": statuses}).to_string(),
             Self::Objects(objects) => json!({"objects": objects}).to_string(),

@@ -197,7 +197,9 @@ impl Writing {
                 fields.retain(|field| position_of(&stored, field.name()).is_none());
                 match fields.first() {
                     None => return Ok(stored),
-                    Some(new) if !adds_columns => fail!(Plan, "the table has no column {}; add_columns would add it", new.name()),
+                    Some(new) if !adds_columns => {
+                        fail!(Plan, "the table has no column {}; --add-columns, or add_columns in Rust, adds it", new.name())
+                    }
                     Some(_) => drop(fields.splice(..0, stored.fields().iter().map(|field| (**field).clone()))),
                 }
             }

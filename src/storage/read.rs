@@ -155,7 +155,9 @@ impl Reader {
 
     async fn got<T>(&self, read: object_store::Result<T>) -> parquet::errors::Result<T> {
         match (&self.layout.foreign, read) {
-            (Some(foreign), Err(object_store::Error::NotFound { .. })) => Err(external(foreign.overtaken(&self.path()))),
+            (Some(foreign), Err(object_store::Error::NotFound { .. })) => {
+                Err(external(Box::pin(foreign.absence(&self.file)).await))
+            }
             (_, read) => self.storage.explained(&self.path(), read).await.map_err(external),
         }
     }

@@ -2,41 +2,50 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-struct Folder(TempDir);
+pub(crate) struct Folder(pub(crate) TempDir);
 
 impl Folder {
-    fn with(files: &[(&str, &str)]) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
-        Self(folder)
+    pub(crate) fn with(files: &[(&str, &str)]) -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        files.iter().for_each(|(name, text)| folder.write(name, text));
+        folder
     }
 
-    fn run(&self, arguments: &[&str], input: &str) -> Output {
+    pub(crate) fn write(&self, name: &str, text: &str) {
+        let path = self.0.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, text)).unwrap();
+    }
+
+    pub(crate) fn start(&self, arguments: &[&str]) -> Child {
         let mut command = Command::new(env!("CARGO_BIN_EXE_millpond"));
         command.args(arguments).current_dir(&self.0).env_remove("MILLPOND_ROOT");
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    pub(crate) fn run(&self, arguments: &[&str], input: &str) -> Output {
+        let mut child = self.start(arguments);
         child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
         child.wait_with_output().unwrap()
     }
 
     /// A reply for each command.
-    fn shell<const N: usize>(&self, commands: [&str; N]) -> [Value; N] {
+    pub(crate) fn shell<const N: usize>(&self, commands: [&str; N]) -> [Value; N] {
         let output = String::from_utf8(self.run(&["--json", "shell"], &commands.join("\n\n")).stdout).unwrap();
         output.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<_>>().try_into().unwrap()
     }
 }
 
 #[track_caller]
-fn assert_error(reply: &Value, kind: &str, words: &str) {
+pub(crate) fn assert_error(reply: &Value, kind: &str, words: &str) {
     assert!(reply["error"]["kind"] == kind && reply["error"]["message"].as_str().unwrap().contains(words), "{reply}");
 }
 
-const LINES: &str = "id,day,units\n1,2024-01-01,2\n2,2024-01-01,3\n3,2024-01-02,\n4,2024-01-03,1\n";
+pub(crate) const LINES: &str = "id,day,units\n1,2024-01-01,2\n2,2024-01-01,3\n3,2024-01-02,\n4,2024-01-03,1\n";
 const PLAN: &str = r#"{"format": 1, "pond": "marts", "trickles": [[
     {"op": "source", "table": "shop.line"},
     {"op": "aggregate", "by": ["day"], "metrics": [{"name": "units", "kind": "sum", "columns": ["units"]}]},
@@ -71,11 +80,22 @@ fn a_plan_follows_imported_changes() {
 fn an_export_imports_as_the_same_rows() {
     let folder = Folder::with(&[("lines.csv", LINES)]);
     folder.shell(["import shop.line lines.csv --pk id"]);
-    for file in ["out.parquet", "out.csv"] {
+    for file in ["out.parquet", "out.csv", "out.tsv", "out.jsonl"] {
         let [exported, imported] =
             folder.shell([&format!("query 'FROM shop.line' --output {file}"), &format!("import shop.line {file} --mode merge")]);
         assert_eq!((&exported["rows"], &imported["status"]), (&json!(4), &json!("passed")));
     }
+}
+
+#[test]
+fn an_import_warns_of_a_column_that_comes_or_goes_unasked() {
+    let folder = Folder::with(&[("lines.csv", LINES), ("other.csv", "id,day,count\n1,2024-01-01,2\n")]);
+    let [_, asked, unasked] = folder.shell([
+        "import p.t lines.csv --pk id",
+        "import p.t other.csv --mode upsert --add-columns",
+        "import p.t lines.csv --mode merge",
+    ]);
+    assert_eq!(json!([asked["warnings"], unasked["warnings"]]), json!([[], ["p.t has lost the column count"]]));
 }
 
 #[test]
@@ -100,14 +120,14 @@ fn the_shell_names_each_fault_and_goes_on() {
     folder.shell(["import shop.line lines.csv --pk id"]);
     let faults = [
         ("import shop.line lines.csv", "plan", "--mode"),
-        ("import shop.line bad.csv --mode upsert", "data", "bad.csv: row 1, column units: \"1.5\""),
+        ("import shop.line bad.csv --mode upsert", "data", "bad.csv: line 2: column units: \"1.5\""),
         ("import shop.other either.csv", "data", "--separator"),
         ("import shop.other not.parquet", "data", "not.parquet"),
         ("import shop.other absent.csv", "data", "absent.csv"),
         ("import other lines.csv", "plan", "with its pond"),
         ("run unknown.json", "plan", "strictly"),
         ("run newer.json", "plan", "format 2"),
-        ("query 'SELECT 1' --output out.xlsx", "plan", ".csv, .jsonl or .parquet"),
+        ("query 'SELECT 1' --output out.xlsx", "plan", ".csv, .tsv, .jsonl or .parquet"),
         ("query 'SELECT 1", "plan", "unclosed quote"),
         ("frobnicate", "plan", "frobnicate"),
     ];

@@ -92,7 +92,7 @@ fn every_repeats_a_run_until_nothing_reads_it() {
         command(&example("pipeline"), folder.path(), "--json run sales --every 1ms").stdout(Stdio::piped()).spawn().unwrap();
     let replies = BufReader::new(child.stdout.take().unwrap()).lines().take(3);
     let runs: Vec<_> = replies.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["run"].clone()).collect();
-    assert_eq!((runs, child.wait().unwrap().code()), (vec![1.into(), 2.into(), 3.into()], Some(1)));
+    assert_eq!((runs, child.wait().unwrap().code()), (vec![1.into(), 2.into(), 3.into()], Some(0)));
 }
 
 #[cfg(target_os = "linux")]

@@ -54,7 +54,7 @@ async fn a_puddle_can_be_files_or_a_sample_of_another_catchment() {
         .with_state(real);
     let catchment = code.clone().with_state(folder.path().to_owned()).run_on_puddles().await.unwrap();
     assert_eq!(rows(&catchment, "FROM p.copy").await, ["ab 1", "ab 2", "b 2", "t 7"]);
-    refused(code.with_state(folder.path().join("none")).run_on_puddles().await, Data, "puddle shop: no file matches");
+    refused(code.with_state(folder.path().join("none")).run_on_puddles().await, Data, "puddle shop: there is no file");
 }
 
 #[tokio::test]

@@ -41,10 +41,13 @@ impl Guess {
         self.has_values = true;
         self.shape =
             self.shape.take().filter(|_| column.has_nested && !column.has_strings).and_then(|shape| shape_of(shape, text));
+        let mut are_integers = false;
         self.types.retain(|data_type| {
-            (data_type.is_temporal() || !column.has_strings)
+            let fits = (data_type.is_temporal() || !column.has_strings)
                 && values().all(|text| dialect.spells(text, data_type))
-                && dialect.parse(text, data_type).is_ok()
+                && (are_integers && data_type.is_floating() || dialect.parse(text, data_type).is_ok());
+            are_integers |= fits && data_type.is_integer();
+            fits
         });
     }
 

@@ -47,10 +47,14 @@ impl JsonLines {
 }
 
 fn not_an_object(line: &str, error: &serde_json::Error) -> crate::Error {
-    let (cause, shown) = (error.to_string(), line.trim().chars().take(40).collect::<String>());
-    let cause = cause.split(" at line ").next().unwrap_or_default();
-    let rule = "JSON Lines has one whole object on each line, with no array around them and no comma or comment between";
-    error!(Data, "{cause} at character {} of {shown:?}; {rule}", error.column().max(1))
+    let rest = line[line.floor_char_boundary(error.column().saturating_sub(1))..].trim_end();
+    let (cause, shown) = (error.to_string(), rest.chars().take(20).collect::<String>());
+    let rule = match rest {
+        _ if rest.starts_with("NaN") || rest.starts_with("Infinity") => "JSON has no such number, so put it in quotes",
+        _ if line.trim().contains('\r') => "a line has to end with LF or CRLF, not with CR alone",
+        _ => "JSON Lines has one whole object on each line, with no array around them and no comma or comment between",
+    };
+    error!(Data, "{}, at {shown:?}; {rule}", cause.split(" at line ").next().unwrap_or_default())
 }
 
 impl Cutter for JsonLines {

@@ -33,7 +33,8 @@ impl Dialect {
             None | Some("") => Ok(None),
             Some(text) => self.plain(text, data_type).map(Some).ok_or(row),
         });
-        let plain: StringArray = plain.collect::<Result<_, _>>().map_err(misfit)?;
+        let first_misfit = |row: usize| self.parse(&text.slice(0, row), data_type).err().unwrap_or_else(|| misfit(row));
+        let plain: StringArray = plain.collect::<Result<_, _>>().map_err(first_misfit)?;
         let parsed = cast(&plain, data_type).unwrap_or_else(|_| new_null_array(data_type, text.len()));
         if parsed.null_count() == plain.null_count() {
             return Ok(parsed);
@@ -46,7 +47,8 @@ impl Dialect {
         let plain = match data_type {
             _ if data_type.is_nested() || data_type.is_binary() => return None,
             _ if data_type.is_integer() => self.number(self.without_zero_part(text))?,
-            _ if data_type.is_numeric() => self.number(text)?,
+            _ if data_type.is_floating() => self.number(text)?,
+            _ if data_type.is_numeric() => without_exponent(self.number(text)?)?,
             _ if data_type.is_temporal() => self.formatted(text).map_or(text.into(), Cow::Owned),
             _ => text.into(),
         };
@@ -92,7 +94,12 @@ impl Dialect {
         let (shown, has) = (text.chars().take(100).collect::<String>(), |marks: &[char]| text.trim().contains(marks));
         let remedy = match data_type {
             _ if data_type.is_nested() || data_type.is_binary() => "import such a column from Parquet",
-            _ if !text.contains(char::is_numeric) => "if it stands for no value, name it with --null-text",
+            _ if text.starts_with('#') || !text.contains(char::is_numeric) => {
+                "if it stands for no value, name it with --null-text, and if its row holds totals or units, take that out"
+            }
+            _ if data_type.is_temporal() && text.len() != "20240131".len() && text.parse::<f64>().is_ok() => {
+                "save a spreadsheet's serial numbers as dates, or read seconds since 1970 with --date-format %s"
+            }
             DataType::Timestamp(_, None) if is_cut(text, data_type) => "it has a time zone, and the column has none",
             DataType::Date32 if text.get(4..5) == Some("-") && is_cut(text, data_type) => "it has a time of day",
             _ if data_type.is_temporal() => {
@@ -112,18 +119,20 @@ impl Dialect {
     }
 }
 
+/// By way of a float, where that is exact.
+fn without_exponent(number: Cow<'_, str>) -> Option<Cow<'_, str>> {
+    let Some((digits, exponent)) = number.split_once(['e', 'E']) else { return Some(number) };
+    let is_exact = digits.matches(char::is_numeric).count() <= DIGITS_OF_A_FLOAT && exponent.parse::<i8>().is_ok();
+    number.parse::<f64>().ok().filter(|_| is_exact).map(|float| float.to_string().into())
+}
+
 /// Whether parsing would silently drop a part of the value.
 fn is_cut(text: &str, data_type: &DataType) -> bool {
     let time = || text.get(ISO_DATE..).unwrap_or_default();
     match data_type {
         DataType::Decimal128(_, scale) => {
-            let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-            let (whole, part) = digits.split_once('.').unwrap_or((digits, ""));
-            let zeros = whole.bytes().chain(part.bytes()).rev().take_while(|digit| *digit == b'0').count();
-            let places =
-                exponent.parse::<i16>().map_or(i64::MAX, |exponent| part.len() as i64 - zeros as i64 - i64::from(exponent));
-            places > i64::from(*scale) && digits.contains(|c| ('1'..='9').contains(&c))
-                || !digits.contains(|c: char| c.is_ascii_digit())
+            let places = text.split_once('.').map_or(0, |(_, part)| part.trim_end_matches('0').len());
+            places > *scale as usize || !text.contains(|c: char| c.is_ascii_digit())
         }
         DataType::Float32 => overflows(text, text.parse::<f32>().is_ok_and(f32::is_infinite)),
         DataType::Float64 if text.len() > DIGITS_OF_A_FLOAT || text.contains(['e', 'E']) => {

@@ -13,6 +13,7 @@ use roaring::RoaringBitmap;
 
 use super::Foreign;
 use super::folder::REQUESTS_AT_ONCE;
+use super::foreign::overtaken;
 use super::log::{Commit, FileAction, if_found};
 use crate::error::{ErrorKind, Result};
 use crate::storage::feed::weighed;
@@ -115,7 +116,7 @@ impl Foreign {
         for (mut state, weight) in states {
             let mut reader = Reader::new(storage, layout, &state.file);
             let found = if_found(self.objects.head(&reader.object()?).await)?;
-            reader.file.bytes = found.ok_or_else(|| self.overtaken(&reader.path()))?.size;
+            reader.file.bytes = found.ok_or_else(overtaken)?.size;
             reader.file.rows = reader.count_rows().await?;
             state.file = reader.file.clone();
             pieces.push(Piece { rows: storage.live(layout, &state).await?, reader, weight });

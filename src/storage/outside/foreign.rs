@@ -170,14 +170,24 @@ impl Foreign {
             Some(url) => {
                 let start = vector.offset.unwrap_or(1) as u64 + 4;
                 let bytes = self.objects.get_range(&self.path_at(&url)?, start..start + vector.size_in_bytes as u64 + 4).await;
-                vectors::decode(&if_found(bytes)?.ok_or_else(|| self.overtaken(url.path()))?)
+                let Some(bytes) = if_found(bytes)? else { return Err(Box::pin(self.absence(file)).await.within(url)) };
+                vectors::decode(&bytes)
             }
         };
         let deleted = deleted.filter(|deleted| deleted.len() == vector.cardinality as u64 && deleted.max() < Some(file.rows));
         deleted.ok_or_else(|| error!(Corrupt, "the deletion vector of {path} is damaged"))
     }
 
-    pub(in crate::storage) fn overtaken(&self, path: &str) -> Error {
-        error!(Conflict, "{} has lost the file {path}, as after a VACUUM; try again", self.root)
+    /// Why a file, or its deletion vector, is not there: the table has moved on since it was pinned, or else is damaged.
+    pub(in crate::storage) async fn absence(&self, file: &File) -> Error {
+        let is_same = |action: &FileAction| self.file(action, Holds::Rows).is_ok_and(|live| live.file.foreign == file.foreign);
+        match Latest::read(self.objects.clone(), self.root.clone()).await {
+            Ok(latest) if latest.files.iter().any(is_same) => error!(Corrupt, "the Delta log lists a file that is missing"),
+            _ => overtaken(),
+        }
     }
+}
+
+pub(super) fn overtaken() -> Error {
+    error!(Conflict, "a file was deleted while it was being read, as by a VACUUM; try again")
 }

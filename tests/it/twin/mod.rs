@@ -209,7 +209,7 @@ fn block_on(test: impl Future) {
 }
 
 /// `PROPTEST_CASES` and `PROPTEST_RNG_SEED` search further.
-fn config(cases: u32) -> Config {
+pub(crate) fn config(cases: u32) -> Config {
     let default = Config::default();
     let cases = if std::env::var_os("PROPTEST_CASES").is_some() { default.cases } else { cases };
     let rng_seed = if std::env::var_os("PROPTEST_RNG_SEED").is_some() { default.rng_seed } else { RngSeed::Fixed(1) };
