@@ -55,12 +55,14 @@ async fn write(pond: Pond, arguments: Import) -> Result<Vec<String>> {
 }
 
 fn read_as(mut files: Files, pond: &Pond, options: TextOptions) -> Result<Files> {
-    let TextOptions { separator, encoding, null_text, skip_rows, date_format, decimal_comma, thousands, types } = options;
+    let TextOptions { separator, no_quotes, encoding, null_text, skip_rows, date_format, decimal_comma, thousands, types } =
+        options;
     files = separator.into_iter().fold(files, Files::separator);
     files = encoding.into_iter().fold(files, Files::encoding);
     files = null_text.into_iter().fold(files, Files::null_text);
     files = date_format.into_iter().fold(files, Files::date_format);
     files = thousands.into_iter().fold(files, Files::thousands).skip_rows(skip_rows);
+    files = if no_quotes { files.no_quotes() } else { files };
     files = if decimal_comma { files.decimal_comma() } else { files };
     let field = |(name, sql): (String, String)| {
         let data_type =

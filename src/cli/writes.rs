@@ -43,6 +43,9 @@ pub(super) struct TextOptions {
     /// The character between fields, or the word tab. [default: whichever of , ; | and tab splits the first line most]
     #[arg(long, value_name = "CHAR", value_parser = character)]
     pub(super) separator: Option<char>,
+    /// Read quotes as text like any other.
+    #[arg(long)]
+    pub(super) no_quotes: bool,
     /// Such as windows-1252. [default: utf-8, or what a byte-order mark says]
     #[arg(long, value_name = "LABEL")]
     pub(super) encoding: Option<String>,

@@ -36,6 +36,8 @@ enum Source {
 pub(crate) struct Destination {
     /// The table's visible columns, if it exists.
     pub(crate) stored: Option<SchemaRef>,
+    /// The columns of its key, and those that date its events.
+    pub(crate) needed: Vec<String>,
     pub(crate) is_replaced: bool,
     pub(crate) adds_columns: bool,
 }

@@ -126,7 +126,10 @@ impl Writing {
             fail!(Plan, "its kind is {}, not {}; only overwriting it changes that", old.layout.kind.name(), mode.kind().name());
         }
         let stored = self.old.as_ref().map(|old| old.layout.visible());
-        let destination = Destination { stored, is_replaced: mode == Mode::Overwrite, adds_columns: handling.adds_columns };
+        let dated_by = |old: &Table| old.layout.options.latest_by.clone().into_iter().filter(|_| mode == Mode::Upsert);
+        let needed = self.old.iter().flat_map(|old| old.layout.key_names().into_iter().flatten().chain(dated_by(old))).collect();
+        let destination =
+            Destination { stored, needed, is_replaced: mode == Mode::Overwrite, adds_columns: handling.adds_columns };
         let (incoming, batches) = rows.open(destination).await?;
         let (kind, schema) = (mode.kind(), self.schema(mode, states_schema, handling.adds_columns, &incoming)?);
         let (key, options) = (self.key(mode, &choices.key, &schema)?, choices.options(self.old.as_deref(), kind, &schema)?);

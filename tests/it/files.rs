@@ -38,7 +38,7 @@ fn gzip(text: &str) -> Vec<u8> {
 async fn an_untidy_file_reads_as_the_clean_one() {
     let json = "{\"PRICE\": 1.2345e3, \"id\": 1.0, \"full_name\": \"Zo\\u00eb, \\\"Z\\\"\", \"day\": \"2024-03-04\"}\r\n \n{\"id\": \"2\", \"day\": \"2024-01-25\"}";
     let german = "Preise\n\nid;Full Name;day;price\n1;\"Zoë, \"\"Z\"\"\";04.03.2024;1.234,50\n2;k.A.;25.01.2024;k.A.\n";
-    let cases: [(&str, Vec<u8>, Options); 11] = [
+    let cases: [(&str, Vec<u8>, Options); 14] = [
         ("bom.csv", format!("\u{feff}{}", CLEAN.replace('\n', "\r\n\r\n")).into(), PLAIN),
         ("cr.CSV", CLEAN.replace('\n', "\r").trim_end().into(), PLAIN),
         (
@@ -55,6 +55,11 @@ async fn an_untidy_file_reads_as_the_clean_one() {
         ("utf16.csv", format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect(), PLAIN),
         ("latin.csv", CLEAN.chars().map(|c| c as u8).collect(), |files| files.encoding("windows-1252")),
         ("zipped.csv.gz", [gzip(&CLEAN[..30]), gzip(&CLEAN[30..])].concat(), PLAIN),
+        ("marked.csv", format!("\u{feff}{CLEAN}").into(), |files| files.encoding("windows-1252")),
+        ("titled.csv", format!("A title\r\n\r{}", CLEAN.replace('\n', "\r")).into(), |files| files.skip_rows(2)),
+        ("raw.tsv", "id\tfull_name\tday\tprice\n1\tZoë, \"Z\"\t1709510400\t1234.5\n2\t\t2024-01-25\t".into(), |files| {
+            files.no_quotes().date_format("%s")
+        }),
         ("events.jsonl", json.into(), PLAIN),
         ("events.ndjson.gz", gzip(json), PLAIN),
         ("german.csv", german.into(), |files| {
@@ -71,7 +76,7 @@ async fn an_untidy_file_reads_as_the_clean_one() {
 #[tokio::test]
 async fn a_file_that_would_be_misread_is_refused_with_the_cause() {
     let with = |row: &str| format!("{CLEAN}\n{row}\n").replace('\n', "\r\n").into_bytes();
-    let cases: [(Vec<u8>, Options, &str); 17] = [
+    let cases: [(Vec<u8>, Options, &str); 22] = [
         (
             with("3,a,03/04/2024,1"),
             PLAIN,
@@ -89,6 +94,15 @@ async fn a_file_that_would_be_misread_is_refused_with_the_cause() {
         (with("3,a,2024-01-01,1e999"), PLAIN, "would not be stored whole"),
         (with("3.5,a,2024-01-01,1"), PLAIN, "would not be stored whole"),
         (with("3.000,a,2024-01-01,1"), PLAIN, "line 5: column id"),
+        (with("3,\"a,2024-01-01,1\n4,\"b\",2024-01-01,2"), PLAIN, "line 5: a quoted field goes on after its closing quote"),
+        (with("3,a,b,2024-01-01,"), PLAIN, "line 5: the row has 5 fields"),
+        ("id, full_name, day\n1, \"a, b\"\n".into(), PLAIN, "only if no space comes before it"),
+        (
+            [CLEAN.as_bytes(), b"3,\x81 ,,"].concat(),
+            |files| files.encoding("shift_jis"),
+            "line 4: column full_name: its bytes are not text in shift_jis",
+        ),
+        (with("3,a,01/01/2024 9,1"), |files| files.date_format("%d/%m/%Y %-H"), "line 5: column day"),
         (with("3,a"), PLAIN, "line 5: the row has 2 fields"),
         (with("3,a,2024-01-01,\"1\n4,b,2024-01-01,2"), PLAIN, "line 5: a quote is never closed"),
         (format!("Prices,,,\n\n{CLEAN}").into(), PLAIN, "on line 3; say --skip-rows 2"),
@@ -108,11 +122,14 @@ async fn a_file_that_would_be_misread_is_refused_with_the_cause() {
         ("{\"id\": 1, \"price\": NaN}", "put it in quotes"),
         ("{\"id\": 1, \"id\": 2}", "the key id twice"),
         ("\n", "the file is empty"),
+        ("{\"price\": 1}", "no file has the column id"),
     ] {
         refused(import(&lake, "t.jsonl", text, PLAIN).await, Data, words);
     }
     refused(import(&lake, "t.csv.gz", &gzip(CLEAN)[..40], PLAIN).await, Data, "t.csv.gz");
     refused(import(&lake, "t.csv", CLEAN, |files| files.encoding("klingon")).await, Plan, "not an encoding");
+    refused(import(&lake, "t.csv", CLEAN, |files| files.date_format("%F %Z")).await, Plan, "only an offset");
+    refused(import(&lake, "t.jsonl", "{}", Files::decimal_comma).await, Plan, "JSON spells its numbers in one way");
     refused(import(&lake, "t.csv", "x,".repeat(20000), PLAIN).await, Limit, "10000 columns");
     assert_eq!(lake.rows("FROM p.t").await, ROWS);
     refused(import(&Lake::new().await, "t.csv", "Prices of March\nid;price\n1;2\n", PLAIN).await, Data, "--skip-rows 1");
@@ -129,6 +146,22 @@ async fn a_type_is_one_that_holds_the_last_row_too() {
         ["-1 0.5 007 2024-01-01T10:00:00", "0 0.0 0 2024-01-01T00:00:00"]
     );
     refused(import(&lake, "t.csv", format!("{text}0.5,1,1,"), PLAIN).await, Data, "line 30002: column id");
+}
+
+#[tokio::test]
+async fn no_type_is_guessed_that_would_lose_a_part_of_a_value() {
+    let (lake, deep) = (Lake::new().await, format!("{}1{}", "[".repeat(100), "]".repeat(100)));
+    let text = format!(
+        r#"{{"id": 1, "long": 12345678901234567.89, "float": 0.30000000000000004, "at": "2024-01-01T00:00:00Z", "deep": {deep}, "end": "9999-12-31"}}"#
+    );
+    let options: Options =
+        |files| files.date_format("%s").schema(&Schema::new(vec![Field::new("end", "Timestamp(ns)".parse().unwrap(), true)]));
+    import(&lake, "t.jsonl", text, options).await.unwrap();
+    assert_eq!(
+        lake.columns("t").await,
+        ["id Int64", "long Utf8", "float Float64", "at Timestamp(µs, \"UTC\")", "deep Utf8", "end Timestamp(µs)"]
+    );
+    refused(import(&Lake::new().await, "t.csv", ",id,b\nx,y,z\n", PLAIN).await, Data, "column 1 holds \"x\" but has no name");
 }
 
 #[tokio::test]

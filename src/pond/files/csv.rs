@@ -1,31 +1,32 @@
 //! Cuts a CSV file into cells, having made sure that its first line names the columns.
 
 use std::cmp::Reverse;
-use std::io::{Chain, Read, Take};
+use std::io::{Read, Take};
 
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
 use super::cells::{Cells, Cutter, Fault, LONGEST_ROW, MOST_COLUMNS};
-use super::input::{Input, Text, bad_file};
+use super::input::{Input, bad_file};
 use super::options::Dialect;
+use super::quotes::Quotes;
 use crate::error::{Result, error};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many rows are looked through for the columns' names.
 const TOP_ROWS: usize = 20;
-/// A last row of our own. A quote that is left open swallows it, which the parser would not mind.
-const END: &str = "\n\0end\0";
 
 struct Records {
-    reader: Reader<Take<Chain<Text, &'static [u8]>>>,
+    reader: Reader<Take<Box<dyn Read + Send>>>,
     record: ByteRecord,
     start: u64,
 }
 
 impl Records {
     fn open(input: &Input, dialect: &Dialect, separator: u8) -> Result<Self> {
-        let text = input.text(dialect)?.chain(END.as_bytes()).take(LONGEST_ROW);
-        let reader = ReaderBuilder::new().has_headers(false).flexible(true).delimiter(separator).from_reader(text);
+        let (text, mut builder) = (input.text(dialect)?, ReaderBuilder::new());
+        let text: Box<dyn Read + Send> = if dialect.ignores_quotes { text } else { Box::new(Quotes::new(text, separator)) };
+        builder.has_headers(false).flexible(true).delimiter(separator).quoting(!dialect.ignores_quotes);
+        let reader = builder.from_reader(text.take(LONGEST_ROW));
         Ok(Self { reader, record: ByteRecord::new(), start: 0 })
     }
 
@@ -34,13 +35,11 @@ impl Records {
         loop {
             self.start = self.reader.position().byte();
             self.reader.get_mut().set_limit(LONGEST_ROW);
-            let has_more = self.reader.read_byte_record(&mut self.record).map_err(bad_file)?;
+            let has_more =
+                self.reader.read_byte_record(&mut self.record).map_err(|error| Fault::at(self.start, bad_file(error)))?;
             match self.record.as_slice() {
                 _ if self.reader.get_ref().limit() == 0 => return Err(Fault::too_long(self.start)),
-                bytes if !has_more || bytes == &END.as_bytes()[1..] => return Ok(false),
-                bytes if bytes.ends_with(END.as_bytes()) => {
-                    return Err(Fault::at(self.start, error!(Data, "a quote is never closed")));
-                }
+                _ if !has_more => return Ok(false),
                 bytes if bytes.trim_ascii().is_empty() => {}
                 _ => return Ok(true),
             }
@@ -116,8 +115,8 @@ impl Cutter for Csv {
                 error!(Data, "the row has {} fields, but the first line names {named} columns; {cause}", record.len()),
             )
         };
-        // A longer row may end in an empty field only because its others have slipped to the right.
-        if record.len() < named || record.len() > self.columns.len() + 1 {
+        let is_split = |field: &[u8]| field.strip_prefix(b" \"").is_some_and(|rest| !rest.ends_with(b"\""));
+        if !(named..=self.columns.len()).contains(&record.len()) || (self.is_padded && record.iter().any(is_split)) {
             return Err(miscounted());
         }
         cells.starts.push(*start);
@@ -127,11 +126,10 @@ impl Cutter for Csv {
                 Some(Some(column)) if !self.is_padded => drop(cells.set(*column, field)),
                 _ if field.trim().is_empty() => {}
                 Some(Some(column)) => drop(cells.set(*column, &unpadded(field))),
-                Some(None) => {
+                _ => {
                     let remedy = "give it one, or if the first line is a title, skip it with --skip-rows";
                     return Err(Fault::at(*start, error!(Data, "column {} holds {field:?} but has no name; {remedy}", at + 1)));
                 }
-                None => return Err(miscounted()),
             }
         }
         Ok(true)
@@ -148,7 +146,7 @@ struct Top<'a> {
 impl Top<'_> {
     fn separator(&self) -> Result<u8, Fault> {
         let given = self.dialect.separator.map(|given| {
-            let is_fit = |byte: &u8| byte.is_ascii() && !b"\"\r\n\0end".contains(byte);
+            let is_fit = |byte: &u8| byte.is_ascii() && !b"\"\r\n".contains(byte);
             u8::try_from(given)
                 .ok()
                 .filter(is_fit)
@@ -184,6 +182,10 @@ impl Top<'_> {
         let score = |fields: &[String]| if has_known { known(fields) } else { filled(fields) };
         let is_wordy = |fields: &[String]| fields.iter().all(|field| field.parse::<f64>().is_err());
         let Some(((_, first), later)) = rows.split_first() else { return Ok(()) };
+        // That is how a data frame saves its index, and the lack of a name is then the fault.
+        if !has_known && first[0].is_empty() && filled(first) + 1 == first.len() {
+            return Ok(());
+        }
         let better = later.iter().filter(|(_, fields)| score(fields) > score(first) && (has_known || is_wordy(fields)));
         let Some((start, _)) = better.min_by_key(|(_, fields)| Reverse(score(fields))) else { return Ok(()) };
         let line = self.input.line_at(self.dialect, *start)?;

@@ -6,7 +6,10 @@ use arrow::datatypes::{DataType, TimeUnit};
 use super::cells::Column;
 use super::nested::{settled, shape_of};
 use super::options::Dialect;
-use super::values::DIGITS_OF_A_FLOAT;
+use super::values::{DIGITS_OF_A_FLOAT, ISO_DATE};
+
+/// The most with which a program prints a float.
+const DIGITS_PRINTED: usize = 17;
 
 pub(super) struct Guess {
     /// The types that nothing has ruled out.
@@ -64,7 +67,10 @@ impl Dialect {
     /// Whether text, if it parses as the type, is more surely that than a code or a word.
     fn spells(&self, text: &str, data_type: &DataType) -> bool {
         if data_type.is_temporal() {
-            return text.as_bytes().get(4) == Some(&b'-') || self.formatted(text).is_some();
+            // Any number is some count of seconds.
+            let is_count = self.date_formats.iter().any(|format| format.contains("%s")) && text.parse::<f64>().is_ok();
+            let len = self.formatted(text).map(|iso| iso.len()).or((text.as_bytes().get(4) == Some(&b'-')).then_some(text.len()));
+            return !is_count && len.is_some_and(|len| data_type != &DataType::Date32 || len <= ISO_DATE);
         }
         if data_type == &DataType::Boolean {
             return text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false");
@@ -73,6 +79,13 @@ impl Dialect {
         let digits = number.trim_start_matches('-');
         let is_whole = digits.bytes().all(|byte| byte.is_ascii_digit());
         let is_code = digits.starts_with('+') || matches!(digits.as_bytes(), [b'0', b'0'..=b'9', ..]);
-        !is_code && if data_type == &DataType::Int64 { is_whole } else { !is_whole || digits.len() <= DIGITS_OF_A_FLOAT }
+        let significant =
+            || digits.split(['e', 'E']).next().unwrap_or_default().trim_matches(['0', '.']).matches(char::is_numeric).count();
+        match (data_type, is_whole) {
+            _ if is_code => false,
+            (DataType::Int64, _) => is_whole,
+            (_, true) => digits.len() <= DIGITS_OF_A_FLOAT,
+            (_, false) => digits.len() <= DIGITS_PRINTED || significant() <= DIGITS_PRINTED,
+        }
     }
 }

@@ -99,33 +99,48 @@ impl Input {
         });
         let file = Counted { file: File::open(&self.path).map_err(bad_file)?, progress: self.progress.clone() };
         let bytes: Box<dyn Read + Send> = if self.is_gzip { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+        let mut bytes = BufReader::new(bytes);
+        let has_mark = Encoding::for_bom(bytes.fill_buf().map_err(bad_file)?).is_some();
         // UTF-8 is passed through, so that a byte which is not valid is an error later, and not replaced here.
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder
-            .encoding(encoding.transpose()?.filter(|encoding| *encoding != UTF_8))
-            .utf8_passthru(true)
-            .bom_override(true)
-            .strip_bom(true);
-        let mut text = BufReader::with_capacity(1 << 16, decoder.build(bytes));
-        for _ in 0..dialect.skipped_lines {
-            if text.skip_until(b'\n').map_err(bad_file)? == 0 {
-                break;
-            }
+        let (encoding, mut decoder) =
+            (encoding.transpose()?.filter(|own| *own != UTF_8 && !has_mark), DecodeReaderBytesBuilder::new());
+        let decoded = decoder.encoding(encoding).utf8_passthru(true).strip_bom(true).build(bytes);
+        let (mut text, mut lines) = (BufReader::with_capacity(1 << 16, decoded), Lines::default());
+        while lines.ended < dialect.skipped_lines
+            && let Some(byte) = text.by_ref().bytes().next()
+        {
+            lines.pass(byte.map_err(bad_file)?);
+        }
+        if lines.last == b'\r' && text.fill_buf().map_err(bad_file)?.starts_with(b"\n") {
+            text.consume(1);
         }
         Ok(Box::new(text))
     }
 
     /// The line of the row that starts at, or after blank lines from, this byte of the [`text`](Self::text).
     pub(super) fn line_at(&self, dialect: &Dialect, start: u64) -> Result<u64> {
-        let (mut line, mut last) = (dialect.skipped_lines + 1, 0);
+        let mut lines = Lines::default();
         for (at, byte) in (0..).zip(self.uncounted().text(dialect)?.bytes()) {
             match byte.map_err(bad_file)? {
-                byte @ (b'\r' | b'\n') => line += u64::from([std::mem::replace(&mut last, byte), byte] != *b"\r\n"),
-                _ if at >= start => break,
-                byte => last = byte,
+                byte if at >= start && !b"\r\n".contains(&byte) => break,
+                byte => lines.pass(byte),
             }
         }
-        Ok(line)
+        Ok(dialect.skipped_lines.saturating_add(lines.ended + 1))
+    }
+}
+
+/// Counts lines that end with LF, CR or both.
+#[derive(Default)]
+struct Lines {
+    ended: u64,
+    last: u8,
+}
+
+impl Lines {
+    fn pass(&mut self, byte: u8) {
+        self.ended += u64::from(byte == b'\r' || (byte == b'\n' && self.last != b'\r'));
+        self.last = byte;
     }
 }
 

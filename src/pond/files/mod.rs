@@ -11,6 +11,7 @@ mod json;
 mod nested;
 mod options;
 mod parquet;
+mod quotes;
 mod text;
 mod values;
 

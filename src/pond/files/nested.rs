@@ -19,7 +19,14 @@ use crate::zset::nullable;
 
 /// A type that holds these cells too. `None` if only text does. `Null` stands for what is not known yet.
 pub(super) fn shape_of(so_far: DataType, text: &StringArray) -> Option<DataType> {
-    text.iter().flatten().try_fold(so_far, |so_far, text| widened(so_far, &serde_json::from_str(text).ok()?))
+    const DEEPEST: usize = 16;
+    let value = |text| serde_json::from_str(text).ok().filter(|value| depth(value) <= DEEPEST);
+    text.iter().flatten().try_fold(so_far, |so_far, text| widened(so_far, &value(text)?))
+}
+
+fn depth(value: &Value) -> usize {
+    let parts = value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|members| members.values()));
+    parts.map(|part| 1 + depth(part)).max().unwrap_or(0)
 }
 
 fn widened(so_far: DataType, value: &Value) -> Option<DataType> {
@@ -33,8 +40,11 @@ fn widened(so_far: DataType, value: &Value) -> Option<DataType> {
         (Null, Value::Object(_)) => widened(Struct(Fields::empty()), value)?,
         (Struct(fields), Value::Object(members)) => {
             let mut fields = fields.to_vec();
-            for (name, value) in members {
-                let at = fields.iter().position(|field| field.name() == name).unwrap_or(fields.len());
+            let mut next = 0;
+            for (name, value) in members.iter().take(MOST_FIELDS + 1) {
+                // Most objects have the keys of the one before, in the same order.
+                let at = (next..fields.len()).chain(0..next).find(|&at| fields[at].name() == name).unwrap_or(fields.len());
+                next = at + 1;
                 let field =
                     Field::new(name, widened(fields.get(at).map_or(Null, |field| field.data_type().clone()), value)?, true);
                 fields.splice(at..fields.len().min(at + 1), [Arc::new(field)]);

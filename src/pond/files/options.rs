@@ -59,6 +59,7 @@ pub struct Files {
 pub(super) struct Dialect {
     pub(super) given: Option<SchemaRef>,
     pub(super) separator: Option<char>,
+    pub(super) ignores_quotes: bool,
     pub(super) encoding: Option<String>,
     pub(super) null_texts: Vec<String>,
     pub(super) skipped_lines: u64,
@@ -77,6 +78,12 @@ impl Files {
     /// The character between a CSV file's fields. The default is whichever of `,` `;` `|` and tab splits its first line most.
     pub fn separator(mut self, separator: char) -> Self {
         self.dialect.separator = Some(separator);
+        self
+    }
+
+    /// Reads a CSV file's quotes as text like any other, as some tab-separated files need.
+    pub fn no_quotes(mut self) -> Self {
+        self.dialect.ignores_quotes = true;
         self
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, StringArray, new_null_array};
 use arrow::datatypes::{Field, Schema, SchemaRef};
+use chrono::format::StrftimeItems;
 
 use super::cells::{Cells, Cutter, Fault};
 use super::csv::Csv;
@@ -14,7 +15,8 @@ use super::json::JsonLines;
 use super::options::Dialect;
 use crate::error::{Error, Result, error, fail};
 use crate::run::Destination;
-use crate::zset::batch;
+use crate::storage::stored_schema;
+use crate::zset::{batch, nullable};
 
 /// A name without its letter case, and with one spelling of the gaps between its words.
 fn loosely(name: &str) -> String {
@@ -34,6 +36,11 @@ impl Known {
         let mut known = Self::default();
         stored.iter().flat_map(|stored| stored.fields()).for_each(|field| known.push(field));
         for field in given.iter().flat_map(|given| given.fields()) {
+            // As it will be stored, or a timestamp would have to fit in nanoseconds on its way.
+            let stored =
+                stored_schema(&nullable([("column", field.data_type())])).ok().filter(|_| field.data_type().is_temporal());
+            let field =
+                &Field::new(field.name(), stored.as_ref().map_or(&**field, |stored| stored.field(0)).data_type().clone(), true);
             match known.position(field.name()) {
                 Some(at) => known.fields[at].set_data_type(field.data_type().clone()),
                 None => known.push(field),
@@ -66,6 +73,15 @@ struct Texts {
 pub(super) fn open(inputs: &[Input], dialect: Dialect, destination: &Destination) -> Result<(SchemaRef, Reading)> {
     if dialect.thousands == Some(if dialect.has_decimal_comma { ',' } else { '.' }) {
         fail!(Plan, "one mark cannot come both between thousands and before the decimals");
+    }
+    if (dialect.has_decimal_comma || dialect.thousands.is_some()) && inputs.iter().any(|input| input.format == Format::JsonLines)
+    {
+        fail!(Plan, "JSON spells its numbers in one way, so it takes neither a decimal comma nor a mark between thousands");
+    }
+    if let Some(format) =
+        dialect.date_formats.iter().find(|format| format.contains("%Z") || StrftimeItems::new(format).parse().is_err())
+    {
+        fail!(Plan, "{format} is not a date format such as %d/%m/%Y; for a time zone, only an offset can be read, with %z");
     }
     let texts = Arc::new(Texts { known: Known::new(destination.stored.as_ref(), dialect.given.as_ref()), dialect });
     let schema = texts.survey(inputs, destination)?;
@@ -133,6 +149,9 @@ impl Texts {
         let is_stored = |name: &String| destination.stored.as_ref().is_some_and(|stored| stored.index_of(name).is_ok());
         for field in self.known.fields.iter().filter(|field| !seen.contains(&field.name().to_lowercase())) {
             match is_stored(field.name()) {
+                _ if destination.needed.contains(field.name()) && !destination.is_replaced => {
+                    fail!(Data, "no file has the column {}, by which the table tells its rows apart", field.name())
+                }
                 true => fields.extend((is_json && !destination.is_replaced).then(|| field.clone())),
                 false if is_json => fields.push(field.clone()),
                 false => fail!(Data, "a type is given for the column {}, which no file has", field.name()),

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, StringArray, new_null_array};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
-use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime};
+use chrono::format::{Parsed, StrftimeItems, parse};
+use chrono::{Datelike, NaiveDate};
 
 use super::options::Dialect;
 use crate::error::{Error, error};
 
 pub(super) const DIGITS_OF_A_FLOAT: usize = 15;
-const ISO_DATE: usize = "2000-01-01".len();
+pub(super) const ISO_DATE: usize = "2000-01-01".len();
 
 /// A row whose value does not fit, and why.
 pub(super) type Misfit = (usize, Error);
@@ -24,6 +25,11 @@ impl Dialect {
 
     pub(super) fn parse(&self, text: &StringArray, data_type: &DataType) -> Result<ArrayRef, Misfit> {
         if data_type.is_string() {
+            let is_garbled = |text: Option<&str>| text.is_some_and(|text| text.contains(char::REPLACEMENT_CHARACTER));
+            if let Some((label, row)) = self.encoding.as_ref().and_then(|label| Some((label, text.iter().position(is_garbled)?)))
+            {
+                return Err((row, error!(Data, "its bytes are not text in {label}; the file has another --encoding")));
+            }
             let kept =
                 || Arc::new(StringArray::from_iter(text.iter().map(|text| text.filter(|text| !self.is_null(text))))) as ArrayRef;
             return Ok(if self.null_texts.is_empty() { Arc::new(text.clone()) } else { kept() });
@@ -79,14 +85,16 @@ impl Dialect {
         // `%Y` reads 24 as the year 24.
         let is_whole = |date: NaiveDate| date.year() >= 1000 || text.contains(&format!("{:04}", date.year()));
         self.date_formats.iter().find_map(|format| {
-            let zoned = DateTime::parse_from_str(text, format).map(|time| (time.date_naive(), time.to_rfc3339()));
-            let naive =
-                zoned.or_else(|_| NaiveDateTime::parse_from_str(text, format).map(|time| (time.date(), time.to_string())));
-            let has_no_time = !format.contains("%H") && !format.contains("%I");
-            let date = naive.ok().or_else(|| {
-                NaiveDate::parse_from_str(text, format).ok().filter(|_| has_no_time).map(|date| (date, date.to_string()))
-            });
-            date.filter(|(date, _)| is_whole(*date)).map(|(_, iso)| iso)
+            let mut parts = Parsed::new();
+            parse(&mut parts, text, StrftimeItems::new(format)).ok()?;
+            let has_time = parts.hour_mod_12().or(parts.minute()).is_some() || parts.timestamp().is_some();
+            let (date, iso) = match (parts.offset(), has_time) {
+                (Some(_), _) => parts.to_datetime().map(|time| (time.date_naive(), time.to_rfc3339())),
+                (None, true) => parts.to_naive_datetime_with_offset(0).map(|time| (time.date(), time.to_string())),
+                (None, false) => parts.to_naive_date().map(|date| (date, date.to_string())),
+            }
+            .ok()?;
+            is_whole(date).then_some(iso)
         })
     }
 
