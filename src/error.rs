@@ -83,6 +83,12 @@ impl Error {
         self
     }
 
+    /// Without a place in front that its reader never named.
+    pub(crate) fn without_place(mut self, place: &str) -> Self {
+        self.message = self.message.strip_prefix(&format!("{place}: ")).map_or(self.message.clone(), str::to_owned);
+        self
+    }
+
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
         self.kind = kind;
         self

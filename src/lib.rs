@@ -6,8 +6,10 @@ mod builder;
 mod catchment;
 #[cfg(feature = "cli")]
 pub mod cli;
+mod condition;
 mod definition;
 mod error;
+mod node;
 mod plan;
 mod pond;
 mod run;
@@ -19,9 +21,11 @@ pub use builder::{Append, Grouped, Merge, Plan, Trickle, Written};
 pub use catchment::{
     Catchment, CatchmentBuilder, CheckpointReport, Events, ObjectInfo, PondCode, PondState, PondStatus, Ripple, TableInfo, Watch,
 };
+pub use condition::{Condition, unique};
 pub use definition::{Expression, Expressions, Names, On, OrderBy};
 pub use error::{Error, ErrorKind, Result};
 pub use millpond_macros::{puddle, ripple};
+pub use node::{Changes, DeltaSink, DeltaSource, MemorySource, Node, NodeStatus, Transform};
 pub use pond::{Change, Contents, Files, Pond, Puddle, Seed, Statement, ToStructs, Write, WrittenObject};
 pub use run::{Reason, Report, RippleReport, Rows, Status, Strategy, WriteReport};
 pub use storage::Position;
@@ -29,12 +33,16 @@ pub use {arrow, datafusion, deltalake, object_store};
 
 /// What a file of ripples needs.
 pub mod prelude {
-    pub use crate::{Catchment, Pond, Puddle, Result, Rows, ToStructs, Trickle, acc, agg, puddle, ripple};
+    pub use crate::{Catchment, Pond, Puddle, Result, Rows, ToStructs, Trickle, acc, agg, puddle, ripple, unique};
 }
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/database.md")]
 mod manual {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/nodes.md")]
+mod nodes {}
 
 /// For the macros' use. It is not covered by any promise of stability.
 #[doc(hidden)]

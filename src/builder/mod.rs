@@ -10,6 +10,7 @@ mod written;
 pub use json::Plan;
 pub(crate) use options::table_options;
 pub(crate) use stored::ModelOptions;
+pub(crate) use terminal::verdict;
 pub use terminal::{Append, Merge};
 pub use trickle::{Grouped, Trickle};
 pub use written::Written;

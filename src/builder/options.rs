@@ -47,6 +47,15 @@ macro_rules! table_options {
             self
         }
 
+        /// States all of the table's [conditions](crate::Condition), which it remembers. A write that would break one is a `data`
+        /// error with the count and a few of the rows.
+        ///
+        /// One that is not proved is checked on the rows that each write adds, and on the whole table when it is first stated.
+        pub fn ensures(mut self, conditions: impl IntoIterator<Item = $crate::Condition>) -> Self {
+            self.$($choices).+.conditions.get_or_insert_default().extend(conditions);
+            self
+        }
+
         /// Keeps other ponds from reading the table.
         pub fn private(mut self) -> Self {
             self.$($choices).+.private = Some(true);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::{Merge, Trickle, Written};
+use crate::condition::{Condition, unique};
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::run::{Choices, KeyChoice};
 
@@ -26,6 +27,8 @@ pub(super) struct Terminal {
     ivm: Option<bool>,
     key_filter: Option<bool>,
     revision: Option<String>,
+    ensures: Option<Vec<Stated>>,
+    must_prove: Option<bool>,
     cluster_by: Option<Vec<String>>,
     interleave: Option<bool>,
     cluster_bits: Option<u32>,
@@ -39,6 +42,22 @@ pub(super) struct Terminal {
     reset_options: Option<bool>,
     fail_on_conflict: Option<bool>,
     log_drops: Option<bool>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "a condition, which is a predicate or unique with a list of columns")]
+enum Stated {
+    Text(String),
+    Unique { unique: Vec<String> },
+}
+
+impl From<&Stated> for Condition {
+    fn from(stated: &Stated) -> Self {
+        match stated {
+            Stated::Text(text) => text.as_str().into(),
+            Stated::Unique { unique: columns } => unique(columns.clone()),
+        }
+    }
 }
 
 impl Terminal {
@@ -64,6 +83,7 @@ impl Terminal {
         let mut merge = rows.merge(table).ivm(self.ivm != Some(false)).key_filter(self.key_filter != Some(false));
         let retain_t = self.retain_t.as_deref().map(humantime::parse_duration).transpose();
         (merge.terminal.strict, merge.terminal.revision) = (self.strict == Some(true), self.revision.clone());
+        merge.terminal.must_prove = self.must_prove == Some(true);
         merge.terminal.choices = Choices {
             key: match (&self.pk, self.keyless == Some(true)) {
                 (Some(_), true) => fail!(Plan, "{table} cannot both have a pk and be keyless"),
@@ -81,6 +101,7 @@ impl Terminal {
             private: self.private,
             retain_t: retain_t.map_err(|error| Error::caused(ErrorKind::Plan, error).within("retain_t"))?,
             retain_n: self.retain_n,
+            conditions: self.ensures.as_ref().map(|stated| stated.iter().map(Condition::from).collect()),
             ..Choices::default()
         };
         Ok(merge)

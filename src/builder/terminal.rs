@@ -3,6 +3,7 @@
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
+use super::trickle::in_run;
 use super::{Trickle, Written, table_options};
 use crate::error::Result;
 use crate::pond::Pond;
@@ -21,7 +22,8 @@ use crate::run::{Choices, OnConflict, Terminal};
 #[derive(Debug)]
 #[must_use = "a terminal does nothing until it is awaited"]
 pub struct Merge {
-    pond: Pond,
+    /// `None` in a transform.
+    pond: Option<Pond>,
     pub(crate) terminal: Terminal,
 }
 
@@ -50,7 +52,7 @@ pub struct Merge {
 #[derive(Debug)]
 #[must_use = "a terminal does nothing until it is awaited"]
 pub struct Append {
-    pond: Pond,
+    pond: Option<Pond>,
     terminal: Terminal,
     fail_on_conflict: bool,
     log_drops: bool,
@@ -69,14 +71,32 @@ impl Merge {
             ivm: true,
             key_filter: true,
             strict: false,
+            must_prove: false,
+            proved: vec![],
         };
         Self { pond, terminal }
     }
 
     /// An append with the same options.
     pub(super) fn appending(self) -> Append {
-        Append { pond: self.pond, terminal: self.terminal, fail_on_conflict: true, log_drops: true }
+        Append {
+            pond: self.pond,
+            terminal: Terminal { append: Some(OnConflict::Fail), ..self.terminal },
+            fail_on_conflict: true,
+            log_drops: true,
+        }
     }
+}
+
+async fn explain(pond: &Pond, terminal: &Terminal) -> Result<String> {
+    let tree = Trickle::of(Some(pond.clone()), terminal.definition.clone()).explain().await?;
+    let verdicts = pond.noting(pond.run.verdicts(terminal, &pond.sources(&terminal.definition).await?).await)?;
+    Ok(verdicts.into_iter().fold(tree, |text, (condition, is_proved)| text + &verdict("ensures", &condition, is_proved)))
+}
+
+/// A line of an explanation.
+pub(crate) fn verdict(role: &str, condition: &str, is_proved: bool) -> String {
+    format!("{role} {condition}: {}\n", if is_proved { "proved" } else { "checked on each change" })
 }
 
 macro_rules! terminal_options {
@@ -99,6 +119,17 @@ macro_rules! terminal_options {
         pub fn strict(mut self) -> Self {
             self.terminal.strict = true;
             self
+        }
+
+        /// Refuses a condition that cannot be proved from the steps and from the inputs' keys and conditions, with a `plan` error.
+        pub fn must_prove(mut self) -> Self {
+            self.terminal.must_prove = true;
+            self
+        }
+
+        /// As [`Trickle::explain`], and then whether each condition is proved or will be checked.
+        pub async fn explain(&self) -> Result<String> {
+            explain(in_run(&self.pond)?, &self.terminal).await
         }
 
         /// Is part of the definition. Change it when a closure or a UDF changes, which nothing else would notice.
@@ -136,10 +167,11 @@ impl IntoFuture for Merge {
     fn into_future(self) -> Self::IntoFuture {
         let Self { pond, terminal } = self;
         async move {
+            let pond = in_run(&pond)?;
             let sources = pond.sources(&terminal.definition).await;
             let sources =
                 pond.noting(sources.map_err(|error| error.within(format_args!("{}.{}", pond.name(), terminal.table))))?;
-            Ok(Written::new(&pond, pond.noting(pond.run.maintain(terminal, sources).await)?))
+            Ok(Written::new(pond, pond.noting(pond.run.maintain(terminal, sources).await)?))
         }
         .boxed()
     }

@@ -6,7 +6,7 @@ use arrow::datatypes::SchemaRef;
 
 use super::{Append, Merge};
 use crate::definition::{Compiled, Definition, Expression, Expressions, How, Names, On, OrderBy, Start, Step};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::pond::Pond;
 use crate::{acc, agg};
 
@@ -40,8 +40,9 @@ const DEFAULT_P: f64 = 0.3;
 #[derive(Clone, Debug)]
 #[must_use = "a trickle does nothing until its terminal is awaited"]
 pub struct Trickle {
-    pub(super) pond: Pond,
-    pub(super) definition: Definition,
+    /// `None` in a transform.
+    pub(crate) pond: Option<Pond>,
+    pub(crate) definition: Definition,
     /// The `p` of each start and each `sql` step, from left to right, and which of them `p` now sets.
     pub(super) shares: Vec<f64>,
     site: usize,
@@ -50,7 +51,16 @@ pub struct Trickle {
 
 impl Trickle {
     pub(crate) fn new(pond: Pond, start: Start) -> Self {
-        Self { pond, definition: Definition { start, steps: vec![] }, shares: vec![DEFAULT_P], site: 0, along: vec![] }
+        Self::of(Some(pond), Definition { start, steps: vec![] })
+    }
+
+    pub(crate) fn of(pond: Option<Pond>, definition: Definition) -> Self {
+        Self { pond, definition, shares: vec![DEFAULT_P], site: 0, along: vec![] }
+    }
+
+    /// As the input that a transform knows by this name.
+    pub(crate) fn piped(&self, name: &str) -> Self {
+        Self { along: vec![], ..self.then(Step::Pipe(name.to_owned())) }
     }
 
     fn then(&self, step: Step) -> Self {
@@ -191,14 +201,12 @@ impl Trickle {
 
     /// The definition as it would run now, and the names of its inputs.
     async fn compiled(&self) -> Result<(Arc<Compiled>, Vec<String>)> {
+        let pond = in_run(&self.pond)?;
         let compiled = async {
-            let sources = self.pond.sources(&self.definition).await?;
-            Ok((
-                self.pond.run.compile(&self.definition, &sources).await?,
-                sources.iter().map(|(name, _)| name.to_string()).collect(),
-            ))
+            let sources = pond.sources(&self.definition).await?;
+            Ok((pond.run.compile(&self.definition, &sources).await?, sources.iter().map(|(name, _)| name.to_string()).collect()))
         };
-        self.pond.noting(compiled.await)
+        pond.noting(compiled.await)
     }
 
     /// The columns, as a terminal would store them.
@@ -216,10 +224,7 @@ impl Trickle {
     /// It fails as [`schema`](Self::schema) does.
     pub async fn explain(&self) -> Result<String> {
         let (compiled, inputs) = self.compiled().await?;
-        Ok(match &compiled.tree {
-            Ok(tree) => tree.explain(&inputs.iter().map(String::as_str).collect::<Vec<_>>()),
-            Err(construct) => format!("Recomputed on every run: {construct} cannot be maintained incrementally\n"),
-        })
+        Ok(compiled.explain(&inputs))
     }
 
     /// Adds this query's new rows to the append table `name`. Await it to bring the table up to date.
@@ -231,6 +236,10 @@ impl Trickle {
     pub fn merge(&self, name: impl Into<String>) -> Merge {
         Merge::new(self.clone(), name.into())
     }
+}
+
+pub(super) fn in_run(pond: &Option<Pond>) -> Result<&Pond> {
+    pond.as_ref().ok_or_else(|| error!(Plan, "a transform only describes its steps; ask its node, or store that with write"))
 }
 
 impl From<&Self> for Trickle {

@@ -64,6 +64,11 @@ pub(super) async fn data_at(address: &Path, duty: Duty) -> Result<Arc<dyn Store>
     }
 }
 
+/// One that holds both data and its catalog.
+pub(crate) async fn store_at(address: &Path) -> Result<Arc<dyn Store>> {
+    data_at(address, Duty::Commit).await
+}
+
 pub(super) async fn catalog_at(address: &Path, read_only: bool) -> Result<Arc<dyn Documents>> {
     match Address::parse(address)? {
         Address::Postgres(connection) => postgres(connection, read_only).await,
@@ -81,7 +86,7 @@ pub(super) async fn fit_for(store: Objects, duty: Duty) -> Result<Arc<dyn Store>
 }
 
 /// The URL of a folder of outside tables, whose path if it is relative starts from `base`.
-pub(super) fn outside_url(address: &str, base: &Path) -> Result<String> {
+pub(crate) fn outside_url(address: &str, base: &Path) -> Result<String> {
     match Address::parse(Path::new(address))? {
         Address::Folder(folder) => {
             let url = Url::from_directory_path(std::path::absolute(base.join(folder))?).ok();
@@ -96,7 +101,7 @@ pub(super) fn outside_url(address: &str, base: &Path) -> Result<String> {
     }
 }
 
-pub(super) fn outside_at(url: &str) -> Result<Outside> {
+pub(crate) fn outside_at(url: &str) -> Result<Outside> {
     let url = Url::parse(url).map_err(|error| error!(Corrupt, "the URL is not valid: {error}"))?;
     Ok(Outside::new(if url.scheme() == "file" { Arc::new(LocalFileSystem::new()) } else { bucket(&url)? }, url))
 }

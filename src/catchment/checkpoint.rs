@@ -66,17 +66,27 @@ impl Catchment {
             let (retention, mut report) = (self.engine.storage.retention(given).await?, CheckpointReport::default());
             for pond in self.engine.catalog.ponds().await? {
                 for line in self.engine.catalog.lines(&pond).await?.0 {
-                    let mut contention = self.settings.retry.begin();
-                    while let Err(error) = self.checkpoint_line(&line, retention, &mut report).await {
-                        contention.outwait(error.within(line.name())).await?;
-                    }
+                    self.checkpoint_line(&line, retention, &mut report).await?;
                 }
             }
             Ok(report)
         })
     }
 
-    async fn checkpoint_line(&self, line: &Arc<Line>, retention: Retention, report: &mut CheckpointReport) -> Result<()> {
+    pub(crate) async fn checkpoint_line(
+        &self,
+        line: &Arc<Line>,
+        retention: Retention,
+        report: &mut CheckpointReport,
+    ) -> Result<()> {
+        let mut contention = self.settings.retry.begin();
+        while let Err(error) = Box::pin(self.try_checkpoint(line, retention, report)).await {
+            contention.outwait(error.within(line.name())).await?;
+        }
+        Ok(())
+    }
+
+    async fn try_checkpoint(&self, line: &Arc<Line>, retention: Retention, report: &mut CheckpointReport) -> Result<()> {
         let (turn, mut contention) = (line.queue.lock().await, self.settings.retry.begin());
         let upkeep = self.engine.prepare_upkeep(line, retention).await?;
         let kept = loop {

@@ -221,6 +221,12 @@ impl CatchmentBuilder {
     }
 }
 
+impl Catchment {
+    pub(crate) fn on_store(data: Arc<dyn Store>) -> Self {
+        Self::builder().on(Homes { data, catalog: None, read_only: false })
+    }
+}
+
 impl fmt::Debug for CatchmentBuilder {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("CatchmentBuilder").field("memory_limit", &self.memory_limit).finish_non_exhaustive()

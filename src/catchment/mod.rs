@@ -24,6 +24,7 @@ mod transaction;
 mod versions;
 mod watch;
 
+pub(crate) use address::{outside_at, outside_url, store_at};
 pub use checkpoint::CheckpointReport;
 pub use code::{PondCode, Registration};
 pub use config::CatchmentBuilder;

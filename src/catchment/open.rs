@@ -37,7 +37,7 @@ type Major = (String, u64);
 /// ```
 #[derive(Clone)]
 pub struct Catchment {
-    pub(super) engine: Arc<Engine>,
+    pub(crate) engine: Arc<Engine>,
     pub(super) settings: Settings,
     /// The ponds whose code this program holds.
     pub(super) deployed: Arc<Mutex<HashMap<Major, Arc<Deployed>>>>,

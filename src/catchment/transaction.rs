@@ -90,17 +90,41 @@ impl Catchment {
         self.transact(pond, Author::Transaction, &Values::new(), body).await
     }
 
-    #[tracing::instrument(name = "run", skip_all, fields(pond))]
+    /// On a line that is no pond's of the catalog.
+    pub(crate) async fn reported_on<T, F, Fut>(&self, line: &Arc<Line>, body: F) -> Result<(T, Report)>
+    where
+        F: FnOnce(Pond) -> Fut + Clone,
+        Fut: Future<Output = Result<T>>,
+    {
+        self.transact_on(line, false, Author::Transaction, &Values::new(), body).await
+    }
+
     pub(super) async fn transact<T, F, Fut>(&self, pond: &str, author: Author, values: &Values, body: F) -> Result<(T, Report)>
     where
         F: FnOnce(Pond) -> Fut + Clone,
         Fut: Future<Output = Result<T>>,
     {
         let (line, deployments) = self.engine.catalog.served(pond).await?;
+        self.transact_on(&line, deployments.majors.contains_key(&line.major), author, values, body).await
+    }
+
+    #[tracing::instrument(name = "run", skip_all, fields(pond = line.pond))]
+    async fn transact_on<T, F, Fut>(
+        &self,
+        line: &Arc<Line>,
+        is_deployed: bool,
+        author: Author,
+        values: &Values,
+        body: F,
+    ) -> Result<(T, Report)>
+    where
+        F: FnOnce(Pond) -> Fut + Clone,
+        Fut: Future<Output = Result<T>>,
+    {
         let _turn = line.queue.lock().await;
         let (started, mut contention) = (Instant::now(), self.settings.retry.begin());
         loop {
-            let run = self.begin(&line, deployments.majors.contains_key(&line.major), values).await?;
+            let run = self.begin(line, is_deployed, values).await?;
             let (body, author) = (body.clone(), author.clone());
             let attempt = async move {
                 let pond = Pond::new(&run);

@@ -80,6 +80,9 @@ pub(super) enum Command {
         /// The pond in which a bare name is looked for.
         pond: String,
         sql: String,
+        /// Also say whether this condition on its rows is proved. Repeat it for more.
+        #[arg(long, value_name = "CONDITION")]
+        ensures: Vec<String>,
     },
     /// Run a SQL query over tables named as pond.table.
     #[command(after_help = examples::QUERY)]

@@ -50,8 +50,16 @@ impl Program {
                 Reply::Checkpoint(catchment.checkpoint_with(Retention { expire_older_than, delete_older_than }).await?)
             }
             Command::View(view) => self.view(*view).await?,
-            Command::Explain { pond, sql } => {
-                Reply::Explained(catchment.transaction(&pond, |pond| async move { pond.trickle_sql(sql).explain().await }).await?)
+            Command::Explain { pond, sql, ensures } => {
+                let explain = |pond: Pond| async move {
+                    pond.trickle_sql(sql)
+                        .merge("explained")
+                        .reset_options()
+                        .ensures(ensures.into_iter().map(Into::into))
+                        .explain()
+                        .await
+                };
+                Reply::Explained(catchment.transaction(&pond, explain).await?)
             }
             Command::Rebuild { table } => Reply::run(catchment.rebuild(&table).await?),
             Command::Tables => Reply::Tables(catchment.tables().await?),
@@ -108,12 +116,13 @@ impl Program {
         }))
     }
 
-    async fn view(&self, View { table, sql, strict, p, options }: View) -> Result<Reply> {
+    async fn view(&self, View { table, sql, strict, must_prove, p, options }: View) -> Result<Reply> {
         let (name, _) = Reference::qualified(&table)?;
         let refresh = |pond: Pond| async move {
             let rows = pond.trickle_sql(sql);
             let mut merge = p.map_or(rows.clone(), |p| rows.p(p)).merge(table);
             (merge.terminal.strict, merge.terminal.choices) = (strict, options.choices(KeyChoice::IfAny));
+            merge.terminal.must_prove = must_prove;
             merge.await
         };
         Ok(Reply::run(self.catchment.reported(&name, refresh).await?.1))

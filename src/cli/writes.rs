@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 
+use crate::Condition;
 use crate::run::{Choices, KeyChoice};
 
 #[derive(Args, Clone)]
@@ -82,6 +83,9 @@ pub(super) struct View {
     /// Refuse a query that cannot be maintained incrementally.
     #[arg(long)]
     pub(super) strict: bool,
+    /// Refuse a condition that cannot be proved.
+    #[arg(long)]
+    pub(super) must_prove: bool,
     /// Recompute when more than this share of a table has changed.
     #[arg(long, value_name = "FRACTION")]
     pub(super) p: Option<f64>,
@@ -112,6 +116,9 @@ pub(super) struct TableOptions {
     /// An entry of the table's metadata. Repeat it for more.
     #[arg(long, value_name = "NAME=VALUE", value_parser = entry)]
     metadata: Option<Vec<(String, String)>>,
+    /// A predicate that every row has to meet, or unique(A, B). Repeat it for more.
+    #[arg(long, value_name = "CONDITION")]
+    ensures: Option<Vec<String>>,
     /// Keep a merge table free of deletion vectors.
     #[arg(long)]
     copy_on_write: bool,
@@ -144,6 +151,7 @@ impl TableOptions {
             private: self.private.then_some(true),
             retain_t: self.retain_t,
             retain_n: self.retain_n,
+            conditions: self.ensures.map(|texts| texts.into_iter().map(Condition::from).collect()),
             ..Choices::default()
         }
     }

@@ -32,6 +32,16 @@ pub(crate) struct Compiled {
     pub(crate) key: Option<Vec<usize>>,
 }
 
+impl Compiled {
+    /// With these names for its inputs.
+    pub(crate) fn explain(&self, inputs: &[String]) -> String {
+        match &self.tree {
+            Ok(tree) => tree.explain(&inputs.iter().map(String::as_str).collect::<Vec<_>>()),
+            Err(construct) => format!("Recomputed on every run: {construct} cannot be maintained incrementally\n"),
+        }
+    }
+}
+
 /// What a definition and all its operands are compiled against.
 pub(super) struct Setting<'a> {
     pub(super) session: &'a SessionState,
@@ -90,6 +100,7 @@ impl Definition {
             let next_input = first + rows.scope.tables;
             let next = match step {
                 Step::Alias(name) => Ok(rows.alias(name)),
+                Step::Pipe(name) => rows.pipe(name),
                 Step::Join { how, other, on } => other.relation(setting, next_input).and_then(|other| rows.join(*how, other, on)),
                 Step::UnionAll(other) => other.relation(setting, next_input).and_then(|other| rows.union_all(other)),
                 Step::Filter(predicate) => rows.filter(predicate),

@@ -7,6 +7,7 @@ use datafusion::logical_expr::Expr;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion::sql::sqlparser::ast::{self, AccessExpr, ExprWithAlias, Ident, SelectItem, Subscript, Value, VisitorMut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
@@ -31,6 +32,16 @@ pub(crate) fn parse_type(session: &datafusion::execution::SessionState, sql: &st
 
     let (data_type, no_columns) = (parse(sql, |parser| parser.parse_data_type())?, datafusion::common::DFSchema::empty());
     Ok(session.create_logical_expr(&format!("CAST(NULL AS {data_type})"), &no_columns)?.get_type(&no_columns)?)
+}
+
+/// The columns, if the text is `unique(a, b)`.
+pub(crate) fn unique_columns(sql: &str) -> Option<Vec<String>> {
+    let names = parse(sql, |parser| {
+        parser.expect_keyword(Keyword::UNIQUE).and_then(|_| parser.expect_token(&Token::LParen))?;
+        let names = parser.parse_comma_separated(Parser::parse_identifier)?;
+        parser.expect_token(&Token::RParen).map(|_| names)
+    });
+    Some(names.ok()?.into_iter().map(|name| name.value).collect())
 }
 
 fn parse<T>(sql: &str, whole: impl FnOnce(&mut Parser) -> Result<T, ParserError>) -> Result<T> {

@@ -29,7 +29,7 @@ impl Definition {
         }];
         for step in &self.steps {
             let arguments = match step {
-                Step::Alias(name) => json!(name),
+                Step::Alias(name) | Step::Pipe(name) => json!(name),
                 Step::Join { how, other, on } => json!([how, other.canonical(session)?, on]),
                 Step::Filter(predicate) => text(predicate)?,
                 Step::Mutate(columns) => {

@@ -22,6 +22,7 @@ pub use arguments::{Expression, Expressions, Names, On, OrderBy};
 pub(crate) use compile::Compiled;
 #[cfg(feature = "cli")]
 pub(crate) use expression::parse_type;
+pub(crate) use expression::unique_columns;
 pub(crate) use reference::{CHANGELOG, DROPLOG, Reference, pond_spelling};
 pub(crate) use sql::{Action, Alteration, Parameter, Query, SqlWrite, spelling};
 pub(crate) use step::{Definition, How, Source, Start, Step};

@@ -9,8 +9,9 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Project
 use super::Expression;
 use super::scope::{Column, Qualifier, Scope};
 use crate::error::{Result, fail};
-use crate::plan::scan_input;
-use crate::storage::{Kind, Layout};
+use crate::plan::{normalised, scan_input};
+use crate::storage::{Kind, Layout, stored_schema};
+use crate::zset::nullable;
 
 pub(super) struct Relation<'a> {
     pub(super) session: &'a SessionState,
@@ -77,6 +78,22 @@ impl<'a> Relation<'a> {
             column.qualifiers.splice(..0, (!column.is_hidden).then(|| alias.clone()));
         }
         self
+    }
+
+    /// So that a transform means the same whether or not its input is stored.
+    pub(super) fn pipe(self, name: &str) -> Result<Self> {
+        self.scope.check_names()?;
+        let mut columns = Vec::new();
+        for column in self.scope.visible() {
+            let own = self.type_of(column)?;
+            let stored = stored_schema(&nullable([(&column.name, &own)]))?.field(0).data_type().clone();
+            let value = if own == stored { column.expr() } else { cast(column.expr(), stored) };
+            columns.push((
+                self.new_column(&column.name, vec![Qualifier::Alias(name.to_owned())]),
+                normalised(value, self.plan.schema())?,
+            ));
+        }
+        self.project(columns)
     }
 
     pub(super) fn filter(mut self, predicate: &Expression) -> Result<Self> {

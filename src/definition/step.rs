@@ -22,6 +22,8 @@ pub(crate) enum How {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Step {
     Alias(String),
+    /// Makes the rows so far as a table of this name would give them back.
+    Pipe(String),
     Join {
         how: How,
         other: Definition,
@@ -54,6 +56,7 @@ impl Step {
     pub(super) fn name(&self) -> &'static str {
         match self {
             Self::Alias(_) => "alias",
+            Self::Pipe(_) => "pipe",
             Self::Join { .. } => "join",
             Self::Filter(_) => "filter",
             Self::Mutate(_) => "mutate",
@@ -122,9 +125,10 @@ impl Definition {
 
     /// The alias that all the rows before a step have.
     pub(super) fn alias_before(&self, step: usize) -> Result<&str> {
-        let names_or_adds = |step: &&Step| matches!(step, Step::Alias(_) | Step::Join { .. } | Step::UnionAll(_) | Step::Sql(_));
+        let names_or_adds =
+            |step: &&Step| matches!(step, Step::Alias(_) | Step::Pipe(_) | Step::Join { .. } | Step::UnionAll(_) | Step::Sql(_));
         match self.steps[..step].iter().rfind(names_or_adds) {
-            Some(Step::Alias(alias)) => Ok(alias),
+            Some(Step::Alias(alias) | Step::Pipe(alias)) => Ok(alias),
             _ => fail!(Plan, "the query needs a name for the rows so far; give them one with alias"),
         }
     }

@@ -18,7 +18,7 @@ pub(crate) enum Role {
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
-pub(super) struct Own {
+pub(crate) struct Own {
     pub(super) role: Role,
     pub(super) input: LogicalPlan,
 }
@@ -30,7 +30,7 @@ impl Role {
 }
 
 impl Own {
-    pub(super) fn of(plan: &LogicalPlan) -> Option<&Self> {
+    pub(crate) fn of(plan: &LogicalPlan) -> Option<&Self> {
         if let LogicalPlan::Extension(extension) = plan { extension.node.as_any().downcast_ref() } else { None }
     }
 

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableProvi
 use crate::storage::{Kind, Layout};
 
 pub(super) struct Slot {
-    input: usize,
+    pub(super) input: usize,
     schema: SchemaRef,
     pub(super) key: Option<Vec<usize>>,
     /// Whether every write makes sure of the key.
@@ -37,6 +37,6 @@ pub(super) fn slot_of(scan: &TableScan) -> Option<&Slot> {
     (scan.source.as_ref() as &dyn Any).downcast_ref()
 }
 
-pub(super) fn input_of(scan: &TableScan) -> Option<usize> {
+pub(crate) fn input_of(scan: &TableScan) -> Option<usize> {
     slot_of(scan).map(|slot| slot.input)
 }

@@ -5,7 +5,7 @@ use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, Join, LogicalPlan, Operator, WindowFunctionDefinition};
 
 use super::extension::Own;
-use super::input::slot_of;
+use super::input::{Slot, slot_of};
 use super::origin::origins;
 use super::rewrite::{Untied, unwrap_null_safe};
 use crate::task::with_stack;
@@ -17,12 +17,17 @@ const MOST_KEYS: usize = 6;
 type Keys = Vec<Vec<usize>>;
 
 pub(crate) fn keys(plan: &LogicalPlan) -> Keys {
-    of(plan, true)
+    of(plan, &|slot| slot.key.iter().cloned().collect())
 }
 
 /// Only those that do not rest on the word of a writer, who may have let a key repeat.
 pub(super) fn checked_keys(plan: &LogicalPlan) -> Keys {
-    of(plan, false)
+    keys_given(plan, &|_| vec![])
+}
+
+/// The same, where each input has these further ones.
+pub(crate) fn keys_given(plan: &LogicalPlan, given: &dyn Fn(usize) -> Keys) -> Keys {
+    of(plan, &|slot| slot.key.iter().filter(|_| slot.is_checked).cloned().chain(given(slot.input)).collect())
 }
 
 /// The column of which an expression is a copy.
@@ -30,16 +35,15 @@ fn copied(expr: &Expr, schema: &DFSchema) -> Option<usize> {
     <[_; 1]>::try_from(origins(unwrap_null_safe(expr).unwrap_or(expr), schema)).ok().map(|[column]| column)
 }
 
-fn of(plan: &LogicalPlan, is_trusting: bool) -> Keys {
-    let of = |input: &LogicalPlan| with_stack(|| of(input, is_trusting));
+fn of(plan: &LogicalPlan, of_input: &dyn Fn(&Slot) -> Keys) -> Keys {
+    let of = |input: &LogicalPlan| with_stack(|| of(input, of_input));
     let through = |keys: Keys, place: &dyn Fn(usize) -> Option<usize>| -> Keys {
         keys.iter().filter_map(|key| key.iter().map(|&column| place(column)).collect()).collect()
     };
     let mut keys = match plan {
         LogicalPlan::TableScan(scan) => {
-            let key = slot_of(scan).filter(|slot| is_trusting || slot.is_checked).and_then(|slot| slot.key.clone());
             let place = |column| scan.projection.as_ref().map_or(Some(column), |kept| kept.iter().position(|&own| own == column));
-            through(key.into_iter().collect(), &place)
+            through(slot_of(scan).map(of_input).unwrap_or_default(), &place)
         }
         LogicalPlan::Projection(step) => {
             let copies: Vec<_> = step.expr.iter().map(|expr| copied(expr, step.input.schema())).collect();

@@ -31,13 +31,13 @@ mod tree;
 mod unnest;
 mod window;
 
-pub(crate) use extension::Role;
+pub(crate) use extension::{Own, Role};
 pub(crate) use hidden::Hidden;
-pub(crate) use input::scan_input;
-pub(crate) use keys::keys;
+pub(crate) use input::{input_of, scan_input};
+pub(crate) use keys::{keys, keys_given};
 pub(crate) use origin::is_lossless;
 pub(crate) use pass::{Pass, States};
 pub(crate) use recompute::Recompute;
-pub(crate) use rewrite::{maintainable, normalised};
+pub(crate) use rewrite::{checked_operators, maintainable, normalised, unwrap_normalised};
 pub(crate) use session::{clock_at, new_session, sorting_joins, unrepeatable_call};
 pub(crate) use tree::Tree;

@@ -17,6 +17,7 @@ pub use files::Files;
 pub use handle::Pond;
 pub use objects::{Contents, WrittenObject};
 pub use puddle::{Puddle, Seed};
+pub(crate) use read::frame;
 pub(crate) use statement::Sql;
 pub use statement::Statement;
 pub use structs::ToStructs;

@@ -60,6 +60,6 @@ impl Pond {
     }
 }
 
-pub(super) fn frame(session: SessionState, rows: Arc<dyn TableProvider>) -> Result<DataFrame> {
+pub(crate) fn frame(session: SessionState, rows: Arc<dyn TableProvider>) -> Result<DataFrame> {
     Ok(DataFrame::new(session, LogicalPlanBuilder::scan(UNNAMED_TABLE, provider_as_source(rows), None)?.build()?))
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use arrow::datatypes::Schema;
 
 use super::key::{KeyChoice, positions};
+use crate::condition::Condition;
 use crate::definition::Expression;
 use crate::error::{Result, fail};
 use crate::storage::{Kind, Options, Table, position_of};
@@ -24,6 +25,7 @@ pub(crate) struct Choices {
     pub(crate) private: Option<bool>,
     pub(crate) retain_t: Option<Duration>,
     pub(crate) retain_n: Option<u64>,
+    pub(crate) conditions: Option<Vec<Condition>>,
     pub(crate) latest_by: Option<Vec<String>>,
     pub(crate) delete_when: Option<Expression>,
 }
@@ -48,6 +50,7 @@ impl Choices {
         options.private = self.private.unwrap_or(options.private);
         options.retain_t = self.retain_t.or(options.retain_t);
         options.retain_n = self.retain_n.or(options.retain_n);
+        options.conditions = self.conditions.as_deref().map(Condition::texts).transpose()?.unwrap_or(options.conditions);
         let dated_by = columns("latest_by", &self.latest_by, &options.latest_by)?;
         // Events that have lost a part of their date can no longer be compared.
         if kind == Kind::Merge && (self.latest_by.is_some() || dated_by.len() == options.latest_by.len()) {

@@ -7,6 +7,7 @@ use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use datafusion::execution::{SessionState, TaskContext};
 
 use super::{Input, Run};
+use crate::condition::Bound;
 use crate::definition::{Compiled, Definition};
 use crate::error::Result;
 use crate::storage::{Catalog, Kind, State, Storage};
@@ -27,6 +28,7 @@ pub(crate) struct Engine {
     pub(crate) clock: Clock,
     pub(crate) context: Arc<TaskContext>,
     plans: quick_cache::sync::Cache<PlanKey, Arc<Compiled>>,
+    pub(super) conditions: quick_cache::sync::Cache<(String, SchemaRef), Arc<Bound>>,
 }
 
 impl Engine {
@@ -39,6 +41,7 @@ impl Engine {
             session,
             clock,
             plans: quick_cache::sync::Cache::new(CACHED_PLANS),
+            conditions: quick_cache::sync::Cache::new(CACHED_PLANS),
         })
     }
 

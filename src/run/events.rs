@@ -34,8 +34,9 @@ impl Writing {
         if predicate.as_ref().is_some_and(|predicate| !predicate.is_repeatable) {
             fail!(Plan, "delete_when has to say the same of a row on every run, so it cannot call a function such as now()");
         }
-        let deletes =
-            |rows: &RecordBatch| predicate.as_ref().map_or(Ok(vec![false; rows.num_rows()]), |predicate| predicate.holds(rows));
+        let deletes = |rows: &RecordBatch| {
+            predicate.as_ref().map_or(Ok(vec![false; rows.num_rows()]), |predicate| predicate.tree.holds(rows))
+        };
         let deleted = self.deleted_so_far(table, &key, &dated_by, choices.reset_options).await?;
         let (edited, deleted) = self
             .io

@@ -32,6 +32,9 @@ pub(crate) struct Terminal {
     pub(crate) ivm: bool,
     pub(crate) key_filter: bool,
     pub(crate) strict: bool,
+    pub(crate) must_prove: bool,
+    /// Conditions that its caller has proved.
+    pub(crate) proved: Vec<String>,
 }
 
 struct Maintained {
@@ -101,11 +104,15 @@ impl Run {
 
     /// A definition over its inputs as they stand. Nothing is recorded of having read them.
     pub(crate) async fn compile(&self, definition: &Definition, sources: &[(Reference, usize)]) -> Result<Arc<Compiled>> {
+        self.plan(definition.clone(), false, &self.read_all(sources).await?)
+    }
+
+    pub(super) async fn read_all(&self, sources: &[(Reference, usize)]) -> Result<Vec<Input>> {
         let mut inputs = Vec::new();
         for (reference, _) in sources {
             inputs.push(self.read(reference).await?);
         }
-        self.plan(definition.clone(), false, &inputs)
+        Ok(inputs)
     }
 }
 
@@ -125,6 +132,7 @@ struct Goal {
     fingerprint: String,
     shape: Shape,
     key_was_given: bool,
+    proved: Vec<String>,
 }
 
 enum Approach<'a> {
@@ -165,7 +173,7 @@ impl Maintenance {
                 (Strategy::Comprehensive, Some(reason), edited, states)
             }
         };
-        let edited = writing.finish(edited, &goal.shape.options).await?;
+        let edited = writing.finish_knowing(edited, &goal.shape.options, &goal.proved).await?;
         let droplog = match appending {
             Some(appending) => appending.log(&edited.table).await?,
             None => None,
@@ -205,7 +213,13 @@ impl Maintenance {
         let options = terminal.choices.options(writing.old.as_deref(), kind, &compiled.schema)?;
         let revision = terminal.revision.as_ref().map_or_else(String::new, |revision| format!(" {revision}"));
         let fingerprint = format!("{}{revision}", compiled.fingerprint);
-        Ok(Goal { compiled, fingerprint, shape: Shape { kind, key, schema, options }, key_was_given })
+        let open = Vec::from_iter(options.conditions.iter().filter(|text| !terminal.proved.contains(text)).cloned());
+        let proved =
+            [writing.run.engine.proved(&compiled, &self.inputs, &open, kind == Kind::Append)?, terminal.proved.clone()].concat();
+        if let Some(text) = open.iter().find(|text| terminal.must_prove && !proved.contains(text)) {
+            fail!(Plan, "the condition {text} must be proved, but does not follow from the steps and their inputs' conditions");
+        }
+        Ok(Goal { compiled, fingerprint, shape: Shape { kind, key, schema, options }, key_was_given, proved })
     }
 
     /// The key that is stated, or else was stated before, or else is inferred; and whether it was one of the first two.

@@ -6,6 +6,7 @@ mod attempt;
 mod checkpoint;
 mod choices;
 mod clock;
+mod conditions;
 mod contract;
 mod engine;
 mod events;

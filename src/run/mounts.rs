@@ -17,6 +17,8 @@ type Slot = Arc<OnceCell<Option<Arc<Table>>>>;
 #[derive(Default)]
 pub(crate) struct Mounts {
     folders: Mutex<BTreeMap<String, Arc<Outside>>>,
+    /// Sources whose tables were pinned by the caller.
+    given: Mutex<BTreeMap<String, Arc<State>>>,
     /// By source and name.
     tables: Mutex<BTreeMap<(String, String), Slot>>,
 }
@@ -29,13 +31,20 @@ impl Mounts {
         Ok(())
     }
 
+    pub(crate) fn give(&self, source: &str, tables: BTreeMap<String, Arc<Table>>) {
+        self.given.lock().insert(source.to_owned(), Arc::new(State { tables, ..State::default() }));
+    }
+
     pub(crate) fn names(&self) -> Vec<String> {
         self.folders.lock().keys().cloned().collect()
     }
 
     /// The source as a pond of one table: the one with that name, or else with another letter case. `None` if it is no outside source.
     pub(super) async fn pin(&self, storage: &Arc<Storage>, source: &str, name: &str) -> Result<Option<Pinned>> {
-        let Some(folder) = self.folders.lock().get(source).cloned() else { return Ok(None) };
+        let pinned = |state| Pinned { home: Home::Outside(source.to_owned()), state, role: Some(Awaited::Required) };
+        let Some(folder) = self.folders.lock().get(source).cloned() else {
+            return Ok(self.given.lock().get(source).cloned().map(pinned));
+        };
         let find = async |name: &str| {
             let slot = self.tables.lock().entry((source.to_owned(), name.to_owned())).or_default().clone();
             let table = slot.get_or_try_init(|| folder.table(storage, name)).await?.clone();
@@ -45,8 +54,7 @@ impl Mounts {
             None => find(spelling(name, &folder.names().await?)).await?,
             found => found,
         };
-        let state = Arc::new(State { tables: found.into_iter().collect(), ..State::default() });
-        Ok(Some(Pinned { home: Home::Outside(source.to_owned()), state, role: Some(Awaited::Required) }))
+        Ok(Some(pinned(Arc::new(State { tables: found.into_iter().collect(), ..State::default() }))))
     }
 
     /// Pins the tables that an earlier run read. One that cannot be read now is left for the ripple that needs it to report.

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use futures::StreamExt;
 
@@ -15,17 +13,9 @@ use crate::plan::{Recompute, Tree};
 use crate::storage::{Batches, Table, conform};
 
 pub(super) struct Predicate {
-    tree: Tree,
+    pub(super) tree: Tree,
     /// Whether it is the same of a row on every run.
     pub(super) is_repeatable: bool,
-}
-
-impl Predicate {
-    /// Whether it is true of each row. They have the table's visible columns first.
-    pub(super) fn holds(&self, rows: &RecordBatch) -> Result<Vec<bool>> {
-        let results = cast(self.tree.map(rows)?.column(0), &DataType::Boolean)?;
-        Ok(results.as_boolean().iter().map(|result| result == Some(true)).collect())
-    }
 }
 
 impl Writing {

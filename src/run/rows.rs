@@ -13,8 +13,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, ErrorKind, Result, error, fail};
-use crate::storage::{Batches, conform, position_of};
-use crate::zset::fields_of;
+use crate::storage::{Batches, conform, position_of, stored_schema};
+use crate::zset::{concat, fields_of};
 
 /// The rows of a write: a [`DataFrame`], one or more [`RecordBatch`]es, a stream of them, structs, or [`Files`](crate::Files).
 ///
@@ -25,6 +25,7 @@ type Opening = Box<dyn FnOnce(Destination) -> BoxFuture<'static, Result<(SchemaR
 
 enum Source {
     Frame(Box<DataFrame>),
+    Held(Vec<RecordBatch>),
     Batches(SchemaRef, Batches),
     /// Text, whose types depend on where it goes.
     Untyped(Opening),
@@ -45,7 +46,7 @@ pub(crate) struct Destination {
 impl Rows {
     /// Rows that are read as they are written.
     pub fn from_stream(stream: SendableRecordBatchStream) -> Self {
-        Self::from_batches(stream.schema(), stream.err_into().boxed())
+        Self(Source::Batches(stream.schema(), stream.err_into().boxed()))
     }
 
     /// A row for each struct. The schema comes from the type, so it is the same for no rows as for many.
@@ -72,15 +73,23 @@ impl Rows {
         batch.map_or_else(|error| Self(Source::Failed(Error::caused(ErrorKind::Data, error))), Self::from)
     }
 
-    fn from_batches(schema: SchemaRef, batches: Batches) -> Self {
-        Self(Source::Batches(schema, batches))
-    }
-
     pub(crate) fn untyped<F>(open: impl FnOnce(Destination) -> F + Send + 'static) -> Self
     where
         F: Future<Output = Result<(SchemaRef, Batches)>> + Send + 'static,
     {
         Self(Source::Untyped(Box::new(|destination| Box::pin(open(destination)))))
+    }
+
+    /// Batches or structs as one batch: of a table's columns, or else as a table would store their own.
+    pub(crate) fn in_hand(self, stored: Option<&SchemaRef>) -> Result<RecordBatch> {
+        let batches = match self.0 {
+            Source::Held(batches) => batches,
+            Source::Failed(error) => return Err(error),
+            _ => fail!(Plan, "these rows have to be record batches or structs, so collect them first"),
+        };
+        let stored = stored.map_or_else(|| stored_schema(&*first_schema(&batches)?), |stored| Ok(stored.clone()))?;
+        let conformed = batches.iter().map(|batch| conform(batch, &sources(batch.schema_ref(), &stored, &[])?, &stored));
+        concat(&stored, conformed.collect::<Result<Vec<_>>>()?)
     }
 
     pub(super) async fn open(self, destination: Destination) -> Result<(SchemaRef, Batches)> {
@@ -89,6 +98,7 @@ impl Rows {
                 frame.execute_stream().await.map(|rows| (rows.schema(), rows.err_into().boxed())).map_err(Error::from)
             }
             Source::Batches(schema, batches) => Ok((schema, batches)),
+            Source::Held(batches) => Ok((first_schema(&batches)?, stream::iter(batches).map(Ok).boxed())),
             Source::Untyped(open) => open(destination).await,
             Source::Failed(error) => Err(error),
         }
@@ -115,11 +125,15 @@ impl From<RecordBatch> for Rows {
 
 impl From<Vec<RecordBatch>> for Rows {
     fn from(batches: Vec<RecordBatch>) -> Self {
-        match batches.first() {
-            Some(first) => Self::from_batches(first.schema(), stream::iter(batches).map(Ok).boxed()),
-            None => Self(Source::Failed(error!(Plan, "an empty list of batches has no schema; pass one empty batch"))),
-        }
+        Self(Source::Held(batches))
     }
+}
+
+fn first_schema(batches: &[RecordBatch]) -> Result<SchemaRef> {
+    batches
+        .first()
+        .map(RecordBatch::schema)
+        .ok_or_else(|| error!(Plan, "an empty list of batches has no schema; pass one empty batch"))
 }
 
 /// The rows as `stored` has them, matching columns by name. Those that are `optional` are NULL if the rows lack them.

@@ -210,7 +210,7 @@ impl Run {
             return Ok(Arc::new(emptied));
         }
         let reserved: Vec<_> = folders.iter().filter(|(other, _)| *other != name).map(|(_, folder)| folder).collect();
-        let folder = staged.state.free_folder(&self.line.folder, name, &reserved);
+        let folder = self.line.free_folder(&staged.state, name, &reserved);
         folders.insert(name.to_owned(), folder.clone());
         Ok(Arc::new(Table::create(Layout::new(folder, shape), io)))
     }

@@ -167,7 +167,7 @@ impl Writing {
         let predicate = self.predicate(table, within).map_err(|error| error.within("within"))?;
         let stated = self.io.places_of(table, self.matching(table, within).await?).await?;
         let columns = table.layout.columns();
-        let check = move |rows: RecordBatch| match predicate.holds(&rows)?.iter().position(|holds| !holds) {
+        let check = move |rows: RecordBatch| match predicate.tree.holds(&rows)?.iter().position(|holds| !holds) {
             Some(row) => fail!(Data, "the row {} is not within the rows that are stated", show_row(&rows, &columns, row)),
             None => Ok(rows),
         };

@@ -101,8 +101,17 @@ impl Writing {
         batches.map(move |rows| add_stamp(rows?)).boxed()
     }
 
-    /// Gives the written table its options, by a rewrite if need be, and lets its old rows expire.
-    pub(super) async fn finish(&self, Edited { table, tally }: Edited, options: &Options) -> Result<Edited> {
+    /// Gives the written table its options, by a rewrite if need be, lets its old rows expire, and checks its conditions.
+    pub(super) async fn finish(&self, edited: Edited, options: &Options) -> Result<Edited> {
+        self.finish_knowing(edited, options, &[]).await
+    }
+
+    pub(super) async fn finish_knowing(
+        &self,
+        Edited { table, tally }: Edited,
+        options: &Options,
+        proved: &[String],
+    ) -> Result<Edited> {
         let table = match table.with_options(options) {
             Some(table) => Arc::new(table),
             None => {
@@ -114,6 +123,10 @@ impl Writing {
             self.run.shared.clock.note_read();
         }
         let expired = self.io.expire(table).await?;
-        Ok(Edited { table: expired.table, tally: tally + expired.tally })
+        let edited = Edited { table: expired.table, tally: tally + expired.tally };
+        if !options.conditions.is_empty() {
+            Box::pin(self.uphold(&edited, proved)).await?;
+        }
+        Ok(edited)
     }
 }

@@ -38,8 +38,8 @@ pub(crate) use history::Gap;
 pub(crate) use homes::Homes;
 pub(crate) use io::{Io, Storage};
 pub(crate) use log::{
-    Author, Basis, Catalog, Columns, Cursor, Deployment, Deployments, Heading, Life, Line, Origin, Outcome, OutsideReads, Pin,
-    Record, Retention, State, split_major,
+    Author, Basis, Catalog, Columns, Cursor, Deployment, Deployments, Heading, LONE_TABLE, Life, Line, Origin, Outcome,
+    OutsideReads, Pin, Record, Retention, State, split_major,
 };
 pub(crate) use lookup::{Found, Quota};
 pub(crate) use object::{Content, Object};

@@ -15,6 +15,8 @@ pub(crate) struct Options {
     pub(crate) private: bool,
     pub(crate) retain_t: Option<Duration>,
     pub(crate) retain_n: Option<u64>,
+    /// As text. They hold of all its rows.
+    pub(crate) conditions: Vec<String>,
     /// How a merge table takes an upsert. The predicate is SQL.
     pub(crate) latest_by: Vec<String>,
     pub(crate) delete_when: Option<String>,
@@ -29,7 +31,7 @@ pub(crate) struct Cluster {
 }
 
 impl Options {
-    pub(super) fn bounds_history(&self) -> bool {
+    pub(crate) fn bounds_history(&self) -> bool {
         self.retain_t.is_some() || self.retain_n.is_some()
     }
 

@@ -1,6 +1,6 @@
 //! A snapshot of one table. These types are stored in run records, so their fields are part of the format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
@@ -299,6 +299,12 @@ impl Table {
         let layout = Arc::new(Layout { generation: Uuid::new_v4(), schema, naive_timestamps, ..(*self.layout).clone() });
         let table = Self { layout, ..self.clone() };
         Self { version: Arc::new(table.next_version(io)), ..table }
+    }
+
+    /// Only the files that an earlier state of it lacks.
+    pub(crate) fn files_beyond(&self, earlier: &Self) -> Self {
+        let old = HashSet::<_>::from_iter(earlier.files.iter().map(|file| file.file.id));
+        Self { files: self.files.iter().filter(|file| !old.contains(&file.file.id)).cloned().collect(), ..self.clone() }
     }
 
     pub(crate) fn with_key(&self, key: Option<Vec<usize>>) -> Self {

@@ -45,9 +45,14 @@ fn check(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     Ok(Transformed::yes(ScalarUDF::from(function).call(operands)))
 }
 
+/// Those between a call's arguments, if it is a checked one.
+pub(crate) fn checked_operators(call: &ScalarFunction) -> Option<&[Operator]> {
+    Some(&call.func.inner().downcast_ref::<Checked>()?.operators)
+}
+
 /// The plain arithmetic that a call stands for, if it is a checked one.
 pub(crate) fn unchecked(call: &ScalarFunction) -> Option<Expr> {
-    let (operators, (first, others)) = (&call.func.inner().downcast_ref::<Checked>()?.operators, call.args.split_first()?);
+    let (operators, (first, others)) = (checked_operators(call)?, call.args.split_first()?);
     Some(operators.iter().zip(others).fold(first.clone(), |left, (&operator, right)| binary_expr(left, operator, right.clone())))
 }
 

@@ -19,6 +19,7 @@ mod ties;
 use std::cell::Cell;
 use std::sync::Arc;
 
+pub(crate) use arithmetic::checked_operators;
 pub(super) use arithmetic::unchecked;
 pub(super) use barrier::Sieve;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
@@ -28,8 +29,8 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan, ident};
 use datafusion::optimizer::{Analyzer, AnalyzerRule, Optimizer};
-pub(crate) use normalise::normalised;
-pub(super) use normalise::{Planner, unwrap_normalised};
+pub(super) use normalise::Planner;
+pub(crate) use normalise::{normalised, unwrap_normalised};
 pub(super) use null_safe::unwrap_null_safe;
 pub(super) use opaque::{GuardStack, HideOrders};
 pub(super) use push_down::PushDown;

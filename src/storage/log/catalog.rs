@@ -10,7 +10,7 @@ use super::document::encode;
 use super::line::Line;
 use crate::error::{Result, fail};
 use crate::storage::io::Storage;
-use crate::storage::store::Durability;
+use crate::storage::store::{Durability, ROOT};
 
 const LONGEST_POND_NAME: usize = 100;
 
@@ -85,6 +85,11 @@ impl Catalog {
             .entry((pond.to_owned(), major))
             .or_insert_with(|| Arc::new(Line::new(self.storage.clone(), pond, major)))
             .clone()
+    }
+
+    /// For a store that holds nothing but one table, with its log beneath it.
+    pub(crate) fn lone_line(&self, name: &str) -> Arc<Line> {
+        Arc::new(Line::at(ROOT.to_owned(), self.storage.clone(), name, 0))
     }
 
     /// The line that `sales_v2` names, or the served one of `sales`. It is `missing` if that is removed or was never deployed.

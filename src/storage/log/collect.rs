@@ -18,7 +18,7 @@ use super::state::State;
 use crate::error::{Error, Result, error};
 use crate::storage::file_id::{id_in, sequence_of};
 use crate::storage::io::Storage;
-use crate::storage::store::object_path;
+use crate::storage::store::{ROOT, object_path};
 
 /// A temporary file lasts for one write, so one this old was left by a crash.
 const DRAFT_LIFE: TimeDelta = TimeDelta::days(1);
@@ -97,17 +97,27 @@ impl Line {
 
     async fn delete_files(&self, earliest: &State, head: &State, is_garbage: impl Fn(Uuid) -> bool) -> Result<Collected> {
         let store = &self.storage.store;
-        let mut files: Vec<ObjectMeta> = store.objects().list(Some(&object_path(&self.folder)?)).try_collect().await?;
+        let listed: Vec<ObjectMeta> = store.objects().list(Some(&object_path(&self.folder)?)).try_collect().await?;
+        let mut files =
+            Vec::from_iter(listed.into_iter().filter_map(|file| Some((self.own_path(file.location.as_ref())?, file))));
         let starts = log_starts(earliest, &files);
         store.sync(starts.keys().map(|table| format!("{table}/_delta_log")).collect()).await?;
-        files.retain(|file| match file.location.as_ref().split_once("/_delta_log/") {
+        files.retain(|(path, file)| match path.split_once("/_delta_log/") {
             _ if is_draft(file) => file.last_modified < Utc::now() - DRAFT_LIFE,
             Some((table, _)) if earliest.retired.contains(table) => true,
             Some((table, name)) => version_in(name).zip(starts.get(table)).is_some_and(|(version, start)| version < *start),
-            None => id_in(file.location.as_ref()).is_some_and(&is_garbage),
+            None => id_in(path).is_some_and(&is_garbage),
         });
-        self.delete(files.iter().map(|file| file.location.to_string()).collect(), &earliest.retired, head).await?;
-        Ok(Collected { files: files.len() as u64, bytes: files.iter().map(|file| file.size).sum() })
+        self.delete(files.iter().map(|(path, _)| path.clone()).collect(), &earliest.retired, head).await?;
+        Ok(Collected { files: files.len() as u64, bytes: files.iter().map(|(_, file)| file.size).sum() })
+    }
+
+    /// A listed file as the log spells it. A folder in a lone table's that does not start with `_` is somebody else's.
+    fn own_path(&self, listed: &str) -> Option<String> {
+        if self.folder != ROOT {
+            return Some(listed.to_owned());
+        }
+        (listed.starts_with('_') || !listed.contains('/')).then(|| format!("{ROOT}/{listed}"))
     }
 
     /// Deletes files, and those of their folders that no run will write again.
@@ -123,11 +133,11 @@ impl Line {
 }
 
 /// By table's folder: the last Delta checkpoint from which its version in some state can be read.
-fn log_starts(state: &State, files: &[ObjectMeta]) -> HashMap<String, u64> {
+fn log_starts(state: &State, files: &[(String, ObjectMeta)]) -> HashMap<String, u64> {
     let versions: HashMap<_, _> =
         state.tables.values().map(|table| (table.layout.folder.as_str(), table.version.number)).collect();
     let mut starts = HashMap::new();
-    for (table, name) in files.iter().filter_map(|file| file.location.as_ref().split_once("/_delta_log/")) {
+    for (table, name) in files.iter().filter_map(|(path, _)| path.split_once("/_delta_log/")) {
         if let Some(version) = version_in(name).filter(|version| Some(version) <= versions.get(table))
             && name.ends_with(".checkpoint.parquet")
         {

@@ -16,6 +16,7 @@ use crate::error::{Result, fail};
 use crate::storage::cache::Key;
 use crate::storage::io::Storage;
 use crate::storage::position::Position;
+use crate::storage::store::ROOT;
 use crate::storage::table::Version;
 
 /// A pond is warm from this run of it in one process. A program that runs each pond once never gets there, and so builds no
@@ -25,11 +26,14 @@ pub(super) const RECORDS_AT_ONCE: u64 = 32;
 /// A process that is further behind than this looks for a summary.
 const RECORDS_BEFORE_SUMMARY: u64 = 128;
 
+/// The name of the table whose folder is the root of its store.
+pub(crate) const LONE_TABLE: &str = "rows";
+
 pub(crate) struct Line {
     pub(in crate::storage) storage: Arc<Storage>,
     pub(crate) pond: String,
     pub(crate) major: u64,
-    /// `<pond>/v<major>`.
+    /// `<pond>/v<major>`, or for a lone table the root.
     pub(crate) folder: String,
     /// Within one process, a pond's runs queue here.
     pub(crate) queue: Arc<tokio::sync::Mutex<()>>,
@@ -58,7 +62,10 @@ pub(super) struct Known {
 
 impl Line {
     pub(super) fn new(storage: Arc<Storage>, pond: &str, major: u64) -> Self {
-        let folder = format!("{pond}/v{major}");
+        Self::at(format!("{pond}/v{major}"), storage, pond, major)
+    }
+
+    pub(super) fn at(folder: String, storage: Arc<Storage>, pond: &str, major: u64) -> Self {
         let series = |name| Series { storage: storage.clone(), folder: format!("{folder}/{name}") };
         Self {
             runs: series("_runs"),
@@ -83,6 +90,15 @@ impl Line {
 
     pub(crate) fn origin(&self, table: &str) -> Origin {
         Origin { pond: self.pond.clone(), major: Some(self.major), table: table.to_owned() }
+    }
+
+    /// For a new table. A lone table has the root, so its line keeps any other where Delta's tools do not look.
+    pub(crate) fn free_folder(&self, state: &State, name: &str, reserved: &[&String]) -> String {
+        match (self.folder == ROOT, name) {
+            (true, LONE_TABLE) => ROOT.to_owned(),
+            (true, _) => state.free_folder(&format!("{ROOT}/_tables"), name, reserved),
+            (false, _) => state.free_folder(&self.folder, name, reserved),
+        }
     }
 
     /// Counts a run that begins, and tells whether it is warm.

@@ -19,7 +19,7 @@ pub(crate) use catalog::Catalog;
 pub(crate) use commit::Outcome;
 pub(crate) use deployments::{Deployment, Deployments, Life, Pin, split_major};
 pub(super) use document::{encode, read_document};
-pub(crate) use line::Line;
+pub(crate) use line::{LONE_TABLE, Line};
 pub(crate) use record::{Author, Heading, Record};
 pub(crate) use retention::Retention;
 pub(crate) use state::{Basis, Columns, Cursor, Origin, OutsideReads, State};

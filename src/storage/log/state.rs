@@ -118,7 +118,7 @@ impl State {
     }
 
     /// A folder under `line` for a new table: as much of its name as is safe everywhere, and a number if that is taken.
-    pub(crate) fn free_folder(&self, line: &str, name: &str, reserved: &[&String]) -> String {
+    pub(super) fn free_folder(&self, line: &str, name: &str, reserved: &[&String]) -> String {
         const LONGEST: usize = 100;
         let safe: String =
             name.chars().take(LONGEST).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect();

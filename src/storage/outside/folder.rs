@@ -69,10 +69,14 @@ impl Outside {
         Ok(folders.iter().filter_map(|folder| folder.filename()).map(str::to_owned).collect())
     }
 
-    /// The latest version of a table, if there is one.
+    /// The latest version of a table, if there is one. With no name, the folder is the table.
     pub(crate) async fn table(&self, storage: &Arc<Storage>, name: &str) -> Result<Option<Arc<Table>>> {
         let mut root = self.url.clone();
-        root.path_segments_mut().map_err(|()| error!(Plan, "the URL is not that of a folder"))?.pop_if_empty().extend([name, ""]);
+        root.path_segments_mut()
+            .map_err(|()| error!(Plan, "the URL is not that of a folder"))?
+            .pop_if_empty()
+            .extend([name].into_iter().filter(|name| !name.is_empty()))
+            .push("");
         let seen = self.seen.lock().remove(name);
         let latest = async {
             if let Some((table, made)) = seen

@@ -21,6 +21,9 @@ pub(super) use read_only::ReadOnly;
 
 use crate::error::{Error, ErrorKind, Result};
 
+/// The store's own folder, at the start of a path.
+pub(super) const ROOT: &str = ".";
+
 /// What a created file must survive.
 pub(crate) enum Durability {
     /// Nothing: after a crash it may be absent or torn.
@@ -80,6 +83,7 @@ pub(crate) trait Store: Documents {
 }
 
 pub(crate) fn object_path(path: &str) -> Result<Path> {
+    let path = if path == ROOT { "" } else { path.strip_prefix("./").unwrap_or(path) };
     Path::parse(path).map_err(|error| Error::caused(ErrorKind::Corrupt, error))
 }
 

@@ -1,0 +1,142 @@
+//! Checks conditions against rows: a predicate on those that were added, and `unique` by looking their values up.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use futures::{StreamExt, TryStreamExt};
+
+use super::stated::{Bound, Test};
+use crate::error::{Error, Result, error};
+use crate::storage::{Batches, Io, Quota, Table, one_batch};
+use crate::zset::{KeySet, Order, columns_at, concat, runs_of, show_row};
+
+const ROWS_SHOWN: usize = 3;
+/// For more added rows than this, one sort of the table is quicker than their lookups.
+const MOST_LOOKED_UP: u64 = 1 << 17;
+
+/// Those of a table's rows that may break a condition which held before them.
+pub(crate) enum Added {
+    Rows(RecordBatch),
+    /// Some of the table's files, or all of them.
+    Files(Arc<Table>),
+}
+
+impl Added {
+    fn len(&self) -> u64 {
+        match self {
+            Self::Rows(rows) => rows.num_rows() as u64,
+            Self::Files(table) => table.rows(),
+        }
+    }
+
+    fn batches(&self, io: &Io) -> Batches {
+        match self {
+            Self::Rows(rows) => one_batch(rows.clone()),
+            Self::Files(table) => io.stream(table),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Breaches {
+    count: usize,
+    shown: Vec<String>,
+}
+
+impl Breaches {
+    fn add(&mut self, table: &Table, rows: &RecordBatch, positions: impl Iterator<Item = usize>) {
+        for row in positions {
+            self.count += 1;
+            self.shown.extend((self.count <= ROWS_SHOWN).then(|| show_row(rows, &table.layout.visible_columns(), row)));
+        }
+    }
+
+    fn into_error(self, condition: &Bound) -> Option<Error> {
+        let (Self { count, shown }, text) = (self, &condition.text);
+        let rows = if count == 1 {
+            "row"
+        } else if count > shown.len() {
+            "rows, such as"
+        } else {
+            "rows"
+        };
+        (count > 0).then(|| error!(Data, "the condition {text} is broken by {count} {rows}: {}", shown.join("; ")))
+    }
+}
+
+impl Bound {
+    /// A `data` error with the count and a few of the rows, if the table breaks any of the conditions.
+    pub(crate) async fn check_all(conditions: &[Arc<Self>], io: &Io, table: &Arc<Table>, added: &Added) -> Result<()> {
+        let mut breaches = Vec::from_iter(conditions.iter().map(|_| Breaches::default()));
+        let predicates = conditions.iter().enumerate().filter_map(|(at, condition)| match &condition.test {
+            Test::Row(predicate) => Some((at, predicate.tree.as_ref().ok()?)),
+            Test::Unique(_) => None,
+        });
+        let (predicates, mut batches) = (Vec::from_iter(predicates), added.batches(io));
+        while !predicates.is_empty()
+            && let Some(rows) = batches.try_next().await?
+        {
+            for (at, predicate) in &predicates {
+                let holds = predicate
+                    .holds(&rows)
+                    .map_err(|error| error.within(format_args!("the condition {}", conditions[*at].text)))?;
+                breaches[*at].add(table, &rows, (0..holds.len()).filter(|&row| !holds[row]));
+            }
+        }
+        for (condition, mut breaches) in conditions.iter().zip(breaches) {
+            if let Some(by) = condition.unique().filter(|_| added.len() > 0) {
+                breaches = match added.len() {
+                    ..=MOST_LOOKED_UP if added.len() < table.rows() => repeats_of(io, table, by, added).await?,
+                    _ => all_repeats(io, table, by).await?,
+                };
+            }
+            breaches.into_error(condition).map_or(Ok(()), Err)?;
+        }
+        Ok(())
+    }
+}
+
+/// The rows that share their values with an added one, and that one.
+async fn repeats_of(io: &Io, table: &Table, by: &[usize], added: &Added) -> Result<Breaches> {
+    let (own, mut breaches) = (by.to_vec(), Breaches::default());
+    let values = added.batches(io).map(move |rows| Ok(rows?.project(&own)?)).boxed();
+    let values = io.collect(&Arc::new(table.schema().project(by)?), values).await?;
+    let keys = KeySet::new(values.columns(), values.num_rows())?;
+    let mut counts = vec![0usize; keys.len()];
+    io.lookup(table, by, &keys, &[]).await?.keys.iter().for_each(|&key| counts[key as usize] += 1);
+    let repeated = keys.filter(|key| counts[key] > 1)?;
+    if !repeated.is_empty() {
+        breaches = showing(io, table, by, &repeated, counts.into_iter().filter(|count| *count > 1).sum()).await?;
+    }
+    Ok(breaches)
+}
+
+async fn all_repeats(io: &Io, table: &Table, by: &[usize]) -> Result<Breaches> {
+    let (schema, own, all) = (Arc::new(table.schema().project(by)?), by.to_vec(), Vec::from_iter(0..by.len()));
+    let values = io.stream(table).map(move |rows| Ok(rows?.project(&own)?)).boxed();
+    let mut sorted = io.sorted(&schema, values, &Order::ascending(all.clone()), None);
+    // The last row so far, and whether it has been counted.
+    let (mut last, mut is_counted, mut count, mut first) = (None, false, 0, None);
+    while let Some(rows) = sorted.try_next().await? {
+        let rows = concat(&schema, last.take().into_iter().chain([rows]))?;
+        for run in runs_of(&rows, &all)? {
+            let was_counted = run.start == 0 && is_counted;
+            is_counted = run.len() > 1 || was_counted;
+            count += if is_counted { run.len() - usize::from(was_counted) } else { 0 };
+            first = first.or_else(|| is_counted.then(|| rows.slice(run.start, 1)));
+        }
+        last = rows.num_rows().checked_sub(1).map(|row| rows.slice(row, 1));
+    }
+    match first {
+        Some(first) => showing(io, table, by, &KeySet::new(&columns_at(&first, &all), 1)?, count).await,
+        None => Ok(Breaches::default()),
+    }
+}
+
+async fn showing(io: &Io, table: &Table, by: &[usize], repeated: &KeySet, count: usize) -> Result<Breaches> {
+    let (quota, mut breaches) = (Quota::new(ROWS_SHOWN), Breaches::default());
+    let found =
+        io.lookup_some(table, by, &repeated.filter(|key| key == 0)?, &table.layout.visible_columns(), Some(&quota)).await?;
+    breaches.add(table, &found.rows, 0..found.len());
+    Ok(Breaches { count, ..breaches })
+}

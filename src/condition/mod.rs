@@ -1,0 +1,16 @@
+//! Conditions on a table's rows: proving them of a plan, and checking those that are not proved.
+//!
+//! The prover is sound and not complete. It follows the same optimised plan that is run, and knows of each column whether it
+//! can be NULL or NaN, and its range; of the rows, which predicates hold and which columns are unique.
+
+mod arithmetic;
+mod check;
+mod facts;
+mod prove;
+mod stated;
+mod values;
+
+pub(crate) use check::Added;
+pub(crate) use prove::{Given, Proof};
+pub(crate) use stated::Bound;
+pub use stated::{Condition, unique};

@@ -1,0 +1,47 @@
+//! Where a node's rows are: a pond of one table, which is the root of its store.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use object_store::memory::InMemory;
+
+use crate::Catchment;
+use crate::catchment::{outside_at, outside_url, store_at};
+use crate::error::{Result, error, fail};
+use crate::storage::{Line, Objects, Outside, Store, Table};
+
+pub(super) struct Site {
+    pub(super) catchment: Catchment,
+    pub(super) line: Arc<Line>,
+    /// The table as the nodes downstream read it.
+    outside: Outside,
+}
+
+impl Site {
+    fn new(name: &str, store: Arc<dyn Store>, outside: Outside) -> Self {
+        let catchment = Catchment::on_store(store);
+        Self { line: catchment.engine.catalog.lone_line(name), catchment, outside }
+    }
+
+    pub(super) fn in_memory(name: &str) -> Self {
+        const URL: &str = "memory:///";
+        let (objects, url) = (Arc::new(InMemory::new()), URL.parse().expect("it is a URL"));
+        Self::new(name, Arc::new(Objects::new(objects.clone(), URL)), Outside::new(objects, url))
+    }
+
+    pub(super) async fn at(name: &str, address: &Path) -> Result<Self> {
+        let url =
+            outside_url(address.to_str().ok_or_else(|| error!(Plan, "{} is not UTF-8", address.display()))?, Path::new("."))?;
+        let store = store_at(address).await?;
+        // In this order, since a run's record is there before its Delta log entry.
+        let (is_a_table, site) = (!store.names("_delta_log").await?.is_empty(), Self::new(name, store, outside_at(&url)?));
+        if is_a_table && site.line.latest().await?.sequence == 0 {
+            fail!(Plan, "{url} is a Delta table that no node wrote; read it as a DeltaSource, or write somewhere else");
+        }
+        Ok(site)
+    }
+
+    pub(super) async fn table(&self) -> Result<Option<Arc<Table>>> {
+        self.outside.table(&self.catchment.engine.storage, "").await
+    }
+}
