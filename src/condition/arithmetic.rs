@@ -3,7 +3,7 @@
 //! Each is worked out at the ends of its operands' ranges, by the kernels that would run it. DataFusion's own products of
 //! intervals lose a bound on overflow, and mistake a decimal's scale. An integer or a decimal that overflows is an error, and so no value.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Decimal128Type, DecimalType};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
 
@@ -92,6 +92,14 @@ fn corners(a: &[ScalarValue; 2], operator: Operator, b: &[ScalarValue; 2], resul
     spanning([0, 1].map(|end| ends[end].filter(|_| !is_open[end]).cloned()), result)
 }
 
+/// `None` for a decimal that is past its digits, which Arrow's cast may wrap around.
+fn cast_end(end: ScalarValue, to: &DataType) -> Option<ScalarValue> {
+    match end {
+        ScalarValue::Decimal128(Some(units), digits, _) if !Decimal128Type::is_valid_decimal_precision(units, digits) => None,
+        end => end.cast_to(to).ok(),
+    }
+}
+
 /// One that fails is an error, not NULL.
 pub(super) fn cast((values, from): Typed, to: &DataType) -> Values {
     let ends = match (is_ranged(from) && is_ranged(to), is_lossless(from, to)) {
@@ -100,14 +108,20 @@ pub(super) fn cast((values, from): Typed, to: &DataType) -> Values {
         (_, true) => values.range.ends(from),
         _ => return Values { null: true, ..Values::any(to) },
     };
-    let range = ends.and_then(|ends| spanning(ends.map(|end| end.cast_to(to).ok()), to));
+    let range = ends.and_then(|ends| spanning(ends.map(|end| cast_end(end, to)), to));
     Values { range: range.unwrap_or(Range::Any), null: values.null, nans: [to.is_floating() && values.has_nan(); 2] }
+}
+
+pub(super) fn negated(operand: Typed) -> Values {
+    let range =
+        extremes(operand).and_then(|[low, high]| spanning([high, low].map(|end| end.arithmetic_negate().ok()), operand.1));
+    let range = if matches!(operand.0.range, Range::Empty) { Range::Empty } else { range.unwrap_or(Range::Any) };
+    Values { range, null: operand.0.null, nans: [operand.0.has_nan(); 2] }
 }
 
 pub(super) fn absolute(operand: Typed) -> Values {
     let Ok(zero) = ScalarValue::new_zero(operand.1).map(|zero| Values::only(&zero)) else { return Values::any(operand.1) };
-    let negated = binary((&zero, operand.1), Operator::Minus, operand, operand.1);
-    operand.0.or(&negated).and(&Values { null: true, nans: [true; 2], ..zero.admitted_by(Operator::GtEq) })
+    operand.0.or(&negated(operand)).and(&Values { null: true, nans: [true; 2], ..zero.admitted_by(Operator::GtEq) })
 }
 
 /// Of a metric over a group, which has a row unless it `may_be_empty`.
@@ -125,7 +139,7 @@ pub(super) fn total(kind: &str, operand: Typed, result: &DataType, may_be_empty:
         ("min" | "max" | "bool_and" | "bool_or", _) if operand.1 == result => {
             return Values { null, ..operand.0.or(&operand.0.normalised()) };
         }
-        ("sum", Some(ends)) if operand.1.is_floating() == result.is_floating() => ends.map(|end| end.cast_to(result).ok()),
+        ("sum", Some(ends)) if operand.1.is_floating() == result.is_floating() => ends.map(|end| cast_end(end, result)),
         ("mean", Some(_)) => [zero.clone(), zero],
         _ => return Values::any(result),
     };

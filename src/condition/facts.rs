@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::collections::HashMap;
 
 use arrow::datatypes::DataType;
-use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::common::DFSchema;
 use datafusion::functions::core::coalesce;
 use datafusion::functions::math::abs;
 use datafusion::logical_expr::expr::{Case, InList, ScalarFunction};
@@ -153,12 +153,7 @@ impl<'a> Facts<'a> {
             Expr::IsNotTrue(inner) => test(inner, |value| value != Some(true)),
             Expr::IsNotFalse(inner) => test(inner, |value| value != Some(false)),
             Expr::Cast(cast) => arithmetic::cast((&self.values(&cast.expr), &type_of(&cast.expr)), result),
-            Expr::Negative(inner)
-                if !result.is_integer()
-                    && let Ok(zero) = ScalarValue::new_zero(result) =>
-            {
-                arithmetic::binary((&Values::only(&zero), result), Operator::Minus, (&self.values(inner), result), result)
-            }
+            Expr::Negative(inner) if !result.is_integer() => arithmetic::negated((&self.values(inner), result)),
             Expr::BinaryExpr(binary) => self.binary(binary, result),
             Expr::Case(case) => self.case(case),
             Expr::ScalarFunction(_) if let Some(inner) = unwrap_normalised(term) => self.values(inner).normalised(),

@@ -11,6 +11,6 @@ mod stated;
 mod values;
 
 pub(crate) use check::Added;
-pub(crate) use prove::{Given, Proof};
+pub(crate) use prove::Proof;
 pub(crate) use stated::Bound;
 pub use stated::{Condition, unique};

@@ -24,7 +24,7 @@ const EFFORT: usize = 100_000;
 const LARGEST_TERM: usize = 200;
 
 /// What holds of one of a plan's inputs, besides its key.
-pub(crate) type Given = Vec<Arc<Bound>>;
+type Given = Vec<Arc<Bound>>;
 
 pub(crate) struct Proof {
     /// For each condition.
@@ -102,6 +102,9 @@ impl Prover<'_> {
         let replace = |part: Expr| match part {
             Expr::Column(column) => Ok(Transformed::yes(rows.columns[schema.index_of_column(&column)?].clone())),
             Expr::Alias(alias) => Ok(Transformed::yes(*alias.expr)),
+            _ if let Some(stored) = unwrap_normalised(&part).filter(|inner| self.read.borrow().contains(inner)) => {
+                Ok(Transformed::yes(stored.clone()))
+            }
             other => Ok(Transformed::no(other)),
         };
         match expr.clone().transform_up(replace) {

@@ -88,7 +88,10 @@ impl Test {
         }
         let layout = Arc::new(Layout::new(String::new(), Shape::new(Kind::Overwrite, None, schema.clone())));
         let rows = Definition { start: Start::Table("rows".to_owned()), steps: vec![Step::Select(vec![text.into()])] };
-        let compiled = with_ample_stack(|| rows.compile(session, false, &[("rows".to_owned(), layout)], Default::default()));
+        // A condition is remembered as text, which has to mean the same to every process.
+        let mut session = session.clone();
+        session.config_mut().options_mut().execution.time_zone = None;
+        let compiled = with_ample_stack(|| rows.compile(&session, false, &[("rows".to_owned(), layout)], Default::default()));
         let compiled = compiled.map_err(|error| error.without_place("step 1 (select)"))?;
         if compiled.schema.fields().len() != 1 || compiled.schema.field(0).data_type() != &DataType::Boolean {
             fail!(Plan, "it has to be one expression that is true or false");

@@ -1,5 +1,6 @@
 //! A node, and those that it is made from.
 
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use crate::Catchment;
 use crate::definition::Reference;
 use crate::error::{Result, fail};
 use crate::run::Engine;
+use crate::task::with_stack;
 
 /// A source, or what a [`Transform`] makes of other nodes. It is cheap to clone, and clones share their rows.
 ///
@@ -59,6 +61,9 @@ enum Basis {
     Columns(SchemaRef),
     Flows(Vec<Arc<Flow>>),
 }
+
+/// The flows that one call has come to, or each diamond of nodes would double its work.
+type Seen = HashMap<*const Inner, Arc<Flow>>;
 
 impl Node {
     pub(super) fn new(name: String, kind: Kind) -> Self {
@@ -127,22 +132,38 @@ impl Node {
 
     /// The sources and stored nodes that its flow starts from.
     pub(super) fn tables(&self) -> Vec<&Self> {
-        let Kind::Piped(_, inputs) = &self.0.kind else { return vec![self] };
-        let mut tables = Vec::<&Self>::new();
-        for table in inputs.iter().flat_map(Self::tables) {
-            tables.extend((!tables.iter().any(|other| other.is(table))).then_some(table));
+        let (mut tables, mut waiting, mut seen) = (Vec::new(), vec![self], HashSet::new());
+        while let Some(node) = waiting.pop() {
+            match &node.0.kind {
+                _ if !seen.insert(Arc::as_ptr(&node.0)) => {}
+                Kind::Piped(_, inputs) => waiting.extend(inputs.iter().rev()),
+                _ => tables.push(node),
+            }
         }
         tables
     }
 
     /// As a transform downstream sees it.
     pub(super) fn flow(&self) -> Result<Arc<Flow>> {
+        self.flow_among(&mut Seen::new())
+    }
+
+    fn flow_among(&self, seen: &mut Seen) -> Result<Arc<Flow>> {
+        if let Some(flow) = seen.get(&Arc::as_ptr(&self.0)) {
+            return Ok(flow.clone());
+        }
+        let flow = with_stack(|| self.current_flow(seen))?;
+        seen.insert(Arc::as_ptr(&self.0), flow.clone());
+        Ok(flow)
+    }
+
+    fn current_flow(&self, seen: &mut Seen) -> Result<Arc<Flow>> {
         let Inner { name, kind, engine, flow: known, .. } = &*self.0;
         let basis = match kind {
             Kind::Memory(memory) => Basis::Columns(memory.schema.clone().map_err(|error| error.within(name))?),
             Kind::Delta(delta) => Basis::Columns(delta.schema(engine).map_err(|error| error.within(name))?),
-            Kind::Piped(_, inputs) => Basis::Flows(inputs.iter().map(Self::flow).collect::<Result<_>>()?),
-            Kind::Stored(rows, _) => Basis::Flows(vec![rows.flow()?]),
+            Kind::Piped(_, inputs) => Basis::Flows(inputs.iter().map(|input| input.flow_among(seen)).collect::<Result<_>>()?),
+            Kind::Stored(rows, _) => Basis::Flows(vec![rows.flow_among(seen)?]),
         };
         match (&*known.lock(), &basis) {
             (Some((Basis::Columns(then), flow)), Basis::Columns(now)) if then == now => return Ok(flow.clone()),

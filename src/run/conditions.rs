@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{FieldRef, SchemaRef};
 
 use super::writing::Writing;
 use super::{Engine, Input, Run, Terminal};
-use crate::condition::{Added, Bound, Given, Proof};
+use crate::condition::{Added, Bound, Proof};
 use crate::definition::{Compiled, Reference};
 use crate::error::{ErrorKind, Result};
 use crate::storage::{Edited, Kind, Position};
@@ -31,11 +31,7 @@ impl Engine {
         if conditions.is_empty() {
             return Ok(vec![]);
         }
-        let given = inputs.iter().map(|input| match &input.table.layout {
-            // An append goes on reading rows that have expired, which may be older than their table's conditions.
-            layout if appends && layout.kind == Kind::Append && layout.options.bounds_history() => Ok(Given::new()),
-            layout => self.bind(&layout.options.conditions, &layout.visible()),
-        });
+        let given = inputs.iter().map(|input| self.bind(&input.table.layout.options.conditions, &input.table.layout.visible()));
         let conditions = self.bind(conditions, &compiled.schema)?;
         let proof = Proof::new(compiled, &given.collect::<Result<Vec<_>>>()?, &conditions);
         // An append's table holds more than the query's result, so what is unique in that need not be in the table.
@@ -54,11 +50,12 @@ impl Writing {
             (&table.layout, self.run.engine.bind(&table.layout.options.conditions, &table.layout.visible())?);
         let key = layout.key.as_ref().filter(|_| layout.kind == Kind::Merge);
         conditions.retain(|condition| !key.is_some_and(|key| condition.follows_from(key)));
-        let old = self.old.as_ref();
+        // The same text says something else of a column of another type.
+        let keeps_type = |field: &FieldRef| layout.schema.field_with_name(field.name()).is_ok_and(|now| now == &**field);
+        let old = self.old.as_ref().filter(|old| old.schema().fields().iter().all(keeps_type));
         let has_held = |condition: &Arc<Bound>| old.is_some_and(|old| old.layout.options.conditions.contains(&condition.text));
         let (mut held, mut new): (Vec<_>, Vec<_>) = conditions.into_iter().partition(has_held);
-        let adds_rows = tally.added > 0 || old.is_some_and(|old| old.schema() != table.schema());
-        held.retain(|condition| adds_rows && !proved.contains(&condition.text));
+        held.retain(|condition| tally.added > 0 && !proved.contains(&condition.text));
         // A proof does not cover the rows that an append's table had before.
         new.retain(|condition| !proved.contains(&condition.text) || (layout.kind == Kind::Append && self.old.is_some()));
         if let Some(old) = old.filter(|_| !held.is_empty()) {

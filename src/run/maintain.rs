@@ -148,6 +148,8 @@ impl Maintenance {
             Approach::Recompute(Reason::DefinitionChanged) => "its definition has changed, so rebuild it to start again",
             _ => "use merge, or fail_on_conflict(false) to drop such rows, or rebuild it to start again",
         };
+        // An expired row may be older than the conditions of its table, on which the proofs rest.
+        let has_expired_rows = matches!(&approach, Approach::Follow { changes, .. } if changes.iter().any(Changes::spares_any));
         let mut appending = terminal.append.map(|on_conflict| Appending { writing, on_conflict, remedy, dropped: vec![] });
         let (strategy, reason, edited, states) = match approach {
             Approach::Follow { old, changes, .. } if changes.iter().all(Changes::is_empty) => {
@@ -173,7 +175,8 @@ impl Maintenance {
                 (Strategy::Comprehensive, Some(reason), edited, states)
             }
         };
-        let edited = writing.finish_knowing(edited, &goal.shape.options, &goal.proved).await?;
+        let edited =
+            writing.finish_knowing(edited, &goal.shape.options, if has_expired_rows { &[] } else { &goal.proved }).await?;
         let droplog = match appending {
             Some(appending) => appending.log(&edited.table).await?,
             None => None,

@@ -75,6 +75,11 @@ impl Changes {
         Self { spares_expired: true, ..self }
     }
 
+    /// Whether it may give rows that the table no longer holds.
+    pub(crate) fn spares_any(&self) -> bool {
+        self.spares_expired && self.versions.iter().any(|version| version.expired_before.is_some())
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.versions.is_empty() && self.pieces.as_ref().is_none_or(Pieces::is_empty)
     }

@@ -31,7 +31,7 @@ pub(crate) struct Cluster {
 }
 
 impl Options {
-    pub(crate) fn bounds_history(&self) -> bool {
+    pub(super) fn bounds_history(&self) -> bool {
         self.retain_t.is_some() || self.retain_n.is_some()
     }
 

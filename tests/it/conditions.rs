@@ -131,3 +131,22 @@ fn plans_manifests_and_flags_state_conditions() {
         "{explained}"
     );
 }
+
+#[tokio::test]
+async fn a_proof_does_not_cover_rows_that_expired_or_that_had_another_type() {
+    let (lake, log) = (Lake::new().await, |pond: &Pond| pond.trickle("t").append("v").keyless().ensures(["n > 0".into()]));
+    lake.write("SELECT 1 AS n", |pond, rows| pond.append_table("t", rows).retain_n(1)).await.unwrap();
+    lake.refresh(log).await.unwrap();
+    lake.append("t", "SELECT -2 AS n").await;
+    lake.append("t", "SELECT 3 AS n").await;
+    lake.write("SELECT 4 AS n", |pond, rows| pond.append_table("t", rows).reset_options().ensures(["n > 0".into()]))
+        .await
+        .unwrap();
+    refused(lake.refresh(log).await, Data, "broken by 1 row: (n) = (-2)");
+
+    let halves = |pond: &Pond| pond.trickle("u").filter("n / 2 = 1").append("w").keyless().ensures(["n / 2 = 1".into()]);
+    lake.write("SELECT 3::INT AS n", |pond, rows| pond.write_table("u", rows)).await.unwrap();
+    lake.refresh(halves).await.unwrap();
+    lake.write("SELECT 2::DOUBLE AS n", |pond, rows| pond.write_table("u", rows)).await.unwrap();
+    refused(lake.refresh(halves).await, Data, "broken by 1 row: (n) = (3.0)");
+}

@@ -268,3 +268,12 @@ fn a_sink_can_be_on_s3() {
         assert_eq!([rows(&stored).await, rows(&read).await], [["3 cy 50"], ["3 100"]]);
     });
 }
+
+#[test]
+fn a_ladder_of_diamonds_is_planned_once_for_each_rung() {
+    let both = Transform::over("both", ["a", "b"], |[a, b]| a.union_all(b));
+    let top = (0..40).fold(Node::clone(&source()), |node, rung| {
+        both.apply([&node, &node]).unwrap().write(DeltaSink::new(format!("rung{rung}")))
+    });
+    assert_eq!(top.schema().unwrap().fields().len(), 3);
+}

@@ -28,7 +28,7 @@ fn constant(column: usize) -> Text {
 fn comparison() -> Text {
     let of = |column: usize| {
         let operator = select(&[">", ">=", ">=", "<", "<=", "<=", "=", "<>"][..]);
-        let other = prop_oneof![8 => constant(column), 1 => select(&["k", "a", "0.5", "-0.0"][..]).prop_map(str::to_owned)];
+        let other = prop_oneof![8 => constant(column), 1 => Just(format!("0.001::{}", if column == 1 { "DOUBLE" } else { "DECIMAL(20, 4)" })), 1 => select(&["k", "a", "0.5", "-0.0"][..]).prop_map(str::to_owned)];
         (operator, other).prop_map(move |(operator, other)| format!("{} {operator} {other}", COLUMNS[column].0))
     };
     (0..3usize).prop_flat_map(of).boxed()
@@ -55,7 +55,7 @@ fn value(column: usize) -> Text {
         2 => select(&["-", "abs"][..]).prop_map(move |function| format!("{function}({own})")),
         1 => operand().prop_map(move |other| format!("coalesce({own}, {other})")),
         1 => (predicate(), operand()).prop_map(move |(test, other)| format!("CASE WHEN {test} THEN {own} ELSE {other} END")),
-        1 => select(&["a", "d"][..]).prop_map(str::to_owned),
+        1 => select(&["a", "d", "CAST(d AS DECIMAL(20, 4))", "x"][..]).prop_map(str::to_owned),
     ];
     prop_oneof![Just(own.to_owned()), computed.prop_map(move |value| format!("CAST({value} AS {data_type})"))].boxed()
 }
@@ -164,7 +164,13 @@ async fn what_follows_is_proved_and_what_nearly_does_is_not() {
     let rows = "SELECT 1 AS id, 5 AS n, 2.5::DOUBLE AS x, 1.50::DECIMAL(9, 2) AS price, 'tea' AS s, 1 AS free";
     let given = ["id > 0", "n BETWEEN 1 AND 9", "x > 1", "price > 0", "s LIKE 't%'", "n >= id"];
     lake.write(rows, |pond, rows| pond.merge_table("t", rows).pk("id").ensures(given.map(Into::into))).await.unwrap();
-    let cases: [(&str, &[&str], &[&str]); 10] = [
+    let cases: [(&str, &[&str], &[&str]); 12] = [
+        (
+            "SELECT CAST(price - 9 AS DECIMAL(20, 4)) AS e, CAST(-price AS DECIMAL(20, 4)) AS f FROM t",
+            &["e > -9", "f < 0"],
+            &["e < 0", "f > -9"],
+        ),
+        ("SELECT DISTINCT x, free FROM t WHERE x <= free", &["x <= free", "unique(x, free)"], &["x < free"]),
         (
             "FROM t",
             &["n > 0", "x >= 0", "s LIKE 't%'", "s IS NOT NULL", "n >= id", "unique(id, n)"],
