@@ -74,6 +74,16 @@ async fn an_untidy_file_reads_as_the_clean_one() {
 }
 
 #[tokio::test]
+async fn an_overwrite_keeps_the_order_and_the_types_of_the_table() {
+    let lake = Lake::new().await;
+    for (text, is_change) in [("zip,n\n01,1.5\n", true), ("zip,n\n10,1\n", true), ("N,zip\n1.0,10\n", false)] {
+        std::fs::write(lake.path("t.csv"), text).unwrap();
+        let report = lake.refresh(|pond| pond.write_table("t", pond.read_files(lake.path("t.csv")))).await.unwrap();
+        assert_eq!((report.added == 1, lake.columns("t").await), (is_change, vec!["zip Utf8".into(), "n Float64".into()]));
+    }
+}
+
+#[tokio::test]
 async fn a_file_that_would_be_misread_is_refused_with_the_cause() {
     let with = |row: &str| format!("{CLEAN}\n{row}\n").replace('\n', "\r\n").into_bytes();
     let cases: [(Vec<u8>, Options, &str); 22] = [

@@ -128,6 +128,7 @@ impl Files {
         let Self { pond, patterns, dialect } = self;
         blocking(move || {
             let inputs = Input::find(&patterns, &pond.run.engine.storage.progress)?;
+            inputs.iter().for_each(Input::expect_a_pass);
             let (schema, read) = match inputs.iter().filter(|input| input.format == Format::Parquet).count() {
                 0 => text::open(&inputs, dialect, &destination)?,
                 some if some < inputs.len() => fail!(Plan, "the files that are read together are all Parquet, or all text"),
@@ -138,7 +139,6 @@ impl Files {
             };
             Ok((schema, move || {
                 let (inputs, read) = (inputs.clone(), read.clone());
-                inputs.iter().for_each(Input::expect_a_pass);
                 stream::iter(inputs).map(move |input| aside(input, read.clone())).flatten().boxed()
             }))
         })

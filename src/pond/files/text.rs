@@ -117,7 +117,7 @@ impl Texts {
         })
     }
 
-    /// The columns of all the files, in the order in which they first appear.
+    /// The columns of all the files, in the table's order and then in that in which they first appear.
     fn survey(&self, inputs: &[Input], destination: &Destination) -> Result<SchemaRef> {
         let (mut guesses, mut columns) = (HashMap::new(), Vec::new());
         for input in inputs {
@@ -157,6 +157,10 @@ impl Texts {
                 false => fail!(Data, "a type is given for the column {}, which no file has", field.name()),
             }
         }
+        // Columns that a file has in another order are no change to the table.
+        fields.sort_by_key(|field| {
+            destination.stored.as_ref().and_then(|stored| stored.index_of(field.name()).ok()).unwrap_or(usize::MAX)
+        });
         Ok(Arc::new(Schema::new(fields)))
     }
 
