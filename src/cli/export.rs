@@ -59,6 +59,8 @@ async fn copy(mut rows: Batches, mut writer: impl RecordBatchWriter) -> Result<u
     while let Some(batch) = rows.try_next().await? {
         writer.write(&batch)?;
         written += batch.num_rows();
+        // The next batch is mostly ready, and only a task that yields can be interrupted in time to remove its draft.
+        tokio::task::yield_now().await;
     }
     writer.close()?;
     Ok(written)
