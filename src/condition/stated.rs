@@ -1,14 +1,12 @@
 //! A condition as it is written, and as it applies to some columns. A table remembers one as text.
 
-use std::sync::Arc;
-
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::Expr;
 
 use crate::definition::{Compiled, Definition, Expression, Names, Start, Step, unique_columns};
 use crate::error::{Result, error, fail};
-use crate::storage::{Kind, Layout, Shape, position_of};
+use crate::storage::{Layout, position_of};
 use crate::task::with_ample_stack;
 
 /// What has to hold of a table: a predicate that is true, and so not NULL, of every row; or [`unique`] columns.
@@ -86,14 +84,14 @@ impl Test {
             columns.dedup();
             return Ok(Self::Unique(columns));
         }
-        let layout = Arc::new(Layout::new(String::new(), Shape::new(Kind::Overwrite, None, schema.clone())));
+        let layout = Layout::unstored(schema);
         let rows = Definition { start: Start::Table("rows".to_owned()), steps: vec![Step::Select(vec![text.into()])] };
         // A condition is remembered as text, which has to mean the same to every process.
         let mut session = session.clone();
         session.config_mut().options_mut().execution.time_zone = None;
         let compiled = with_ample_stack(|| rows.compile(&session, false, &[("rows".to_owned(), layout)], Default::default()));
         let compiled = compiled.map_err(|error| error.without_place("step 1 (select)"))?;
-        if compiled.schema.fields().len() != 1 || compiled.schema.field(0).data_type() != &DataType::Boolean {
+        if !compiled.is_predicate() {
             fail!(Plan, "it has to be one expression that is true or false");
         }
         if let Err(construct) = &compiled.tree {

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use chrono::{DateTime, Utc};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
@@ -33,6 +33,11 @@ pub(crate) struct Compiled {
 }
 
 impl Compiled {
+    /// Whether its output is one column that is true or false.
+    pub(crate) fn is_predicate(&self) -> bool {
+        matches!(&self.schema.fields()[..], [only] if only.data_type() == &DataType::Boolean)
+    }
+
     /// With these names for its inputs.
     pub(crate) fn explain(&self, inputs: &[String]) -> String {
         match &self.tree {

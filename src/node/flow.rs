@@ -13,7 +13,7 @@ use crate::condition::{Condition, Proof, unique};
 use crate::definition::{Compiled, Definition, Reference, Source, Start};
 use crate::error::{Result, error, fail};
 use crate::run::Engine;
-use crate::storage::{Kind, Layout, Shape};
+use crate::storage::Layout;
 use crate::task::with_ample_stack;
 
 /// The source under which a node's pond finds the tables that it reads.
@@ -108,8 +108,8 @@ impl Tables {
     }
 
     fn stage(&self, engine: &Engine, name: &str, rows: Trickle, conditions: &[String]) -> Result<Stage> {
-        let layout = |schema: &SchemaRef| Arc::new(Layout::new(String::new(), Shape::new(Kind::Overwrite, None, schema.clone())));
-        let inputs = Vec::from_iter(self.read_by(engine, &rows)?.into_iter().map(|(name, schema, _)| (name, layout(schema))));
+        let inputs = self.read_by(engine, &rows)?.into_iter();
+        let inputs = Vec::from_iter(inputs.map(|(name, schema, _)| (name, Layout::unstored(schema))));
         let compiled = Arc::new(with_ample_stack(|| rows.definition.compile(&engine.session, false, &inputs, (engine.clock)()))?);
         let mut stage =
             Stage { name: name.to_owned(), rows, compiled, key: None, conditions: Verdicts::new(), revisions: vec![] };

@@ -190,14 +190,15 @@ impl Node {
             let Some(table) = inputs.get(name).filter(|table| *table.schema() == feed.schema) else {
                 fail!(Conflict, "the columns of {name} changed while {} was being refreshed", self.name());
             };
-            let since = run.base.reads.get(&marker(&flow, name)).copied();
+            let marker = marker(&flow, name);
+            let since = run.base.reads.get(&marker).copied();
             let open = Vec::from_iter(feed.conditions.iter().filter(|(_, is_proved)| !**is_proved).map(|(text, _)| text.clone()));
             if !open.is_empty() && since != Some(table.position()) {
                 let input = Input { home: Home::Outside(INPUTS.to_owned()), name: name.clone(), table: table.clone() };
                 let required = run.require(input, run.engine.bind(&open, &feed.schema)?, since).await;
                 required.map_err(|error| error.within(format_args!("what {} requires of {name}", self.name())))?;
             }
-            reads.insert(marker(&flow, name), table.position());
+            reads.insert(marker, table.position());
         }
         run.staged()?.state.reads = reads;
         run.shared.terms.pins.mounts.give(INPUTS, inputs);

@@ -28,7 +28,10 @@ impl Home {
     }
 
     pub(crate) fn origin(&self, table: &str) -> Origin {
-        Origin { pond: self.name().to_owned(), major: self.line().ok().map(|line| line.major), table: table.to_owned() }
+        match self {
+            Self::Line(line) => line.origin(table),
+            Self::Outside(source) => Origin { pond: source.clone(), major: None, table: table.to_owned() },
+        }
     }
 }
 

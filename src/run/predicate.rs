@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
 use futures::StreamExt;
 
 use super::writing::Writing;
@@ -26,7 +25,7 @@ impl Writing {
 
     pub(super) fn predicate(&self, table: &Arc<Table>, predicate: &Expression) -> Result<Predicate> {
         let compiled = self.compile(table, vec![Step::Select(vec![predicate.clone()])])?;
-        if compiled.schema.fields().len() != 1 || compiled.schema.field(0).data_type() != &DataType::Boolean {
+        if !compiled.is_predicate() {
             fail!(Plan, "a predicate is one expression that is true or false");
         }
         match Tree::lower(&self.run.engine.session, &compiled.plan)? {

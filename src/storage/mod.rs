@@ -53,5 +53,5 @@ pub(crate) use store::Postgres;
 pub(crate) use store::{Documents, Local, Objects, Store};
 pub(crate) use streams::{Batches, Streamed, one_batch};
 pub(crate) use table::{Kind, Layout, Shape, Table, stamp_field};
-pub(crate) use types::{RESERVED, conform, position_of, stored_schema};
+pub(crate) use types::{RESERVED, conform, position_of, stored_schema, stored_type};
 pub(crate) use write::{Compaction, Edit, Edited, Events, Retractions, Unmatched};

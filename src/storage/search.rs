@@ -18,6 +18,7 @@ use super::index::{KeyIndex, Pages};
 use super::io::Io;
 use super::lookup::{Found, Place};
 use super::read::Reader;
+use super::stats::has_range;
 use super::table::{DataFile, Layout, Table};
 use crate::error::Result;
 use crate::task::aside_if_long;
@@ -63,7 +64,7 @@ impl Search {
         per_key: Option<usize>,
     ) -> Result<Self> {
         let fetched: Vec<_> = wanted.iter().chain(by.iter().filter(|column| !wanted.contains(column))).copied().collect();
-        let is_number = |values: &ArrayRef| values.data_type().is_signed_integer() || values.data_type() == &DataType::Date32;
+        let is_number = |values: &ArrayRef| has_range(values.data_type());
         let numbers = by.iter().zip(keys.columns()).filter(|(_, values)| is_number(values)).take(PARTS_THAT_PRUNE);
         let numbers =
             numbers.map(|(&column, values)| Ok((column, cast(values, &DataType::Int64)?.as_primitive::<Int64Type>().clone())));

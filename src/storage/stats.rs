@@ -29,6 +29,11 @@ pub(crate) struct Stats {
     null_count: BTreeMap<String, u64>,
 }
 
+/// Whether [`Stats::range`] applies to a column of this type.
+pub(super) fn has_range(data_type: &DataType) -> bool {
+    data_type.is_signed_integer() || data_type == &DataType::Date32
+}
+
 impl Stats {
     pub(super) fn of(schema: &Schema, file: &ParquetMetaData) -> Result<Self> {
         let (mut stats, groups) = (Self::default(), file.row_groups());
@@ -73,7 +78,7 @@ fn bounds(mins: &ArrayRef, maxes: &ArrayRef) -> Result<Option<(Value, Value)>> {
         let short = |text: &str| (text.len() <= LONGEST_TEXT_BOUND).then(|| Value::from(text));
         return Ok(min_string(mins.as_string::<i32>()).and_then(short).zip(max_string(maxes.as_string::<i32>()).and_then(short)));
     }
-    if !data_type.is_signed_integer() && data_type != &DataType::Date32 {
+    if !has_range(data_type) {
         return Ok(None);
     }
     let (mins, maxes) = (cast(mins, &DataType::Int64)?, cast(maxes, &DataType::Int64)?);

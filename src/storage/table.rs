@@ -92,6 +92,11 @@ impl Layout {
         }
     }
 
+    /// For planning over rows that are stored nowhere.
+    pub(crate) fn unstored(schema: &SchemaRef) -> Arc<Self> {
+        Arc::new(Self::new(String::new(), Shape::new(Kind::Overwrite, None, schema.clone())))
+    }
+
     /// An empty hidden table's, in a folder of its own under that of a pond's line.
     pub(crate) fn hidden(line: &str, key: Option<Vec<usize>>, schema: SchemaRef) -> Self {
         Self::new(format!("{line}/_state/{}", Uuid::new_v4()), Shape::new(Kind::State, key, schema))

@@ -45,7 +45,7 @@ fn stored_fields(fields: &Fields) -> Result<Fields> {
     stored.collect()
 }
 
-fn stored_type(data_type: &DataType) -> Result<DataType> {
+pub(crate) fn stored_type(data_type: &DataType) -> Result<DataType> {
     use DataType::*;
     Ok(match data_type {
         Boolean | Int8 | Int16 | Int32 | Int64 | Float32 | Float64 => data_type.clone(),

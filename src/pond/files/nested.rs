@@ -14,8 +14,7 @@ use super::input::bad_file;
 use super::options::Dialect;
 use super::values::Misfit;
 use crate::error::{Result, error, fail};
-use crate::storage::stored_schema;
-use crate::zset::nullable;
+use crate::storage::stored_type;
 
 /// A type that holds these cells too. `None` if only text does. `Null` stands for what is not known yet.
 pub(super) fn shape_of(so_far: DataType, text: &StringArray) -> Option<DataType> {
@@ -62,7 +61,7 @@ fn widened(so_far: DataType, value: &Value) -> Option<DataType> {
 /// With text wherever nothing was known, or text for all of it if Delta could not store it.
 pub(super) fn settled(shape: DataType) -> DataType {
     let typed = with_leaves(&shape, &|leaf| if leaf.is_null() { DataType::Utf8 } else { leaf.clone() });
-    if stored_schema(&nullable([("column", &typed)])).is_ok() { typed } else { DataType::Utf8 }
+    if stored_type(&typed).is_ok() { typed } else { DataType::Utf8 }
 }
 
 fn with_leaves(data_type: &DataType, leaf: &dyn Fn(&DataType) -> DataType) -> DataType {

@@ -15,8 +15,8 @@ use super::json::JsonLines;
 use super::options::Dialect;
 use crate::error::{Error, Result, error, fail};
 use crate::run::Destination;
-use crate::storage::stored_schema;
-use crate::zset::{batch, nullable};
+use crate::storage::stored_type;
+use crate::zset::batch;
 
 /// A name without its letter case, and with one spelling of the gaps between its words.
 fn loosely(name: &str) -> String {
@@ -37,10 +37,8 @@ impl Known {
         stored.iter().flat_map(|stored| stored.fields()).for_each(|field| known.push(field));
         for field in given.iter().flat_map(|given| given.fields()) {
             // As it will be stored, or a timestamp would have to fit in nanoseconds on its way.
-            let stored =
-                stored_schema(&nullable([("column", field.data_type())])).ok().filter(|_| field.data_type().is_temporal());
-            let field =
-                &Field::new(field.name(), stored.as_ref().map_or(&**field, |stored| stored.field(0)).data_type().clone(), true);
+            let stored = stored_type(field.data_type()).ok().filter(|_| field.data_type().is_temporal());
+            let field = &Field::new(field.name(), stored.unwrap_or_else(|| field.data_type().clone()), true);
             match known.position(field.name()) {
                 Some(at) => known.fields[at].set_data_type(field.data_type().clone()),
                 None => known.push(field),
@@ -71,7 +69,7 @@ struct Texts {
 }
 
 pub(super) fn open(inputs: &[Input], dialect: Dialect, destination: &Destination) -> Result<(SchemaRef, Reading)> {
-    if dialect.thousands == Some(if dialect.has_decimal_comma { ',' } else { '.' }) {
+    if dialect.thousands == Some(dialect.decimal_mark()) {
         fail!(Plan, "one mark cannot come both between thousands and before the decimals");
     }
     if (dialect.has_decimal_comma || dialect.thousands.is_some()) && inputs.iter().any(|input| input.format == Format::JsonLines)

@@ -19,6 +19,10 @@ pub(super) const ISO_DATE: usize = "2000-01-01".len();
 pub(super) type Misfit = (usize, Error);
 
 impl Dialect {
+    pub(super) fn decimal_mark(&self) -> char {
+        if self.has_decimal_comma { ',' } else { '.' }
+    }
+
     pub(super) fn is_null(&self, text: &str) -> bool {
         self.null_texts.iter().any(|null| null == text || null == text.trim())
     }
@@ -63,7 +67,7 @@ impl Dialect {
 
     /// Three zeros would more likely be thousands.
     fn without_zero_part<'a>(&self, text: &'a str) -> &'a str {
-        let parts = text.split_once(if self.has_decimal_comma { ',' } else { '.' });
+        let parts = text.split_once(self.decimal_mark());
         parts.filter(|(whole, part)| !whole.is_empty() && ["0", "00"].contains(part)).map_or(text, |(whole, _)| whole)
     }
 
@@ -72,7 +76,7 @@ impl Dialect {
             return Some(text.into());
         }
         let is_between = |c: char| self.thousands.is_some_and(|mark| c == mark || (mark == ' ' && c.is_whitespace()));
-        let (whole, part) = text.split_at(text.find(if self.has_decimal_comma { ',' } else { '.' }).unwrap_or(text.len()));
+        let (whole, part) = text.split_at(text.find(self.decimal_mark()).unwrap_or(text.len()));
         let groups = Vec::from_iter(whole.split(is_between));
         let leads = groups.len() == 1
             || matches!(groups[0].trim_start_matches(['-', '+']).as_bytes(), [b'1'..=b'9', rest @ ..] if rest.len() < 3);

@@ -10,8 +10,9 @@ use url::Url;
 use uuid::Uuid;
 
 use super::Foreign;
-use super::log::{Commit, FileAction, Latest, commit_path, if_found, path_of};
+use super::log::{Commit, FileAction, Latest, commit_path, path_of};
 use crate::error::{Result, error};
+use crate::storage::store::if_found;
 use crate::storage::table::{DataFile, Holds, Layout, Version};
 use crate::storage::{Position, Storage, Table};
 

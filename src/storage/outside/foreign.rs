@@ -17,11 +17,12 @@ use serde_json::{Value, json};
 use url::Url;
 use uuid::Uuid;
 
-use super::log::{Descriptor, FileAction, Latest, if_found, path_of};
+use super::log::{Descriptor, FileAction, Latest, path_of};
 use super::mapping::{Mapping, id_of};
 use crate::error::{Error, Result, error, fail};
 use crate::storage::read::{ROW_GROUP_ROWS, Reader};
-use crate::storage::stats::Stats;
+use crate::storage::stats::{Stats, has_range};
+use crate::storage::store::if_found;
 use crate::storage::table::{DataFile, File, Holds, Kind, Layout, Shape, Vector};
 use crate::storage::{RESERVED, Storage, stored_schema, vectors};
 use crate::zset::normalise;
@@ -111,8 +112,7 @@ impl Foreign {
             Some(rows) => rows,
             None => Reader::new(storage, layout, &described.file).count_rows().await?,
         };
-        let is_exact = |field: &&FieldRef| field.data_type().is_signed_integer() || field.data_type() == &DataType::Date32;
-        let bounds = self.declared.iter().filter(is_exact).filter_map(|field| {
+        let bounds = self.declared.iter().filter(|field| has_range(field.data_type())).filter_map(|field| {
             let name = self.mapping.physical_name(field);
             let bounds = match described.file.partition.get(field.name()) {
                 Some(text) => text

@@ -17,6 +17,7 @@ use serde_json::Value;
 use url::Url;
 
 use crate::error::{Error, ErrorKind, Result, error, fail};
+use crate::storage::store::if_found;
 use crate::task::blocking;
 
 const READER_FEATURES: [&str; 3] = ["columnMapping", "deletionVectors", "timestampNtz"];
@@ -90,13 +91,6 @@ pub(super) fn path_of(url: &Url) -> Result<Path> {
 
 pub(super) fn commit_path(root: &Url, version: u64) -> Result<Path> {
     Ok(path_of(root)?.join("_delta_log").join(format!("{version:020}.json")))
-}
-
-pub(super) fn if_found<T>(read: object_store::Result<T>) -> Result<Option<T>> {
-    match read {
-        Err(object_store::Error::NotFound { .. }) => Ok(None),
-        read => Ok(Some(read?)),
-    }
 }
 
 impl Commit {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, Int64Array};
 use arrow::compute::{cast, concat};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Column, ScalarValue, Statistics};
@@ -22,6 +22,7 @@ use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::storage::read::Reader;
+use crate::storage::stats::has_range;
 use crate::storage::table::{DataFile, Layout};
 use crate::storage::{Storage, Table};
 
@@ -59,8 +60,8 @@ impl Bounds<'_> {
         if let Some(constants) = constants.collect::<Option<Vec<_>>>() {
             return concat(&Vec::from_iter(constants.iter().map(AsRef::as_ref))).ok();
         }
-        let has_ranges = field.data_type().is_signed_integer() || field.data_type() == &DataType::Date32;
-        let ends = has_ranges.then(|| Int64Array::from_iter(files.iter().map(|file| file.stats.range(name).map(end))))?;
+        let ends = || Int64Array::from_iter(files.iter().map(|file| file.stats.range(name).map(end)));
+        let ends = has_range(field.data_type()).then(ends)?;
         cast(&ends, field.data_type()).ok()
     }
 }

@@ -87,6 +87,13 @@ pub(crate) fn object_path(path: &str) -> Result<Path> {
     Path::parse(path).map_err(|error| Error::caused(ErrorKind::Corrupt, error))
 }
 
+pub(super) fn if_found<T>(read: object_store::Result<T>) -> Result<Option<T>> {
+    match read {
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        read => Ok(Some(read?)),
+    }
+}
+
 impl From<object_store::Error> for Error {
     fn from(error: object_store::Error) -> Self {
         Self::caused(ErrorKind::Storage, error)

@@ -9,7 +9,7 @@ use object_store::Error::{AlreadyExists, NotFound, NotImplemented, NotSupported}
 use object_store::memory::InMemory;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 
-use super::{Documents, Durability, Store, object_path};
+use super::{Documents, Durability, Store, if_found, object_path};
 use crate::error::Result;
 
 /// An empty file, which is there to be put again.
@@ -53,10 +53,8 @@ impl Documents for Objects {
     }
 
     async fn read(&self, path: &str) -> Result<Option<Bytes>> {
-        match self.objects.get(&object_path(path)?).await {
-            Err(NotFound { .. }) => Ok(None),
-            file => Ok(Some(file?.bytes().await?)),
-        }
+        let Some(file) = if_found(self.objects.get(&object_path(path)?).await)? else { return Ok(None) };
+        Ok(Some(file.bytes().await?))
     }
 
     async fn folders(&self) -> Result<Vec<String>> {
