@@ -32,6 +32,8 @@ pub enum ErrorKind {
     Limit,
     /// Call a person: what is stored is not what Millpond wrote.
     Corrupt,
+    /// Run the ripple as it is: no plan says exactly what it does.
+    NonCapturable,
 }
 
 /// A failure, with its [`ErrorKind`], a message that names the cause, and the error beneath it.

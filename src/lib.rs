@@ -10,6 +10,7 @@ mod condition;
 mod definition;
 mod error;
 mod node;
+pub mod offload;
 mod plan;
 mod pond;
 mod run;

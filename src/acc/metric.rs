@@ -113,6 +113,11 @@ impl Metric {
         self.alias.clone().unwrap_or_else(|| parts().collect::<Vec<_>>().join("_"))
     }
 
+    /// `None` for a closure.
+    pub(crate) fn arguments(&self) -> Option<(Vec<String>, Parameters)> {
+        if let Kind::Builtin(_, columns, parameters) = &self.kind { Some((columns.clone(), parameters.clone())) } else { None }
+    }
+
     pub(crate) fn reads(&self) -> Reads {
         match &self.kind {
             Kind::Builtin(function, columns, _) if function.reads_along => Reads::ColumnsAndAlong(columns.clone()),

@@ -25,6 +25,8 @@ pub(crate) struct Udaf {
     pub(crate) fold: Arc<dyn Fold>,
     /// Whether its result is the state, to be stored, or the finished value.
     gives_state: bool,
+    /// Whether its one argument is the state of some of a group's rows.
+    takes_states: bool,
 }
 
 impl Udaf {
@@ -36,7 +38,15 @@ impl Udaf {
     /// `detail` is whatever else sets the fold apart from another of its kind and types.
     pub(super) fn of(kind: &str, detail: &str, types: Vec<DataType>, fold: Arc<dyn Fold>) -> Self {
         let signature = Signature::any(types.len().max(1), Volatility::Immutable);
-        Self { name: format!("millpond_{kind}"), detail: detail.to_owned(), signature, types, fold, gives_state: false }
+        Self {
+            name: format!("millpond_{kind}"),
+            detail: detail.to_owned(),
+            signature,
+            types,
+            fold,
+            gives_state: false,
+            takes_states: false,
+        }
     }
 
     pub(crate) fn typed_as(self, result: &DataType) -> Self {
@@ -58,6 +68,12 @@ impl Udaf {
 
     pub(crate) fn giving_state(&self) -> Self {
         Self { name: format!("{}_state", self.name), gives_state: true, ..self.clone() }
+    }
+
+    /// From states to a state.
+    pub(crate) fn merging_states(&self) -> Self {
+        let (name, signature) = (format!("{}_merged", self.name), Signature::any(1, Volatility::Immutable));
+        Self { name, signature, takes_states: true, ..self.giving_state() }
     }
 
     pub(crate) fn call(self, arguments: Vec<Expr>) -> Expr {
@@ -157,6 +173,9 @@ impl Folding {
 
 impl GroupsAccumulator for Folding {
     fn update_batch(&mut self, values: &[ArrayRef], groups: &[usize], keep: Option<&BooleanArray>, len: usize) -> Result<()> {
+        if self.udaf.takes_states {
+            return GroupsAccumulator::merge_batch(self, values, groups, len);
+        }
         self.grow(len);
         let Some(keep) = keep else { return Ok(self.groups.update(values, groups, None)?) };
         let values = values.iter().map(|values| filter(values, keep)).collect::<Result<Vec<_>, _>>()?;

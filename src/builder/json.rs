@@ -3,22 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::Trickle;
 use super::stored::{Kind, Terminal};
-use crate::acc::{self, Parameters};
-use crate::agg;
-use crate::definition::How;
-use crate::error::{Error, ErrorKind, Result, fail};
+use super::{Recorded, Trickle};
+use crate::definition::{Op, Start};
+use crate::error::{Error, ErrorKind, Result, error, fail};
 use crate::pond::Pond;
 use crate::run::KeyChoice;
 
 const FORMAT: u64 = 1;
 
-/// One pond's trickles, read from JSON, for [`Catchment::run_plan`](crate::Catchment::run_plan).
+/// One pond's trickles, read from JSON or [captured](crate::Catchment::capture), for [`Catchment::run_plan`](crate::Catchment::run_plan).
 ///
 /// ```
 /// let plan = millpond::Plan::from_json(r#"{"format": 1, "pond": "marts", "trickles": [[
@@ -31,53 +30,37 @@ const FORMAT: u64 = 1;
 #[derive(Clone, Debug)]
 pub struct Plan(Arc<Document>);
 
-#[derive(Debug, Deserialize)]
+pub(super) type Chain = Vec<Op<Box<Terminal>>>;
+
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Document {
-    #[serde(rename = "format")]
-    _format: u64,
+    format: u64,
     pond: String,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     sources: BTreeMap<String, Outside>,
-    trickles: Vec<Vec<Op>>,
+    /// The source tables as they were at a capture. They are for the plan's reader, and a run does not depend on them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    schemas: BTreeMap<String, Vec<Column>>,
+    trickles: Vec<Chain>,
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(tag = "op", rename_all = "snake_case", deny_unknown_fields)]
-enum Op {
-    Source { table: String, p: Option<f64> },
-    Sql { query: String, p: Option<f64> },
-    Alias { name: String },
-    Join { with: Vec<Op>, on: Vec<(String, String)>, how: Option<How> },
-    Filter { predicate: String },
-    Mutate { columns: Vec<(String, String)> },
-    Select { list: String },
-    Aggregate { by: Vec<String>, metrics: Vec<JsonMetric> },
-    Accumulate { along: Vec<String>, by: Vec<String>, metrics: Vec<JsonMetric> },
-    Distinct {},
-    UnionAll { with: Vec<Op> },
-    Top { n: usize, order: String },
-    Merge(Box<Terminal>),
-    Append(Box<Terminal>),
-}
-
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct JsonMetric {
+pub(super) struct Column {
     name: String,
-    kind: String,
-    #[serde(default)]
-    columns: Vec<String>,
-    #[serde(default)]
-    population: bool,
-    n: Option<usize>,
-    kernel: Option<Vec<f64>>,
-    alpha: Option<f64>,
-    lam: Option<f64>,
+    /// As Arrow spells it.
+    r#type: String,
+}
+
+impl Column {
+    pub(super) fn all(schema: &Schema) -> Vec<Self> {
+        schema.fields().iter().map(|field| Self { name: field.name().clone(), r#type: field.data_type().to_string() }).collect()
+    }
 }
 
 /// A folder of Delta tables that something else writes.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Outside {
     delta: String,
@@ -101,6 +84,16 @@ impl Plan {
         }
     }
 
+    /// The plan as the JSON that [`from_json`](Self::from_json) and `millpond run` read.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(&self.0).expect("a plan's maps have text for keys")
+    }
+
+    pub(crate) fn of(pond: &str, Recorded { chains, schemas, folders, .. }: Recorded) -> Self {
+        let sources = folders.into_iter().map(|(source, delta)| (source, Outside { delta })).collect();
+        Self(Arc::new(Document { format: FORMAT, pond: pond.to_owned(), sources, schemas, trickles: chains }))
+    }
+
     pub(crate) fn pond(&self) -> &str {
         &self.0.pond
     }
@@ -122,60 +115,30 @@ impl Plan {
 }
 
 /// Makes a chain's calls, running each terminal as it comes.
-fn chain<'a>(pond: &'a Pond, ops: &'a [Op]) -> BoxFuture<'a, Result<Trickle>> {
+fn chain<'a>(pond: &'a Pond, ops: &'a [Op<Box<Terminal>>]) -> BoxFuture<'a, Result<Trickle>> {
     async move {
-        let with_p = |rows: Trickle, p: &Option<f64>| p.map_or(rows.clone(), |p| rows.p(p));
-        let (mut rows, ops) = match ops.split_first() {
-            Some((Op::Source { table, p }, ops)) => (with_p(pond.trickle(table), p), ops),
-            Some((Op::Sql { query, p }, ops)) => (with_p(pond.trickle_sql(query), p), ops),
-            _ => fail!(Plan, "a chain starts with a source or with sql"),
+        let with_p = |rows: Trickle, p: Option<f64>| p.into_iter().fold(rows, |rows, p| rows.p(p));
+        let (mut rows, ops) = match Op::start(ops)? {
+            (Start::Table(table), p, ops) => (with_p(pond.trickle(table), p), ops),
+            (Start::Sql(query), p, ops) => (with_p(pond.trickle_sql(query), p), ops),
         };
         for op in ops {
             rows = match op {
-                Op::Source { table, .. } => fail!(Plan, "the source {table} is not first in its chain; join it"),
-                Op::Sql { query, p } => with_p(rows.sql(query), p),
-                Op::Alias { name } => rows.alias(name),
-                Op::Join { with, on, how } => rows.join_as(how.unwrap_or_default(), chain(pond, with).await?, on.clone()),
-                Op::Filter { predicate } => rows.filter(predicate.as_str()),
-                Op::Mutate { columns } => rows.mutate(columns.iter().cloned()),
-                Op::Select { list } => rows.select(list.as_str()),
-                Op::Aggregate { by, metrics } => {
-                    rows.aggregate(by.clone(), metrics.iter().map(JsonMetric::total).collect::<Result<Vec<_>>>()?)
+                Op::Sql { query, p } => with_p(rows.sql(query), *p),
+                Op::Join { with, .. } | Op::UnionAll { with } => {
+                    let other = chain(pond, with).await?;
+                    let mut next = rows.then(op.step(|_| Ok(other.definition))?);
+                    next.shares.extend(other.shares);
+                    next
                 }
-                Op::Accumulate { along, by, metrics } => rows
-                    .along(along.clone())
-                    .accumulate(by.clone(), metrics.iter().map(JsonMetric::running).collect::<Result<Vec<_>>>()?),
-                Op::Distinct {} => rows.distinct(),
-                Op::UnionAll { with } => rows.union_all(chain(pond, with).await?),
-                Op::Top { n, order } => rows.top(*n, order.as_str()),
                 Op::Merge(terminal) => store(&rows, Kind::Merge, terminal).await?,
                 Op::Append(terminal) => store(&rows, Kind::Append, terminal).await?,
+                _ => rows.then(op.step(|_| Err(error!(Plan, "the step has no operand")))?),
             };
         }
         Ok(rows)
     }
     .boxed()
-}
-
-impl JsonMetric {
-    fn parameters(&self) -> Parameters {
-        Parameters { n: self.n, kernel: self.kernel.clone(), alpha: self.alpha, lam: self.lam }
-    }
-
-    fn total(&self) -> Result<agg::Metric> {
-        let metric = agg::Metric::named(&self.kind, self.columns.clone())?.alias(&self.name);
-        if let Some((name, _)) = self.parameters().given().first() {
-            fail!(Plan, "the metric {} takes no {name}", self.kind);
-        }
-        Ok(if self.population { metric.population() } else { metric })
-    }
-
-    fn running(&self) -> Result<acc::Metric> {
-        if self.population {
-            fail!(Plan, "the running metric {} takes no population", self.kind);
-        }
-        Ok(acc::Metric::named(&self.kind, self.columns.clone(), self.parameters())?.alias(&self.name))
-    }
 }
 
 async fn store(rows: &Trickle, kind: Kind, terminal: &Terminal) -> Result<Trickle> {

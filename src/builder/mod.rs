@@ -2,6 +2,7 @@
 
 mod json;
 mod options;
+mod recording;
 mod stored;
 mod terminal;
 mod trickle;
@@ -9,6 +10,7 @@ mod written;
 
 pub use json::Plan;
 pub(crate) use options::table_options;
+pub(crate) use recording::{Recorded, Recording};
 pub(crate) use stored::ModelOptions;
 pub(crate) use terminal::verdict;
 pub use terminal::{Append, Merge};

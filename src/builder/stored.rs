@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Merge, Trickle, Written};
 use crate::condition::{Condition, unique};
 use crate::error::{Error, ErrorKind, Result, fail};
-use crate::run::{Choices, KeyChoice};
+use crate::run::{self, Choices, KeyChoice, OnConflict};
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -17,34 +17,43 @@ pub(super) enum Kind {
     Append,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Terminal {
-    pub(super) table: Option<String>,
-    pk: Option<Vec<String>>,
-    keyless: Option<bool>,
-    strict: Option<bool>,
-    ivm: Option<bool>,
-    key_filter: Option<bool>,
-    revision: Option<String>,
-    ensures: Option<Vec<Stated>>,
-    must_prove: Option<bool>,
-    cluster_by: Option<Vec<String>>,
-    interleave: Option<bool>,
-    cluster_bits: Option<u32>,
-    partition_by: Option<Vec<String>>,
-    metadata: Option<BTreeMap<String, String>>,
-    copy_on_write: Option<bool>,
-    private: Option<bool>,
-    /// With its unit, as in `7d`.
-    retain_t: Option<String>,
-    retain_n: Option<u64>,
-    reset_options: Option<bool>,
-    fail_on_conflict: Option<bool>,
-    log_drops: Option<bool>,
+/// Each field is optional, and is left out when it is not stated.
+macro_rules! stated_options {
+    ($($(#[$doc:meta])* $visibility:vis $field:ident: $value:ty,)+) => {
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub(super) struct Terminal {
+            $($(#[$doc])* #[serde(skip_serializing_if = "Option::is_none")] $visibility $field: Option<$value>,)+
+        }
+    };
 }
 
-#[derive(Clone, Debug, Deserialize)]
+stated_options! {
+    pub(super) table: String,
+    pk: Vec<String>,
+    keyless: bool,
+    strict: bool,
+    ivm: bool,
+    key_filter: bool,
+    revision: String,
+    ensures: Vec<Stated>,
+    must_prove: bool,
+    cluster_by: Vec<String>,
+    interleave: bool,
+    cluster_bits: u32,
+    partition_by: Vec<String>,
+    metadata: BTreeMap<String, String>,
+    copy_on_write: bool,
+    private: bool,
+    /// With its unit, as in `7d`.
+    retain_t: String,
+    retain_n: u64,
+    reset_options: bool,
+    fail_on_conflict: bool,
+    log_drops: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, deny_unknown_fields, expecting = "a condition, which is a predicate or unique with a list of columns")]
 enum Stated {
     Text(String),
@@ -61,6 +70,35 @@ impl From<&Stated> for Condition {
 }
 
 impl Terminal {
+    /// What a builder's terminal states, less the defaults.
+    pub(super) fn of(terminal: &run::Terminal) -> Result<Self> {
+        let (choices, unless) = (terminal.choices.clone(), |default: bool, value: bool| (value != default).then_some(value));
+        let conditions = choices.conditions.as_deref().map(Condition::texts).transpose()?;
+        Ok(Self {
+            table: Some(terminal.table.clone()),
+            keyless: unless(false, matches!(choices.key, KeyChoice::Keyless)),
+            pk: if let KeyChoice::Columns(columns) = choices.key { Some(columns) } else { None },
+            strict: unless(false, terminal.strict),
+            ivm: unless(true, terminal.ivm),
+            key_filter: unless(true, terminal.key_filter),
+            revision: terminal.revision.clone(),
+            ensures: conditions.map(|texts| texts.into_iter().map(Stated::Text).collect()),
+            must_prove: unless(false, terminal.must_prove),
+            cluster_by: choices.cluster_by,
+            interleave: choices.interleave,
+            cluster_bits: choices.cluster_bits,
+            partition_by: choices.partition_by,
+            metadata: choices.metadata,
+            copy_on_write: choices.copy_on_write,
+            private: choices.private,
+            retain_t: choices.retain_t.map(|span| humantime::format_duration(span).to_string()),
+            retain_n: choices.retain_n,
+            reset_options: unless(false, choices.reset_options),
+            fail_on_conflict: unless(true, terminal.append.is_none_or(|on_conflict| on_conflict == OnConflict::Fail)),
+            log_drops: unless(true, terminal.append != Some(OnConflict::Forget)),
+        })
+    }
+
     /// `otherwise` is the key if it states none.
     pub(super) async fn store(&self, rows: &Trickle, kind: Kind, table: &str, otherwise: KeyChoice) -> Result<Written> {
         let merge = self.merge(rows, table, otherwise)?;

@@ -129,7 +129,7 @@ macro_rules! terminal_options {
 
         /// As [`Trickle::explain`], and then whether each condition is proved or will be checked.
         pub async fn explain(&self) -> Result<String> {
-            explain(in_run(&self.pond)?, &self.terminal).await
+            explain(&in_run(&self.pond)?.planning(), &self.terminal).await
         }
 
         /// Is part of the definition. Change it when a closure or a UDF changes, which nothing else would notice.
@@ -168,10 +168,14 @@ impl IntoFuture for Merge {
         let Self { pond, terminal } = self;
         async move {
             let pond = in_run(&pond)?;
-            let sources = pond.sources(&terminal.definition).await;
+            let sources = pond.planning().sources(&terminal.definition).await;
             let sources =
                 pond.noting(sources.map_err(|error| error.within(format_args!("{}.{}", pond.name(), terminal.table))))?;
-            Ok(Written::new(pond, pond.noting(pond.run.maintain(terminal, sources).await)?))
+            let report = match pond.recording() {
+                Some(recording) => Box::pin(recording.record(terminal, sources)).await,
+                None => pond.run.maintain(terminal, sources).await,
+            };
+            Ok(Written::new(pond, pond.noting(report)?))
         }
         .boxed()
     }

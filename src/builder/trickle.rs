@@ -63,7 +63,7 @@ impl Trickle {
         Self { along: vec![], ..self.then(Step::Pipe(name.to_owned())) }
     }
 
-    fn then(&self, step: Step) -> Self {
+    pub(super) fn then(&self, step: Step) -> Self {
         let mut next = self.clone();
         next.definition.steps.push(step);
         next
@@ -118,7 +118,7 @@ impl Trickle {
         self.join_as(How::Anti, other, on)
     }
 
-    pub(super) fn join_as(&self, how: How, other: impl Into<Self>, on: impl Into<On>) -> Self {
+    fn join_as(&self, how: How, other: impl Into<Self>, on: impl Into<On>) -> Self {
         let other = other.into();
         let mut next = self.then(Step::Join { how, other: other.definition, on: on.into().0 });
         next.shares.extend(other.shares);
@@ -201,7 +201,7 @@ impl Trickle {
 
     /// The definition as it would run now, and the names of its inputs.
     async fn compiled(&self) -> Result<(Arc<Compiled>, Vec<String>)> {
-        let pond = in_run(&self.pond)?;
+        let pond = in_run(&self.pond)?.planning();
         let compiled = async {
             let sources = pond.sources(&self.definition).await?;
             Ok((pond.run.compile(&self.definition, &sources).await?, sources.iter().map(|(name, _)| name.to_string()).collect()))

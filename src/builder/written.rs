@@ -23,11 +23,13 @@ impl Written {
 
     /// Whether the table differs from before the write. Creating one is a change, even with no rows.
     pub fn was_changed(&self) -> bool {
-        self.report.is_change
+        let recording = self.table.pond.as_ref().and_then(Pond::recording);
+        recording.map_or(self.report.is_change, |recording| recording.was_changed(&self.report.table))
     }
 
     /// What the write did.
     pub fn report(&self) -> &WriteReport {
+        self.table.pond.iter().for_each(|pond| pond.run.note_use());
         &self.report
     }
 }

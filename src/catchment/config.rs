@@ -14,12 +14,12 @@ use datafusion::prelude::SessionConfig;
 use object_store::ObjectStore;
 
 use super::Catchment;
-use super::address::{Duty, catalog_at, check_public, data_at, fit_for};
 use super::retry::Retry;
 use crate::error::Result;
+use crate::offload::{Cluster, Offload};
 use crate::plan::new_session;
 use crate::run::{Clock, Engine};
-use crate::storage::{Homes, Objects, Retention, Storage, Store};
+use crate::storage::{Duty, Homes, Objects, Retention, Storage, Store, catalog_at, check_public, data_at, fit_for};
 
 const MEMORY_LIMIT: u64 = 4 << 30;
 
@@ -59,6 +59,7 @@ pub struct CatchmentBuilder {
     udafs: Vec<Arc<AggregateUDF>>,
     udwfs: Vec<Arc<WindowUDF>>,
     clock: Option<Clock>,
+    offload: Option<(Arc<dyn Offload>, u64)>,
     catalog: Option<PathBuf>,
     read_only: bool,
     settings: Settings,
@@ -100,6 +101,14 @@ impl CatchmentBuilder {
     /// Where each run's [`f`](crate::Pond::f), and `now()`, come from. A run is later than the last, whatever this says.
     pub fn clock(self, now: impl Fn() -> DateTime<Utc> + Send + Sync + 'static) -> Self {
         Self { clock: Some(Arc::new(now)), ..self }
+    }
+
+    /// Sends a recompute to a cluster when the data files of its inputs come to more than `threshold` bytes.
+    ///
+    /// The rows stream back, and are published as any others are. If the cluster fails, or a trickle holds a closure or one of
+    /// your own functions, the work runs locally, and its report has a [warning](crate::WriteReport::warning).
+    pub fn offload(self, cluster: impl Offload, threshold: u64) -> Self {
+        Self { offload: Some((Arc::new(cluster), threshold)), ..self }
     }
 
     /// Keeps the log of runs apart from the data: in another folder, under an S3 URL, or in PostgreSQL, given as
@@ -205,6 +214,12 @@ impl CatchmentBuilder {
         let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(limit - cache)));
         let mut session =
             new_session(self.config, runtime.build_arc().expect("a runtime with no folders of its own always builds"));
+        let scalars = self.udfs.iter().map(|function| (function.name(), function.aliases()));
+        let aggregates = self.udafs.iter().map(|function| (function.name(), function.aliases()));
+        let windows = self.udwfs.iter().map(|function| (function.name(), function.aliases()));
+        let functions =
+            scalars.chain(aggregates).chain(windows).flat_map(|(name, aliases)| [&[name.to_owned()], aliases].concat());
+        let cluster = self.offload.map(|(offload, threshold)| Cluster { offload, threshold, functions: functions.collect() });
         let registered = "a session takes any function";
         self.udfs.into_iter().for_each(|function| drop(session.register_udf(function).expect(registered)));
         self.udafs.into_iter().for_each(|function| drop(session.register_udaf(function).expect(registered)));
@@ -212,7 +227,7 @@ impl CatchmentBuilder {
         // An operator holds two or three copies of its rows.
         let storage = Storage::new(homes, cache, limit / 4);
         Catchment {
-            engine: Engine::new(storage, session, self.clock.unwrap_or_else(|| Arc::new(Utc::now))),
+            engine: Engine::new(storage, session, self.clock.unwrap_or_else(|| Arc::new(Utc::now)), cluster),
             settings: self.settings,
             deployed: Arc::default(),
             outside: Arc::default(),

@@ -8,10 +8,9 @@ use semver::Version;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::address::outside_url;
 use crate::builder::ModelOptions;
 use crate::error::{Error, ErrorKind, Result, error, fail};
-use crate::storage::{Catalog, Pin};
+use crate::storage::{Catalog, Pin, outside_url};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Manifest {

@@ -1,6 +1,6 @@
 //! The database: opening it, deploying ponds to it, running them, and querying it.
 
-mod address;
+mod capture;
 mod checkpoint;
 mod code;
 mod config;
@@ -24,7 +24,6 @@ mod transaction;
 mod versions;
 mod watch;
 
-pub(crate) use address::{outside_at, outside_url, store_at};
 pub use checkpoint::CheckpointReport;
 pub use code::{PondCode, Registration};
 pub use config::CatchmentBuilder;

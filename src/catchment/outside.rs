@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Catchment;
-use super::address::outside_at;
 use crate::error::Result;
 use crate::run::{Mounts, Pins, Sightings};
-use crate::storage::{Deployment, Pin};
+use crate::storage::{Deployment, Pin, outside_at};
 
 impl Catchment {
     /// A folder stays open, so that the next run has only the new commits to read.

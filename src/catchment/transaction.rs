@@ -9,14 +9,13 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::Catchment;
-use super::address::outside_url;
 use super::manifest::check_source;
 use crate::builder::Plan;
 use crate::definition::Reference;
 use crate::error::{Result, fail};
 use crate::pond::Pond;
 use crate::run::{Open, Pins, Report, Run, Sightings, Status, Terms, Values};
-use crate::storage::{Author, Line};
+use crate::storage::{Author, Line, outside_url};
 use crate::task::panicked;
 
 impl Catchment {
@@ -44,18 +43,19 @@ impl Catchment {
 
     /// Executes a JSON plan as one run of its pond. It fails as its terminals and [`transaction`](Self::transaction) do.
     pub async fn run_plan(&self, plan: &Plan) -> Result<Report> {
-        let execute = move |pond: Pond| async move {
-            let Terms { pins, version, .. } = &pond.run.shared.terms;
-            for (source, address) in plan.sources() {
-                check_source(pond.name(), source)?;
-                if version.is_some() && !pins.mounts.names().contains(source) {
-                    fail!(Plan, "{} is deployed, so it reads only the sources that it declares, and not {source}", pond.name());
-                }
-                self.mount(&pins.mounts, source, &outside_url(address, Path::new("."))?)?;
+        Ok(self.reported(plan.pond(), |pond| self.execute_plan(plan, pond)).await?.1)
+    }
+
+    pub(super) async fn execute_plan(&self, plan: &Plan, pond: Pond) -> Result<()> {
+        let Terms { pins, version, .. } = &pond.run.shared.terms;
+        for (source, address) in plan.sources() {
+            check_source(pond.name(), source)?;
+            if version.is_some() && !pins.mounts.names().contains(source) {
+                fail!(Plan, "{} is deployed, so it reads only the sources that it declares, and not {source}", pond.name());
             }
-            plan.execute(&pond).await
-        };
-        Ok(self.reported(plan.pond(), execute).await?.1)
+            self.mount(&pins.mounts, source, &outside_url(address, Path::new("."))?)?;
+        }
+        plan.execute(&pond).await
     }
 
     /// Discards the output `pond.table` in a run of its own, as [`Pond::rebuild`] does. It is missing until its pond next runs.
@@ -147,7 +147,7 @@ impl Catchment {
     }
 
     /// Boxed for the reason that [`Run::publish`] is.
-    fn begin<'a>(&'a self, line: &'a Arc<Line>, is_deployed: bool, values: &'a Values) -> BoxFuture<'a, Result<Open>> {
+    pub(super) fn begin<'a>(&'a self, line: &'a Arc<Line>, is_deployed: bool, values: &'a Values) -> BoxFuture<'a, Result<Open>> {
         Box::pin(async move {
             let base = line.latest().await?;
             line.install().await?;

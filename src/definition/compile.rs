@@ -19,6 +19,8 @@ use crate::zset::nullable;
 const MOST_STEPS: usize = 100;
 
 pub(crate) struct Compiled {
+    /// With SQL text for its `Expr`s, if that comes to the same plan.
+    pub(crate) definition: Definition,
     pub(crate) fingerprint: String,
     /// Optimised, with slots for its inputs.
     pub(crate) plan: LogicalPlan,
@@ -68,6 +70,26 @@ impl Definition {
         if self.size() > MOST_STEPS {
             fail!(Limit, "a trickle may have at most {MOST_STEPS} steps; store part of it with merge, and go on from there");
         }
+        let compiled = self.compile_as_written(session, appends, inputs, f)?;
+        // The text's fingerprint then stands for both, so a captured plan takes over from its ripple with no recompute.
+        let text = self.as_text().filter(|text| text != self);
+        let twin = text.and_then(|text| text.compile_as_written(session, appends, inputs, f).ok());
+        let is_same =
+            |twin: &Compiled| (&twin.plan, &twin.schema, &twin.key) == (&compiled.plan, &compiled.schema, &compiled.key);
+        Ok(twin.filter(is_same).unwrap_or(compiled))
+    }
+
+    fn compile_as_written(
+        &self,
+        session: &SessionState,
+        appends: bool,
+        inputs: &[(String, Arc<Layout>)],
+        f: DateTime<Utc>,
+    ) -> Result<Compiled> {
+        // The optimiser numbers the names that it makes up, and a state is named after its plan. So each plan counts from one.
+        let mut session = session.clone();
+        session.execution_props_mut().alias_generator = Arc::default();
+        let session = &session;
         let setting = Setting { session, ids: Cell::new(0), inputs, appends };
         let relation = self.relation(&setting, 0)?;
         let columns: Vec<_> = relation.scope.visible().map(|column| (column.clone(), column.expr())).collect();
@@ -90,7 +112,7 @@ impl Definition {
         let types = plan.schema().fields().iter().map(|field| field.data_type());
         let schema = stored_schema(&nullable(scope.columns.iter().map(|column| &column.name).zip(types)))?;
         let fingerprint = self.fingerprint(session, appends)?;
-        Ok(Compiled { fingerprint, plan, tree, reads_clock: call.is_some(), schema, key })
+        Ok(Compiled { definition: self.clone(), fingerprint, plan, tree, reads_clock: call.is_some(), schema, key })
     }
 
     /// `first` is the position of its own source among the inputs.

@@ -31,11 +31,11 @@ impl Definition {
             let arguments = match step {
                 Step::Alias(name) | Step::Pipe(name) => json!(name),
                 Step::Join { how, other, on } => json!([how, other.canonical(session)?, on]),
-                Step::Filter(predicate) => text(predicate)?,
+                Step::Filter(predicate) => json!(text(predicate)?),
                 Step::Mutate(columns) => {
                     columns.iter().map(|(name, value)| Ok(json!([name, text(value)?]))).collect::<Result<_>>()?
                 }
-                Step::Select(list) => list.iter().map(text).collect::<Result<_>>()?,
+                Step::Select(list) => json!(list.iter().map(text).collect::<Result<Vec<_>>>()?.concat()),
                 Step::Aggregate { along, by, metrics } => json!([along, by, metrics.iter().map(metric).collect::<Value>()]),
                 Step::Accumulate { along, by, metrics } => {
                     json!([along, by, metrics.iter().map(acc::Metric::canonical).collect::<Value>()])
@@ -43,7 +43,7 @@ impl Definition {
                 Step::Sql(sql) => json!(query(sql)?),
                 Step::Distinct => Value::Null,
                 Step::UnionAll(other) => other.canonical(session)?,
-                Step::Top { n, order } => json!([n, order.iter().map(sort).collect::<Result<Value>>()?]),
+                Step::Top { n, order } => json!([n, order.iter().map(sort).collect::<Result<Vec<_>>>()?.concat()]),
             };
             steps.push(json!([step.name(), arguments]));
         }
@@ -56,17 +56,18 @@ fn metric(metric: &agg::Metric) -> Value {
     json!([metric.name(), metric.kind(), metric.columns, metric.is_population, running])
 }
 
-fn sort(sort: &Sort) -> Result<Value> {
+fn sort(sort: &Sort) -> Result<Vec<Value>> {
     Ok(match sort {
-        Sort::Sql(sql) => parse_order(sql)?.iter().map(ToString::to_string).collect(),
-        Sort::Expr(sort) => json!([outline(&sort.expr)?, sort.asc, sort.nulls_first]),
+        Sort::Sql(sql) => parse_order(sql)?.iter().map(|item| item.to_string().into()).collect(),
+        Sort::Expr(sort) => vec![json!([outline(&sort.expr)?, sort.asc, sort.nulls_first])],
     })
 }
 
-fn text(expression: &Expression) -> Result<Value> {
+/// An item for each member of its list, so that how a list was cut into strings does not matter.
+fn text(expression: &Expression) -> Result<Vec<Value>> {
     Ok(match &expression.0 {
-        Written::Sql(sql) => parse_list(sql)?.iter().map(ToString::to_string).collect(),
+        Written::Sql(sql) => parse_list(sql)?.iter().map(|item| item.to_string().into()).collect(),
         // `Display` leaves out some parentheses, so that two different expressions can read the same.
-        Written::Expr(expr) => outline(expr)?.into(),
+        Written::Expr(expr) => vec![outline(expr)?.into()],
     })
 }

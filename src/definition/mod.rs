@@ -9,6 +9,7 @@ mod expression;
 mod fingerprint;
 mod groups;
 mod join;
+mod ops;
 mod ordered;
 mod reference;
 mod relation;
@@ -16,6 +17,7 @@ mod scope;
 mod select;
 mod sql;
 mod step;
+mod text;
 mod union;
 
 pub use arguments::{Expression, Expressions, Names, On, OrderBy};
@@ -23,6 +25,7 @@ pub(crate) use compile::Compiled;
 #[cfg(feature = "cli")]
 pub(crate) use expression::parse_type;
 pub(crate) use expression::unique_columns;
+pub(crate) use ops::Op;
 pub(crate) use reference::{CHANGELOG, DROPLOG, Reference, pond_spelling};
 pub(crate) use sql::{Action, Alteration, Parameter, Query, SqlWrite, spelling};
 pub(crate) use step::{Definition, How, Source, Start, Step};

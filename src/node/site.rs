@@ -6,9 +6,8 @@ use std::sync::Arc;
 use object_store::memory::InMemory;
 
 use crate::Catchment;
-use crate::catchment::{outside_at, outside_url, store_at};
 use crate::error::{Result, error, fail};
-use crate::storage::{Line, Objects, Outside, Store, Table};
+use crate::storage::{Line, Objects, Outside, Store, Table, outside_at, outside_url, store_at};
 
 pub(super) struct Site {
     pub(super) catchment: Catchment,

@@ -9,10 +9,9 @@ use parking_lot::Mutex;
 
 use super::Node;
 use super::graph::Kind;
-use crate::catchment::{outside_at, outside_url};
 use crate::error::{Result, error};
 use crate::run::Engine;
-use crate::storage::{Outside, Table};
+use crate::storage::{Outside, Table, outside_at, outside_url};
 use crate::task::panicked;
 
 fn last_part(address: &Path) -> String {

@@ -14,6 +14,8 @@ use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::expr::WindowFunctionParams;
 use datafusion::logical_expr::{Expr, LogicalPlan, Window, WindowFunctionDefinition};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::columns::{arrow_schema, order_of, position};
 use super::explain::plain_names;
@@ -22,7 +24,7 @@ use super::pass::Pass;
 use super::tree::NodeId;
 use crate::acc::{Running, Udwf};
 use crate::error::{Result, fail};
-use crate::storage::Table;
+use crate::storage::{Batches, Table};
 use crate::zset::{Encoded, KeySet, Order, ZSet, batch, columns_at, concat, runs_of, show_row, take_rows};
 
 #[derive(Clone)]
@@ -89,9 +91,22 @@ impl Accumulate {
         Ok((batch(&self.schema, results, rows.num_rows())?, batch(&self.state.schema, next, groups.len())?))
     }
 
+    /// Folds all the rows, given them in order. Each item is some results, and the states of the groups that have ended.
+    pub(super) fn stream(self, sorted: Batches) -> BoxStream<'static, Result<(RecordBatch, RecordBatch)>> {
+        let start = (Some(RecordBatch::new_empty(self.state.schema.clone())), self, sorted);
+        let folded = stream::try_unfold(start, |(open, operator, mut rows)| async move {
+            let Some(mut open) = open else { return Ok(None) };
+            Ok(Some(match rows.try_next().await? {
+                Some(piece) => (operator.advance_piece(&piece, &mut open)?, (Some(open), operator, rows)),
+                None => ((RecordBatch::new_empty(operator.schema.clone()), open), (None, operator, rows)),
+            }))
+        });
+        folded.boxed()
+    }
+
     /// As [`advance`](Self::advance), for a piece of a longer stream. `open` is the state of the group that the last
     /// piece ended in. Returns the results, and the states of the groups that are now complete.
-    pub(super) fn advance_piece(&self, rows: &RecordBatch, open: &mut RecordBatch) -> Result<(RecordBatch, RecordBatch)> {
+    fn advance_piece(&self, rows: &RecordBatch, open: &mut RecordBatch) -> Result<(RecordBatch, RecordBatch)> {
         let (results, states) = self.advance(rows, open)?;
         let Some(last) = states.num_rows().checked_sub(1) else { return Ok((results, states)) };
         let key = |states: &RecordBatch| Encoded::new(&states.slice(0, 1).columns()[..self.by.len()]);

@@ -14,6 +14,7 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch, new_null_array};
 use arrow::datatypes::{Int64Type, SchemaRef};
 use datafusion::logical_expr::{self as logical, Expr, LogicalPlan};
 
+use super::columns::{self, columns_of};
 use super::hidden::{Hidden, replace};
 use super::pass::Pass;
 use super::tree::NodeId;
@@ -61,8 +62,32 @@ pub(super) fn calls_of(aggregate: &logical::Aggregate) -> Option<Vec<Call<'_>>> 
     aggregate.aggr_expr.iter().map(call_of).collect::<Option<_>>().filter(|_| !has_grouping_sets)
 }
 
-pub(super) fn row_count() -> Result<Udaf> {
+fn row_count() -> Result<Udaf> {
     Udaf::new(&agg::count(), vec![])
+}
+
+/// An aggregate's groups over `input`, each with its count of rows and the states of its metrics.
+pub(super) fn folding(aggregate: &logical::Aggregate, input: LogicalPlan) -> Result<LogicalPlan> {
+    to_states(aggregate, input, aggregate.group_expr.clone(), |_, udaf, arguments| udaf.giving_state().call(arguments.to_vec()))
+}
+
+/// Makes one row of those that several [`folding`]s gave for a group.
+pub(super) fn merging(aggregate: &logical::Aggregate, input: LogicalPlan) -> Result<LogicalPlan> {
+    let mut groups = columns_of(&input);
+    let states = groups.split_off(aggregate.group_expr.len());
+    to_states(aggregate, input, groups, |at, udaf, _| udaf.merging_states().call(vec![states[at].clone()]))
+}
+
+fn to_states(
+    aggregate: &logical::Aggregate,
+    input: LogicalPlan,
+    groups: Vec<Expr>,
+    state: impl Fn(usize, &Udaf, &[Expr]) -> Expr,
+) -> Result<LogicalPlan> {
+    let (count, calls) = (row_count()?, calls_of(aggregate).unwrap_or_default());
+    let calls = std::iter::once((&count, &[][..])).chain(calls.iter().map(|call| (call.udaf, call.arguments))).enumerate();
+    let states = calls.map(|(at, (udaf, arguments))| state(at, udaf, arguments).alias(format!("state {at}")));
+    Ok(columns::aggregate(input, groups, states.collect())?)
 }
 
 impl Aggregate {

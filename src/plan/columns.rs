@@ -2,6 +2,7 @@
 
 use arrow::compute::SortOptions;
 use arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, JoinConstraint, JoinType, NullEquality, internal_datafusion_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::conjunction;
@@ -41,6 +42,12 @@ pub(super) fn project_as(plan: LogicalPlan, values: Vec<Expr>, names: &DFSchema)
 pub(super) fn renamed(plan: LogicalPlan, names: &DFSchema) -> Result<LogicalPlan> {
     let columns = columns_of(&plan);
     project_as(plan, columns, names)
+}
+
+/// The same node over other inputs, which have the same columns.
+pub(super) fn with_inputs(plan: &LogicalPlan, inputs: impl IntoIterator<Item = LogicalPlan>) -> Result<LogicalPlan> {
+    let mut inputs = inputs.into_iter();
+    Ok(plan.clone().map_children(|input| Ok(Transformed::yes(inputs.next().unwrap_or(input))))?.data)
 }
 
 pub(super) fn project(plan: LogicalPlan, list: Vec<Expr>) -> Result<LogicalPlan> {

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::logical_expr::LogicalPlan;
 
 use crate::error::Result;
-use crate::storage::{Edit, Found, Io, Retractions, Table};
+use crate::storage::{Batches, Edit, Found, Io, Layout, Retractions, Table, Unmatched};
 use crate::zset::{ZSet, batch, nullable};
 
 #[derive(Clone)]
@@ -33,6 +33,17 @@ impl Hidden {
     /// A bag of a plan's own rows.
     pub(super) fn copy_of(plan: &LogicalPlan) -> Self {
         Self::new(plan, plan.schema().fields().iter().map(|field| field.data_type().clone()), None)
+    }
+
+    /// Its table with no rows, under a pond's folder.
+    pub(super) fn empty(&self, io: &Io, folder: &str) -> Arc<Table> {
+        let key = self.key.map(|len| (0..len).collect());
+        Arc::new(Table::create(Layout::hidden(folder, key, self.schema.clone()), io))
+    }
+
+    pub(crate) async fn store(&self, io: &Io, folder: &str, rows: Batches) -> Result<Arc<Table>> {
+        let empty = self.empty(io, folder);
+        Ok(io.reconcile(&empty, empty.layout.key.clone(), rows, Unmatched::Removed).await?.table)
     }
 
     pub(super) fn rows(&self, rows: &RecordBatch) -> Result<RecordBatch> {

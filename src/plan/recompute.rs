@@ -1,12 +1,12 @@
 //! Runs a whole plan on DataFusion, and rebuilds its hidden tables on the way.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::common::internal_datafusion_err;
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self as logical, LogicalPlan, LogicalPlanBuilder};
@@ -16,25 +16,26 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::accumulate::Accumulate;
-use super::aggregate::{Aggregate, calls_of, row_count};
-use super::columns::{arrow_schema, renamed};
+use super::aggregate::{Aggregate, folding};
+use super::columns::{arrow_schema, renamed, with_inputs};
 use super::extension::Own;
 use super::hidden::{Hidden, state_name};
 use super::input::input_of;
 use super::pass::States;
 use super::rewrite::reads_an_input;
-use super::top::Top;
+use super::top::{Leaders, Top};
 use super::tree::{Operator, Tree};
 use super::window::Window;
 use crate::error::Result;
-use crate::storage::{Batches, Edit, Io, Layout, Snapshot, Streamed, Table, Unmatched, one_batch};
+use crate::storage::{Batches, Edit, Io, Snapshot, Streamed, Table, one_batch};
 use crate::task::recursive;
 use crate::zset::{Order, batch};
 
 pub(crate) struct Recompute<'a> {
     pub(crate) session: &'a SessionState,
     pub(crate) io: &'a Io,
-    pub(crate) inputs: &'a [Arc<Table>],
+    /// By slot.
+    pub(crate) inputs: &'a BTreeMap<usize, Arc<dyn TableProvider>>,
     /// The plan's operators, if it has any and so needs state.
     pub(crate) tree: Option<&'a Tree>,
     /// The pond's folder, under which hidden tables go.
@@ -59,8 +60,8 @@ impl Recompute<'_> {
                 }
                 _ if let Some(top) = Top::new(plan)? => (self.top(plan, &top).await?, false),
                 (LogicalPlan::Aggregate(_) | LogicalPlan::Extension(_), Some(tree)) => (self.stored(plan, tree).await?, true),
-                (LogicalPlan::TableScan(scan), _) if let Some(input) = input_of(scan) => {
-                    let source = provider_as_source(Snapshot::provider(&self.io.storage, &self.inputs[input]));
+                (LogicalPlan::TableScan(scan), _) if let Some(input) = input_of(scan).and_then(|slot| self.inputs.get(&slot)) => {
+                    let source = provider_as_source(input.clone());
                     return Ok(LogicalPlan::TableScan(logical::TableScan { source, ..scan.clone() }));
                 }
                 _ if let Some(Own { input, .. }) = Own::of(plan) => return self.bind(input).await,
@@ -76,19 +77,18 @@ impl Recompute<'_> {
         for child in plan.inputs() {
             children.push(self.bind(child).await?);
         }
-        let mut children = children.into_iter();
-        Ok(plan.clone().map_children(|child| Ok(Transformed::yes(children.next().unwrap_or(child))))?.data)
+        Ok(with_inputs(plan, children)?)
     }
 
     /// A node whose rows are the first columns of its hidden table, which is written unless an equal node has done so.
     async fn stored(&self, plan: &LogicalPlan, tree: &Tree) -> Result<Arc<dyn TableProvider>> {
         let name = state_name(plan);
         let written = self.states.lock().get(&name).cloned();
-        let mut operators = tree.nodes.iter().map(|node| &node.operator);
-        let table = match (written, plan, operators.find(|operator| operator.state().is_some_and(|state| state.name == name))) {
+        let table = match (written, plan, tree.keeper_of(&name)) {
             (Some(table), ..) => table,
             (_, LogicalPlan::Aggregate(aggregate), Some(Operator::Aggregate(operator))) => {
-                self.store(&operator.state, self.aggregate(aggregate, operator).await?).await?
+                let states = folding(aggregate, self.bind(&aggregate.input).await?)?;
+                self.store(&operator.state, finished(self.execute(&states).await?, operator)).await?
             }
             (_, _, Some(Operator::Stored(_, state))) => {
                 // Beneath rows that never change there are no operators, and so no states.
@@ -101,64 +101,59 @@ impl Recompute<'_> {
         Ok(Snapshot::provider(&self.io.storage, &table))
     }
 
-    fn empty(&self, state: &Hidden) -> Arc<Table> {
-        let key = state.key.map(|len| (0..len).collect());
-        Arc::new(Table::create(Layout::hidden(self.folder, key, state.schema.clone()), self.io))
-    }
-
     async fn store(&self, state: &Hidden, rows: Batches) -> Result<Arc<Table>> {
-        let empty = self.empty(state);
-        let table = self.io.reconcile(&empty, empty.layout.key.clone(), rows, Unmatched::Removed).await?.table;
+        let table = state.store(self.io, self.folder, rows).await?;
         self.states.lock().insert(state.name.clone(), table.clone());
         Ok(table)
     }
 
-    /// The rows of an aggregate's hidden table.
-    async fn aggregate(&self, aggregate: &logical::Aggregate, operator: &Aggregate) -> Result<Batches> {
-        let (count, calls) = (row_count()?, calls_of(aggregate).unwrap_or_default());
-        let calls = std::iter::once((&count, &[][..])).chain(calls.iter().map(|call| (call.udaf, call.arguments))).enumerate();
-        let states =
-            calls.map(|(at, (udaf, arguments))| udaf.giving_state().call(arguments.to_vec()).alias(format!("state {at}")));
-        let (states, input) = (states.collect(), self.bind(&aggregate.input).await?);
-        let folding = LogicalPlan::Aggregate(logical::Aggregate::try_new(input.into(), aggregate.group_expr.clone(), states)?);
-        let (groups, operator) = (operator.groups, operator.clone());
-        let state_rows =
-            move |rows: RecordBatch| operator.state_rows(&rows.columns()[..groups], &rows.columns()[groups..], rows.num_rows());
-        Ok(self.execute(&folding).await?.map(move |rows| state_rows(rows?)).boxed())
+    /// Rows of one of a tree's hidden tables, from the last stage that was cut for it.
+    pub(crate) async fn state_rows(&self, plan: &LogicalPlan, tree: &Tree, name: &str) -> Result<Batches> {
+        match tree.keeper_of(name) {
+            Some(Operator::Aggregate(operator)) => Ok(finished(self.run(plan).await?, operator)),
+            Some(Operator::Accumulate(_, operator)) => {
+                let rows = self.sorted(plan, &operator.whole_order(), None).await?;
+                Ok(operator.clone().stream(rows).map_ok(|(_, ended)| ended).boxed())
+            }
+            Some(Operator::Top(_, top)) => Ok(one_batch(top.state_rows(&self.leaders(plan, top).await?)?)),
+            _ => self.run(plan).await,
+        }
     }
 
     /// Folds the rows as they stream past, and writes each group's state as the group ends.
     async fn accumulate(&self, plan: &LogicalPlan, operator: Accumulate) -> Result<Arc<dyn TableProvider>> {
         let (schema, rows) = (operator.schema.clone(), self.sorted(plan, &operator.whole_order(), None).await?);
-        let edit = self.tree.map(|_| Edit::new(self.io, &self.empty(&operator.state)));
-        let start = (rows, RecordBatch::new_empty(operator.state.schema.clone()), edit, operator, self.states.clone());
-        let folded = stream::try_unfold(start, |(mut rows, mut open, mut edit, operator, states)| async move {
-            let Some(piece) = rows.try_next().await? else {
-                if let Some(mut edit) = edit {
-                    edit.add(open, |_| false).await?;
+        let edit = self.tree.map(|_| Edit::new(self.io, &operator.state.empty(self.io, self.folder)));
+        let start = (operator.state.name.clone(), operator.stream(rows), edit, self.states.clone());
+        let folded = stream::try_unfold(start, |(name, mut rows, mut edit, states)| async move {
+            let Some((results, ended)) = rows.try_next().await? else {
+                if let Some(edit) = edit {
                     let table = edit.finish().await?.table;
-                    states.lock().insert(operator.state.name, table);
+                    states.lock().insert(name, table);
                 }
                 return Ok(None);
             };
-            let (results, ended) = operator.advance_piece(&piece, &mut open)?;
             if let Some(edit) = &mut edit {
                 edit.add(ended, |_| false).await?;
             }
-            Ok(Some((results, (rows, open, edit, operator, states))))
+            Ok(Some((results, (name, rows, edit, states))))
         });
         Streamed::once(schema, folded.boxed()).provider()
     }
 
     async fn top(&self, plan: &LogicalPlan, top: &Top) -> Result<Arc<dyn TableProvider>> {
-        // DataFusion sets aside room for a limited sort at once.
-        const MOST_FETCHED: usize = 1 << 20;
-        let fetch = (top.capacity() < MOST_FETCHED).then(|| top.capacity() + 1);
-        let leaders = top.leaders(&self.io.collect(&top.schema, self.sorted(plan, &top.order, fetch).await?).await?, false)?;
+        let leaders = self.leaders(plan, top).await?;
         if self.tree.is_some() {
             self.store(&top.state, one_batch(top.state_rows(&leaders)?)).await?;
         }
         Ok(Arc::new(MemTable::try_new(top.schema.clone(), vec![vec![top.output(&leaders)]])?))
+    }
+
+    async fn leaders(&self, plan: &LogicalPlan, top: &Top) -> Result<Leaders> {
+        // DataFusion sets aside room for a limited sort at once.
+        const MOST_FETCHED: usize = 1 << 20;
+        let fetch = (top.capacity() < MOST_FETCHED).then(|| top.capacity() + 1);
+        top.leaders(&self.io.collect(&top.schema, self.sorted(plan, &top.order, fetch).await?).await?, false)
     }
 
     /// The rows of a node's only input, with this schema.
@@ -179,6 +174,14 @@ impl Recompute<'_> {
         let count_rows_read = stream::once(async move { io.count_read(rows_scanned(&physical)) }).filter_map(|()| async { None });
         Ok(rows.err_into().chain(count_rows_read).boxed())
     }
+}
+
+/// The rows of an aggregate's hidden table, from its groups and their states.
+fn finished(states: Batches, operator: &Aggregate) -> Batches {
+    let (groups, operator) = (operator.groups, operator.clone());
+    let state_rows =
+        move |rows: RecordBatch| operator.state_rows(&rows.columns()[..groups], &rows.columns()[groups..], rows.num_rows());
+    states.map(move |rows| state_rows(rows?)).boxed()
 }
 
 fn rows_scanned(plan: &Arc<dyn ExecutionPlan>) -> usize {

@@ -82,7 +82,11 @@ impl Tree {
         self.nodes.len() - 1
     }
 
-    /// The hidden tables that it needs.
+    pub(super) fn keeper_of(&self, state: &str) -> Option<&Operator> {
+        self.nodes.iter().map(|node| &node.operator).find(|operator| operator.state().is_some_and(|own| own.name == state))
+    }
+
+    /// The hidden tables that it needs, each after those beneath it.
     pub(crate) fn states(&self) -> impl Iterator<Item = &Hidden> {
         self.nodes.iter().filter_map(|node| node.operator.state())
     }

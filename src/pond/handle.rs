@@ -7,7 +7,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 
-use crate::builder::Trickle;
+use crate::builder::{Recording, Trickle};
 use crate::definition::{Reference, Start};
 use crate::error::{Error, Result, error};
 use crate::run::Run;
@@ -28,11 +28,29 @@ pub(super) struct RippleState {
     /// The source tables that it has read, which its SQL can name without their pond.
     pub(super) seen: Mutex<Vec<Reference>>,
     last_error: Mutex<Option<Error>>,
+    recording: Option<Arc<Recording>>,
 }
 
 impl Pond {
     pub(crate) fn new(run: &Arc<Run>) -> Self {
         Self { run: run.clone(), ripple: Arc::default() }
+    }
+
+    /// One whose terminals are written down instead of run, and which allows nothing else.
+    pub(crate) fn recording_to(recording: &Arc<Recording>) -> Self {
+        Self {
+            run: recording.run.stand_in(),
+            ripple: Arc::new(RippleState { recording: Some(recording.clone()), ..Default::default() }),
+        }
+    }
+
+    pub(crate) fn recording(&self) -> Option<&Recording> {
+        self.ripple.recording.as_deref()
+    }
+
+    /// The pond in which its trickles are planned.
+    pub(crate) fn planning(&self) -> Self {
+        Self { run: self.recording().map_or(&self.run, |recording| &recording.run).clone(), ripple: self.ripple.clone() }
     }
 
     /// The pond's name.
@@ -67,12 +85,14 @@ impl Pond {
     /// It stays the same across a ripple's retries, and when a deployed pond runs again after a crash. A pond that reads it
     /// executes on every run, whether or not its sources have changed.
     pub fn f(&self) -> DateTime<Utc> {
+        self.run.note_use();
         self.run.shared.clock.note_read();
         self.run.f
     }
 
     /// The [`f`](Self::f) of the last published run.
     pub fn previous_f(&self) -> Option<DateTime<Utc>> {
+        self.run.note_use();
         self.run.base.published_f
     }
 
@@ -81,6 +101,7 @@ impl Pond {
     ///
     /// It is true wherever that cannot be known: with no sources, on puddles, in a transaction and after one.
     pub fn sources_changed(&self) -> bool {
+        self.run.note_use();
         self.run.shared.terms.sources_changed
     }
 
@@ -88,7 +109,7 @@ impl Pond {
     ///
     /// It has no effect on a run that changes a table or an object, or that reads puddles.
     pub fn skip(&self) {
-        if let Ok(mut staged) = self.run.staged() {
+        if let Ok(mut staged) = self.planning().run.staged() {
             staged.skipped = true;
         }
     }

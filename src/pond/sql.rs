@@ -43,6 +43,7 @@ impl Pond {
     }
 
     async fn plan(&self, query: Query, mut pasts: Pasts) -> Result<DataFrame> {
+        drop(self.run.staged()?);
         let mut tables = Vec::new();
         for written in query.references() {
             let mut reference = self.meant_by(written).await?;

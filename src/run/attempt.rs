@@ -1,13 +1,14 @@
-//! Keeps each attempt at a ripple apart from its run, so that one which fails leaves nothing behind.
+//! Keeps each attempt at a ripple apart from its run, so that one which fails, or is only captured, leaves nothing behind.
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
 use super::staging::Staged;
 use super::{Place, Run};
-use crate::error::Result;
+use crate::error::{Result, fail};
 use crate::storage::State;
 
 /// Ends a run when it is dropped, since a `Pond` that outlives a failed or abandoned run must fail too.
@@ -27,6 +28,30 @@ impl Drop for Open {
     }
 }
 
+impl Run {
+    fn ended_copy(&self) -> Self {
+        let (engine, line, base, shared) = (self.engine.clone(), self.line.clone(), self.base.clone(), self.shared.clone());
+        Self { engine, line, base, f: self.f, shared, ripple: None, staged: Mutex::new(None), was_used: None }
+    }
+
+    /// The run that a captured ripple is given. It refuses all that an ended run does, and remembers having been asked.
+    pub(crate) fn stand_in(&self) -> Arc<Self> {
+        Arc::new(Self { was_used: Some(AtomicBool::new(false)), ..self.ended_copy() })
+    }
+
+    /// Notes that a ripple has learnt something that holds only for this run.
+    pub(crate) fn note_use(&self) {
+        self.was_used.iter().for_each(|was_used| was_used.store(true, Ordering::Relaxed));
+    }
+
+    pub(crate) fn check_unused(&self) -> Result<()> {
+        if self.was_used.as_ref().is_some_and(|was_used| was_used.load(Ordering::Relaxed)) {
+            fail!(NonCapturable, "a plan holds only trickles, but the ripple reads or writes directly, or asks about its run");
+        }
+        Ok(())
+    }
+}
+
 pub(crate) struct Attempt {
     pub(crate) run: Open,
     whole: Arc<Run>,
@@ -38,15 +63,7 @@ impl Attempt {
     pub(crate) fn begin(whole: &Arc<Run>, ripple: &Arc<Place>) -> Result<Self> {
         let (mut own, so_far) = (Staged::default(), whole.staged()?);
         (own.state, own.followed) = (so_far.state.clone(), so_far.followed.clone());
-        let run = Run {
-            engine: whole.engine.clone(),
-            line: whole.line.clone(),
-            base: whole.base.clone(),
-            f: whole.f,
-            shared: whole.shared.clone(),
-            ripple: Some(ripple.clone()),
-            staged: Mutex::new(Some(own)),
-        };
+        let run = Run { ripple: Some(ripple.clone()), staged: Mutex::new(Some(own)), ..whole.ended_copy() };
         Ok(Self { run: Open(Arc::new(run)), whole: whole.clone(), found: so_far.state.clone() })
     }
 

@@ -10,6 +10,7 @@ use super::{Input, Run};
 use crate::condition::Bound;
 use crate::definition::{Compiled, Definition};
 use crate::error::Result;
+use crate::offload::Cluster;
 use crate::storage::{Catalog, Kind, State, Storage};
 use crate::task::{Workers, with_ample_stack};
 
@@ -26,13 +27,14 @@ pub(crate) struct Engine {
     pub(crate) session: SessionState,
     pub(crate) workers: Workers,
     pub(crate) clock: Clock,
+    pub(super) cluster: Option<Cluster>,
     pub(crate) context: Arc<TaskContext>,
     plans: quick_cache::sync::Cache<PlanKey, Arc<Compiled>>,
     pub(super) conditions: quick_cache::sync::Cache<(String, SchemaRef), Arc<Bound>>,
 }
 
 impl Engine {
-    pub(crate) fn new(storage: Arc<Storage>, session: SessionState, clock: Clock) -> Arc<Self> {
+    pub(crate) fn new(storage: Arc<Storage>, session: SessionState, clock: Clock, cluster: Option<Cluster>) -> Arc<Self> {
         Arc::new(Self {
             catalog: Catalog::new(storage.clone()),
             workers: Workers::new(),
@@ -40,6 +42,7 @@ impl Engine {
             storage,
             session,
             clock,
+            cluster,
             plans: quick_cache::sync::Cache::new(CACHED_PLANS),
             conditions: quick_cache::sync::Cache::new(CACHED_PLANS),
         })

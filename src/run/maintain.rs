@@ -3,18 +3,15 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use datafusion::execution::SessionState;
-use futures::StreamExt;
-use parking_lot::Mutex;
-
 use super::append::{Appending, OnConflict};
 use super::key::{self, Key};
+use super::recompute::Venue;
 use super::staging::state_table;
 use super::writing::{Writing, with_stamp};
 use super::{Choices, Input, KeyChoice, Reason, Run, Strategy, WriteReport};
 use crate::definition::{Compiled, DROPLOG, Definition, Reference};
 use crate::error::{Result, error, fail};
-use crate::plan::{Hidden, Pass, Recompute, States, Tree, sorting_joins};
+use crate::plan::{Hidden, Pass, States, Tree};
 use crate::storage::{Changes, Cursor, Edited, Gap, Kind, Retractions, Shape, Table, conform};
 use crate::zset::ZSet;
 
@@ -45,6 +42,7 @@ struct Maintained {
     reason: Option<Reason>,
     construct: Option<String>,
     cursor: Cursor,
+    venue: Venue,
 }
 
 impl Run {
@@ -55,25 +53,17 @@ impl Run {
         let maintained = async {
             let inputs = self.inputs(&terminal, &sources, &name).await?;
             let origins = inputs.iter().map(Input::origin).collect();
-            let shares = sources.iter().map(|&(_, site)| terminal.shares[site]).collect();
             let _turn = self.turn_to_write(&name).await?;
-            let (cursor, states) = {
-                let state = &self.staged()?.state;
-                let cursor = state.cursors.get(&name).cloned();
-                let names = cursor.iter().flat_map(|cursor| &cursor.states);
-                let states =
-                    names.filter_map(|own| Some((own.clone(), state.tables.get(&state_table(&name, own))?.clone()))).collect();
-                (cursor, states)
-            };
-            let writing = Writing::new(self, &name)?;
-            let (io, old) = (writing.io.clone(), writing.old.clone());
-            let task = Maintenance { writing, terminal, inputs, shares, cursor, states };
-            let Maintained { edited, droplog, states, strategy, reason, construct, cursor } =
+            let task = self.maintenance(&name, terminal, inputs, &sources)?;
+            let (io, old) = (task.writing.io.clone(), task.writing.old.clone());
+            let Maintained { edited, droplog, states, strategy, reason, construct, cursor, venue } =
                 self.engine.workers.run(async move { task.run().await }).await?;
             let report = WriteReport {
                 strategy: Some(strategy),
                 reason,
                 construct,
+                cluster: venue.cluster,
+                warning: venue.warning,
                 ..WriteReport::new(&name, old.as_deref(), &edited, &io, started)
             };
             let mut staged = self.staged()?;
@@ -86,6 +76,39 @@ impl Run {
             Ok(report)
         };
         maintained.await.map_err(|error: crate::Error| error.within(format_args!("{}.{name}", self.line.pond)))
+    }
+
+    /// Checks a terminal as [`maintain`](Self::maintain) does, and stages its table with no rows, for later ones to be planned over.
+    pub(crate) async fn sketch(
+        self: &Arc<Self>,
+        terminal: Terminal,
+        sources: &[(Reference, usize)],
+    ) -> Result<(Arc<Compiled>, Vec<Input>)> {
+        let name = self.output_name(&terminal.table)?;
+        let sketched = async {
+            let inputs = self.inputs(&terminal, sources, &name).await?;
+            let task = self.maintenance(&name, terminal, inputs, sources)?;
+            let goal = task.goal()?;
+            let empty = task.writing.fresh(goal.shape)?;
+            self.staged()?.put(empty, WriteReport::idle(&name))?;
+            Ok((goal.compiled, task.inputs))
+        };
+        sketched.await.map_err(|error: crate::Error| error.within(format_args!("{}.{name}", self.line.pond)))
+    }
+
+    fn maintenance(
+        self: &Arc<Self>,
+        name: &str,
+        terminal: Terminal,
+        inputs: Vec<Input>,
+        sources: &[(Reference, usize)],
+    ) -> Result<Maintenance> {
+        let (writing, shares) = (Writing::new(self, name)?, sources.iter().map(|&(_, site)| terminal.shares[site]).collect());
+        let state = &self.staged()?.state;
+        let cursor = state.cursors.get(name).cloned();
+        let names = cursor.iter().flat_map(|cursor| &cursor.states);
+        let states = names.filter_map(|own| Some((own.clone(), state.tables.get(&state_table(name, own))?.clone()))).collect();
+        Ok(Maintenance { writing, terminal, inputs, shares, cursor, states })
     }
 
     async fn inputs(&self, terminal: &Terminal, sources: &[(Reference, usize)], output: &str) -> Result<Vec<Input>> {
@@ -116,10 +139,10 @@ impl Run {
     }
 }
 
-struct Maintenance {
-    writing: Writing,
-    terminal: Terminal,
-    inputs: Vec<Input>,
+pub(super) struct Maintenance {
+    pub(super) writing: Writing,
+    pub(super) terminal: Terminal,
+    pub(super) inputs: Vec<Input>,
     /// The `p` of each input.
     shares: Vec<f64>,
     cursor: Option<Arc<Cursor>>,
@@ -127,10 +150,10 @@ struct Maintenance {
 }
 
 /// What the terminal asks for.
-struct Goal {
-    compiled: Arc<Compiled>,
+pub(super) struct Goal {
+    pub(super) compiled: Arc<Compiled>,
     fingerprint: String,
-    shape: Shape,
+    pub(super) shape: Shape,
     key_was_given: bool,
     proved: Vec<String>,
 }
@@ -151,6 +174,7 @@ impl Maintenance {
         // An expired row may be older than the conditions of its table, on which the proofs rest.
         let has_expired_rows = matches!(&approach, Approach::Follow { changes, .. } if changes.iter().any(Changes::spares_any));
         let mut appending = terminal.append.map(|on_conflict| Appending { writing, on_conflict, remedy, dropped: vec![] });
+        let mut venue = Venue::default();
         let (strategy, reason, edited, states) = match approach {
             Approach::Follow { old, changes, .. } if changes.iter().all(Changes::is_empty) => {
                 (Strategy::Unchanged, None, Edited::unchanged(old), self.states.clone())
@@ -164,14 +188,8 @@ impl Maintenance {
                 (Strategy::Incremental, None, edited, states)
             }
             Approach::Recompute(reason) => {
-                let session = &writing.run.engine.session;
-                let (edited, states) = match self.recompute(session, &goal, &mut appending).await {
-                    Err(error) if error.is_exhaustion() => {
-                        tracing::info!(%error, "recomputing with joins that spill");
-                        self.recompute(&sorting_joins(session), &goal, &mut appending).await?
-                    }
-                    recomputed => recomputed?,
-                };
+                let (edited, states);
+                (edited, states, venue) = self.recompute(&goal, &mut appending).await?;
                 (Strategy::Comprehensive, Some(reason), edited, states)
             }
         };
@@ -199,6 +217,7 @@ impl Maintenance {
             reason,
             construct: goal.compiled.tree.as_ref().err().cloned(),
             cursor,
+            venue,
         })
     }
 
@@ -285,28 +304,5 @@ impl Maintenance {
         let mut pass = Pass { tree, io, inputs, states: self.states.clone(), key_filter: self.terminal.key_filter, spine };
         let change = pass.run().await?;
         Ok((change.with_rows(conform(change.rows(), &old.layout.visible_columns(), &old.layout.visible())?), pass.states))
-    }
-
-    /// The output and the states, from the whole of the inputs.
-    async fn recompute(
-        &self,
-        session: &SessionState,
-        goal: &Goal,
-        appending: &mut Option<Appending<'_>>,
-    ) -> Result<(Edited, States)> {
-        let (writing, compiled, states) = (&self.writing, &goal.compiled, Arc::<Mutex<States>>::default());
-        let inputs: Vec<_> = self.inputs.iter().map(|input| input.table.clone()).collect();
-        let (io, tree, folder) = (&writing.io, compiled.tree.as_ref().ok(), &writing.run.line.folder);
-        let rows = Recompute { session, io, inputs: &inputs, tree, folder, states: states.clone() }.run(&compiled.plan).await?;
-        let (schema, columns) = (compiled.schema.clone(), Vec::from_iter(0..compiled.schema.fields().len()));
-        let (rows, shape) = (rows.map(move |rows| conform(&rows?, &columns, &schema)).boxed(), goal.shape.clone());
-        let edited = match appending {
-            Some(appending) => {
-                appending.dropped.clear();
-                appending.complete(&writing.history(shape).await?, rows).await?
-            }
-            None => writing.merge(shape, rows).await?,
-        };
-        Ok((edited, std::mem::take(&mut *states.lock())))
     }
 }

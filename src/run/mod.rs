@@ -20,6 +20,7 @@ mod pasts;
 mod pins;
 mod predicate;
 mod publish;
+mod recompute;
 mod remove;
 mod report;
 mod restore;

@@ -35,6 +35,10 @@ impl Mounts {
         self.given.lock().insert(source.to_owned(), Arc::new(State { tables, ..State::default() }));
     }
 
+    pub(crate) fn url(&self, source: &str) -> Option<String> {
+        Some(self.folders.lock().get(source)?.url().to_string())
+    }
+
     pub(crate) fn names(&self) -> Vec<String> {
         self.folders.lock().keys().cloned().collect()
     }

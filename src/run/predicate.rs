@@ -9,7 +9,7 @@ use super::{Home, Input};
 use crate::definition::{Compiled, Definition, Expression, Start, Step};
 use crate::error::{Result, fail};
 use crate::plan::{Recompute, Tree};
-use crate::storage::{Batches, Table, conform};
+use crate::storage::{Batches, Snapshot, Table, conform};
 
 pub(super) struct Predicate {
     pub(super) tree: Tree,
@@ -36,7 +36,8 @@ impl Writing {
 
     /// The stored rows of which a predicate is true, from the pages whose bounds admit it.
     pub(super) async fn matching(&self, table: &Arc<Table>, predicate: &Expression) -> Result<Batches> {
-        let (compiled, inputs) = (self.compile(table, vec![Step::Filter(predicate.clone())])?, [table.clone()]);
+        let compiled = self.compile(table, vec![Step::Filter(predicate.clone())])?;
+        let inputs = [(0, Snapshot::provider(&self.io.storage, table))].into();
         let (session, io) = (&self.run.engine.session, &self.io);
         let rows = Recompute { session, io, inputs: &inputs, tree: None, folder: "", states: Arc::default() }
             .run(&compiled.plan)

@@ -89,11 +89,17 @@ pub struct WriteReport {
     /// What keeps a trickle from being maintained incrementally, if anything does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub construct: Option<String>,
+    /// The [cluster](crate::CatchmentBuilder::offload) that recomputed it. `None` if the work ran in this process.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    /// Why a recompute that was large enough for the cluster did not run there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
     /// The rows that the table gained, net and with duplicates counted. An update is one of these and one retracted.
     pub added: u64,
     /// The rows that the table lost.
     pub retracted: u64,
-    /// The stored rows that the write's scans and lookups handed on.
+    /// The stored rows that the write's scans and lookups handed on, in this process.
     pub rows_read: u64,
     /// How long the write took, without its run's commit.
     #[serde(rename = "ms", with = "as_milliseconds")]
@@ -110,6 +116,8 @@ impl WriteReport {
             strategy: None,
             reason: None,
             construct: None,
+            cluster: None,
+            warning: None,
             added: 0,
             retracted: 0,
             rows_read: 0,
@@ -138,6 +146,7 @@ impl WriteReport {
             (Some(strategy), None) => strategy.to_string(),
             (None, _) => "written".to_owned(),
         };
+        let strategy = self.cluster.iter().fold(strategy, |strategy, cluster| format!("{strategy} on {cluster}"));
         let [added, retracted, read] = [self.added, self.retracted, self.rows_read].map(|count| count.to_string());
         [self.table.clone(), strategy, added, retracted, read, format!("{:.1}", milliseconds(self.elapsed))]
     }
@@ -225,6 +234,9 @@ impl fmt::Display for Report {
             for (column, (cell, width)) in line.iter().zip(widths).enumerate() {
                 if column < 2 { write!(formatter, "  {cell:<width$}")? } else { write!(formatter, "  {cell:>width$}")? }
             }
+        }
+        for write in &self.writes {
+            write.warning.iter().try_for_each(|warning| write!(formatter, "\n  warning: {}: {warning}", write.table))?;
         }
         self.objects.iter().try_for_each(|name| write!(formatter, "\n  object {name}"))
     }

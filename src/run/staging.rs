@@ -3,6 +3,7 @@
 use std::any::{Any, TypeId};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use chrono::{DateTime, Utc};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
@@ -42,6 +43,8 @@ pub(crate) struct Run {
     pub(crate) ripple: Option<Arc<Place>>,
     /// `None` once it has ended.
     pub(super) staged: Mutex<Option<Staged>>,
+    /// Only in the [stand-in](Self::stand_in) of a capture: whether anything was asked of it.
+    pub(super) was_used: Option<AtomicBool>,
 }
 
 /// What a run has in common with all attempts at its ripples.
@@ -87,7 +90,7 @@ impl Run {
             folders,
         });
         let staged = Mutex::new(Some(Staged { state: (*base).clone(), ..Staged::default() }));
-        Open(Arc::new(Self { engine: engine.clone(), line: line.clone(), base, f, shared, ripple: None, staged }))
+        Open(Arc::new(Self { engine: engine.clone(), line: line.clone(), base, f, shared, ripple: None, staged, was_used: None }))
     }
 
     pub(crate) fn staged(&self) -> Result<MappedMutexGuard<'_, Staged>> {
@@ -100,7 +103,9 @@ impl Run {
     }
 
     fn ended(&self) -> crate::Error {
-        error!(Plan, "its ripple or its run of {} has ended, so its Pond can no longer be used", self.line.pond)
+        self.note_use();
+        let ended = || error!(Plan, "its ripple or its run of {} has ended, so its Pond can no longer be used", self.line.pond);
+        self.check_unused().err().unwrap_or_else(ended)
     }
 
     pub(crate) fn io(&self) -> Io {

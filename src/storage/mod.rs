@@ -3,6 +3,7 @@
 //! Files never change once written, so whatever is learnt of one is cached by its name. A [`Table`] is an immutable
 //! snapshot: a write returns a new one, which nobody else sees until a run record holds it.
 
+mod address;
 mod cache;
 mod checkpoint;
 mod decode;
@@ -33,6 +34,7 @@ mod types;
 mod vectors;
 mod write;
 
+pub(crate) use address::{Duty, catalog_at, check_public, data_at, fit_for, outside_at, outside_url, store_at};
 pub(crate) use feed::Changes;
 pub(crate) use history::Gap;
 pub(crate) use homes::Homes;
@@ -44,7 +46,7 @@ pub(crate) use log::{
 pub(crate) use lookup::{Found, Quota};
 pub(crate) use object::{Content, Object};
 pub(crate) use options::Options;
-pub(crate) use outside::Outside;
+pub(crate) use outside::{Outside, Portable};
 pub use position::Position;
 pub(crate) use progress::Progress;
 pub(crate) use scan::Snapshot;

@@ -349,6 +349,16 @@ impl Table {
         self.files.iter().map(|file| file.live_rows()).sum()
     }
 
+    /// The size of its data files.
+    pub(crate) fn bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.file.bytes).sum()
+    }
+
+    /// One of so many shares of its files, which between them have each file once.
+    pub(crate) fn share(&self, share: usize, shares: usize) -> Self {
+        Self { files: self.files.iter().skip(share).step_by(shares).cloned().collect(), ..self.clone() }
+    }
+
     pub(crate) fn file_count(&self) -> usize {
         self.files.len()
     }

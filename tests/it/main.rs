@@ -1,6 +1,7 @@
 //! The integration tests, as one binary, since each binary links DataFusion anew.
 
 mod appends;
+mod capture;
 mod cast;
 mod checkpoints;
 mod cli;
@@ -22,6 +23,7 @@ mod metrics;
 mod models;
 mod nodes;
 mod objects;
+mod offload;
 mod outside;
 mod pipeline;
 mod ponds;

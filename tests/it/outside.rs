@@ -12,6 +12,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::lake::{Lake, refused};
+use crate::offload::Loopback;
 use crate::spark::{Habits, Row, Spark};
 use crate::twin::config;
 
@@ -291,4 +292,16 @@ fn a_table_on_s3_is_followed() {
     run(&["--root", &theirs, "execute", "DELETE FROM raw.t WHERE id > 97"], "published");
     run(&["run", "m"], "incremental");
     run(&["query", "FROM p.v"], "[[97]]");
+}
+
+#[tokio::test]
+async fn a_cluster_reads_the_files_with_their_vectors_partitions_and_mapping() {
+    let habits = Habits { uses_vectors: true, is_partitioned: true, mapping: Some("id"), ..Habits::default() };
+    let (world, mut table) = World::with(Catchment::builder().offload(Loopback::default(), 0), habits).await;
+    table.edit(|_| false, &rows(0..40));
+    table.edit(|row| row.0 % 5 == 0, &rows(40..50));
+    assert_eq!(world.check(&table, 1.0).await, "first_run");
+    assert_eq!(world.lake.catchment.history("p", 1).await.unwrap()[0].writes[0].cluster.as_deref(), Some("loopback"));
+    table.edit(|row| row.0 == 7, &[]);
+    assert_eq!(world.check(&table, 1.0).await, "incremental");
 }

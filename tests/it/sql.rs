@@ -257,3 +257,15 @@ async fn the_largest_queries_run_and_larger_ones_are_refused() {
         refused(lake.refresh(view(&query)).await, Limit, "at most");
     }
 }
+
+#[tokio::test]
+async fn a_state_is_found_again_whatever_the_process_planned_before() {
+    let mut lake = Lake::new().await;
+    lake.merge("t", "SELECT 1 AS id, 2 AS a").await;
+    // The optimiser gives the repeated expression a numbered name.
+    let query = |n: i32| format!("SELECT id, sum(a * id + {n}) AS s, max(a * id + {n}) AS m FROM p.t GROUP BY id");
+    lake.refresh(|pond| pond.trickle_sql(query(1)).merge("other")).await.unwrap();
+    lake.check(|pond| pond.trickle_sql(query(2)).merge("v"), "first_run", &query(2)).await;
+    lake.reopen().await;
+    lake.check(|pond| pond.trickle_sql(query(2)).merge("v"), "unchanged", &query(2)).await;
+}

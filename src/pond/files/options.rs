@@ -127,6 +127,7 @@ impl Files {
     async fn open(self, destination: Destination) -> Result<(SchemaRef, impl Fn() -> Batches + Send + Sync + 'static)> {
         let Self { pond, patterns, dialect } = self;
         blocking(move || {
+            drop(pond.run.staged()?);
             let inputs = Input::find(&patterns, &pond.run.engine.storage.progress)?;
             inputs.iter().for_each(Input::expect_a_pass);
             let (schema, read) = match inputs.iter().filter(|input| input.format == Format::Parquet).count() {

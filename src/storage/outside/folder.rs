@@ -21,8 +21,8 @@ pub(super) const REQUESTS_AT_ONCE: usize = 16;
 const MOST_COMMITS_REPLAYED: usize = 64;
 
 pub(crate) struct Outside {
-    objects: Arc<dyn ObjectStore>,
-    url: Url,
+    pub(super) objects: Arc<dyn ObjectStore>,
+    pub(super) url: Url,
     /// Each with the commit that made it, whose file would be another if the table had been made again.
     seen: Mutex<HashMap<String, (Arc<Table>, ObjectMeta)>>,
 }

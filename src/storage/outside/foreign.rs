@@ -34,9 +34,9 @@ pub(crate) struct Foreign {
     pub(super) root: Url,
     pub(super) generation: Uuid,
     /// The layout's columns, as the log declares them.
-    declared: Fields,
-    partitioned: Vec<usize>,
-    mapping: Mapping,
+    pub(super) declared: Fields,
+    pub(super) partitioned: Vec<usize>,
+    pub(super) mapping: Mapping,
 }
 
 impl PartialEq for Foreign {
@@ -48,7 +48,7 @@ impl PartialEq for Foreign {
 #[derive(Debug, PartialEq)]
 pub(crate) struct ForeignFile {
     pub(in crate::storage) path: Path,
-    vector: Option<Descriptor>,
+    pub(super) vector: Option<Descriptor>,
 }
 
 /// The part of a file's statistics that every writer keeps exact.

@@ -36,7 +36,7 @@ pub(super) struct FileAction {
 }
 
 /// Where a deletion vector is.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Descriptor {
     storage_type: String,

@@ -8,9 +8,11 @@ mod folder;
 mod foreign;
 mod log;
 mod mapping;
+mod portable;
 mod scan;
 
 pub(super) use changes::Pieces;
 pub(crate) use folder::Outside;
 pub(super) use foreign::{Foreign, ForeignFile};
+pub(crate) use portable::Portable;
 pub(super) use scan::scan;

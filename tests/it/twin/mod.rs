@@ -12,12 +12,13 @@ use millpond::arrow::compute::cast;
 use millpond::arrow::datatypes::{DataType, Float64Type};
 use millpond::datafusion::dataframe::DataFrame;
 use millpond::datafusion::prelude::SessionConfig;
-use millpond::{Catchment, Pond, Reason, Strategy as Way, Trickle};
+use millpond::{Catchment, Pond, Reason, Strategy as Way, Trickle, WriteReport};
 use model::{Node, Row, TABLES, Tables, Value, build};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::lake::Lake;
+use crate::offload::Loopback;
 
 #[derive(Clone, Debug)]
 enum Edit {
@@ -117,8 +118,10 @@ async fn exercise(twin: &impl Fn(&Pond, &Tables) -> (Trickle, Vec<Row>), history
     let config = SessionConfig::new()
         .with_target_partitions(2)
         .set_bool("datafusion.optimizer.prefer_hash_join", !history.len().is_multiple_of(3));
-    let (mut lake, mut tables, mut stored) =
-        (Lake::with(Catchment::builder().config(config)).await, Tables::default(), None::<Vec<Row>>);
+    // And half of them are built in parts, as on a cluster.
+    let is_offloaded = history.len().is_multiple_of(2);
+    let settings = Catchment::builder().config(config).offload(Loopback::default(), if is_offloaded { 0 } else { u64::MAX });
+    let (mut lake, mut tables, mut stored) = (Lake::with(settings).await, Tables::default(), None::<Vec<Row>>);
     for step in history {
         let before = tables.clone();
         step.edits.iter().for_each(|edit| apply(&mut tables, edit));
@@ -141,6 +144,7 @@ async fn exercise(twin: &impl Fn(&Pond, &Tables) -> (Trickle, Vec<Row>), history
         });
         let (mut expected, report, feed) = refresh.await.unwrap();
         expected.sort();
+        assert_offloaded_if_it_can_be(&report);
         assert_eq!(sorted_rows(lake.catchment.query("FROM out.v").await.unwrap()).await, expected);
         match stored.replace(expected.clone()) {
             None => assert_eq!(report.reason, Some(Reason::FirstRun)),
@@ -156,10 +160,16 @@ async fn exercise(twin: &impl Fn(&Pond, &Tables) -> (Trickle, Vec<Row>), history
         if std::ptr::eq(step, history.last().unwrap()) {
             let recompute =
                 lake.catchment.transaction("out", |pond| async move { twin(&pond, tables).0.merge("v").ivm(false).await });
-            assert!(!recompute.await.unwrap().was_changed());
+            let written = recompute.await.unwrap();
+            assert!(!written.was_changed());
+            assert_offloaded_if_it_can_be(written.report());
         }
     }
     (lake, tables)
+}
+
+fn assert_offloaded_if_it_can_be(report: &WriteReport) {
+    assert!(report.warning.as_ref().is_none_or(|warning| warning.contains("is a closure")), "{report:?}");
 }
 
 async fn exercise_sql(query: &sql::Node, history: &[Step]) {

@@ -40,7 +40,7 @@ impl<'a> Address<'a> {
 }
 
 /// Refuses the URL of a caller's store if a secret may be in it, since it is stored and shown.
-pub(super) fn check_public(url: &str) -> Result<()> {
+pub(crate) fn check_public(url: &str) -> Result<()> {
     if Url::parse(url).is_ok_and(|url| url.password().is_some() || url.query().is_some()) {
         fail!(Plan, "the store's URL is shown in reports, so give it with no password and no query");
     }
@@ -49,14 +49,14 @@ pub(super) fn check_public(url: &str) -> Result<()> {
 
 /// What a store has to be able to do.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Duty {
+pub(crate) enum Duty {
     Read,
     /// Take files, but no catalog.
     Hold,
     Commit,
 }
 
-pub(super) async fn data_at(address: &Path, duty: Duty) -> Result<Arc<dyn Store>> {
+pub(crate) async fn data_at(address: &Path, duty: Duty) -> Result<Arc<dyn Store>> {
     match Address::parse(address)? {
         Address::Folder(folder) => Ok(Arc::new(Local::open(folder, duty == Duty::Read).await?)),
         Address::S3(url) => fit_for(s3(&url)?, duty).await,
@@ -69,14 +69,14 @@ pub(crate) async fn store_at(address: &Path) -> Result<Arc<dyn Store>> {
     data_at(address, Duty::Commit).await
 }
 
-pub(super) async fn catalog_at(address: &Path, read_only: bool) -> Result<Arc<dyn Documents>> {
+pub(crate) async fn catalog_at(address: &Path, read_only: bool) -> Result<Arc<dyn Documents>> {
     match Address::parse(address)? {
         Address::Postgres(connection) => postgres(connection, read_only).await,
         _ => Ok(data_at(address, if read_only { Duty::Read } else { Duty::Commit }).await?),
     }
 }
 
-pub(super) async fn fit_for(store: Objects, duty: Duty) -> Result<Arc<dyn Store>> {
+pub(crate) async fn fit_for(store: Objects, duty: Duty) -> Result<Arc<dyn Store>> {
     let store = if duty == Duty::Read { store } else { store.probed().await? };
     if duty == Duty::Commit && !store.is_conditional {
         let root = store.location("");

@@ -1,0 +1,6 @@
+//! A Ballista scheduler that knows Millpond's stages.
+
+#[tokio::main]
+async fn main() -> std::process::ExitCode {
+    millpond_ballista::scheduler().await
+}

@@ -1,0 +1,94 @@
+//! A trickle's table and states from the whole of its inputs: on a cluster if they are large, and else here.
+
+use std::sync::Arc;
+
+use datafusion::execution::SessionState;
+use futures::StreamExt;
+use parking_lot::Mutex;
+
+use super::append::Appending;
+use super::maintain::{Goal, Maintenance};
+use crate::error::Result;
+use crate::offload::Remote;
+use crate::plan::{Recompute, States, sorting_joins};
+use crate::storage::{Batches, Edited, Snapshot, conform};
+
+/// Where a recompute ran.
+#[derive(Default)]
+pub(super) struct Venue {
+    pub(super) cluster: Option<String>,
+    /// Why not on the cluster that it was meant for.
+    pub(super) warning: Option<String>,
+}
+
+impl Maintenance {
+    pub(super) async fn recompute(&self, goal: &Goal, appending: &mut Option<Appending<'_>>) -> Result<(Edited, States, Venue)> {
+        let mut venue = Venue::default();
+        if let Some(remote) = self.remote(goal).filter(Remote::is_worth_it) {
+            let name = remote.cluster.offload.name();
+            let attempt = async {
+                let (rows, states) = remote.run(&self.writing.run.line.folder).await?;
+                Result::<_>::Ok((self.write(goal, rows, appending).await?, states))
+            };
+            match (Box::pin(attempt).await, remote.failure.get()) {
+                (Ok((edited, states)), _) => return Ok((edited, states, Venue { cluster: Some(name), warning: None })),
+                (Err(error), None) => return Err(error),
+                // A cluster's errors come as text. If the data is at fault, it is so here too, and the error then has its kind.
+                (Err(_), Some(failure)) => {
+                    tracing::warn!(cluster = name, %failure, "recomputing locally");
+                    venue.warning = Some(format!("it ran locally, and not on {name}: {failure}"));
+                }
+            }
+        }
+        let session = &self.writing.run.engine.session;
+        let (edited, states) = match self.locally(session, goal, appending).await {
+            Err(error) if error.is_exhaustion() => {
+                tracing::info!(%error, "recomputing with joins that spill");
+                self.locally(&sorting_joins(session), goal, appending).await?
+            }
+            recomputed => recomputed?,
+        };
+        Ok((edited, states, venue))
+    }
+
+    fn remote<'a>(&'a self, goal: &'a Goal) -> Option<Remote<'a>> {
+        let run = &self.writing.run;
+        Some(Remote {
+            cluster: run.engine.cluster.as_ref()?,
+            session: &run.engine.session,
+            io: &self.writing.io,
+            compiled: &goal.compiled,
+            appends: self.terminal.append.is_some(),
+            f: run.f,
+            inputs: self.inputs.iter().map(|input| (input.name.clone(), input.table.clone())).collect(),
+            failure: Arc::default(),
+        })
+    }
+
+    async fn locally(
+        &self,
+        session: &SessionState,
+        goal: &Goal,
+        appending: &mut Option<Appending<'_>>,
+    ) -> Result<(Edited, States)> {
+        let (io, compiled, states) = (&self.writing.io, &goal.compiled, Arc::<Mutex<States>>::default());
+        let inputs = &self.inputs.iter().map(|input| Snapshot::provider(&io.storage, &input.table)).enumerate().collect();
+        let (tree, folder) = (compiled.tree.as_ref().ok(), &self.writing.run.line.folder);
+        let rows = Recompute { session, io, inputs, tree, folder, states: states.clone() }.run(&compiled.plan).await?;
+        let edited = self.write(goal, rows, appending).await?;
+        Ok((edited, std::mem::take(&mut *states.lock())))
+    }
+
+    async fn write(&self, goal: &Goal, rows: Batches, appending: &mut Option<Appending<'_>>) -> Result<Edited> {
+        let (schema, shape) = (goal.compiled.schema.clone(), goal.shape.clone());
+        let columns = Vec::from_iter(0..schema.fields().len());
+        let rows = rows.map(move |rows| conform(&rows?, &columns, &schema)).boxed();
+        match appending {
+            Some(appending) => {
+                appending.dropped.clear();
+                appending.complete(&self.writing.history(shape).await?, rows).await
+            }
+            None => self.writing.merge(shape, rows).await,
+        }
+    }
+}
