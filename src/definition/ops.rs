@@ -177,8 +177,9 @@ fn text(expression: Expression) -> Result<String> {
 }
 
 fn list(items: impl Iterator<Item = Result<String>>) -> Result<String> {
-    let end_comment = |item: String| if item.contains("--") { item + "\n" } else { item };
-    Ok(items.map(|item| item.map(end_comment)).collect::<Result<Vec<_>>>()?.join(", "))
+    let may_end_in_a_comment = |text: &str| text.lines().next_back().is_some_and(|line| line.contains("--"));
+    let join = |list: String, item| format!("{list}{}, {item}", if may_end_in_a_comment(&list) { "\n" } else { "" });
+    Ok(items.collect::<Result<Vec<_>>>()?.into_iter().reduce(join).unwrap_or_default())
 }
 
 fn holds_a_closure(name: &str) -> crate::Error {
