@@ -9,18 +9,23 @@ pub mod cli;
 mod condition;
 mod definition;
 mod error;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod node;
 pub mod offload;
 mod plan;
 mod pond;
 mod run;
+#[cfg(test)]
+mod simulation;
 mod storage;
 mod task;
 mod zset;
 
 pub use builder::{Append, Grouped, Merge, Plan, Trickle, Written};
 pub use catchment::{
-    Catchment, CatchmentBuilder, CheckpointReport, Events, ObjectInfo, PondCode, PondState, PondStatus, Ripple, TableInfo, Watch,
+    Catchment, CatchmentBuilder, Check, CheckReport, CheckpointReport, Events, ObjectInfo, PondCode, PondState, PondStatus,
+    Ripple, TableInfo, Watch,
 };
 pub use condition::{Condition, unique};
 pub use definition::{Expression, Expressions, Names, On, OrderBy};

@@ -2,13 +2,36 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::task::JoinError;
 
 use crate::error::{Error, Result, error};
+
+/// A simulation runs all work on its own thread, and decides for how many turns each piece waits.
+fn simulated_delay() -> Option<u32> {
+    #[cfg(test)]
+    return crate::simulation::delay();
+    #[cfg(not(test))]
+    None
+}
+
+pub(crate) async fn yield_for(turns: u32) {
+    for _ in 0..turns {
+        tokio::task::yield_now().await;
+    }
+}
+
+pub(crate) async fn pause(span: Duration) {
+    match simulated_delay() {
+        None => tokio::time::sleep(span).await,
+        Some(turns) => yield_for(10 * (turns + 1)).await,
+    }
+}
 
 /// Runs blocking I/O or a long computation on a thread of its own. It starts at once.
 pub(crate) fn blocking<T, W>(work: W) -> impl Future<Output = Result<T>> + Send + use<T, W>
@@ -17,7 +40,11 @@ where
     W: FnOnce() -> Result<T> + Send + 'static,
 {
     let span = tracing::Span::current();
-    let task = tokio::task::spawn_blocking(move || span.in_scope(work));
+    let work = move || span.in_scope(work);
+    let task = match simulated_delay() {
+        None => tokio::task::spawn_blocking(work),
+        Some(turns) => tokio::spawn(yield_for(turns).map(|()| work())),
+    };
     async { task.await.map_err(unfinished)? }
 }
 
@@ -60,6 +87,9 @@ impl Workers {
     }
 
     pub(crate) async fn run<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+        if simulated_delay().is_some() {
+            return spawned(work).await;
+        }
         let (permit, runtime) = (self.0.clone().acquire_owned().await, Handle::current());
         blocking(move || {
             let _permit = permit;

@@ -16,6 +16,7 @@ use crate::pond::Pond;
 use crate::run::KeyChoice;
 
 const FORMAT: u64 = 1;
+const LARGEST: usize = 16 << 20;
 
 /// One pond's trickles, read from JSON or [captured](crate::Catchment::capture), for [`Catchment::run_plan`](crate::Catchment::run_plan).
 ///
@@ -71,11 +72,14 @@ impl Plan {
     ///
     /// # Errors
     ///
-    /// `plan`, naming the place, if it is not JSON, or has an unknown field or a newer `format`.
+    /// `plan`, naming the place, if it is not JSON, or has an unknown field or a newer `format`; `limit` past 16 MiB.
     pub fn from_json(json: &str) -> Result<Self> {
         #[derive(Deserialize)]
         struct Header {
             format: u64,
+        }
+        if json.len() > LARGEST {
+            fail!(Limit, "a plan may take {} MiB; split it, or put its long lists of values in a table", LARGEST >> 20);
         }
         let invalid = |error| Error::caused(ErrorKind::Plan, error).within("the plan is not valid");
         match serde_json::from_str(json).map_err(invalid)? {

@@ -208,7 +208,7 @@ impl CatchmentBuilder {
         Ok(catchment)
     }
 
-    fn on(self, homes: Homes) -> Catchment {
+    pub(crate) fn on(self, homes: Homes) -> Catchment {
         let limit = self.memory_limit.unwrap_or(MEMORY_LIMIT.try_into().unwrap_or(usize::MAX));
         let cache = limit / 8 * 3;
         let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(limit - cache)));

@@ -57,7 +57,7 @@ impl Manifest {
     }
 
     /// A relative path in it starts from `folder`.
-    pub(super) fn parse(text: &str, folder: &Path) -> Result<Self> {
+    pub(crate) fn parse(text: &str, folder: &Path) -> Result<Self> {
         let File { pond, sources, tables } = toml::from_str(text).map_err(|error| Error::caused(ErrorKind::Plan, error))?;
         let at = |span: Range<usize>| {
             let line = 1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();

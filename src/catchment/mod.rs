@@ -1,6 +1,7 @@
 //! The database: opening it, deploying ponds to it, running them, and querying it.
 
 mod capture;
+mod check;
 mod checkpoint;
 mod code;
 mod config;
@@ -24,11 +25,12 @@ mod transaction;
 mod versions;
 mod watch;
 
+pub use check::{Check, CheckReport};
 pub use checkpoint::CheckpointReport;
 pub use code::{PondCode, Registration};
 pub use config::CatchmentBuilder;
 pub use history::Events;
-#[cfg(feature = "cli")]
+#[cfg(any(feature = "cli", test, fuzzing))]
 pub(crate) use manifest::Manifest;
 pub use objects::ObjectInfo;
 pub use open::Catchment;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::task::pause;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Retry {
@@ -44,7 +45,7 @@ impl Contention {
         }
         let left = self.timeout.saturating_sub(self.since.get_or_insert_with(Instant::now).elapsed());
         let wait = self.waits.next().filter(|_| !left.is_zero());
-        tokio::time::sleep(wait.ok_or_else(|| error.within("retry_timeout or retry_max is reached"))?.min(left)).await;
+        pause(wait.ok_or_else(|| error.within("retry_timeout or retry_max is reached"))?.min(left)).await;
         Ok(())
     }
 }

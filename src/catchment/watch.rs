@@ -3,10 +3,11 @@
 //! A watcher only reads the log and the change feed, and holds its own place in them, so no writer knows of it.
 
 use std::fmt;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use futures::future::select;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, stream};
 
@@ -17,6 +18,7 @@ use crate::plan::clock_at;
 use crate::pond::Change;
 use crate::run::{Pinned, Pins};
 use crate::storage::{Changes, Io, Position, Table};
+use crate::task::pause;
 use crate::zset::ZSet;
 
 /// A table's changes, from [`Catchment::watch`]. It is a [`Stream`] too, which never ends.
@@ -88,6 +90,7 @@ impl Watcher {
     pub(crate) async fn new(catchment: &Catchment, reference: &str, position: Option<Position>) -> Result<Self> {
         let (pond, name) = Reference::qualified(reference)?;
         let seen = Pins::any(&catchment.engine).pond(&pond).await?;
+        seen.home.vouch_for(&name).await?;
         // A misspelt name must not pass for a table that was dropped.
         if let Err(missing) = seen.table(&name) {
             match position {
@@ -106,10 +109,10 @@ impl Watcher {
             }
             let (mut reached, seen) = (self.seen.home.line()?.reached.subscribe(), self.seen.state.sequence);
             let run_here = async { reached.wait_for(|reached| *reached > seen).await.map(drop) };
-            tokio::time::timeout(self.catchment.settings.poll_interval, run_here).await.ok();
+            select(pin!(run_here), pin!(pause(self.catchment.settings.poll_interval))).await;
             if let Err(error) = self.look().await {
                 // Or a caller that asks again at once would spin.
-                tokio::time::sleep(self.catchment.settings.poll_interval).await;
+                pause(self.catchment.settings.poll_interval).await;
                 return Err(error);
             }
         }

@@ -135,6 +135,15 @@ pub(super) enum Command {
         #[arg(long, value_name = "SPAN", value_parser = humantime::parse_duration)]
         delete_older_than: Option<Duration>,
     },
+    /// Read every file that the catchment needs, report any damage, and repair the Delta logs.
+    #[command(after_help = examples::CHECK)]
+    Check {
+        /// Only this pond.
+        pond: Option<String>,
+        /// Also compare each trickle's table with a recompute.
+        #[arg(long)]
+        recompute: bool,
+    },
     /// Discard a trickle's table with its state, so that the next run builds it afresh.
     Rebuild {
         #[arg(value_name = "POND.TABLE")]

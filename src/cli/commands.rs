@@ -17,7 +17,7 @@ use crate::definition::Reference;
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::run::KeyChoice;
 use crate::storage::{Retention, split_major};
-use crate::{Catchment, Plan, Pond};
+use crate::{Catchment, Check, Plan, Pond};
 
 pub(super) struct Program {
     pub(super) catchment: Catchment,
@@ -48,6 +48,10 @@ impl Program {
             Command::Restore { line, run } => Reply::run(catchment.restore(&line.name(), run).await?),
             Command::Checkpoint { expire_older_than, delete_older_than } => {
                 Reply::Checkpoint(catchment.checkpoint_with(Retention { expire_older_than, delete_older_than }).await?)
+            }
+            Command::Check { pond, recompute } => {
+                let check = pond.into_iter().fold(catchment.check(), Check::pond);
+                Reply::Check(if recompute { check.recompute() } else { check }.await?)
             }
             Command::View(view) => self.view(*view).await?,
             Command::Explain { pond, sql, ensures } => {

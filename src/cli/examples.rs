@@ -45,6 +45,10 @@ pub(super) const RESTORE: &str = "Examples:
 pub(super) const CHECKPOINT: &str = "Examples:
   millpond checkpoint --expire-older-than 7d --delete-older-than 1d";
 
+pub(super) const CHECK: &str = "Examples:
+  millpond check
+  millpond check marts --recompute";
+
 pub(super) const COMPLETIONS: &str = "Examples:
   millpond completions bash > ~/.local/share/bash-completion/completions/millpond
   millpond completions fish > ~/.config/fish/completions/millpond.fish";

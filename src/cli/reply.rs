@@ -17,7 +17,7 @@ use super::changes::Shown;
 use super::graph::Lineage;
 use super::json::json_fields;
 use crate::error::Result;
-use crate::{CheckpointReport, ObjectInfo, PondStatus, Report, TableInfo};
+use crate::{CheckReport, CheckpointReport, ObjectInfo, PondStatus, Report, TableInfo};
 
 pub(super) enum Reply {
     Run(Box<Report>),
@@ -32,6 +32,7 @@ pub(super) enum Reply {
     Rows(SchemaRef, Vec<RecordBatch>),
     Changes(Vec<Shown>),
     Checkpoint(CheckpointReport),
+    Check(CheckReport),
     Exported {
         path: PathBuf,
         rows: usize,
@@ -95,6 +96,7 @@ impl Reply {
                 };
                 Ok(changes.iter().map(show).collect::<Result<Vec<_>>>()?.join("\n"))
             }
+            Self::Check(report) => Ok(report.to_string()),
             Self::Checkpoint(report) => Ok(report.to_string()),
             Self::Exported { path, rows } => Ok(format!("wrote {rows} rows to {}", path.display())),
             Self::Saved(path) => Ok(format!("wrote {}", path.display())),
@@ -165,6 +167,7 @@ impl Reply {
             Self::Exported { path, rows } => json!({"output": path.display().to_string(), "rows": rows}).to_string(),
             Self::Explained(text) => json!({"explain": text}).to_string(),
             Self::Help(text) => json!({"help": text}).to_string(),
+            Self::Check(report) => json!(report).to_string(),
             Self::Checkpoint(report) => json!(report).to_string(),
             Self::Rows(schema, batches) => format!("{{{}}}", json_fields(schema, batches)?),
             Self::Changes(changes) => {

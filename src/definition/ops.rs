@@ -6,7 +6,7 @@ use super::arguments::{Sort, Written};
 use super::{Definition, Expression, How, Start, Step};
 use crate::acc::{self, Parameters};
 use crate::agg;
-use crate::error::{Result, error, fail};
+use crate::error::{Error, ErrorKind, Result, error, fail};
 
 /// One call of the builder. `T` holds a terminal's options.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -123,6 +123,15 @@ impl Definition {
     pub(crate) fn from_ops<T>(ops: &[Op<T>]) -> Result<Self> {
         let (start, _, ops) = Op::start(ops)?;
         Ok(Self { start, steps: ops.iter().map(|op| op.step(Self::from_ops)).collect::<Result<_>>()? })
+    }
+
+    /// Its chain, if it has one, without any `p`.
+    pub(crate) fn to_json(&self) -> Option<serde_json::Value> {
+        serde_json::to_value(self.to_ops::<()>(&mut std::iter::empty()).ok()?).ok()
+    }
+
+    pub(crate) fn from_json(chain: &serde_json::Value) -> Result<Self> {
+        Self::from_ops(&Vec::<Op<()>>::deserialize(chain).map_err(|error| Error::caused(ErrorKind::Plan, error))?)
     }
 
     /// `shares` gives the `p` of each site, from the left.

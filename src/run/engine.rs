@@ -51,7 +51,7 @@ impl Engine {
     /// The time of a run that follows this state.
     pub(crate) fn next_f(&self, base: &State) -> DateTime<Utc> {
         let now = (self.clock)().trunc_subsecs(6);
-        base.f.map_or(now, |last| now.max(last + TimeDelta::microseconds(1)))
+        base.f.map_or(now, |last| now.max(last.checked_add_signed(TimeDelta::microseconds(1)).unwrap_or(last)))
     }
 }
 

@@ -27,6 +27,10 @@ impl Home {
         }
     }
 
+    pub(crate) async fn vouch_for(&self, table: &str) -> Result<()> {
+        if let Self::Line(line) = self { line.vouch_for(table).await } else { Ok(()) }
+    }
+
     pub(crate) fn origin(&self, table: &str) -> Origin {
         match self {
             Self::Line(line) => line.origin(table),

@@ -12,7 +12,7 @@ use super::{Choices, Input, KeyChoice, Reason, Run, Strategy, WriteReport};
 use crate::definition::{Compiled, DROPLOG, Definition, Reference};
 use crate::error::{Result, error, fail};
 use crate::plan::{Hidden, Pass, States, Tree};
-use crate::storage::{Changes, Cursor, Edited, Gap, Kind, Retractions, Shape, Table, conform};
+use crate::storage::{Changes, Cursor, Edited, Gap, Kind, Recipe, Retractions, Shape, Table, conform};
 use crate::zset::ZSet;
 
 /// A trickle, and where and how to store it.
@@ -42,6 +42,7 @@ struct Maintained {
     reason: Option<Reason>,
     construct: Option<String>,
     cursor: Cursor,
+    steps: Option<serde_json::Value>,
     venue: Venue,
 }
 
@@ -52,11 +53,12 @@ impl Run {
         let (started, name) = (Instant::now(), self.output_name(&terminal.table)?);
         let maintained = async {
             let inputs = self.inputs(&terminal, &sources, &name).await?;
-            let origins = inputs.iter().map(Input::origin).collect();
+            let (origins, mounts) = (inputs.iter().map(Input::origin).collect(), &self.shared.terms.pins.mounts);
+            let read = inputs.iter().map(|input| (input.origin(), mounts.url(input.home.name()))).collect();
             let _turn = self.turn_to_write(&name).await?;
             let task = self.maintenance(&name, terminal, inputs, &sources)?;
             let (io, old) = (task.writing.io.clone(), task.writing.old.clone());
-            let Maintained { edited, droplog, states, strategy, reason, construct, cursor, venue } =
+            let Maintained { edited, droplog, states, strategy, reason, construct, cursor, steps, venue } =
                 self.engine.workers.run(async move { task.run().await }).await?;
             let report = WriteReport {
                 strategy: Some(strategy),
@@ -71,6 +73,7 @@ impl Run {
             staged.trace(self.line.origin(&name), origins);
             staged.forget_cursor(&name);
             staged.state.cursors.insert(name.clone(), Arc::new(cursor));
+            staged.state.recipes.insert(name.clone(), Arc::new(Recipe { steps, inputs: read }));
             staged.state.tables.extend(states.into_iter().map(|(own, table)| (state_table(&name, &own), table)));
             staged.state.tables.extend(droplog.map(|table| (format!("{name}{DROPLOG}"), table)));
             Ok(report)
@@ -217,6 +220,7 @@ impl Maintenance {
             reason,
             construct: goal.compiled.tree.as_ref().err().cloned(),
             cursor,
+            steps: goal.compiled.definition.to_json(),
             venue,
         })
     }

@@ -26,6 +26,7 @@ mod report;
 mod restore;
 mod rows;
 mod staging;
+mod verify;
 mod write;
 mod writing;
 
@@ -44,4 +45,5 @@ pub use report::{Reason, Report, RippleReport, Status, Strategy, WriteReport};
 pub(crate) use rows::Destination;
 pub use rows::Rows;
 pub(crate) use staging::{Run, Terms, Values};
+pub(crate) use verify::Verdict;
 pub(crate) use write::{Handling, Mode, Request};

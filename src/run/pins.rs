@@ -45,6 +45,7 @@ impl Pinned {
 
     /// The rows of a table, a changelog or a droplog.
     pub(crate) async fn rows(&self, storage: &Arc<Storage>, name: &str) -> Result<Arc<dyn TableProvider>> {
+        self.home.vouch_for(name.strip_suffix(CHANGELOG).unwrap_or(name)).await?;
         let of_kind = |owner: &str, kind: Kind| match self.table(owner)? {
             table if table.layout.kind == kind => Ok(table),
             table => {

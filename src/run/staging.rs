@@ -148,7 +148,8 @@ impl Run {
     /// The pond of a table that this run may read.
     pub(crate) async fn pond_of(&self, reference: &Reference) -> Result<Pinned> {
         let pinned = self.pinned(reference).await?;
-        self.check_visible(&pinned, reference).map(|()| pinned)
+        self.check_visible(&pinned, reference)?;
+        pinned.home.vouch_for(reference.owner()).await.map(|()| pinned)
     }
 
     pub(crate) fn check_visible(&self, pinned: &Pinned, reference: &Reference) -> Result<()> {
@@ -258,6 +259,7 @@ impl Staged {
 
     /// Drops an output's cursor and its hidden tables.
     pub(super) fn forget_cursor(&mut self, output: &str) {
+        self.state.recipes.remove(output);
         for own in self.state.cursors.remove(output).iter().flat_map(|cursor| &cursor.states) {
             self.state.tables.remove(&state_table(output, own));
         }

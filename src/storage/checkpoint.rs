@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema};
 use arrow::json::ReaderBuilder;
 use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use serde_json::{Value, json};
 
 use super::delta;
@@ -13,6 +14,8 @@ use super::table::Table;
 use crate::error::Result;
 use crate::task::blocking;
 
+const POINTER: &str = "_delta_log/_last_checkpoint";
+
 impl Storage {
     /// The table's log entries must be durable first.
     pub(super) async fn write_checkpoint(&self, table: &Table) -> Result<()> {
@@ -20,7 +23,27 @@ impl Storage {
         let pointer = json!({"version": version, "size": actions.len()}).to_string();
         let bytes = blocking(move || encode(&actions)).await?;
         self.store.replace(&delta::log_path(layout, version, "checkpoint.parquet"), bytes.into()).await?;
-        self.store.replace(&layout.path("_delta_log/_last_checkpoint"), pointer.into()).await
+        self.store.replace(&layout.path(POINTER), pointer.into()).await
+    }
+
+    /// The path of the checkpoint of a table's version if that cannot be read, or of the pointer if it names none that is there.
+    pub(super) async fn unsound_checkpoint(&self, table: &Table) -> Result<Option<String>> {
+        let (path_of, pointer) =
+            (|version| delta::log_path(&table.layout, version, "checkpoint.parquet"), table.layout.path(POINTER));
+        let (bytes, actions) = (self.store.read(&path_of(table.version.number)).await?, delta::snapshot(table)?.len());
+        let count = move || {
+            let batches = ParquetRecordBatchReader::try_new(bytes?, actions).ok()?;
+            batches.map(|batch| Some(batch.ok()?.num_rows())).sum::<Option<usize>>()
+        };
+        if blocking(move || Ok(count())).await.ok().flatten() != Some(actions) {
+            return Ok(Some(path_of(table.version.number)));
+        }
+        let named =
+            self.store.read(&pointer).await?.and_then(|text| serde_json::from_slice::<Value>(&text).ok()?["version"].as_u64());
+        Ok(match named {
+            Some(version) if self.store.read(&path_of(version)).await?.is_some() => None,
+            _ => Some(pointer),
+        })
     }
 }
 

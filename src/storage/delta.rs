@@ -7,11 +7,19 @@ use deltalake::kernel::engine::arrow_conversion::TryIntoKernel;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::table::{DataFile, Holds, Kind, Layout, Table};
+use super::file::{DataFile, Holds};
+use super::layout::{Kind, Layout};
+use super::table::Table;
 use crate::error::{Error, ErrorKind, Result};
 
 pub(super) fn log_path(layout: &Layout, version: u64, extension: &str) -> String {
     layout.path(&format!("_delta_log/{version:020}.{extension}"))
+}
+
+/// Whether some Millpond wrote an entry.
+pub(super) fn is_ours(entry: &[u8]) -> bool {
+    let first = serde_json::Deserializer::from_slice(entry).into_iter::<Value>().next().and_then(Result::ok).unwrap_or_default();
+    first["commitInfo"]["engineInfo"].as_str().is_some_and(|engine| engine.starts_with("millpond/"))
 }
 
 /// The log entry that leads from `before`, the previous version in the same folder, to `table`.

@@ -6,11 +6,13 @@ use arrow::array::{AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::file::Holds;
 use super::io::Io;
+use super::layout::Layout;
 use super::outside::Pieces;
 use super::position::Position;
 use super::read::Reader;
-use super::table::{Holds, Layout, Table, Tally, Version};
+use super::table::{Table, Tally, Version};
 use super::write::FileWriter;
 use crate::error::{Result, error};
 use crate::task::cores;

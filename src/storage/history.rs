@@ -8,11 +8,12 @@ use datafusion::catalog::TableProvider;
 use futures::{StreamExt, stream};
 
 use super::feed::Changes;
+use super::layout::{Kind, stamp_field};
 use super::log::Line;
 use super::position::Position;
 use super::read::Reader;
 use super::streams::Streamed;
-use super::table::{Kind, Table, Version, stamp_field};
+use super::table::{Table, Version};
 use crate::error::Result;
 use crate::zset::{ZSet, batch};
 

@@ -46,6 +46,13 @@ impl Storage {
         })
     }
 
+    /// The same files, of which next to nothing is remembered.
+    pub(crate) fn afresh(&self) -> Arc<Self> {
+        const CACHE_BYTES: u64 = 16 << 20;
+        let (store, catalog, progress) = (self.store.clone(), self.catalog.clone(), self.progress.clone());
+        Arc::new(Self { store, catalog, progress, cache: Cache::new(CACHE_BYTES), ..*self })
+    }
+
     pub(crate) fn root(&self) -> String {
         self.store.location("")
     }

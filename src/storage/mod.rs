@@ -9,11 +9,14 @@ mod checkpoint;
 mod decode;
 mod delta;
 mod feed;
+mod file;
 mod file_id;
 mod history;
 mod homes;
 mod index;
 mod io;
+mod layout;
+mod limits;
 mod log;
 mod lookup;
 mod object;
@@ -39,10 +42,14 @@ pub(crate) use feed::Changes;
 pub(crate) use history::Gap;
 pub(crate) use homes::Homes;
 pub(crate) use io::{Io, Storage};
+pub(crate) use layout::{Kind, Layout, Shape, stamp_field};
+pub(crate) use limits::{LONGEST_ROW, MOST_COLUMNS};
 pub(crate) use log::{
-    Author, Basis, Catalog, Columns, Cursor, Deployment, Deployments, Heading, LONE_TABLE, Life, Line, Origin, Outcome,
-    OutsideReads, Pin, Record, Retention, State, split_major,
+    Audit, Author, Basis, Catalog, Columns, Cursor, Deployment, Deployments, Heading, LONE_TABLE, Life, Line, Origin, Outcome,
+    OutsideReads, Pin, Recipe, Record, Retention, State, split_major,
 };
+#[cfg(any(test, fuzzing))]
+pub(crate) use log::{decode, encode};
 pub(crate) use lookup::{Found, Quota};
 pub(crate) use object::{Content, Object};
 pub(crate) use options::Options;
@@ -50,10 +57,12 @@ pub(crate) use outside::{Outside, Portable};
 pub use position::Position;
 pub(crate) use progress::Progress;
 pub(crate) use scan::Snapshot;
+#[cfg(test)]
+pub(crate) use store::Disk;
 #[cfg(feature = "postgres")]
 pub(crate) use store::Postgres;
 pub(crate) use store::{Documents, Local, Objects, Store};
 pub(crate) use streams::{Batches, Streamed, one_batch};
-pub(crate) use table::{Kind, Layout, Shape, Table, stamp_field};
+pub(crate) use table::Table;
 pub(crate) use types::{RESERVED, conform, position_of, stored_schema, stored_type};
 pub(crate) use write::{Compaction, Edit, Edited, Events, Retractions, Unmatched};

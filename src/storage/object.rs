@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::io::{Io, Storage};
+use super::log::damaged;
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::task::blocking;
 
@@ -156,7 +157,7 @@ impl Storage {
         .await
     }
 
-    async fn copy_object<W: Write + Send + 'static>(self: &Arc<Self>, object: &Object, mut sink: W) -> Result<W> {
+    pub(super) async fn copy_object<W: Write + Send + 'static>(self: &Arc<Self>, object: &Object, mut sink: W) -> Result<W> {
         let mut hash = blake3::Hasher::new();
         for path in object.parts() {
             let Some(part) = self.store.read(&path).await? else { return Err(self.absence(&path).await) };
@@ -167,7 +168,7 @@ impl Storage {
             .await?;
         }
         if *hash.finalize().to_hex() != *object.blake3 {
-            fail!(Corrupt, "the files {}.*.bin are not as they were written", self.store.location(&object.stem));
+            return Err(damaged(&format!("{}.*.bin", self.store.location(&object.stem)), "is not as it was written"));
         }
         Ok(sink)
     }

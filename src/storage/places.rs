@@ -9,10 +9,12 @@ use roaring::RoaringBitmap;
 
 use super::Batches;
 use super::cache::Key;
+use super::file::DataFile;
 use super::io::{Io, Storage};
+use super::layout::Layout;
 use super::lookup::{Found, Place};
 use super::read::{PAGE_ROWS, ROW_GROUP_ROWS, Reader};
-use super::table::{DataFile, Layout, Table};
+use super::table::Table;
 use crate::error::Result;
 use crate::task::{blocking, cores};
 use crate::zset::{Flat, batch, take_rows};

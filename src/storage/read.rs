@@ -10,8 +10,7 @@ use arrow::datatypes::TimestampMicrosecondType;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::ObjectStore;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::ParquetError;
@@ -19,11 +18,12 @@ use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataR
 use uuid::Uuid;
 
 use super::cache::Key;
+use super::file::File;
 use super::io::Storage;
+use super::layout::Layout;
+use super::log::{damaged, read_ranges};
 use super::outside::Foreign;
-use super::store::object_path;
-use super::table::{File, Layout};
-use crate::error::{Error, Result, error, fail};
+use crate::error::{Error, Result, error};
 use crate::task::aside_if_long;
 
 /// A file of at most this many rows is one page, so it is always read and cached whole.
@@ -71,7 +71,7 @@ impl Reader {
     pub(super) async fn footer(&self) -> Result<ArrowReaderMetadata> {
         let footer = self.any_footer().await?;
         if footer.metadata().file_metadata().num_rows() != i64::from(self.file.rows) {
-            fail!(Corrupt, "{} does not hold the {} rows that were written to it", self.path(), self.file.rows);
+            return Err(damaged(&self.path(), format_args!("does not hold the {} rows that were written to it", self.file.rows)));
         }
         Ok(footer)
     }
@@ -150,24 +150,24 @@ impl Reader {
     }
 
     pub(super) fn blame(&self, error: ParquetError) -> Error {
-        Error::from(error).within(self.path())
+        match Error::inside(&error) {
+            Some(ours) => ours,
+            None if matches!(error, ParquetError::NYI(_)) => Error::from(error).within(self.path()),
+            None => damaged(&self.path(), format_args!("cannot be read ({error})")),
+        }
     }
 
-    async fn got<T>(&self, read: object_store::Result<T>) -> parquet::errors::Result<T> {
-        match (&self.layout.foreign, read) {
-            (Some(foreign), Err(object_store::Error::NotFound { .. })) => {
-                Err(external(Box::pin(foreign.absence(&self.file)).await))
-            }
-            (_, read) => self.storage.explained(&self.path(), read).await.map_err(external),
+    async fn parts(&self, ranges: &[Range<u64>]) -> parquet::errors::Result<Vec<Bytes>> {
+        let path = self.path();
+        match (read_ranges(self.objects(), &path, ranges).await.map_err(external)?, &self.layout.foreign) {
+            (Some(parts), _) => Ok(parts),
+            (None, Some(foreign)) => Err(external(Box::pin(foreign.absence(&self.file)).await)),
+            (None, None) => Err(external(Box::pin(self.storage.absence(&path)).await)),
         }
     }
 
     fn objects(&self) -> &dyn ObjectStore {
         self.layout.foreign.as_ref().map_or(self.storage.store.objects(), |foreign| &*foreign.objects)
-    }
-
-    pub(super) fn object(&self) -> parquet::errors::Result<Path> {
-        object_path(&self.path()).map_err(external)
     }
 }
 
@@ -177,11 +177,11 @@ fn external(error: impl Into<Error>) -> ParquetError {
 
 impl AsyncFileReader for Reader {
     fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, parquet::errors::Result<Bytes>> {
-        async move { self.got(self.objects().get_range(&self.object()?, range).await).await }.boxed()
+        async move { Ok(self.parts(&[range]).await?.pop().unwrap_or_default()) }.boxed()
     }
 
     fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, parquet::errors::Result<Vec<Bytes>>> {
-        async move { self.got(self.objects().get_ranges(&self.object()?, &ranges).await).await }.boxed()
+        async move { self.parts(&ranges).await }.boxed()
     }
 
     fn get_metadata<'a>(

@@ -23,10 +23,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parquet::arrow::arrow_reader::RowSelection;
 use parquet::arrow::async_reader::AsyncFileReader;
 
+use super::file::DataFile;
 use super::io::Storage;
 use super::outside;
 use super::read::Reader;
-use super::table::{DataFile, Table};
+use super::table::Table;
 use crate::zset::holds_floats;
 
 const VECTORS_AT_ONCE: usize = 16;

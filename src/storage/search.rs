@@ -14,12 +14,14 @@ use arrow::datatypes::{DataType, Int64Type, SchemaRef};
 use roaring::RoaringBitmap;
 
 use super::cache::Key;
+use super::file::DataFile;
 use super::index::{KeyIndex, Pages};
 use super::io::Io;
+use super::layout::Layout;
 use super::lookup::{Found, Place};
 use super::read::Reader;
 use super::stats::has_range;
-use super::table::{DataFile, Layout, Table};
+use super::table::Table;
 use crate::error::Result;
 use crate::task::aside_if_long;
 use crate::zset::{Flat, KeySet, batch, take_rows, width_of};

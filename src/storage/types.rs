@@ -8,6 +8,7 @@ use arrow::compute::{CastOptions, can_cast_types, cast_with_options};
 use arrow::datatypes::{DataType, Decimal128Type, Field, Fields, Schema, SchemaRef, TimeUnit};
 use arrow::util::display::array_value_to_string;
 
+use super::limits::{check_columns, check_rows};
 use crate::error::{Error, ErrorKind, Result, error, fail};
 use crate::zset::{Encoded, batch, normalise};
 
@@ -21,6 +22,7 @@ pub(crate) fn stored_schema(schema: &Schema) -> Result<SchemaRef> {
     if schema.fields().is_empty() {
         fail!(Plan, "a table needs at least one column");
     }
+    check_columns(schema)?;
     for name in schema.fields().iter().map(|field| field.name()) {
         let lowercase = name.to_lowercase();
         if lowercase.starts_with(RESERVED) || FEED_COLUMNS.contains(&lowercase.as_str()) {
@@ -101,7 +103,8 @@ pub(crate) fn conform(rows: &RecordBatch, sources: &[usize], schema: &SchemaRef)
         let Some(values) = rows.columns().get(source) else { return Ok(new_null_array(field.data_type(), rows.num_rows())) };
         store_as(values, field.data_type()).map_err(|error| error.within(format_args!("column {}", field.name())))
     });
-    batch(schema, columns.collect::<Result<_>>()?, rows.num_rows())
+    let rows = batch(schema, columns.collect::<Result<_>>()?, rows.num_rows())?;
+    check_rows(&rows).map(|()| rows)
 }
 
 fn store_as(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {

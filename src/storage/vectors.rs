@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use object_store::ObjectStoreExt;
 use roaring::{RoaringBitmap, RoaringTreemap};
 
 use super::cache::Key;
+use super::file::{DataFile, Vector};
 use super::io::{Io, Storage};
-use super::store::object_path;
-use super::table::{DataFile, Layout, Vector};
+use super::layout::Layout;
+use super::log::{damaged, read_ranges};
 use crate::error::{Result, error};
 
 const FILE_VERSION: u8 = 1;
@@ -25,10 +25,13 @@ impl Storage {
             return Ok(self.cache.put(key, Arc::new(foreign.deleted(&file.file).await?)));
         }
         let (path, start) = (layout.path(&vector.name()), u64::from(vector.offset) + 4);
-        let bytes = self.store.objects().get_range(&object_path(&path)?, start..start + u64::from(vector.bytes) + 4).await;
-        let bytes = self.explained(&path, bytes).await?;
-        let deleted = decode(&bytes).filter(|deleted| deleted.len() == u64::from(vector.rows));
-        Ok(self.cache.put(key, Arc::new(deleted.ok_or_else(|| error!(Corrupt, "the deletion vector {path} is damaged"))?)))
+        let range = start..start + u64::from(vector.bytes) + 4;
+        let Some(parts) = read_ranges(self.store.objects(), &path, &[range]).await? else {
+            return Err(self.absence(&path).await);
+        };
+        let fits = |deleted: &RoaringBitmap| deleted.len() == u64::from(vector.rows) && deleted.max() < Some(file.file.rows);
+        let deleted = decode(&parts.concat()).filter(fits).ok_or_else(|| damaged(&path, "is not as it was written"))?;
+        Ok(self.cache.put(key, Arc::new(deleted)))
     }
 }
 

@@ -7,10 +7,12 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::keys::Numbering;
 use super::{batch, bytes_of, concat, take_rows};
-use crate::error::{Result, error};
+use crate::error::{Result, error, fail};
 
 /// The column that holds the weights when a change is shown as rows.
 pub(crate) const WEIGHT: &str = "_duckstring_d";
+/// A weight takes eight bytes, however many rows it stands for.
+const MOST_COPIES: u64 = 10_000_000;
 
 #[derive(Clone, Debug)]
 pub(crate) struct ZSet {
@@ -116,6 +118,10 @@ impl ZSet {
 
     /// The rows whose weight has this sign, each repeated as often as its weight says.
     pub(crate) fn expand(&self, sign: i64) -> Result<RecordBatch> {
+        let (added, retracted) = self.counts();
+        if (if sign > 0 { added } else { retracted }) > self.len() as u64 + MOST_COPIES {
+            fail!(Limit, "the weights of one change may add at most {MOST_COPIES} copies of its rows");
+        }
         let repeat = |(row, weight): (usize, &i64)| std::iter::repeat_n(row as u32, weight.saturating_mul(sign).max(0) as usize);
         take_rows(&self.rows, self.weights.iter().enumerate().flat_map(repeat))
     }

@@ -14,6 +14,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use super::walk;
 use crate::error::{Error, ErrorKind, Result, error, fail};
 
+const LONGEST_TEXT: usize = 16 << 20;
 const LONGEST_CHAIN: usize = 8_000;
 /// An expression is walked by recursion, and a chain such as `a + b + …` is as deep as it is long.
 pub(crate) const DEEPEST: usize = 256;
@@ -114,6 +115,9 @@ impl VisitorMut for Size {
 pub(crate) fn check_chains(sql: &str) -> Result<()> {
     if sql.len() <= LONGEST_CHAIN {
         return Ok(());
+    }
+    if sql.len() > LONGEST_TEXT {
+        fail!(Limit, "SQL may take {} MiB; for many values, write them to a table", LONGEST_TEXT >> 20);
     }
     let tokens = Tokenizer::new(&GenericDialect, sql).tokenize().map_err(|error| Error::caused(ErrorKind::Plan, error))?;
     // The tokens in the current item of the innermost list, and in its longest earlier item.

@@ -3,9 +3,8 @@
 use arrow::array::{ArrayBuilder, StringArray, StringBuilder};
 
 use crate::error::{Error, error};
+use crate::storage::{LONGEST_ROW, MOST_COLUMNS};
 
-pub(super) const LONGEST_ROW: u64 = 64 << 20;
-pub(super) const MOST_COLUMNS: usize = 10_000;
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 16 << 20;
 

@@ -5,11 +5,12 @@ use std::io::{Read, Take};
 
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
-use super::cells::{Cells, Cutter, Fault, LONGEST_ROW, MOST_COLUMNS};
+use super::cells::{Cells, Cutter, Fault};
 use super::input::{Input, bad_file};
 use super::options::Dialect;
 use super::quotes::Quotes;
 use crate::error::{Result, error};
+use crate::storage::{LONGEST_ROW, MOST_COLUMNS};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many rows are looked through for the columns' names.

@@ -9,9 +9,10 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::cells::{Cells, Cutter, Fault, LONGEST_ROW, MOST_COLUMNS};
+use super::cells::{Cells, Cutter, Fault};
 use super::input::{Text, bad_file};
 use crate::error::error;
+use crate::storage::{LONGEST_ROW, MOST_COLUMNS};
 
 pub(super) struct JsonLines {
     text: Text,

@@ -57,11 +57,21 @@ impl Catalog {
 
     pub(crate) async fn deployments(&self, pond: &str) -> Result<Arc<Deployments>> {
         Self::check_name(pond)?;
-        let mut latest = self.deployments.lock().get(pond).cloned().unwrap_or_default();
-        while let Some(next) = self.storage.read_document::<Deployments>(&path(pond, latest.sequence + 1)).await? {
-            latest = Arc::new(Deployments { sequence: latest.sequence + 1, ..next });
-            self.deployments.lock().insert(pond.to_owned(), latest.clone());
+        let known = self.deployments.lock().get(pond).cloned();
+        let (mut latest, mut has_next) = (known.clone().unwrap_or_default(), false);
+        loop {
+            let next = path(pond, latest.sequence + 1);
+            match self.storage.read_document::<Deployments>(&next).await? {
+                Some(next) => (latest, has_next) = (Arc::new(Deployments { sequence: latest.sequence + 1, ..next }), false),
+                None if has_next => return Err(self.storage.lost(&next)),
+                // A file that is lost must not pass for the end, so the first look goes one further.
+                None if known.is_none() && self.storage.catalog.read(&path(pond, latest.sequence + 2)).await?.is_some() => {
+                    has_next = true;
+                }
+                None => break,
+            }
         }
+        self.deployments.lock().insert(pond.to_owned(), latest.clone());
         Ok(latest)
     }
 
@@ -72,8 +82,11 @@ impl Catalog {
             let same = Deployments { sequence: current.sequence + 1, ..(*current).clone() };
             let mut next = same.clone();
             change(&mut next)?;
-            let (path, durable) = (path(pond, next.sequence), Durability::After(vec![]));
-            if next == same || self.storage.catalog.create(&path, encode(&next)?, durable).await? {
+            if next == same {
+                // Its writer may have stopped before it was durable.
+                return self.storage.catalog.sync(vec![path(pond, current.sequence)]).await;
+            }
+            if self.storage.catalog.create(&path(pond, next.sequence), encode(&next)?, Durability::After(vec![])).await? {
                 return Ok(());
             }
         }

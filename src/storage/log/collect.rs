@@ -4,7 +4,6 @@
 //! record has passed: such a file is either listed in a record, or never will be.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use futures::TryStreamExt;
@@ -15,9 +14,8 @@ use super::line::Line;
 use super::record::Author;
 use super::series::{BLOCK, Tombstone};
 use super::state::State;
-use crate::error::{Error, Result, error};
+use crate::error::Result;
 use crate::storage::file_id::{id_in, sequence_of};
-use crate::storage::io::Storage;
 use crate::storage::store::{ROOT, object_path};
 
 /// A temporary file lasts for one write, so one this old was left by a crash.
@@ -155,32 +153,4 @@ fn version_in(name: &str) -> Option<u64> {
 fn is_draft(file: &ObjectMeta) -> bool {
     let id = file.location.filename().and_then(|name| name.strip_prefix('.')?.strip_suffix(".tmp"));
     id.is_some_and(|id| Uuid::try_parse(id).is_ok())
-}
-
-impl Storage {
-    /// Why a file that was to be read is not there: it was collected, or it is lost.
-    pub(in crate::storage) async fn absence(self: &Arc<Self>, path: &str) -> Error {
-        let lost = error!(Corrupt, "{} is missing", self.store.location(path));
-        let mut parts = path.split('/');
-        let (pond, major) = (parts.next(), parts.next().and_then(|major| major.strip_prefix('v')?.parse().ok()));
-        let (Some(pond), Some(major), Some(id)) = (pond, major, id_in(path)) else { return lost };
-        let line = Line::new(self.clone(), pond, major);
-        let is_needed = async {
-            let (head, sequence) = (line.latest().await?, sequence_of(id));
-            if sequence > head.sequence || head.files().any(|other| other == id) {
-                return Ok(true);
-            }
-            let record = if sequence > head.earliest { line.record(sequence).await? } else { None };
-            Result::<_>::Ok(record.is_some_and(|record| record.written().any(|other| other == path)))
-        };
-        is_needed.await.map_or_else(|error| error, |is_needed| if is_needed { lost } else { line.overtaken() })
-    }
-
-    /// The error of a read, with an absence explained.
-    pub(in crate::storage) async fn explained<T>(self: &Arc<Self>, path: &str, read: object_store::Result<T>) -> Result<T> {
-        match read {
-            Err(object_store::Error::NotFound { .. }) => Err(Box::pin(self.absence(path)).await),
-            read => Ok(read?),
-        }
-    }
 }

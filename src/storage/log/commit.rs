@@ -7,7 +7,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::future::try_join_all;
+use futures::future::{try_join, try_join_all};
+use serde::Deserialize;
 use uuid::Uuid;
 
 use super::document::encode;
@@ -33,10 +34,17 @@ pub(crate) enum Outcome {
 impl Line {
     /// `sources` are the other lines that the run read, each with the record that it read up to.
     pub(crate) async fn commit(self: &Arc<Self>, record: Record, sources: Vec<(Arc<Line>, u64)>) -> Result<Outcome> {
-        let slots = try_join_all(record.entries().map(|entry| self.storage.store.read(&entry.path))).await?;
-        let taken = record.entries().zip(slots).find(|(_, slot)| slot.is_some()).map(|(entry, _)| entry.path.clone());
-        if let Some(path) = taken {
-            return if self.holder(record.sequence).await?.is_some() { Ok(Outcome::Lost) } else { Err(self.foreign(&path)) };
+        let slots = try_join_all(record.entries().map(|entry| self.storage.store.read(&entry.path)));
+        let (slots, follows) = try_join(slots, self.still_holds_parent(&record)).await?;
+        let taken = record.entries().zip(slots).find_map(|(entry, slot)| Some(self.unrecorded(&entry.path, &slot?)));
+        if taken.is_some() || !follows {
+            if self.holder(record.sequence).await?.is_some() {
+                return Ok(Outcome::Lost);
+            }
+            let log = self.storage.catalog.location(&self.runs.folder);
+            return Err(
+                taken.unwrap_or_else(|| error!(Corrupt, "{log} has lost runs since it was opened; open the catchment again"))
+            );
         }
         // A caller that stops waiting must not leave the log between two steps.
         let line = self.clone();
@@ -57,12 +65,28 @@ impl Line {
         .await
     }
 
+    /// It does not if a checkpoint has deleted that, or the log was restored from a backup while this process had it open.
+    async fn still_holds_parent(&self, record: &Record) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Parent {
+            id: Uuid,
+        }
+        let number = record.sequence - 1;
+        let found = if number == 0 { None } else { self.storage.read_document(&self.runs.path(number)).await? };
+        Ok(match found {
+            Some(Parent { id }) => Some(id) == record.parent,
+            None => self.summary(number).await?.is_some_and(|state| state.last == record.parent),
+        })
+    }
+
     /// Steps 1 and 2.
     async fn claim(&self, record: &Record, sources: &[(Arc<Line>, u64)]) -> Result<Outcome> {
         // A cursor must not outlive the run that it points at, which its writer may not have synced yet.
         let read = sources.iter().map(|(line, sequence)| (line.as_ref(), *sequence)).chain([(self, record.sequence - 1)]);
         let unsynced = read.filter(|(line, sequence)| line.known.lock().durable < *sequence);
         let mut needed: Vec<_> = unsynced.map(|(line, _)| line.runs.folder.clone()).collect();
+        // Nor may a major's first run outlive its deployment, without which nobody would find it.
+        needed.extend((record.sequence == 1 && self.major != 0).then(|| format!("{}/_deployments", self.pond)));
         let Storage { store, catalog, is_apart, .. } = &*self.storage;
         if *is_apart {
             store.sync(record.written().collect()).await?;
@@ -106,6 +130,10 @@ impl Line {
             let paths = Vec::from_iter(records.iter().flat_map(|record| slots(record)));
             let mut found = try_join_all(paths.iter().map(|path| self.storage.store.read(path))).await?.into_iter();
             for record in records {
+                // A run that finds its work done must not rest on a record that a crash would take. An entry shows that none can.
+                if record.entries().next().is_none() {
+                    self.make_durable(record.sequence).await?;
+                }
                 let mut installs = Vec::new();
                 for update in record.tables.values().flatten() {
                     installs.push(self.install_in_order(record.sequence, update.entries.iter().zip(found.by_ref()).collect()));
@@ -130,9 +158,7 @@ impl Line {
     pub(super) async fn install_entry(&self, sequence: u64, entry: &Entry, mut found: Option<Bytes>) -> Result<()> {
         let (store, ours) = (&self.storage.store, entry.text.as_bytes());
         if found.is_none() {
-            if self.known.lock().durable < sequence {
-                self.storage.catalog.sync(vec![self.runs.folder.clone()]).await?;
-            }
+            self.make_durable(sequence).await?;
             if store.create(&entry.path, entry.text.clone().into(), Durability::None).await? {
                 return Ok(());
             }
@@ -144,15 +170,20 @@ impl Line {
             found if found.len() <= ours.len() && found.iter().zip(ours).all(|(found, ours)| found == ours || *found == 0) => {
                 store.replace(&entry.path, entry.text.clone().into()).await
             }
-            _ => Err(self.foreign(&entry.path)),
+            found => Err(self.unrecorded(&entry.path, &found)),
         }
     }
 
-    fn foreign(&self, path: &str) -> Error {
-        let location = self.storage.store.location(path);
-        error!(
-            Corrupt,
-            "something other than Millpond committed {location}; move that file and any later ones out of the Delta log, and run again"
-        )
+    async fn make_durable(&self, sequence: u64) -> Result<()> {
+        let (is_durable, head) = {
+            let known = self.known.lock();
+            (known.durable >= sequence, known.state.sequence)
+        };
+        if !is_durable {
+            self.storage.catalog.sync(vec![self.runs.path(head)]).await?;
+            let mut known = self.known.lock();
+            known.durable = known.durable.max(head);
+        }
+        Ok(())
     }
 }

@@ -1,45 +1,65 @@
-//! The envelope of every JSON file in the log: a format version, which a reader checks before anything else.
+//! The envelope of every JSON file in the log: a format version, which a reader checks before anything else, and a checksum.
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 
-use crate::error::{Error, ErrorKind, Result, fail};
+use crate::error::{Error, ErrorKind, Result, error, fail};
 use crate::storage::io::Storage;
 use crate::storage::store::Documents;
 
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-struct Document<T> {
+struct Document<'a> {
     format: u32,
-    body: T,
+    /// Of the body's text.
+    crc32: u32,
+    #[serde(borrow)]
+    body: &'a RawValue,
 }
 
-pub(in crate::storage) fn encode(body: &impl Serialize) -> Result<Bytes> {
-    let bytes = serde_json::to_vec(&Document { format: FORMAT, body }).map_err(|error| Error::caused(ErrorKind::Plan, error))?;
-    Ok(bytes.into())
+pub(crate) fn encode(body: &impl Serialize) -> Result<Bytes> {
+    let unwritable = |error| Error::caused(ErrorKind::Plan, error);
+    let body = &*to_raw_value(body).map_err(unwritable)?;
+    let document = Document { format: FORMAT, crc32: crc32fast::hash(body.get().as_bytes()), body };
+    Ok(serde_json::to_vec(&document).map_err(unwritable)?.into())
 }
 
-pub(in crate::storage) async fn read_document<T: DeserializeOwned>(documents: &dyn Documents, path: &str) -> Result<Option<T>> {
+/// `place` names the file in an error.
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8], place: impl Fn() -> String) -> Result<T> {
     #[derive(Deserialize)]
     struct Header {
         format: u32,
     }
-    let Some(bytes) = documents.read(path).await? else { return Ok(None) };
-    let damaged =
-        |error| Error::caused(ErrorKind::Corrupt, error).within(format_args!("{} is damaged", documents.location(path)));
-    match serde_json::from_slice::<Document<T>>(&bytes) {
-        Ok(Document { format: FORMAT, body }) => Ok(Some(body)),
-        parsed => match (serde_json::from_slice::<Header>(&bytes).map_err(damaged)?.format, parsed) {
-            (FORMAT, Err(error)) => Err(damaged(error)),
-            (format, _) => fail!(Corrupt, "{path} has format {format}, but this Millpond reads format {FORMAT}; upgrade it"),
+    let damaged = |cause: &dyn std::fmt::Display| error!(Corrupt, "{} is damaged ({cause}); {RESTORE}", place());
+    match serde_json::from_slice(bytes) {
+        Ok(Document { format: FORMAT, crc32, body }) if crc32 == crc32fast::hash(body.get().as_bytes()) => {
+            serde_json::from_str(body.get()).map_err(|error| damaged(&error))
+        }
+        parsed => match (serde_json::from_slice::<Header>(bytes).map_err(|error| damaged(&error))?.format, parsed) {
+            (FORMAT, Ok(_)) => Err(damaged(&"its checksum is wrong")),
+            (FORMAT, Err(error)) => Err(damaged(&error)),
+            (format, _) => fail!(Corrupt, "{} has format {format}, but this Millpond reads format {FORMAT}; upgrade it", place()),
         },
     }
+}
+
+/// The way out when a file of the catalog is lost.
+pub(super) const RESTORE: &str = "restore it from a backup, or do without it as docs/recovery.md says";
+
+pub(in crate::storage) async fn read_document<T: DeserializeOwned>(documents: &dyn Documents, path: &str) -> Result<Option<T>> {
+    documents.read(path).await?.map(|bytes| decode(&bytes, || documents.location(path))).transpose()
 }
 
 impl Storage {
     pub(super) async fn read_document<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
         read_document(&*self.catalog, path).await
+    }
+
+    /// For a file of the catalog that others show to have existed.
+    pub(super) fn lost(&self, path: &str) -> Error {
+        error!(Corrupt, "{} is missing; {RESTORE}", self.catalog.location(path))
     }
 }

@@ -2,13 +2,16 @@
 //!
 //! The log is never listed: catching up is a probe for the next number.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, watch};
+use uuid::Uuid;
 
+use super::document::RESTORE;
 use super::record::Record;
 use super::series::Series;
 use super::state::{Origin, State};
@@ -58,6 +61,8 @@ pub(super) struct Known {
     pub(super) durable: u64,
     /// The journal has at least this many notes.
     pub(super) notes: u64,
+    /// The ids of the tables whose Delta logs were found to end where the records say.
+    pub(super) vouched: HashSet<Uuid>,
 }
 
 impl Line {
@@ -108,10 +113,12 @@ impl Line {
 
     pub(super) async fn record(&self, sequence: u64) -> Result<Option<Record>> {
         let path = self.runs.path(sequence);
-        match self.storage.read_document::<Record>(&path).await? {
-            Some(record) if record.sequence != sequence => fail!(Corrupt, "{path} holds the run numbered {}", record.sequence),
-            record => Ok(record),
+        let Some(record) = self.storage.read_document::<Record>(&path).await? else { return Ok(None) };
+        if record.sequence != sequence {
+            fail!(Corrupt, "{} holds the run numbered {}; {RESTORE}", self.storage.catalog.location(&path), record.sequence);
         }
+        record.validate(&self.folder).map_err(|error| error.within(self.storage.catalog.location(&path)))?;
+        Ok(Some(record))
     }
 
     /// What a run said of itself, if it is one that the history shows.
@@ -121,7 +128,28 @@ impl Line {
 
     /// The state after the last run of any process.
     pub(crate) async fn latest(&self) -> Result<Arc<State>> {
-        self.opened.get_or_try_init(|| self.load_summary()).await?;
+        let mut opened = None;
+        self.opened.get_or_try_init(|| async { Box::pin(self.open()).await.map(|state| opened = Some(state)) }).await?;
+        match opened {
+            Some(state) => Ok(state),
+            None => self.catch_up().await,
+        }
+    }
+
+    /// A record that is lost must not pass for the end of the log.
+    async fn open(&self) -> Result<Arc<State>> {
+        self.load_summary().await?;
+        let mut state = self.catch_up().await?;
+        while self.runs.holds(self.runs.path(state.sequence + 2)).await? {
+            let before = std::mem::replace(&mut state, self.catch_up().await?).sequence;
+            if state.sequence == before {
+                return Err(self.storage.lost(&self.runs.path(before + 1)));
+            }
+        }
+        Ok(state)
+    }
+
+    async fn catch_up(&self) -> Result<Arc<State>> {
         loop {
             let first = self.known.lock().state.sequence + 1;
             let (records, are_all) = self.records_from(first).await?;
@@ -167,7 +195,7 @@ impl Line {
     pub(super) fn advance(&self, record: Arc<Record>) -> Result<()> {
         let mut known = self.known.lock();
         if record.sequence == known.state.sequence + 1 {
-            known.state = Arc::new(record.apply(&known.state)?);
+            known.state = Arc::new(record.apply(&known.state).map_err(|error| error.within(self.runs.path(record.sequence)))?);
             for update in record.tables.values().flatten() {
                 self.storage.cache.put(Key::Version(update.version.position.stamp), update.version.clone());
             }
@@ -192,7 +220,10 @@ impl Line {
         match self.recorded(table, position).await? {
             Some(version) => Ok(self.storage.cache.put(key, version)),
             None if position.run <= self.latest().await?.earliest => Err(self.overtaken()),
-            None => fail!(Corrupt, "{} is missing, or is not the run that wrote {table}", self.runs.path(position.run)),
+            None => {
+                let path = self.storage.catalog.location(&self.runs.path(position.run));
+                fail!(Corrupt, "{path} is missing, or is not the run that wrote {table}; {RESTORE}")
+            }
         }
     }
 }

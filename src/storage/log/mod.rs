@@ -1,5 +1,6 @@
 //! The run log: the numbered records that say what a pond holds. Creating the next one is the commit point.
 
+mod audit;
 mod catalog;
 mod collect;
 mod commit;
@@ -7,19 +8,27 @@ mod deployments;
 mod document;
 mod journal;
 mod line;
+mod losses;
 mod past;
 mod record;
 mod retention;
 mod series;
+mod slots;
 mod state;
 mod summary;
+mod validate;
 mod wipe;
 
+pub(crate) use audit::Audit;
 pub(crate) use catalog::Catalog;
 pub(crate) use commit::Outcome;
 pub(crate) use deployments::{Deployment, Deployments, Life, Pin, split_major};
-pub(super) use document::{encode, read_document};
+#[cfg(any(test, fuzzing))]
+pub(crate) use document::decode;
+pub(crate) use document::encode;
+pub(super) use document::read_document;
 pub(crate) use line::{LONE_TABLE, Line};
+pub(super) use losses::{damaged, read_ranges};
 pub(crate) use record::{Author, Heading, Record};
 pub(crate) use retention::Retention;
-pub(crate) use state::{Basis, Columns, Cursor, Origin, OutsideReads, State};
+pub(crate) use state::{Basis, Columns, Cursor, Origin, OutsideReads, Recipe, State};

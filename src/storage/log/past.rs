@@ -48,7 +48,7 @@ impl Line {
     }
 
     async fn held_record(&self, sequence: u64) -> Result<Record> {
-        self.record(sequence).await?.ok_or_else(|| error!(Corrupt, "{} is missing", self.runs.path(sequence)))
+        self.record(sequence).await?.ok_or_else(|| self.storage.lost(&self.runs.path(sequence)))
     }
 
     pub(super) fn overtaken(&self) -> Error {

@@ -7,12 +7,14 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::state::{Basis, Contract, Cursor, Origin, State};
-use crate::error::{Result, error};
+use super::state::{Basis, Contract, Cursor, Origin, Recipe, State};
+use crate::error::{Result, error, fail};
 use crate::storage::delta::{self, not_in};
+use crate::storage::file::DataFile;
+use crate::storage::layout::{Kind, Layout};
 use crate::storage::object::Object;
 use crate::storage::position::Position;
-use crate::storage::table::{DataFile, Kind, Layout, Table, Version};
+use crate::storage::table::{Table, Version};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,6 +43,8 @@ pub(crate) struct Heading {
 pub(crate) struct Record {
     /// Tells a writer whether a record that it finds is its own.
     pub(super) id: Uuid,
+    /// The id of the record before it, so that two histories of one pond cannot be mixed.
+    pub(super) parent: Option<Uuid>,
     pub(super) sequence: u64,
     pub(super) f: DateTime<Utc>,
     /// When it replaced the state before it. That is long after `f` if the run was slow, or followed a crash.
@@ -53,9 +57,10 @@ pub(crate) struct Record {
     /// In these maps, `None` removes the entry.
     pub(super) tables: BTreeMap<String, Option<TableUpdate>>,
     cursors: BTreeMap<String, Option<Arc<Cursor>>>,
+    recipes: BTreeMap<String, Option<Arc<Recipe>>>,
     reads: BTreeMap<String, Option<Position>>,
     ids: BTreeMap<String, Option<i64>>,
-    objects: BTreeMap<String, Option<Arc<Object>>>,
+    pub(super) objects: BTreeMap<String, Option<Arc<Object>>>,
     lineage: BTreeMap<String, Option<Arc<BTreeSet<Origin>>>>,
     contracts: BTreeMap<semver::Version, Option<Arc<Contract>>>,
 }
@@ -63,7 +68,7 @@ pub(crate) struct Record {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct TableUpdate {
     /// Only if it changed.
-    layout: Option<Arc<Layout>>,
+    pub(super) layout: Option<Arc<Layout>>,
     pub(super) version: Arc<Version>,
     removed: Vec<Uuid>,
     /// New files, and old ones with a new deletion vector.
@@ -71,11 +76,11 @@ pub(super) struct TableUpdate {
     /// One for the run's writes, and one for its compaction.
     pub(super) entries: Vec<Entry>,
     /// Its new files, some of which only an entry lists. They have to be durable before the record is.
-    written: Vec<String>,
+    pub(super) written: Vec<String>,
 }
 
 /// A Delta log entry, byte for byte, so that any later writer can install or check it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Entry {
     pub(super) path: String,
     pub(super) text: String,
@@ -102,6 +107,7 @@ impl Record {
         }
         Ok(Self {
             id,
+            parent: before.last,
             sequence: before.sequence + 1,
             f,
             ended,
@@ -110,6 +116,7 @@ impl Record {
             report: None,
             tables,
             cursors: difference(&before.cursors, &after.cursors, PartialEq::eq),
+            recipes: difference(&before.recipes, &after.recipes, PartialEq::eq),
             reads: difference(&before.reads, &after.reads, PartialEq::eq),
             ids: difference(&before.ids, &after.ids, PartialEq::eq),
             objects: difference(&before.objects, &after.objects, PartialEq::eq),
@@ -120,7 +127,8 @@ impl Record {
 
     pub(super) fn wiping(before: &State, now: DateTime<Utc>) -> Self {
         let (f, tables) = (before.f.unwrap_or(now), before.tables.keys().map(|name| (name.clone(), None)).collect());
-        Self { id: Uuid::new_v4(), sequence: before.sequence + 1, f, ended: now, author: Author::Wipe, tables, ..Self::default() }
+        let (id, parent, sequence) = (Uuid::new_v4(), before.last, before.sequence + 1);
+        Self { id, parent, sequence, f, ended: now, author: Author::Wipe, tables, ..Self::default() }
     }
 
     /// Whether committing it would leave the state as it is.
@@ -129,6 +137,7 @@ impl Record {
         let sizes = [
             self.tables.len(),
             self.cursors.len(),
+            self.recipes.len(),
             self.reads.len(),
             self.ids.len(),
             self.objects.len(),
@@ -147,8 +156,17 @@ impl Record {
         self.tables.values().flatten().flat_map(|update| update.written.clone()).chain(parts)
     }
 
-    pub(super) fn apply(&self, before: &State) -> Result<State> {
-        let mut state = State { sequence: self.sequence, written: self.sequence, f: Some(self.f), ..before.clone() };
+    pub(crate) fn apply(&self, before: &State) -> Result<State> {
+        if self.parent != before.last {
+            fail!(
+                Corrupt,
+                "run {} follows another history of its pond; after restoring a backup, open the catchment again, \
+                 and keep no record that is newer than the backup",
+                self.sequence
+            );
+        }
+        let (sequence, last) = (self.sequence, Some(self.id));
+        let mut state = State { sequence, last, written: sequence, f: Some(self.f), ..before.clone() };
         state.published_f = if self.published { state.f } else { state.published_f };
         for (name, update) in &self.tables {
             let old = state.tables.remove(name);
@@ -161,6 +179,7 @@ impl Record {
             state.tables.extend(new.map(|new| (name.clone(), Arc::new(new))));
         }
         patch(&mut state.cursors, &self.cursors);
+        patch(&mut state.recipes, &self.recipes);
         patch(&mut state.reads, &self.reads);
         patch(&mut state.ids, &self.ids);
         patch(&mut state.objects, &self.objects);
@@ -175,9 +194,9 @@ impl Record {
             Author::Ripples(basis) => State { basis: Some(basis.clone()), executed: self.sequence, is_puddle: false, ..state },
             Author::Puddle => State { is_puddle: true, ..state },
             Author::Wipe => {
-                let State { sequence, f, retired, ids, .. } = state;
+                let State { f, retired, ids, .. } = state;
                 let [written, edited, wiped, earliest] = [sequence; 4];
-                State { sequence, f, retired, ids, written, edited, wiped, earliest, ..State::default() }
+                State { sequence, last, f, retired, ids, written, edited, wiped, earliest, ..State::default() }
             }
             Author::Checkpoint { earliest } => {
                 let earliest = before.earliest.max(*earliest);
@@ -192,6 +211,7 @@ impl State {
     pub(crate) fn absorb(&mut self, before: &Self, after: Self) {
         patch(&mut self.tables, &difference(&before.tables, &after.tables, Arc::ptr_eq));
         patch(&mut self.cursors, &difference(&before.cursors, &after.cursors, Arc::ptr_eq));
+        patch(&mut self.recipes, &difference(&before.recipes, &after.recipes, Arc::ptr_eq));
         patch(&mut self.reads, &difference(&before.reads, &after.reads, PartialEq::eq));
         patch(&mut self.objects, &difference(&before.objects, &after.objects, Arc::ptr_eq));
         patch(&mut self.lineage, &difference(&before.lineage, &after.lineage, Arc::ptr_eq));

@@ -14,7 +14,8 @@ use crate::error::Result;
 use crate::storage::io::Storage;
 use crate::storage::store::Durability;
 
-pub(super) const BLOCK: u64 = 100;
+/// A simulation is short, and has to pass through many blocks.
+pub(super) const BLOCK: u64 = if cfg!(test) { 4 } else { 100 };
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Tombstone {
@@ -57,7 +58,7 @@ impl Series {
         }
     }
 
-    async fn holds(&self, path: String) -> Result<bool> {
+    pub(super) async fn holds(&self, path: String) -> Result<bool> {
         Ok(self.storage.catalog.read(&path).await?.is_some())
     }
 

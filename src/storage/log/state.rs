@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::storage::file_id::id_in;
+use crate::storage::layout::{Kind, schema_as_text};
 use crate::storage::object::Object;
 use crate::storage::position::Position;
-use crate::storage::table::{Kind, Table, schema_as_text};
+use crate::storage::table::Table;
 
 /// What a maintained table was last computed from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +27,15 @@ pub(crate) struct Cursor {
     pub(crate) states: Vec<String>,
     /// Whether its author chose the key. One that was inferred is inferred again.
     pub(crate) key_was_given: bool,
+}
+
+/// How a maintained table is made, so that any program can check it against a recompute.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Recipe {
+    /// As a chain of a JSON plan. `None` if it has no such spelling, as a closure has none.
+    pub(crate) steps: Option<serde_json::Value>,
+    /// In the order of its cursor's, each with the URL of its folder if it is an outside table.
+    pub(crate) inputs: Vec<(Origin, Option<String>)>,
 }
 
 /// What a run of ripples worked from. A run with the same basis would do the same.
@@ -64,8 +74,9 @@ pub(crate) struct Origin {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct State {
-    /// The number of the last record, from 1.
+    /// The number of the last record, from 1, and its id.
     pub(crate) sequence: u64,
+    pub(crate) last: Option<Uuid>,
     /// The numbers of the last record that no checkpoint made, and of the last that one did.
     pub(crate) written: u64,
     pub(crate) checkpointed: u64,
@@ -77,6 +88,7 @@ pub(crate) struct State {
     pub(crate) tables: BTreeMap<String, Arc<Table>>,
     /// By output table.
     pub(crate) cursors: BTreeMap<String, Arc<Cursor>>,
+    pub(crate) recipes: BTreeMap<String, Arc<Recipe>>,
     /// How far each ripple's `read_delta` has read each table.
     pub(crate) reads: BTreeMap<String, Position>,
     /// The last value that `next_id` has given under each name.

@@ -10,9 +10,10 @@ use super::document::encode;
 use super::line::{Line, RECORDS_AT_ONCE};
 use super::state::State;
 use crate::error::{Result, fail};
-use crate::storage::table::Kind;
+use crate::storage::layout::Kind;
 
-const RUNS_PER_SUMMARY: usize = 100;
+/// A simulation is short, and has to pass through many summaries.
+const RUNS_PER_SUMMARY: usize = if cfg!(test) { 5 } else { 100 };
 const SEARCHES: usize = 10;
 
 /// Names the latest summary. A slow writer can set it back, which only makes the next open read more records.
@@ -28,7 +29,13 @@ impl Line {
 
     /// The state of a summary, unless that was deleted. Number 0 is the empty line.
     pub(super) async fn summary(&self, sequence: u64) -> Result<Option<Arc<State>>> {
-        if sequence == 0 { Ok(Some(Arc::default())) } else { self.storage.read_document(&self.summaries.path(sequence)).await }
+        if sequence == 0 {
+            return Ok(Some(Arc::default()));
+        }
+        let path = self.summaries.path(sequence);
+        let Some(state) = self.storage.read_document::<State>(&path).await? else { return Ok(None) };
+        state.validate(&self.folder).map_err(|error| error.within(self.storage.catalog.location(&path)))?;
+        Ok(Some(Arc::new(state)))
     }
 
     pub(super) async fn summary_up_to(&self, sequence: u64) -> Result<u64> {
@@ -49,7 +56,8 @@ impl Line {
                 return Ok(());
             }
         }
-        fail!(Corrupt, "{} has no summary in place of its deleted records", self.storage.catalog.location(&self.summaries.folder))
+        let folder = self.storage.catalog.location(&self.summaries.folder);
+        fail!(Corrupt, "{folder} has no summary in place of the deleted records; restore it from a backup")
     }
 
     /// Returns whether the known state has reached the summary.

@@ -17,9 +17,10 @@ use super::foreign::overtaken;
 use super::log::{Commit, FileAction};
 use crate::error::{ErrorKind, Result};
 use crate::storage::feed::weighed;
+use crate::storage::file::{DataFile, Holds};
+use crate::storage::layout::Layout;
 use crate::storage::read::Reader;
-use crate::storage::store::if_found;
-use crate::storage::table::{DataFile, Holds, Layout};
+use crate::storage::store::{if_found, object_path};
 use crate::storage::{Changes, Gap, Io, Position, Storage, Table};
 use crate::zset::{Flat, ZSet};
 
@@ -116,7 +117,7 @@ impl Foreign {
         let mut pieces = Vec::new();
         for (mut state, weight) in states {
             let mut reader = Reader::new(storage, layout, &state.file);
-            let found = if_found(self.objects.head(&reader.object()?).await)?;
+            let found = if_found(self.objects.head(&object_path(&reader.path())?).await)?;
             reader.file.bytes = found.ok_or_else(overtaken)?.size;
             reader.file.rows = reader.count_rows().await?;
             state.file = reader.file.clone();

@@ -12,8 +12,10 @@ use uuid::Uuid;
 use super::Foreign;
 use super::log::{Commit, FileAction, Latest, commit_path, path_of};
 use crate::error::{Result, error};
+use crate::storage::file::{DataFile, Holds};
+use crate::storage::layout::Layout;
 use crate::storage::store::if_found;
-use crate::storage::table::{DataFile, Holds, Layout, Version};
+use crate::storage::table::Version;
 use crate::storage::{Position, Storage, Table};
 
 pub(super) const REQUESTS_AT_ONCE: usize = 16;

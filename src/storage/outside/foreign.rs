@@ -20,10 +20,11 @@ use uuid::Uuid;
 use super::log::{Descriptor, FileAction, Latest, path_of};
 use super::mapping::{Mapping, id_of};
 use crate::error::{Error, Result, error, fail};
+use crate::storage::file::{DataFile, File, Holds, Vector};
+use crate::storage::layout::{Kind, Layout, Shape};
 use crate::storage::read::{ROW_GROUP_ROWS, Reader};
 use crate::storage::stats::{Stats, has_range};
 use crate::storage::store::if_found;
-use crate::storage::table::{DataFile, File, Holds, Kind, Layout, Shape, Vector};
 use crate::storage::{RESERVED, Storage, stored_schema, vectors};
 use crate::zset::normalise;
 
@@ -99,7 +100,7 @@ impl Foreign {
         };
         let partition = self.partitioned.iter().map(|&at| (self.declared[at].name().clone(), value_of(&self.declared[at])));
         let (partition, foreign) = (Arc::new(partition.collect()), Some(Arc::new(ForeignFile { path, vector })));
-        let file = File { id, holds, bytes: 0, rows: 0, partition, foreign };
+        let file = File { id, holds, bytes: 0, crc32: 0, rows: 0, partition, foreign };
         Ok(DataFile { file, written_ms: 0, stats: Arc::default(), deleted, is_full: false, stamps: None })
     }
 

@@ -11,7 +11,7 @@ use super::log::Descriptor;
 use super::mapping::Mapping;
 use super::{Foreign, ForeignFile};
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::table::schema_as_text;
+use crate::storage::layout::schema_as_text;
 use crate::storage::{Table, outside_at};
 
 #[derive(Serialize, Deserialize)]

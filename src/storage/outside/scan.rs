@@ -21,9 +21,10 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
 use futures::{StreamExt, TryStreamExt, stream};
 
+use crate::storage::file::DataFile;
+use crate::storage::layout::Layout;
 use crate::storage::read::Reader;
 use crate::storage::stats::has_range;
-use crate::storage::table::{DataFile, Layout};
 use crate::storage::{Storage, Table};
 
 pub(in crate::storage) fn scan(

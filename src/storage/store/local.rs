@@ -1,9 +1,9 @@
 //! A local folder. `object_store` never calls fsync, so the writing is done here.
 
 use std::collections::{BTreeSet, HashSet};
-use std::fs::{self, File};
 use std::io::{self, ErrorKind::AlreadyExists, ErrorKind::NotFound};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -12,8 +12,8 @@ use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 use parking_lot::Mutex;
 use uuid::Uuid;
-use walkdir::WalkDir;
 
+use super::disk::{Disk, SystemDisk};
 use super::{Documents, Durability, Store};
 use crate::error::{Error, Result, fail};
 use crate::task::blocking;
@@ -26,7 +26,8 @@ const SYNCED_EARLY: usize = 1 << 20;
 #[derive(Debug)]
 pub(crate) struct Local {
     root: PathBuf,
-    objects: LocalFileSystem,
+    disk: Arc<dyn Disk>,
+    objects: Arc<dyn ObjectStore>,
     /// Folders whose own entries are known to be durable.
     anchored: Mutex<HashSet<PathBuf>>,
 }
@@ -40,20 +41,35 @@ impl Local {
             }
             let created: Vec<_> =
                 root.ancestors().take_while(|folder| !folder.as_os_str().is_empty() && !folder.exists()).collect();
-            fs::create_dir_all(&root).map_err(at(&root))?;
+            SystemDisk.create_folder(&root).map_err(at(&root))?;
             for folder in created {
-                sync(&folder.join(".."))?;
+                sync(&SystemDisk, &folder.join(".."))?;
             }
             let root = root.canonicalize().map_err(at(&root))?;
-            Ok(Self { objects: LocalFileSystem::new_with_prefix(&root)?, root, anchored: Mutex::default() })
+            let objects = Arc::new(LocalFileSystem::new_with_prefix(&root)?);
+            Ok(Self::on(Arc::new(SystemDisk), objects, root))
         })
         .await
+    }
+
+    /// `objects` reads the files under `root` on that disk.
+    pub(crate) fn on(disk: Arc<dyn Disk>, objects: Arc<dyn ObjectStore>, root: PathBuf) -> Self {
+        Self { root, disk, objects, anchored: Mutex::default() }
+    }
+
+    fn with_disk<T, W>(&self, work: W) -> impl Future<Output = Result<T>> + Send + use<T, W>
+    where
+        T: Send + 'static,
+        W: FnOnce(&dyn Disk) -> Result<T> + Send + 'static,
+    {
+        let disk = self.disk.clone();
+        blocking(move || work(&*disk))
     }
 
     /// Writes a hidden file beside `path`, which a link or a rename can then publish whole.
     async fn draft(&self, path: &Path, bytes: Bytes) -> Result<PathBuf> {
         let draft = draft_of(path);
-        blocking(move || write(&draft, &bytes).map(|()| draft)).await
+        self.with_disk(move |disk| write(disk, &draft, &bytes).map(|()| draft)).await
     }
 
     /// Syncs `files`, the folders that hold `named`, and any folder above those that may itself be new.
@@ -62,7 +78,7 @@ impl Local {
         files: Vec<PathBuf>,
         named: &[PathBuf],
         new: Option<&Path>,
-        sync: fn(&Path) -> Result<()>,
+        sync: fn(&dyn Disk, &Path) -> Result<()>,
     ) -> Result<()> {
         let mut paths = BTreeSet::from_iter(files);
         paths.extend(named.iter().filter_map(|file| file.parent()).map(Path::to_owned));
@@ -74,7 +90,8 @@ impl Local {
                 .collect()
         };
         paths.extend(loose.iter().filter_map(|folder| folder.parent()).map(Path::to_owned));
-        stream::iter(paths).map(|path| blocking(move || sync(&path))).buffer_unordered(SYNCS_AT_ONCE).try_collect::<()>().await?;
+        let syncs = stream::iter(paths).map(|path| self.with_disk(move |disk| sync(disk, &path)));
+        syncs.buffer_unordered(SYNCS_AT_ONCE).try_collect::<()>().await?;
         self.anchored.lock().extend(loose.into_iter().map(Path::to_owned));
         Ok(())
     }
@@ -82,12 +99,8 @@ impl Local {
     /// The names of the folders in a folder, or of all else.
     async fn entries(&self, folder: &str, are_folders: bool) -> Result<Vec<String>> {
         let folder = self.root.join(folder);
-        blocking(move || {
-            let entries = if_found(fs::read_dir(&folder).and_then(Iterator::collect::<io::Result<Vec<_>>>), &folder)?;
-            let wanted = entries.into_iter().flatten().filter(|entry| entry.path().is_dir() == are_folders);
-            Ok(wanted.filter_map(|entry| entry.file_name().into_string().ok()).collect())
-        })
-        .await
+        let entries = self.with_disk(move |disk| if_found(disk.entries(&folder), &folder)).await?;
+        Ok(entries.into_iter().flatten().filter(|(_, is_folder)| *is_folder == are_folders).map(|(name, _)| name).collect())
     }
 
     fn resolve(&self, paths: &[String]) -> Vec<PathBuf> {
@@ -108,7 +121,7 @@ impl Documents for Local {
     /// One trip to another thread, where `object_store` makes two.
     async fn read(&self, path: &str) -> Result<Option<Bytes>> {
         let path = self.root.join(path);
-        blocking(move || if_found(fs::read(&path).map(Bytes::from), &path)).await
+        self.with_disk(move |disk| if_found(disk.read(&path).map(Bytes::from), &path)).await
     }
 
     async fn folders(&self) -> Result<Vec<String>> {
@@ -122,18 +135,14 @@ impl Documents for Local {
     async fn create(&self, path: &str, bytes: Bytes, durability: Durability) -> Result<bool> {
         let path = self.root.join(path);
         let Durability::After(needed) = durability else {
-            return blocking(move || {
-                let draft = draft_of(&path);
-                write(&draft, &bytes)?;
-                link(&draft, &path)
-            })
-            .await;
+            let draft = draft_of(&path);
+            return self.with_disk(move |disk| write(disk, &draft, &bytes).and_then(|()| link(disk, &draft, &path))).await;
         };
         let (draft, needed) = (self.draft(&path, bytes).await?, self.resolve(&needed));
         self.sync_all(needed.iter().cloned().chain([draft.clone()]).collect(), &needed, Some(&path), sync).await?;
-        blocking(move || {
-            let created = link(&draft, &path)?;
-            sync_folder_of(&path).map(|()| created)
+        self.with_disk(move |disk| {
+            let created = link(disk, &draft, &path)?;
+            sync_folder_of(disk, &path).map(|()| created)
         })
         .await
     }
@@ -142,21 +151,17 @@ impl Documents for Local {
         let path = self.root.join(path);
         let draft = self.draft(&path, bytes).await?;
         self.sync_all(vec![draft.clone()], &[], Some(&path), sync).await?;
-        blocking(move || {
-            fs::rename(&draft, &path).map_err(at(&path))?;
-            sync_folder_of(&path)
-        })
-        .await
+        self.with_disk(move |disk| disk.rename(&draft, &path).map_err(at(&path)).and_then(|()| sync_folder_of(disk, &path))).await
     }
 
     async fn delete(&self, paths: Vec<String>) -> Result<()> {
         let paths = self.resolve(&paths);
-        blocking(move || paths.iter().try_for_each(|path| if_found(fs::remove_file(path), path).map(drop))).await
+        self.with_disk(move |disk| paths.iter().try_for_each(|path| if_found(disk.remove(path), path).map(drop))).await
     }
 
     async fn sync(&self, paths: Vec<String>) -> Result<()> {
         let paths = self.resolve(&paths);
-        self.sync_all(paths.clone(), &paths, None, |path| if_found(try_sync(path), path).map(drop)).await
+        self.sync_all(paths.clone(), &paths, None, |disk, path| if_found(disk.sync(path), path).map(drop)).await
     }
 }
 
@@ -168,15 +173,17 @@ impl Store for Local {
 
     async fn write(&self, path: &str, bytes: Bytes) -> Result<()> {
         let path = self.root.join(path);
-        blocking(move || write(&path, &bytes).and_then(|()| if bytes.len() < SYNCED_EARLY { Ok(()) } else { sync(&path) })).await
+        self.with_disk(move |disk| {
+            write(disk, &path, &bytes)?;
+            if bytes.len() < SYNCED_EARLY { Ok(()) } else { sync(disk, &path) }
+        })
+        .await
     }
 
     async fn prune(&self, folders: Vec<String>) -> Result<()> {
         let folders = self.resolve(&folders);
-        blocking(move || {
-            let within = folders.iter().flat_map(|folder| WalkDir::new(folder).contents_first(true)).flatten();
-            // It fails for all but an empty folder.
-            within.for_each(|entry| drop(fs::remove_dir(entry.path())));
+        self.with_disk(move |disk| {
+            folders.iter().for_each(|folder| disk.prune(folder));
             Ok(())
         })
         .await
@@ -194,10 +201,10 @@ fn draft_of(path: &Path) -> PathBuf {
     path.with_file_name(format!(".{}.tmp", Uuid::new_v4()))
 }
 
-fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    match (fs::write(path, bytes), path.parent()) {
+fn write(disk: &dyn Disk, path: &Path, bytes: &[u8]) -> Result<()> {
+    match (disk.write(path, bytes), path.parent()) {
         (Err(error), Some(folder)) if error.kind() == NotFound => {
-            fs::create_dir_all(folder).and_then(|()| fs::write(path, bytes))
+            disk.create_folder(folder).and_then(|()| disk.write(path, bytes))
         }
         (written, _) => written,
     }
@@ -205,9 +212,9 @@ fn write(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 /// A hard link fails if the name is taken, which a rename would not.
-fn link(draft: &Path, path: &Path) -> Result<bool> {
-    let linked = fs::hard_link(draft, path);
-    if let Err(error) = fs::remove_file(draft) {
+fn link(disk: &dyn Disk, draft: &Path, path: &Path) -> Result<bool> {
+    let linked = disk.link(draft, path);
+    if let Err(error) = disk.remove(draft) {
         tracing::warn!(%error, draft = %draft.display(), "a temporary file is left behind");
     }
     match linked {
@@ -216,17 +223,12 @@ fn link(draft: &Path, path: &Path) -> Result<bool> {
     }
 }
 
-fn try_sync(path: &Path) -> io::Result<()> {
-    tracing::trace!(synced = %path.display());
-    File::open(path)?.sync_all()
+fn sync(disk: &dyn Disk, path: &Path) -> Result<()> {
+    disk.sync(path).map_err(at(path))
 }
 
-fn sync(path: &Path) -> Result<()> {
-    try_sync(path).map_err(at(path))
-}
-
-fn sync_folder_of(path: &Path) -> Result<()> {
-    path.parent().map_or(Ok(()), sync)
+fn sync_folder_of(disk: &dyn Disk, path: &Path) -> Result<()> {
+    path.parent().map_or(Ok(()), |folder| sync(disk, folder))
 }
 
 fn at(path: &Path) -> impl FnOnce(io::Error) -> Error + '_ {

@@ -1,5 +1,6 @@
 //! Where bytes are kept, and when they are durable. Paths are relative to the catchment.
 
+mod disk;
 mod local;
 mod objects;
 #[cfg(feature = "postgres")]
@@ -13,6 +14,8 @@ use bytes::Bytes;
 use object_store::ObjectStore;
 use object_store::path::Path;
 
+#[cfg(test)]
+pub(crate) use disk::Disk;
 pub(crate) use local::Local;
 pub(crate) use objects::Objects;
 #[cfg(feature = "postgres")]

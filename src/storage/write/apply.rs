@@ -9,9 +9,6 @@ use crate::storage::lookup::Found;
 use crate::storage::table::Table;
 use crate::zset::{KeySet, ZSet, columns_at, show_row, take_rows};
 
-/// A bag stores a row as often as its weight says.
-const MOST_COPIES: u64 = 10_000_000;
-
 /// Who vouches that a retracted row is the stored one.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Retractions {
@@ -87,9 +84,6 @@ impl Io {
     }
 
     async fn apply_to_bag(&self, table: &Table, change: &ZSet, edit: &mut Edit) -> Result<()> {
-        if change.counts().0 > change.len() as u64 + MOST_COPIES {
-            fail!(Limit, "the weights of one change may add at most {MOST_COPIES} copies of its rows");
-        }
         self.retract_copies(table, change, edit).await?;
         edit.add(table.layout.order().sort(&change.expand(1)?)?, |_| false).await
     }

@@ -11,9 +11,11 @@ use futures::TryStreamExt;
 use super::FileWriter;
 use crate::error::Result;
 use crate::storage::delta::not_in;
+use crate::storage::file::{DataFile, Holds};
 use crate::storage::io::Io;
+use crate::storage::layout::Kind;
 use crate::storage::read::PAGE_ROWS;
-use crate::storage::table::{DataFile, Holds, Kind, Table, Version};
+use crate::storage::table::{Table, Version};
 
 /// This many files of a tier are merged, and each tier's files are this many times larger than those of the last.
 const FAN_IN: usize = 8;

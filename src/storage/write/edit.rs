@@ -13,9 +13,11 @@ use roaring::RoaringBitmap;
 use super::FileWriter;
 use crate::error::Result;
 use crate::storage::feed::{change_rows, change_schema};
+use crate::storage::file::{DataFile, Holds};
 use crate::storage::io::Io;
+use crate::storage::layout::Kind;
 use crate::storage::lookup::Found;
-use crate::storage::table::{DataFile, Holds, Kind, Table, Tally};
+use crate::storage::table::{Table, Tally};
 
 /// A table after a write, and the write's net effect.
 pub(crate) struct Edited {

@@ -12,8 +12,8 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 
 use crate::error::Result;
+use crate::storage::layout::Layout;
 use crate::storage::read::PAGE_ROWS;
-use crate::storage::table::Layout;
 
 /// Reading any page also decodes its column's dictionary, so that has to stay about a page's size.
 const DICTIONARY_BYTES: usize = 64 << 10;

@@ -11,10 +11,11 @@ use tokio::sync::Semaphore;
 use super::encode::{Encoder, RowGroup};
 use crate::error::{Result, fail};
 use crate::storage::cache::Key;
+use crate::storage::file::{DataFile, File, Holds, Partition};
 use crate::storage::io::Io;
+use crate::storage::layout::{Kind, Layout};
 use crate::storage::read::{PAGE_ROWS, ROW_GROUP_ROWS};
 use crate::storage::stats::{Stats, stamps};
-use crate::storage::table::{DataFile, File, Holds, Kind, Layout, Partition};
 use crate::task::{blocking, cores, spawned};
 use crate::zset::{bytes_of, concat};
 
@@ -122,7 +123,8 @@ impl FileWriter {
         }
         self.wait_until(cores()).await?;
         let (io, layout, rows) = (self.io.clone(), self.layout.clone(), open.size.rows as u32);
-        let file = File { id: io.file_id(), holds: self.holds, bytes: 0, rows, partition: partition.clone(), foreign: None };
+        let file =
+            File { id: io.file_id(), holds: self.holds, bytes: 0, crc32: 0, rows, partition: partition.clone(), foreign: None };
         let written = spawned(async move {
             let (storage, path, groups) = (io.storage.clone(), layout.path(&file.name()), try_join_all(open.groups).await?);
             let (file, bytes) = blocking(move || assemble(&io, &layout, file, open.encoder, groups, open.pending)).await?;
@@ -202,7 +204,7 @@ fn assemble(
     };
     let holds_rows = file.holds == Holds::Rows;
     let described = DataFile {
-        file: File { bytes: bytes.len() as u64, ..file },
+        file: File { bytes: bytes.len() as u64, crc32: crc32fast::hash(&bytes), ..file },
         written_ms: chrono::Utc::now().timestamp_millis(),
         stats: Arc::new(if holds_rows { Stats::of(&layout.schema, &metadata)? } else { Stats::default() }),
         deleted: None,

@@ -10,7 +10,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::{Batches, Edit, Edited, duplicate_key};
 use crate::error::Result;
 use crate::storage::io::Io;
-use crate::storage::table::{Layout, Table};
+use crate::storage::layout::Layout;
+use crate::storage::table::Table;
 use crate::zset::{Order, bytes_of, concat};
 
 /// Each chunk costs one lookup.

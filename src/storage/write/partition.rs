@@ -10,8 +10,8 @@ use arrow::util::display::array_value_to_string;
 use chrono::{Datelike, NaiveDate};
 
 use crate::error::{Result, fail};
+use crate::storage::file::Partition;
 use crate::storage::options::Options;
-use crate::storage::table::Partition;
 use crate::zset::{KeySet, columns_at, take_rows};
 
 impl Options {

@@ -12,9 +12,11 @@ use super::{Edit, Edited};
 use crate::error::Result;
 use crate::storage::Batches;
 use crate::storage::cache::Key;
+use crate::storage::file::DataFile;
 use crate::storage::io::Io;
+use crate::storage::layout::Kind;
 use crate::storage::read::Reader;
-use crate::storage::table::{DataFile, Kind, Table};
+use crate::storage::table::Table;
 use crate::zset::{KeySet, columns_at};
 
 impl Io {

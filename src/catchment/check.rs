@@ -1,0 +1,161 @@
+//! Verifying a catchment against its own records.
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use serde::Serialize;
+
+use super::Catchment;
+use super::standing::Standing;
+use crate::error::{Result, error, fail};
+use crate::run::Verdict;
+use crate::storage::{Audit, Catalog, Kind, Line, Retention, Storage};
+
+/// An error lists this many, so that it stays readable.
+const FAULTS_SHOWN: usize = 20;
+
+/// A [`check`](Catchment::check), which runs when it is awaited.
+#[derive(Debug)]
+#[must_use = "a check does nothing until it is awaited"]
+pub struct Check {
+    catchment: Catchment,
+    pond: Option<String>,
+    recomputes: bool,
+}
+
+/// What a [`check`](Catchment::check) that found no damage went through.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct CheckReport {
+    /// Without hidden ones.
+    pub tables: u64,
+    /// Data files, change files, deletion vectors and objects, of every state that has not expired.
+    pub files: u64,
+    /// Of those files.
+    pub bytes: u64,
+    /// How many tables equalled their recomputes.
+    pub recomputed: u64,
+    /// The files of Delta logs that were missing or torn, and were written again.
+    pub repaired: Vec<String>,
+    /// Each recompute or repair that it could not make, with the reason.
+    pub skipped: Vec<String>,
+}
+
+impl fmt::Display for CheckReport {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "no damage in {} tables and {} files ({} bytes)", self.tables, self.files, self.bytes)?;
+        if self.recomputed > 0 {
+            write!(formatter, "; {} tables equal their recomputes", self.recomputed)?;
+        }
+        self.repaired.iter().try_for_each(|path| write!(formatter, "\nrepaired {path}"))?;
+        self.skipped.iter().try_for_each(|note| write!(formatter, "\nskipped {note}"))
+    }
+}
+
+impl Catchment {
+    /// Reads every record and file that the catchment needs, past any cache, and compares each with its checksum. It writes again
+    /// what a Delta log lacks, and changes nothing else. It is safe beside writers.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> millpond::Result<()> {
+    /// let catchment = millpond::Catchment::in_memory();
+    /// catchment.execute("CREATE TABLE shop.sale AS SELECT 1 AS id").await?;
+    /// assert_eq!(catchment.check().recompute().await?.tables, 1);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// `corrupt`, with a line for each fault and its way out; `missing` if there is no such [pond](Check::pond).
+    pub fn check(&self) -> Check {
+        Check { catchment: self.clone(), pond: None, recomputes: false }
+    }
+}
+
+impl Check {
+    /// Checks only this pond, with all its majors.
+    pub fn pond(self, name: impl Into<String>) -> Self {
+        Self { pond: Some(name.into()), ..self }
+    }
+
+    /// Also recomputes each table that a trickle merges, from its inputs as it last read them, and compares the two.
+    ///
+    /// One that holds a closure, or calls a function that this program lacks, is [skipped](CheckReport::skipped).
+    pub fn recompute(self) -> Self {
+        Self { recomputes: true, ..self }
+    }
+
+    async fn run(&self) -> Result<CheckReport> {
+        let mut contention = self.catchment.settings.retry.begin();
+        loop {
+            match self.attempt().await {
+                Ok(report) => return Ok(report),
+                Err(error) => contention.outwait(error).await?,
+            }
+        }
+    }
+
+    async fn attempt(&self) -> Result<CheckReport> {
+        let storage = self.catchment.engine.storage.afresh();
+        let (catalog, mut audit, mut report) = (Catalog::new(storage.clone()), Audit::default(), CheckReport::default());
+        audit.note(storage.retention(Retention::default()).await)?;
+        let mut ponds = catalog.ponds().await?;
+        if let Some(name) = &self.pond {
+            ponds = vec![ponds.into_iter().find(|pond| pond == name).ok_or_else(|| error!(Missing, "there is no pond {name}"))?];
+        }
+        for pond in ponds {
+            let Some(deployments) = audit.note(catalog.deployments(&pond).await)? else { continue };
+            for major in Vec::from_iter(deployments.majors.keys().copied().filter(|&major| major != 0).chain([0])) {
+                let line = catalog.line(&pond, major);
+                line.audit(&mut audit).await?;
+                audit.note(async { line.note::<Standing>(line.notes().await?).await }.await)?;
+                self.check_views(&storage, &catalog, &line, &mut audit, &mut report).await?;
+            }
+        }
+        if !audit.faults.is_empty() {
+            let shown: String = audit.faults.iter().take(FAULTS_SHOWN).map(|fault| format!("\n{fault}")).collect();
+            fail!(Corrupt, "the check found {} fault(s):{shown}", audit.faults.len());
+        }
+        match storage.read_only {
+            true => report.skipped.extend(audit.unsound.iter().map(|path| format!("{path}: a read-only check cannot repair it"))),
+            false => report.repaired = audit.unsound,
+        }
+        Ok(CheckReport { files: audit.files, bytes: audit.bytes, ..report })
+    }
+
+    async fn check_views(
+        &self,
+        storage: &Arc<Storage>,
+        catalog: &Catalog,
+        line: &Line,
+        audit: &mut Audit,
+        report: &mut CheckReport,
+    ) -> Result<()> {
+        let Some(state) = audit.note(line.latest().await)? else { return Ok(()) };
+        report.tables += state.tables.values().filter(|table| table.layout.kind != Kind::State).count() as u64;
+        for name in Vec::from_iter(state.cursors.keys().filter(|_| self.recomputes)) {
+            let table = format!("{}.{name}", if line.major == 0 { line.pond.clone() } else { line.name() });
+            let verdict = self.catchment.engine.verify(storage, catalog, &state, name).await;
+            match audit.note(verdict.map_err(|error| error.within(format_args!("recomputing {table}"))))? {
+                Some(Verdict::Equal) => report.recomputed += 1,
+                Some(Verdict::Skipped(reason)) => report.skipped.push(format!("{table}: {reason}")),
+                Some(Verdict::Differs(stored, recomputed)) => audit.faults.push(error!(
+                    Corrupt,
+                    "the {stored} rows of {table} differ from the {recomputed} of its recompute; rebuild it"
+                )),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl IntoFuture for Check {
+    type Output = Result<CheckReport>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move { self.run().await })
+    }
+}

@@ -1,0 +1,112 @@
+//! Compares a maintained table with a recompute from its inputs as its cursor last read them.
+
+use std::sync::Arc;
+
+use datafusion::execution::SessionState;
+use futures::{StreamExt, TryStreamExt};
+
+use super::Engine;
+use crate::definition::{Compiled, Definition};
+use crate::error::{ErrorKind, Result};
+use crate::plan::{Recompute, sorting_joins};
+use crate::storage::{Batches, Catalog, Io, Kind, Origin, Position, Snapshot, State, Storage, Table, conform, outside_at};
+use crate::task::with_ample_stack;
+use crate::zset::Flat;
+
+pub(crate) enum Verdict {
+    Equal,
+    /// How many rows the table has, and how many the recompute.
+    Differs(u64, u64),
+    /// Why the two cannot be compared.
+    Skipped(String),
+}
+
+/// The count of some rows and the sum of their hashes, which their order does not change.
+#[derive(Default, PartialEq)]
+struct Digest(u64, u64);
+
+impl Engine {
+    /// `name` is a table of `state` that has a cursor. `catalog` is that of `storage`.
+    pub(crate) async fn verify(&self, storage: &Arc<Storage>, catalog: &Catalog, state: &State, name: &str) -> Result<Verdict> {
+        let skipped = |reason: &str| Ok(Verdict::Skipped(reason.to_owned()));
+        let (Some(table), Some(cursor), Some(recipe)) =
+            (state.tables.get(name), state.cursors.get(name), state.recipes.get(name))
+        else {
+            return skipped("no trickle writes it");
+        };
+        let Some(steps) = &recipe.steps else { return skipped("it holds a closure, or an Expr that SQL cannot spell") };
+        if table.layout.kind == Kind::Append {
+            return skipped("an append output keeps rows that a recompute lacks");
+        } else if table.position() != cursor.output {
+            return skipped("another kind of write has changed it since");
+        }
+        let mut inputs = Vec::new();
+        for ((origin, url), &position) in recipe.inputs.iter().zip(&cursor.inputs) {
+            match input_at(storage, catalog, origin, url.as_deref(), position).await? {
+                Some(input) => inputs.push((origin.table.clone(), input)),
+                None => return skipped(&format!("{}.{} is no longer to be had as it was last read", origin.pond, origin.table)),
+            }
+        }
+        let (definition, session) = (Definition::from_json(steps)?, self.session.clone());
+        let layouts = Vec::from_iter(inputs.iter().map(|(name, input)| (name.clone(), input.layout.clone())));
+        if definition.sources(&session)?.len() != inputs.len() {
+            return skipped("its query now names other tables");
+        }
+        let compiled = match with_ample_stack(|| definition.compile(&session, false, &layouts, (self.clock)())) {
+            Err(error) => return skipped(&format!("this program cannot plan it: {error}")),
+            Ok(compiled) if compiled.reads_clock => return skipped("it calls a function whose result changes"),
+            Ok(compiled) if compiled.schema != *table.schema() => return skipped("its query now gives other columns"),
+            Ok(compiled) => compiled,
+        };
+        let (io, table) = (Io::new(storage.clone(), self.context.clone(), false, 0, 0), table.clone());
+        let compare = async move {
+            let recomputed = match recompute(&session, &io, &compiled, &inputs).await {
+                Err(error) if error.is_exhaustion() => recompute(&sorting_joins(&session), &io, &compiled, &inputs).await?,
+                recomputed => recomputed?,
+            };
+            let stored = digest(io.stream(&table)).await?;
+            Ok(if stored == recomputed { Verdict::Equal } else { Verdict::Differs(stored.0, recomputed.0) })
+        };
+        self.workers.run(compare).await
+    }
+}
+
+async fn input_at(
+    storage: &Arc<Storage>,
+    catalog: &Catalog,
+    origin: &Origin,
+    url: Option<&str>,
+    position: Position,
+) -> Result<Option<Arc<Table>>> {
+    let is_it = |table: &Arc<Table>| table.position() == position;
+    let Some(major) = origin.major else {
+        let Some(url) = url else { return Ok(None) };
+        return Ok(outside_at(url)?.table(storage, &origin.table).await?.filter(is_it));
+    };
+    let (line, find) =
+        (catalog.line(&origin.pond, major), |state: Arc<State>| state.tables.get(&origin.table).cloned().filter(is_it));
+    if let Some(table) = find(line.latest().await?) {
+        return Ok(Some(table));
+    }
+    match line.as_of(position.run).await {
+        Err(error) if error.kind() == ErrorKind::Missing => Ok(None),
+        state => state.map(find),
+    }
+}
+
+/// With no operators, and so with no hidden table read or written.
+async fn recompute(session: &SessionState, io: &Io, compiled: &Compiled, inputs: &[(String, Arc<Table>)]) -> Result<Digest> {
+    let inputs = &inputs.iter().map(|(_, table)| Snapshot::provider(&io.storage, table)).enumerate().collect();
+    let rows = Recompute { session, io, inputs, tree: None, folder: "", states: Arc::default() }.run(&compiled.plan).await?;
+    let (schema, columns) = (compiled.schema.clone(), Vec::from_iter(0..compiled.schema.fields().len()));
+    digest(rows.map(move |rows| conform(&rows?, &columns, &schema)).boxed()).await
+}
+
+async fn digest(mut rows: Batches) -> Result<Digest> {
+    let mut digest = Digest::default();
+    while let Some(batch) = rows.try_next().await? {
+        let hashes = Flat::new(batch.columns())?.hashes(batch.num_rows());
+        digest = Digest(digest.0 + hashes.len() as u64, hashes.into_iter().fold(digest.1, u64::wrapping_add));
+    }
+    Ok(digest)
+}

@@ -1,0 +1,56 @@
+//! Explains a file of a table or an object that is not as its record says.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use object_store::{ObjectStore, ObjectStoreExt};
+
+use super::line::Line;
+use crate::error::{Error, Result, error};
+use crate::storage::file_id::{id_in, sequence_of};
+use crate::storage::io::Storage;
+use crate::storage::store::{if_found, object_path};
+
+pub(in crate::storage) fn damaged(location: &str, how: impl std::fmt::Display) -> Error {
+    error!(Corrupt, "{location} {how}; restore it from a backup, or else rebuild or drop what needs it")
+}
+
+/// Some parts of a file, unless it is absent. A store may answer a range past the end with an error, or with fewer bytes.
+pub(in crate::storage) async fn read_ranges(
+    objects: &dyn ObjectStore,
+    path: &str,
+    ranges: &[Range<u64>],
+) -> Result<Option<Vec<Bytes>>> {
+    let (object, is_whole) =
+        (object_path(path)?, |(part, range): (&Bytes, &Range<u64>)| part.len() as u64 == range.end - range.start);
+    let failure = match if_found(objects.get_ranges(&object, ranges).await) {
+        Ok(Some(parts)) if !parts.iter().zip(ranges).all(is_whole) => error!(Storage, "a read of {path} was cut short"),
+        Err(error) => error,
+        read => return read,
+    };
+    match objects.head(&object).await {
+        Ok(file) if ranges.iter().any(|range| range.end > file.size) => Err(damaged(path, "is cut short")),
+        _ => Err(failure),
+    }
+}
+
+impl Storage {
+    /// Why a file that was to be read is not there: it was collected, or it is lost.
+    pub(in crate::storage) async fn absence(self: &Arc<Self>, path: &str) -> Error {
+        let lost = damaged(&self.store.location(path), "is missing");
+        let mut parts = path.split('/');
+        let (pond, major) = (parts.next(), parts.next().and_then(|major| major.strip_prefix('v')?.parse().ok()));
+        let (Some(pond), Some(major), Some(id)) = (pond, major, id_in(path)) else { return lost };
+        let line = Line::new(self.clone(), pond, major);
+        let is_needed = async {
+            let (head, sequence) = (line.latest().await?, sequence_of(id));
+            if sequence > head.sequence || head.files().any(|other| other == id) {
+                return Ok(true);
+            }
+            let record = if sequence > head.earliest { line.record(sequence).await? } else { None };
+            Result::<_>::Ok(record.is_some_and(|record| record.written().any(|other| other == path)))
+        };
+        is_needed.await.map_or_else(|error| error, |is_needed| if is_needed { lost } else { line.overtaken() })
+    }
+}

@@ -1,0 +1,66 @@
+//! What has to hold of a record or a summary before anything acts on it.
+
+use super::record::{Author, Record};
+use super::state::State;
+use crate::error::{Result, fail};
+use crate::storage::layout::{Kind, Layout};
+use crate::storage::object::Object;
+use crate::storage::table::Version;
+
+/// No count reaches this, so that adding to one cannot overflow.
+const OUT_OF_REACH: u64 = 1 << 46;
+
+impl Record {
+    /// `line` is the folder that it was found in.
+    pub(crate) fn validate(&self, line: &str) -> Result<()> {
+        check_count(self.sequence)?;
+        if let Author::Checkpoint { earliest } = self.author {
+            check_count(earliest)?;
+        }
+        for update in self.tables.values().flatten() {
+            update.layout.iter().try_for_each(|layout| check_layout(layout, line))?;
+            check_version(&update.version)?;
+            update.entries.iter().map(|entry| &entry.path).chain(&update.written).try_for_each(|path| check_path(path, line))?;
+        }
+        self.objects.values().flatten().try_for_each(|object| check_object(object, line))
+    }
+}
+
+impl State {
+    pub(crate) fn validate(&self, line: &str) -> Result<()> {
+        check_count(self.sequence).and(check_count(self.earliest))?;
+        self.tables.values().try_for_each(|table| check_layout(&table.layout, line).and(check_version(&table.version)))?;
+        self.objects.values().try_for_each(|object| check_object(object, line))
+    }
+}
+
+/// A pond's folder that is copied under another name would otherwise write to the original.
+fn check_path(path: &str, line: &str) -> Result<()> {
+    match path.strip_prefix(line) {
+        Some(rest) if (rest.is_empty() || rest.starts_with('/')) && !rest.contains("..") && !rest.contains('\\') => Ok(()),
+        _ => fail!(Corrupt, "it names {path}, which is outside {line}; a pond's folder has to keep its name, so give that back"),
+    }
+}
+
+fn check_count(count: u64) -> Result<()> {
+    if count >= OUT_OF_REACH {
+        fail!(Corrupt, "it holds the impossible count {count}");
+    }
+    Ok(())
+}
+
+fn check_layout(layout: &Layout, line: &str) -> Result<()> {
+    let visible = layout.schema.fields().len().checked_sub(usize::from(layout.kind == Kind::Append));
+    if visible.is_none_or(|visible| layout.key.iter().flatten().any(|&column| column >= visible)) {
+        fail!(Corrupt, "the table in {} lacks a column that it needs", layout.folder);
+    }
+    check_path(&layout.folder, line)
+}
+
+fn check_version(version: &Version) -> Result<()> {
+    [version.number, version.tally.added, version.tally.retracted, version.tally.keys].into_iter().try_for_each(check_count)
+}
+
+fn check_object(object: &Object, line: &str) -> Result<()> {
+    check_count(object.bytes).and(object.parts().take(1).try_for_each(|path| check_path(&path, line)))
+}

@@ -1,0 +1,78 @@
+//! The calls that a local store makes of its file system, so that a simulated one can stand in for it.
+
+use std::fmt::Debug;
+use std::fs::{self, File};
+use std::io::Result;
+use std::path::Path;
+
+use walkdir::WalkDir;
+
+/// Each call blocks. None makes anything durable but [`sync`](Self::sync).
+pub(crate) trait Disk: Debug + Send + Sync {
+    fn read(&self, file: &Path) -> Result<Vec<u8>>;
+
+    /// The name of each entry, and whether it is a folder.
+    fn entries(&self, folder: &Path) -> Result<Vec<(String, bool)>>;
+
+    fn write(&self, file: &Path, bytes: &[u8]) -> Result<()>;
+
+    /// With any above it.
+    fn create_folder(&self, folder: &Path) -> Result<()>;
+
+    /// It fails if the name is taken.
+    fn link(&self, from: &Path, to: &Path) -> Result<()>;
+
+    fn rename(&self, from: &Path, to: &Path) -> Result<()>;
+
+    fn remove(&self, file: &Path) -> Result<()>;
+
+    /// Removes the empty folders in and under one, as far as it can.
+    fn prune(&self, folder: &Path);
+
+    /// Makes a file's bytes durable, or a folder's names.
+    fn sync(&self, path: &Path) -> Result<()>;
+}
+
+#[derive(Debug)]
+pub(super) struct SystemDisk;
+
+impl Disk for SystemDisk {
+    fn read(&self, file: &Path) -> Result<Vec<u8>> {
+        fs::read(file)
+    }
+
+    fn entries(&self, folder: &Path) -> Result<Vec<(String, bool)>> {
+        let entries = fs::read_dir(folder)?.collect::<Result<Vec<_>>>()?;
+        Ok(entries.iter().filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path().is_dir()))).collect())
+    }
+
+    fn write(&self, file: &Path, bytes: &[u8]) -> Result<()> {
+        fs::write(file, bytes)
+    }
+
+    fn create_folder(&self, folder: &Path) -> Result<()> {
+        fs::create_dir_all(folder)
+    }
+
+    fn link(&self, from: &Path, to: &Path) -> Result<()> {
+        fs::hard_link(from, to)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove(&self, file: &Path) -> Result<()> {
+        fs::remove_file(file)
+    }
+
+    fn prune(&self, folder: &Path) {
+        // It fails for all but an empty folder.
+        WalkDir::new(folder).contents_first(true).into_iter().flatten().for_each(|entry| drop(fs::remove_dir(entry.path())));
+    }
+
+    fn sync(&self, path: &Path) -> Result<()> {
+        tracing::trace!(synced = %path.display());
+        File::open(path)?.sync_all()
+    }
+}
