@@ -46,8 +46,12 @@ impl Running for Count {
 
     fn run(&self, _: &[ArrayRef], groups: &[Range<usize>], carried: &ArrayRef) -> Result<(ArrayRef, ArrayRef)> {
         let counts = groups.iter().zip(carried.as_primitive::<Int64Type>());
-        let numbers = counts.map(|(rows, before)| before.unwrap_or(0) + 1..=before.unwrap_or(0) + rows.len() as i64);
-        let numbers: Vec<_> = numbers.collect();
+        let numbers = |(rows, before): (&Range<usize>, Option<i64>)| {
+            let before = before.unwrap_or(0);
+            Some(before.checked_add(1)?..=before.checked_add(rows.len() as i64)?)
+        };
+        let numbers: Vec<_> =
+            counts.map(numbers).collect::<Option<_>>().ok_or_else(|| error!(Data, "overflow: a count does not fit Int64"))?;
         let states = Int64Array::from_iter_values(numbers.iter().map(|numbers| *numbers.end()));
         Ok((Arc::new(Int64Array::from_iter_values(numbers.into_iter().flatten())), Arc::new(states)))
     }

@@ -160,3 +160,13 @@ fn a_put_whose_answer_is_lost_is_never_made_as_a_second_run() {
         });
     }
 }
+
+#[test]
+fn a_put_that_a_rival_only_held_up_is_made_again() {
+    for ending in ["_runs/00000000000000000001.json", "item/_delta_log/00000000000000000000.json"] {
+        let world = World::new(Site::Bucket, 0);
+        world.strike("put", ending, Fault::Contended);
+        simulate(0, async { workload::write(&world.process().await, 1).await.unwrap() });
+        assert!(world.has(&format!("data/p/v0/{ending}")));
+    }
+}

@@ -87,7 +87,7 @@ fn crowd(site: Site, seed: u64) -> (World, u32) {
         let is_delicate = call.writes() && (call.path.contains("/_runs") || call.path.contains("/_delta_log"));
         let (is_struck, calls) = (rng.u32(..CALLS_PER_FAULT) < if is_delicate { 6 } else { 1 }, rng.u32(1..1000));
         use Fault::*;
-        rng.choice([Before, After, Late(calls), Repeated, Full(calls / 5), Kill, Kill, PowerCut]).filter(|_| is_struck)
+        rng.choice([Before, After, Late(calls), Repeated, Contended, Full(calls / 5), Kill, Kill, PowerCut]).filter(|_| is_struck)
     });
     let (_, changes) = simulate(seed, join(join_all((0..ACTORS).map(|_| crowd.act())), crowd.watch()));
     (world, changes)

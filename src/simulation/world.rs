@@ -1,6 +1,6 @@
 //! The machine that the simulated processes share, and the faults that strike their calls.
 
-use std::io::ErrorKind::StorageFull;
+use std::io::ErrorKind::{AlreadyExists, StorageFull};
 use std::io::{Error, Result};
 use std::path::Path;
 use std::sync::Arc;
@@ -32,6 +32,8 @@ pub(super) enum Fault {
     Late(u32),
     /// A put arrives, its answer is lost, and the client's second try is refused.
     Repeated,
+    /// A put is refused as if its object existed, because of a rival put that then fails.
+    Contended,
     /// For this many calls, a write to the disk stops half way and a put is refused.
     Full(u32),
     Kill,
@@ -173,7 +175,8 @@ impl Process {
             Fault::Repeated if verb == "put" => {
                 outcome = work(&mut machine.files, &path, false).and_then(|_| work(&mut machine.files, &path, false))
             }
-            Fault::Before => {}
+            Fault::Contended if verb == "put" => outcome = Err(AlreadyExists.into()),
+            Fault::Before | Fault::Contended => {}
             Fault::After | Fault::Late(_) | Fault::Repeated => drop(work(&mut machine.files, &path, false)),
             Fault::Full(calls) => machine.full_until = now + calls as usize,
             Fault::Kill => machine.alive[self.number] = false,

@@ -113,8 +113,13 @@ fn s3(url: &Url) -> Result<Objects> {
 
 #[cfg(feature = "s3")]
 fn bucket(url: &Url) -> Result<Arc<dyn ObjectStore>> {
-    let bucket = object_store::aws::AmazonS3Builder::from_env().with_url(url.as_str()).build();
-    Ok(Arc::new(bucket.map_err(|error| Error::caused(ErrorKind::Plan, error))?))
+    use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+    let mut bucket = AmazonS3Builder::from_env().with_url(url.as_str());
+    // The client's own 30 seconds cover the body too, and a data file is sent in one request.
+    if std::env::var_os("AWS_TIMEOUT").is_none() {
+        bucket = bucket.with_config(AmazonS3ConfigKey::Client(object_store::ClientConfigKey::Timeout), "5m");
+    }
+    Ok(Arc::new(bucket.build().map_err(|error| Error::caused(ErrorKind::Plan, error))?))
 }
 
 #[cfg(not(feature = "s3"))]

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
-use datafusion::common::{Statistics, internal_datafusion_err};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, Statistics, internal_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetFileReaderFactory, ParquetSource};
@@ -15,7 +16,7 @@ use datafusion::error::Result;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::expr_rewriter::unnormalize_cols;
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::logical_expr::{Expr, ExprSchemable, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
@@ -87,11 +88,10 @@ impl TableProvider for Snapshot {
         if self.table.files.is_empty() {
             return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(&self.schema, projection)?)));
         }
-        // Parquet's bounds leave out NaN, so they cannot prune for a float.
-        let is_float = |name: &str| self.schema.field_with_name(name).is_ok_and(|field| holds_floats(field.data_type()));
-        let filters = filters.iter().filter(|filter| !filter.column_refs().iter().any(|column| is_float(&column.name)));
-        let filter = conjunction(unnormalize_cols(filters.cloned()));
-        let filter = filter.map(|filter| session.create_physical_expr(filter, &self.schema.clone().try_into()?)).transpose()?;
+        let schema = self.schema.clone().try_into()?;
+        let filter =
+            conjunction(unnormalize_cols(filters.iter().cloned()).into_iter().filter(|filter| can_prune(filter, &schema)));
+        let filter = filter.map(|filter| session.create_physical_expr(filter, &schema)).transpose()?;
         if self.table.layout.foreign.is_some() {
             let columns = projection.cloned().unwrap_or_else(|| self.table.layout.columns());
             return outside::scan(&self.storage, &self.table, columns, filter, session.config().target_partitions());
@@ -109,6 +109,30 @@ impl TableProvider for Snapshot {
             .with_limit(limit);
         Ok(DataSourceExec::from_data_source(config.build()))
     }
+}
+
+/// Whether a file's least and greatest values tell if a filter can hold in it.
+///
+/// Parquet's bounds leave out NaN. And DataFusion applies a cast or a minus sign to both bounds, as if it kept their order.
+fn can_prune(filter: &Expr, schema: &DFSchema) -> bool {
+    let misleads = |expr: &Expr| {
+        Ok(match expr {
+            Expr::Column(_) => holds_floats(&expr.get_type(schema)?),
+            Expr::Cast(cast) => !keeps_order(&cast.expr.get_type(schema)?, &expr.get_type(schema)?),
+            Expr::TryCast(_) | Expr::Negative(_) => true,
+            _ => false,
+        })
+    };
+    filter.exists(misleads).is_ok_and(|misleads| !misleads)
+}
+
+fn keeps_order(from: &DataType, to: &DataType) -> bool {
+    // Where clocks go back, a later moment can have an earlier local time.
+    let is_moment = |data_type: &DataType| match data_type {
+        DataType::Timestamp(_, zone) => matches!(zone.as_deref(), None | Some("UTC" | "+00:00")),
+        other => matches!(other, DataType::Date32 | DataType::Date64),
+    };
+    (from.is_numeric() && to.is_numeric()) || (from.is_string() && to.is_string()) || (is_moment(from) && is_moment(to))
 }
 
 /// Hands DataFusion the reader that travels with each file, and so the cached footer.

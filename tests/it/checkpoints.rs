@@ -149,3 +149,20 @@ async fn a_checkpoint_is_no_change_to_a_pond_and_shortens_its_journal() {
     assert_eq!([ran(&asleep, "p").await, ran(&catchment, "p").await], [Status::Passed; 2]);
     assert_eq!((past(&site.open().await, "p").await.len(), probe.count()), (8, 1));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_put_that_lands_on_a_deleted_number_does_not_count() {
+    let store = Metered::new();
+    let open = async || keeping_nothing().object_store(store.clone(), "memory://lake").await.unwrap();
+    let take_id = |pond: Pond| async move { pond.next_id("id") };
+    let (slow, busy) = (open().await, open().await);
+    slow.transaction("p", take_id).await.unwrap();
+    store.before_next_put(async move {
+        for _ in 0..104 {
+            busy.transaction("p", take_id).await.unwrap();
+        }
+        assert!(busy.checkpoint().await.unwrap().files_deleted >= 100);
+    });
+    assert_eq!(slow.transaction("p", take_id).await.unwrap(), 106);
+    assert_eq!(open().await.transaction("p", take_id).await.unwrap(), 107);
+}

@@ -13,6 +13,7 @@ use millpond::prelude::*;
 use walkdir::WalkDir;
 
 use crate::cast::{pond, rows, writes};
+use crate::cli::{Folder, LINES, assert_error};
 use crate::delta;
 use crate::lake::{Lake, refused, show};
 use crate::stores::{execute, keeping_nothing};
@@ -222,6 +223,37 @@ async fn a_lost_deployment_does_not_pass_for_an_older_one() {
     let [lost, next] = [1, 2].map(|number| lake.path(&format!("p/_deployments/{number:020}.json")));
     fs::copy(next, lost).unwrap();
     assert_eq!(lake.another().await.status().await.unwrap().len(), 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_damaged_journal_is_given_up_and_the_tables_stay() {
+    let mut lake = Lake::new().await;
+    let code = || pond("p 1.0.0", &[]).with_ripple(writes("t", "SELECT 1 AS id"));
+    lake.catchment.deploy(code()).await.unwrap();
+    lake.catchment.run("p").await.unwrap();
+    fs::write(lake.path("p/v1/_journal/00000000000000000001.json"), "{").unwrap();
+    refused(lake.catchment.check().await, Corrupt, "_journal/00000000000000000001.json is damaged");
+    fs::remove_dir_all(lake.path("p/v1/_journal")).unwrap();
+    lake.reopen().await;
+    assert_eq!(lake.rows("FROM p.t").await, ["1"]);
+    lake.catchment.deploy(code()).await.unwrap();
+    lake.catchment.run("p").await.unwrap();
+    assert_eq!(lake.catchment.check().await.unwrap().tables, 1);
+}
+
+#[test]
+fn the_command_checks_a_catchment() {
+    let folder = Folder::with(&[("lines.csv", LINES)]);
+    let [.., sound] = folder.shell([
+        "import p.t lines.csv --pk id",
+        "view q.v 'SELECT day, count(*) AS n FROM p.t GROUP BY 1'",
+        "check --recompute",
+    ]);
+    assert_eq!([&sound["tables"], &sound["recomputed"]], [2, 1]);
+    let table = folder.0.path().join("lake/p/v0/t");
+    fs::write(table.join(files(&table).iter().find(|file| file.to_str().unwrap().starts_with("part-")).unwrap()), "").unwrap();
+    assert_error(&folder.shell(["check"])[0], "corrupt", "is cut short");
+    assert_eq!([&["check"][..], &["check", "q"]].map(|command| folder.run(command, "").status.code()), [Some(1), Some(0)]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -93,3 +93,29 @@ async fn the_command_finds_s3_by_the_usual_variables_and_verifies_postgres() {
     says(run(&["tables"], &[("AWS_SECRET_ACCESS_KEY", "hunter2")]), "403");
     says(run(&["tables"], &[("SSL_CERT_FILE", "/dev/null")]), "name its issuer in SSL_CERT_FILE");
 }
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+async fn a_server_that_never_answers_is_given_up() {
+    let (silent, folder) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::tempdir().unwrap());
+    let catalog = format!("postgres://me@{}/lake?connect_timeout=1", silent.local_addr().unwrap());
+    refused(Catchment::builder().catalog(catalog).open(folder.path()).await, Storage, "did not answer");
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+#[ignore = "needs a PostgreSQL server: see scripts/with-servers"]
+async fn postgres_flushes_each_commit_whatever_its_setting_and_may_not_stall() {
+    use crate::site::{new_database, session};
+
+    let (database, folder) = (new_database().await, tempfile::tempdir().unwrap());
+    let catalog = format!("{database}?sslmode=disable&connect_timeout=2&options=-csynchronous_commit%3Doff");
+    let catchment = Catchment::builder().catalog(catalog).open(folder.path()).await.unwrap();
+    session(&database, "ALTER TABLE millpond_catalog ADD CHECK (current_setting('synchronous_commit') = 'on')").await;
+    publish(&catchment, "p", 1).await;
+
+    let lock = session(&database, "BEGIN; LOCK millpond_catalog").await;
+    refused(catchment.query("FROM p.t").await, Storage, "did not answer within 12 s");
+    drop(lock);
+    assert_eq!(rows(&catchment, "FROM p.t").await, ["1"]);
+}

@@ -59,11 +59,11 @@ async fn a_weight_that_joins_have_multiplied_is_never_spelt_out() {
     };
     let view = |pond: &Pond| {
         let t = || pond.trickle("t").p(1.0);
-        t().join(t(), "k").join(t(), "k").join(t(), "k").top(1, "k").merge("v").keyless()
+        t().join(t(), "k").top(1, "k").merge("v").keyless()
     };
     set(1).await;
     lake.refresh(view).await.unwrap();
-    set(1000).await;
+    set(4000).await;
     refused(lake.refresh(view).await, Limit, "at most 10000000 copies");
 }
 

@@ -199,6 +199,7 @@ async fn a_moved_catchment_works_where_it_now_is() {
     fs::rename(lake.path("p"), elsewhere.path("p")).unwrap();
     elsewhere.catchment.transaction("p", increment).await.unwrap();
     assert_eq!(elsewhere.rows("FROM p.t").await, ["0 1", "1 1"]);
+    assert_eq!(crate::delta::rows(&elsewhere, "t").await, ["0 1", "1 1"]);
     assert!(!lake.path("p").exists());
 }
 

@@ -30,6 +30,22 @@ async fn statistics_do_not_hide_a_nan() {
 }
 
 #[tokio::test]
+async fn statistics_do_not_hide_a_row_from_a_cast_that_changes_the_order() {
+    let lake = Lake::new().await;
+    let rows = "VALUES (-1, TIMESTAMP '2030-01-01 01:00', '10'), (0, TIMESTAMP '2030-01-01 12:00', '5'), (1, TIMESTAMP '2030-01-02 02:00', '9')";
+    lake.merge("t", &format!("FROM ({rows}) v (id, at, text)")).await;
+    for filter in [
+        "CAST(at AS TIME) BETWEEN TIME '11:00:00' AND TIME '13:00:00'",
+        "TRY_CAST(at AS TIME) > TIME '11:00:00'",
+        "CAST(id AS BOOLEAN) IS FALSE",
+        "CAST(text AS INT) < 7",
+        "-id = 0",
+    ] {
+        assert_eq!(lake.rows(&format!("SELECT id FROM p.t WHERE {filter}")).await, ["0"], "{filter}");
+    }
+}
+
+#[tokio::test]
 async fn a_query_only_reads() {
     let lake = orders().await;
     let copy = format!("COPY (SELECT 1) TO '{}'", lake.path("copy.csv").display());

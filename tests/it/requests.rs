@@ -53,8 +53,8 @@ async fn a_refresh_makes_the_same_few_requests_at_any_size() {
             requests(&store, &catchment, &catchment, round).await;
         }
         let warm = requests(&store, &catchment, &catchment, 4).await;
-        // Only probes for what other writers may have done. The puts are five files, the record and the Delta log entry.
-        assert_eq!((warm.bytes_got, warm.lists, cold.lists), (0, 0, 0), "{warm:?}");
+        // Only the last record, and probes for later ones. The puts are five files, the record and the Delta log entry.
+        assert!(warm.bytes_got < 5000 && warm.lists + cold.lists == 0, "{warm:?}");
         assert!(warm.gets <= 10 && warm.puts <= 7 && warm.bytes_put < 12_000, "{warm:?}");
         assert!(cold.gets <= 45 && cold.bytes_got < 500_000, "{cold:?}");
         seen.push((cold.gets, cold.puts, warm.gets, warm.puts));

@@ -134,10 +134,17 @@ pub(crate) fn s3_settings() -> [(&'static str, String); 4] {
 /// Its URL.
 #[cfg(feature = "postgres")]
 pub(crate) async fn new_database() -> String {
-    use deadpool_postgres::tokio_postgres::{NoTls, connect};
-    let (client, connection) = connect(&format!("{}/postgres", server("POSTGRES")), NoTls).await.unwrap();
-    tokio::spawn(connection);
     let name = format!("test_{}", uuid::Uuid::new_v4().simple());
-    client.batch_execute(&format!("CREATE DATABASE {name}")).await.unwrap();
+    session(&format!("{}/postgres", server("POSTGRES")), &format!("CREATE DATABASE {name}")).await;
     format!("{}/{name}", server("POSTGRES"))
+}
+
+/// A connection that has run some SQL.
+#[cfg(feature = "postgres")]
+pub(crate) async fn session(database: &str, sql: &str) -> deadpool_postgres::tokio_postgres::Client {
+    use deadpool_postgres::tokio_postgres::{NoTls, connect};
+    let (client, connection) = connect(database, NoTls).await.unwrap();
+    tokio::spawn(connection);
+    client.batch_execute(sql).await.unwrap();
+    client
 }

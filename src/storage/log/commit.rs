@@ -20,9 +20,6 @@ use crate::storage::io::Storage;
 use crate::storage::store::Durability;
 use crate::task::spawned;
 
-/// S3 refuses a put while a rival one is under way, which may then fail itself.
-const PUTS: usize = 5;
-
 #[must_use]
 #[derive(Debug, PartialEq)]
 pub(crate) enum Outcome {
@@ -95,22 +92,18 @@ impl Line {
         }
         let (path, bytes) = (self.runs.path(record.sequence), encode(record)?);
         let unknown = |error: Error| error.within("the run may or may not be published; look before repeating it");
-        for _ in 0..PUTS {
-            let put = catalog.create(&path, bytes.clone(), Durability::After(needed.clone())).await;
-            if matches!(put, Ok(true)) && self.runs.tombstone(record.sequence).await.map_err(unknown)?.is_none() {
-                return Ok(Outcome::Committed);
-            }
-            // A put can fail, or be retried into a refusal, after taking effect.
-            match self.holder(record.sequence).await.map_err(unknown)? {
-                Some(id) if id == record.id => {
-                    return catalog.sync(vec![path]).await.map(|()| Outcome::Committed).map_err(unknown);
-                }
-                Some(_) => return Ok(Outcome::Lost),
-                None if catalog.is_remote() => put.map(drop).map_err(unknown)?,
-                None => put.map(drop).map_err(|error| error.within("the run is not published"))?,
-            }
+        let put = catalog.create(&path, bytes, Durability::After(needed)).await;
+        if matches!(put, Ok(true)) && self.runs.tombstone(record.sequence).await.map_err(unknown)?.is_none() {
+            return Ok(Outcome::Committed);
         }
-        Err(unknown(error!(Storage, "{path} was taken, and then was not there")))
+        // A put can fail, or be retried into a refusal, after taking effect.
+        match (self.holder(record.sequence).await.map_err(unknown)?, put) {
+            (Some(id), _) if id == record.id => catalog.sync(vec![path]).await.map(|()| Outcome::Committed).map_err(unknown),
+            (Some(_), _) => Ok(Outcome::Lost),
+            (None, Err(error)) if catalog.is_remote() => Err(unknown(error)),
+            (None, Err(error)) => Err(error.within("the run is not published")),
+            (None, Ok(_)) => Err(self.storage.lost(&path)),
+        }
     }
 
     /// The id of the run that has a number, even if its record is deleted.

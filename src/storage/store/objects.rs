@@ -1,6 +1,7 @@
 //! An object store, where every put is already atomic and durable.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -10,10 +11,14 @@ use object_store::memory::InMemory;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 
 use super::{Documents, Durability, Store, if_found, object_path};
-use crate::error::Result;
+use crate::error::{Result, fail};
+use crate::task::pause;
 
 /// An empty file, which is there to be put again.
 const PROBE: &str = "_probe";
+/// S3 refuses a put while a rival one is under way, in the same words as if the object existed. The rival may then fail.
+const PUTS: u32 = 6;
+const RIVAL_PUT: Duration = Duration::from_millis(20);
 
 #[derive(Debug)]
 pub(crate) struct Objects {
@@ -69,10 +74,15 @@ impl Documents for Objects {
     /// Without a conditional put it is asked only for Delta log entries, of which every writer has the same bytes.
     async fn create(&self, path: &str, bytes: Bytes, _: Durability) -> Result<bool> {
         let mode = if self.is_conditional { PutMode::Create } else { PutMode::Overwrite };
-        match self.objects.put_opts(&object_path(path)?, bytes.into(), mode.into()).await {
-            Err(AlreadyExists { .. }) => Ok(false),
-            put => Ok(put.map(|_| true)?),
+        let object = object_path(path)?;
+        for tries in 0..PUTS {
+            match self.objects.put_opts(&object, bytes.clone().into(), mode.clone().into()).await {
+                Err(AlreadyExists { .. }) if if_found(self.objects.head(&object).await)?.is_some() => return Ok(false),
+                Err(AlreadyExists { .. }) => pause(RIVAL_PUT * (1 << tries)).await,
+                put => return Ok(put.map(|_| true)?),
+            }
         }
+        fail!(Storage, "{} was taken, and then was not there", self.location(path))
     }
 
     async fn replace(&self, path: &str, bytes: Bytes) -> Result<()> {

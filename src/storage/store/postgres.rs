@@ -9,10 +9,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use deadpool_postgres::tokio_postgres::error::SqlState;
-use deadpool_postgres::tokio_postgres::types::ToSql;
-use deadpool_postgres::tokio_postgres::{Config, Row};
-use deadpool_postgres::{Manager, Pool, PoolError};
+use deadpool_postgres::tokio_postgres::types::{ToSql, Type};
+use deadpool_postgres::tokio_postgres::{Config, Error as DriverError, Row, config::TargetSessionAttrs};
+use deadpool_postgres::{Client, Manager, Pool, PoolError, Runtime};
 use rustls::{ClientConfig, RootCertStore};
+use tokio::time::timeout;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{Documents, Durability};
@@ -21,6 +22,14 @@ use crate::task::blocking;
 
 const CONNECTIONS: usize = 4;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A statement may take this many times as long as a connection. The driver would wait for ever.
+const STATEMENT_TIMEOUT: u32 = 6;
+
+/// Its condition makes the server flush this commit before it answers, even if it is set not to.
+const INSERT: &str = "
+    INSERT INTO millpond_catalog SELECT $1, $2, $3, $4
+    WHERE current_setting('synchronous_commit') <> 'off' OR set_config('synchronous_commit', 'on', true) = 'on'
+    ON CONFLICT (pond, folder, name)";
 
 /// The lock is there because `IF NOT EXISTS` fails when two sessions say it at once.
 const CREATE_TABLE: &str = "
@@ -36,41 +45,73 @@ const PONDS: &str = "
         SELECT (SELECT min(c.pond) FROM millpond_catalog c WHERE c.pond > p.pond) FROM ponds p WHERE p.pond IS NOT NULL)
     SELECT pond FROM ponds WHERE pond > ''";
 
-pub(crate) struct Postgres(Pool);
+type Value<'a> = (&'a (dyn ToSql + Sync), Type);
+
+pub(crate) struct Postgres {
+    pool: Pool,
+    patience: Duration,
+}
 
 impl Postgres {
     pub(crate) async fn open(connection: &str, read_only: bool) -> Result<Self> {
-        let manager = Manager::new(config(connection)?, blocking(tls).await?);
-        let catalog = Self(Pool::builder(manager).max_size(CONNECTIONS).build().map_err(failed)?);
+        let mut config = config(connection)?;
+        if !read_only {
+            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        }
+        // The driver's own limit is for one host's socket, and leaves out the handshake.
+        let each_host = config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
+        let all_hosts = each_host.saturating_mul(config.connect_timeout(each_host).get_hosts().len().max(1) as u32);
+        let pool = Pool::builder(Manager::new(config, blocking(tls).await?)).max_size(CONNECTIONS);
+        let pool = pool.runtime(Runtime::Tokio1).create_timeout(Some(all_hosts)).build().map_err(failed)?;
+        let catalog = Self { pool, patience: each_host.saturating_mul(STATEMENT_TIMEOUT) };
         if catalog.query("SELECT WHERE to_regclass('millpond_catalog') IS NOT NULL", &[]).await?.is_empty() {
             if read_only {
                 fail!(Missing, "the PostgreSQL database has no table millpond_catalog yet");
             }
-            catalog.client().await?.batch_execute(CREATE_TABLE).await.map_err(failed)?;
+            let client = catalog.client().await?;
+            let answer = timeout(catalog.patience, client.batch_execute(CREATE_TABLE)).await;
+            catalog.answered(client, answer.ok())?;
         }
         Ok(catalog)
     }
 
-    async fn client(&self) -> Result<deadpool_postgres::Client> {
-        self.0.get().await.map_err(|error| match error {
+    async fn client(&self) -> Result<Client> {
+        self.pool.get().await.map_err(|error| match error {
             PoolError::Backend(error) => error.code().map(refusal).unwrap_or_else(|| failed(error)),
+            PoolError::Timeout(_) => error!(Storage, "the PostgreSQL catalog did not answer within connect_timeout"),
             error => failed(error),
         })
     }
 
-    async fn query(&self, sql: &str, values: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>> {
-        let client = self.client().await?;
-        client.query(&client.prepare_cached(sql).await.map_err(failed)?, values).await.map_err(failed)
+    /// A connection that gave no answer is not used again.
+    fn answered<T>(&self, client: Client, answer: Option<Result<T, DriverError>>) -> Result<T> {
+        let Some(answer) = answer else {
+            drop(Client::take(client));
+            fail!(Storage, "the PostgreSQL catalog did not answer within {} s", self.patience.as_secs());
+        };
+        answer.map_err(failed)
     }
 
-    async fn texts(&self, sql: &str, values: &[&(dyn ToSql + Sync)]) -> Result<Vec<String>> {
+    /// It prepares nothing, since a pooler may hand each statement to another session.
+    async fn query(&self, sql: &str, values: &[Value<'_>]) -> Result<Vec<Row>> {
+        let client = self.client().await?;
+        let answer = timeout(self.patience, client.query_typed(sql, values)).await;
+        self.answered(client, answer.ok())
+    }
+
+    async fn texts(&self, sql: &str, values: &[Value<'_>]) -> Result<Vec<String>> {
         self.query(sql, values).await?.iter().map(|row| row.try_get(0).map_err(failed)).collect()
     }
 
-    async fn put(&self, sql: &str, path: &str, bytes: &[u8]) -> Result<Vec<Row>> {
-        let [pond, folder, name] = key(path);
-        self.query(sql, &[&pond, &folder, &name, &bytes]).await
+    async fn put(&self, on_conflict: &str, path: &str, bytes: &[u8]) -> Result<Vec<Row>> {
+        let key = key(path);
+        let [pond, folder, name] = typed(&key, &Type::TEXT);
+        self.query(&format!("{INSERT} {on_conflict}"), &[pond, folder, name, (&bytes, Type::BYTEA)]).await
     }
+}
+
+fn typed<'a, const N: usize>(values: &'a [impl ToSql + Sync; N], of: &Type) -> [Value<'a>; N] {
+    values.each_ref().map(|value| (value as _, of.clone()))
 }
 
 fn config(connection: &str) -> Result<Config> {
@@ -87,7 +128,6 @@ fn config(connection: &str) -> Result<Config> {
     if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
         config.password(password);
     }
-    config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT));
     Ok(config)
 }
 
@@ -137,9 +177,8 @@ impl Documents for Postgres {
     }
 
     async fn read(&self, path: &str) -> Result<Option<Bytes>> {
-        let (sql, [pond, folder, name]) =
-            ("SELECT body FROM millpond_catalog WHERE (pond, folder, name) = ($1, $2, $3)", key(path));
-        let row = self.query(sql, &[&pond, &folder, &name]).await?.pop();
+        let sql = "SELECT body FROM millpond_catalog WHERE (pond, folder, name) = ($1, $2, $3)";
+        let row = self.query(sql, &typed(&key(path), &Type::TEXT)).await?.pop();
         row.map(|row| row.try_get::<_, Vec<u8>>(0).map(Bytes::from).map_err(failed)).transpose()
     }
 
@@ -150,22 +189,21 @@ impl Documents for Postgres {
     async fn names(&self, folder: &str) -> Result<Vec<String>> {
         let path = format!("{folder}/");
         let [pond, folder, _] = key(&path);
-        self.texts("SELECT name FROM millpond_catalog WHERE (pond, folder) = ($1, $2)", &[&pond, &folder]).await
+        self.texts("SELECT name FROM millpond_catalog WHERE (pond, folder) = ($1, $2)", &typed(&[pond, folder], &Type::TEXT))
+            .await
     }
 
     async fn create(&self, path: &str, bytes: Bytes, _: Durability) -> Result<bool> {
-        let sql = "INSERT INTO millpond_catalog VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING 1";
-        Ok(!self.put(sql, path, &bytes).await?.is_empty())
+        Ok(!self.put("DO NOTHING RETURNING 1", path, &bytes).await?.is_empty())
     }
 
     async fn replace(&self, path: &str, bytes: Bytes) -> Result<()> {
-        let sql = "INSERT INTO millpond_catalog VALUES ($1, $2, $3, $4) ON CONFLICT (pond, folder, name) DO UPDATE SET body = $4";
-        self.put(sql, path, &bytes).await.map(drop)
+        self.put("DO UPDATE SET body = $4", path, &bytes).await.map(drop)
     }
 
     async fn delete(&self, paths: Vec<String>) -> Result<()> {
         let sql = "DELETE FROM millpond_catalog WHERE (pond, folder, name) IN (SELECT * FROM unnest($1::text[], $2::text[], $3::text[]))";
-        let [ponds, folders, names] = [0, 1, 2].map(|part| Vec::from_iter(paths.iter().map(|path| key(path)[part])));
-        self.query(sql, &[&ponds, &folders, &names]).await.map(drop)
+        let keys = [0, 1, 2].map(|part| Vec::from_iter(paths.iter().map(|path| key(path)[part])));
+        self.query(sql, &typed(&keys, &Type::TEXT_ARRAY)).await.map(drop)
     }
 }
