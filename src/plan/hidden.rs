@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, LogicalPlan, WindowFunctionDefinition};
 
+use crate::acc::Udwf;
 use crate::error::Result;
 use crate::storage::{Batches, Edit, Found, Io, Layout, Retractions, Table, Unmatched};
 use crate::zset::{ZSet, batch, nullable};
@@ -19,8 +21,23 @@ pub(crate) struct Hidden {
 }
 
 /// A state is named after all that lies beneath it, so one that an optimiser would now fill differently is not found.
+///
+/// A plan's own text is not enough: it leaves out some parentheses, all but the first rows of a `VALUES`, and parameters.
 pub(super) fn state_name(plan: &LogicalPlan) -> String {
-    blake3::hash(plan.display_indent().to_string().as_bytes()).to_hex()[..16].to_owned()
+    let mut hasher = blake3::Hasher::new();
+    hasher.update(plan.display_indent().to_string().as_bytes());
+    let mut add = |expr: &Expr| {
+        hasher.update(format!("\n{expr}").as_bytes());
+        if let Expr::WindowFunction(call) = expr
+            && let WindowFunctionDefinition::WindowUDF(function) = &call.fun
+            && let Some(running) = function.inner().downcast_ref::<Udwf>()
+        {
+            hasher.update(running.metric.canonical().to_string().as_bytes());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    };
+    plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut add))).expect("the visitor never fails");
+    hasher.finalize().to_hex()[..16].to_owned()
 }
 
 impl Hidden {

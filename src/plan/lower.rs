@@ -83,6 +83,9 @@ impl Lowering<'_> {
             LogicalPlan::Projection(projection) => self.project(&projection.input, &projection.expr)?,
             _ => {
                 let operator = self.operator(plan)?;
+                if operator.state().is_some_and(|state| self.tree.keeper_of(&state.name).is_some()) {
+                    return Err(Stop::NotIncremental("two steps that differ only in a closure, and have one alias".into()));
+                }
                 self.push(operator, arrow_schema(plan.schema()), detail(plan))
             }
         })

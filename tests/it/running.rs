@@ -186,3 +186,39 @@ async fn a_fold_that_panics_or_misreads_fails_only_its_run() {
     );
     refused(lake.refresh(|pond| dividing(pond.trickle("t").filter("id = 0"))).await, ErrorKind::Plan, "divide by zero");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn steps_that_print_alike_keep_their_own_states() {
+    #[derive(Deserialize)]
+    struct Row {
+        id: i64,
+    }
+    let lake = Lake::new().await;
+    let both = |[first, second]: [acc::Metric; 2]| {
+        move |pond: &Pond| {
+            let run = |metric: acc::Metric| pond.trickle("t").p(1.0).along("id").accumulate("k", [metric.alias("r")]).select("r");
+            run(first).union_all(run(second)).merge("v").keyless()
+        }
+    };
+    let rows = |ids: &str| format!("SELECT value AS id, 0 AS k, value / 2.0 AS x FROM range({ids})");
+    let sums = "SELECT sum(x - (id - x)) AS r FROM p.t UNION ALL SELECT sum(x - id - x) AS r FROM p.t";
+    let list = |last| format!("SELECT id AS r FROM p.t JOIN (VALUES (-1), (-2), (-3), (-4), (-5), ({last})) v (id) USING (id)");
+    for query in [sums.to_owned(), format!("{} UNION ALL {}", list(1), list(5))] {
+        let view = |pond: &Pond| pond.trickle_sql(&query).p(1.0).merge("v").keyless();
+        lake.merge("t", &rows("4")).await;
+        lake.refresh(view).await.unwrap();
+        lake.upsert("t", &rows("4, 6")).await;
+        lake.check(view, "incremental", &query).await;
+    }
+
+    let lags = both([1, 2].map(|n| acc::lag("id", n)));
+    let query = "SELECT lag(id, 1) OVER (ORDER BY id) FROM p.t UNION ALL SELECT lag(id, 2) OVER (ORDER BY id) FROM p.t";
+    lake.check(lags.clone(), "definition_changed", query).await;
+    lake.upsert("t", &rows("6, 9")).await;
+    lake.check(lags, "incremental", query).await;
+
+    let folds = both([acc::scan(0, |_: &mut i64, row: Row| row.id + 1), acc::scan(0, |_: &mut i64, row: Row| row.id * 2)]);
+    let query = "SELECT id + 1 FROM p.t UNION ALL SELECT id * 2 FROM p.t";
+    lake.check(folds.clone(), "definition_changed", query).await;
+    lake.check(folds, "not_incremental", query).await;
+}
