@@ -84,7 +84,7 @@ impl Lowering<'_> {
             _ => {
                 let operator = self.operator(plan)?;
                 if operator.state().is_some_and(|state| self.tree.keeper_of(&state.name).is_some()) {
-                    return Err(Stop::NotIncremental("two steps that differ only in a closure, and have one alias".into()));
+                    return Err(Stop::NotIncremental("a step whose hidden table has the name of another step's".into()));
                 }
                 self.push(operator, arrow_schema(plan.schema()), detail(plan))
             }

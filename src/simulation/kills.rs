@@ -10,7 +10,7 @@ use fastrand::Rng;
 use super::actors::Step;
 use super::effort;
 use super::oracle::{Ledger, as_delta, outside_simulation, verify};
-use super::workload::{items, keeping_nothing};
+use super::workload::{self, items, keeping_nothing};
 
 const TEST: &str = "simulation::kills::processes_that_are_killed_lose_nothing";
 const PROCESSES: u64 = 2;
@@ -61,6 +61,10 @@ fn processes_that_are_killed_lose_nothing() {
             }
             let catchment = keeping_nothing().open(folder.path()).await.unwrap();
             let runs = verify(&catchment, &ledger).await;
+            if runs > 0 {
+                assert_eq!(workload::refresh(&catchment).await.unwrap(), runs);
+                workload::total(&catchment).await.unwrap();
+            }
             assert_eq!(catchment.check().recompute().await.unwrap().skipped, [""; 0]);
             runs
         });

@@ -161,7 +161,7 @@ impl Reader {
         let path = self.path();
         match (read_ranges(self.objects(), &path, ranges).await.map_err(external)?, &self.layout.foreign) {
             (Some(parts), _) => Ok(parts),
-            (None, Some(foreign)) => Err(external(Box::pin(foreign.absence(&self.file)).await)),
+            (None, Some(foreign)) => Err(external(Box::pin(foreign.absence(&self.file)).await.within(path))),
             (None, None) => Err(external(Box::pin(self.storage.absence(&path)).await)),
         }
     }

@@ -158,11 +158,11 @@ async fn a_put_that_lands_on_a_deleted_number_does_not_count() {
     let (slow, busy) = (open().await, open().await);
     slow.transaction("p", take_id).await.unwrap();
     store.before_next_put(async move {
-        for _ in 0..104 {
+        for _ in 0..204 {
             busy.transaction("p", take_id).await.unwrap();
         }
         assert!(busy.checkpoint().await.unwrap().files_deleted >= 100);
     });
-    assert_eq!(slow.transaction("p", take_id).await.unwrap(), 106);
-    assert_eq!(open().await.transaction("p", take_id).await.unwrap(), 107);
+    assert_eq!(slow.transaction("p", take_id).await.unwrap(), 206);
+    assert_eq!(open().await.transaction("p", take_id).await.unwrap(), 207);
 }

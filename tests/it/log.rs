@@ -52,8 +52,12 @@ async fn a_run_that_stopped_before_its_record_is_absent() {
 async fn a_commit_by_something_else_is_reported_and_never_overwritten() {
     let lake = two_runs().await;
     let (slot, foreign) = (lake.path("p/v0/t/_delta_log/00000000000000000002.json"), "{\"commitInfo\":{}}");
-    fs::write(&slot, foreign).unwrap();
-    refused(lake.catchment.transaction("p", increment).await, Corrupt, "other than Millpond");
+    let overtaken = |pond| async {
+        increment(pond).await?;
+        Ok(fs::write(&slot, foreign)?)
+    };
+    refused(lake.catchment.transaction("p", overtaken).await, Corrupt, "other than Millpond");
+    refused(lake.another().await.transaction("p", increment).await, Corrupt, "other than Millpond");
     assert_eq!(fs::read_to_string(&slot).unwrap(), foreign);
     fs::remove_file(slot).unwrap();
     lake.catchment.transaction("p", increment).await.unwrap();

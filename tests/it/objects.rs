@@ -117,7 +117,7 @@ async fn a_large_file_passes_in_parts_and_damage_to_one_is_noticed() {
     let parts: Vec<PathBuf> = fs::read_dir(lake.path("p/v0/_objects")).unwrap().map(|part| part.unwrap().path()).collect();
     assert_eq!(parts.len(), 2);
     fs::write(&parts[0], "torn").unwrap();
-    refused(lake.catchment.save_object("p.big", path).await, Corrupt, "not as they were written");
+    refused(lake.catchment.save_object("p.big", path).await, Corrupt, "not as it was written");
     assert!(fs::read(path).unwrap() == bytes);
 }
 

@@ -32,7 +32,7 @@ async fn statistics_do_not_hide_a_nan() {
 #[tokio::test]
 async fn statistics_do_not_hide_a_row_from_a_cast_that_changes_the_order() {
     let lake = Lake::new().await;
-    let rows = "VALUES (-1, TIMESTAMP '2030-01-01 01:00', '10'), (0, TIMESTAMP '2030-01-01 12:00', '5'), (1, TIMESTAMP '2030-01-02 02:00', '9')";
+    let rows = "VALUES (-1, TIMESTAMP '2030-01-01 01:00:00', '10'), (0, TIMESTAMP '2030-01-01 12:00:00', '5'), (1, TIMESTAMP '2030-01-02 02:00:00', '9')";
     lake.merge("t", &format!("FROM ({rows}) v (id, at, text)")).await;
     for filter in [
         "CAST(at AS TIME) BETWEEN TIME '11:00:00' AND TIME '13:00:00'",

@@ -220,5 +220,6 @@ async fn steps_that_print_alike_keep_their_own_states() {
     let folds = both([acc::scan(0, |_: &mut i64, row: Row| row.id + 1), acc::scan(0, |_: &mut i64, row: Row| row.id * 2)]);
     let query = "SELECT id + 1 FROM p.t UNION ALL SELECT id * 2 FROM p.t";
     lake.check(folds.clone(), "definition_changed", query).await;
-    lake.check(folds, "not_incremental", query).await;
+    lake.upsert("t", &rows("9, 10")).await;
+    lake.check(folds, "incremental", query).await;
 }
