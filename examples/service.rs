@@ -49,7 +49,7 @@ async fn serve(catchment: Catchment, client: TcpStream, events: mpsc::Sender<Eve
                     continue;
                 }
             },
-            change = watch.next() => {
+            change = watch.recv() => {
                 let change = change?;
                 json!({"is_full": change.is_full(), "totals": change.upserts()?.to_structs::<Total>().await?})
             }

@@ -74,7 +74,8 @@ impl Error {
         self.kind
     }
 
-    pub(crate) fn caused(kind: ErrorKind, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+    /// One of the caller's own that has another error as its message and its [source](std::error::Error::source).
+    pub fn caused(kind: ErrorKind, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         let cause = cause.into();
         Self { kind, message: cause.to_string(), cause: Some(cause.into()), awaits: None }
     }
@@ -125,7 +126,20 @@ macro_rules! fail {
     ($($error:tt)+) => { return Err($crate::error::error!($($error)+)) };
 }
 
-pub(crate) use {error, fail};
+/// Each displays as it is spelt in JSON.
+macro_rules! display_as_json {
+    ($($name:ty),+) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.serialize(formatter)
+            }
+        }
+    )+};
+}
+
+pub(crate) use {display_as_json, error, fail};
+
+display_as_json!(ErrorKind);
 
 fn arrow_kind(error: &ArrowError) -> ErrorKind {
     match error {

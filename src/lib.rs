@@ -9,6 +9,7 @@ pub mod cli;
 mod condition;
 mod definition;
 mod error;
+mod exact;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod node;
@@ -25,7 +26,7 @@ mod zset;
 pub use builder::{Append, Grouped, Merge, Plan, Trickle, Written};
 pub use catchment::{
     Catchment, CatchmentBuilder, Check, CheckReport, CheckpointReport, Events, ObjectInfo, PondCode, PondState, PondStatus,
-    Ripple, TableInfo, Watch,
+    Ripple, TableInfo, TableKind, Watch,
 };
 pub use condition::{Condition, unique};
 pub use definition::{Expression, Expressions, Names, On, OrderBy};
@@ -35,20 +36,28 @@ pub use node::{Changes, DeltaSink, DeltaSource, MemorySource, Node, NodeStatus, 
 pub use pond::{Change, Contents, Files, Pond, Puddle, Seed, Statement, ToStructs, Write, WrittenObject};
 pub use run::{Reason, Report, RippleReport, Rows, Status, Strategy, WriteReport};
 pub use storage::Position;
-pub use {arrow, datafusion, deltalake, object_store};
+pub use {arrow, chrono, datafusion, deltalake, object_store};
 
-/// What a file of ripples needs.
+/// What a file of ripples or of nodes needs.
 pub mod prelude {
-    pub use crate::{Catchment, Pond, Puddle, Result, Rows, ToStructs, Trickle, acc, agg, puddle, ripple, unique};
+    pub use crate::{
+        Catchment, Changes, DeltaSink, DeltaSource, MemorySource, Pond, Puddle, Result, Rows, ToStructs, Transform, Trickle, acc,
+        agg, puddle, ripple, unique,
+    };
 }
 
+/// The pages whose Rust is run as doctests.
 #[cfg(doctest)]
-#[doc = include_str!("../docs/database.md")]
-mod manual {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/nodes.md")]
-mod nodes {}
+mod manual {
+    #[doc = include_str!("../docs/database.md")]
+    mod database {}
+    #[doc = include_str!("../docs/metrics.md")]
+    mod metrics {}
+    #[doc = include_str!("../docs/nodes.md")]
+    mod nodes {}
+    #[doc = include_str!("../docs/sql.md")]
+    mod sql {}
+}
 
 /// For the macros' use. It is not covered by any promise of stability.
 #[doc(hidden)]

@@ -12,10 +12,18 @@ use tokio::task::JoinError;
 
 use crate::error::{Error, Result, error};
 
-/// A simulation runs all work on its own thread, and decides for how many turns each piece waits.
-fn simulated_delay() -> Option<u32> {
+#[cfg(test)]
+thread_local! {
+    /// Only while a simulation runs on this thread.
+    pub(crate) static TIMING: std::cell::RefCell<Option<fastrand::Rng>> = const { std::cell::RefCell::new(None) };
+}
+
+/// A simulation runs all work on its own thread, and decides for how many turns of the runtime each piece waits. Now and then that
+/// is long enough for a dozen runs to overtake it.
+pub(crate) fn simulated_delay() -> Option<u32> {
     #[cfg(test)]
-    return crate::simulation::delay();
+    return TIMING
+        .with_borrow_mut(|rng| rng.as_mut().map(|rng| if rng.u32(..500) == 0 { rng.u32(..5000) } else { rng.u32(..4) }));
     #[cfg(not(test))]
     None
 }

@@ -18,5 +18,5 @@ pub use client::Ballista;
 pub use servers::{executor, scheduler};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/cluster.md")]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 mod manual {}

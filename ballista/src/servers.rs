@@ -98,7 +98,7 @@ pub async fn executor() -> ExitCode {
     let config = ExecutorProcessConfig {
         scheduler_host: options.scheduler_host,
         scheduler_port: options.scheduler_port,
-        // With any other value than 0, Ballista keeps trying to reach a scheduler that is not up yet.
+        // The scheduler may be started later. With 0, Ballista would try it only once.
         scheduler_connect_timeout_seconds: 60,
         bind_host: options.bind.to_string(),
         port: options.port,

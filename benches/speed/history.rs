@@ -13,7 +13,7 @@ use crate::views::{VIEWS, Workload};
 const LINES: usize = 10;
 
 /// The time that a new process would take to learn of every table, and the most live files that one has.
-async fn open(workload: &mut Workload<'_>) -> Result<(Duration, usize)> {
+async fn open(workload: &mut Workload<'_>) -> Result<(Duration, u64)> {
     let (folder, started) = (workload.folder().await?, Instant::now());
     let tables = Catchment::open(folder).await?.tables().await?;
     Ok((started.elapsed(), tables.iter().map(|table| table.files).max().unwrap_or(0)))

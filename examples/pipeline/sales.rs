@@ -42,9 +42,7 @@ async fn ten_lines(puddle: Puddle) -> Result<DataFrame> {
 #[tokio::test]
 async fn revenue_is_units_times_price() -> Result<()> {
     let catchment = code().run_on_puddles().await?;
-    assert_eq!(
-        catchment.query("SELECT * FROM sales.by_category WHERE category = 'jam' AND revenue = 100").await?.count().await?,
-        1
-    );
+    let jam = catchment.query("SELECT * FROM sales.by_category WHERE category = 'jam' AND revenue = 100").await?;
+    assert_eq!(jam.count().await?, 1);
     Ok(())
 }

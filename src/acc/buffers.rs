@@ -11,8 +11,8 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 
 use super::metric::{Function, Metric, Parameters};
 use super::running::{Running, float_by_float, floats};
-use crate::agg::Numeric;
 use crate::error::{Result, fail};
+use crate::exact::Numeric;
 
 /// Each run that touches a group rewrites its buffer.
 const FURTHEST_BACK: usize = 100_000;

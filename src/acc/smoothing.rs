@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::metric::{Function, Metric, Parameters};
 use super::running::{Running, float_by_float, floats};
-use crate::agg::Numeric;
 use crate::error::{Result, fail};
+use crate::exact::Numeric;
 
 const EMA: Function = Function::new("ema", Ema::bind).taking("alpha");
 const TEMA: Function = Function { reads_along: true, ..Function::new("tema", Tema::bind).taking("lam") };

@@ -8,8 +8,8 @@ use arrow::datatypes::{DataType, Int64Type};
 
 use super::metric::{Function, Metric, Parameters};
 use super::running::{Running, float_by_float, floats};
-use crate::agg::{Numeric, Sums, Total, times_power_of_two};
 use crate::error::{Result, error};
+use crate::exact::{Numeric, Sums, Total, times_power_of_two};
 
 const COUNT: Function = Function { arity: 0, ..Function::new("count", |_, _| Ok(Arc::new(Count))) };
 const SUM: Function = Function::new("sum", |types, _| Ok(Arc::new(Sum(Numeric::of(&types[0])?))));
@@ -94,9 +94,8 @@ fn split(value: f64) -> (f64, i64) {
     if value == 0.0 || !value.is_finite() {
         return (value, 0);
     }
-    let (mantissa, exponent, sign) = num_traits::Float::integer_decode(value);
-    let bits = i64::from(mantissa.ilog2());
-    (times_power_of_two(mantissa as f64, -bits) * f64::from(sign), i64::from(exponent) + bits)
+    let (half, power) = libm::frexp(value);
+    (2.0 * half, i64::from(power) - 1)
 }
 
 impl Running for Product {

@@ -22,7 +22,7 @@ use crate::error::Result;
 use crate::zset::{Encoded, nullable, take_rows};
 
 /// Its columns are a flag that is NULL for a row to be left out, those of its order, and the function's arguments.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct Holistic {
     function: Arc<AggregateFunctionExpr>,
     /// Of all the columns but the flag. The rows of a group are held in its encoding, which sorts as they should.

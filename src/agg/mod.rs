@@ -11,7 +11,6 @@
 //! ```
 
 mod counts;
-mod exact;
 mod extremes;
 mod fold;
 mod holistic;
@@ -19,12 +18,10 @@ mod logic;
 mod metric;
 mod moments;
 mod products;
-mod ratio;
 mod reduce;
 mod sums;
 mod tally;
 mod terms;
-mod total;
 mod typed;
 mod udaf;
 
@@ -36,10 +33,8 @@ pub use logic::*;
 pub use metric::Metric;
 pub use moments::*;
 pub use products::*;
-pub(crate) use ratio::times_power_of_two;
 pub use reduce::reduce;
 pub use sums::*;
-pub(crate) use total::{Numeric, Sums, Total};
 pub(crate) use udaf::Udaf;
 
 /// Each family's functions, by which a JSON plan finds one by name.

@@ -4,9 +4,9 @@
 //! infinity among the values makes the result NaN.
 
 use super::metric::{Function, Metric};
-use super::ratio::Ratio;
 use super::terms::Term::{self, Product, Value};
 use super::terms::Terms;
+use crate::exact::Ratio;
 
 const ONE_COLUMN: &[Term] = &[Value(0), Product(0, 0)];
 const PAIRS: &[Term] = &[Value(0), Value(1), Product(0, 1)];

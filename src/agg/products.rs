@@ -10,10 +10,9 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
 
 use super::metric::{Function, Metric};
-use super::ratio::times_power_of_two;
 use super::tally::{Counting, Tally};
-use super::total::Numeric;
 use crate::error::Result;
+use crate::exact::{Numeric, times_power_of_two};
 
 const PRODUCT: Function = Function::new("product", 1, |types| Numeric::of(&types[0]).and_then(|_| Tally::bind(Product)));
 

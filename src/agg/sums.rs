@@ -1,9 +1,9 @@
 //! Sums and means, plain and weighted.
 
 use super::metric::{Function, Metric};
-use super::ratio::Ratio;
 use super::terms::Term::{Product, Value};
 use super::terms::Terms;
+use crate::exact::Ratio;
 
 const SUM: Function = Function::new("sum", 1, |types| Terms::bind(types, &[Value(0)], None));
 const MEAN: Function = Function::new("mean", 1, |types| {

@@ -6,10 +6,9 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryBuilder, Decimal128Array, Flo
 use arrow::datatypes::DataType;
 
 use super::fold::weight;
-use super::ratio::Ratio;
-use super::total::{Numeric, Sums, Total};
 use super::{Fold, Groups};
 use crate::error::{Result, error, fail};
+use crate::exact::{Numeric, Ratio, Sums, Total};
 
 /// What is added up over the rows, by the positions of the metric's columns.
 #[derive(Clone, Copy, Debug)]

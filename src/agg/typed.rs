@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType;
 
 use super::{Fold, Groups};
 use crate::error::{Error, ErrorKind, Result};
+use crate::zset::cast_strictly;
 
 #[derive(Debug)]
 pub(super) struct Typed(pub(super) Arc<dyn Fold>, pub(super) DataType);
@@ -30,8 +30,7 @@ impl Fold for Typed {
     }
 
     fn finish(&self, states: &ArrayRef) -> Result<ArrayRef> {
-        let results =
-            cast_with_options(&self.0.finish_as(states, &self.1)?, &self.1, &CastOptions { safe: false, ..Default::default() });
+        let results = cast_strictly(&self.0.finish_as(states, &self.1)?, &self.1);
         results.map_err(|error| Error::caused(ErrorKind::Data, error).within("overflow"))
     }
 }

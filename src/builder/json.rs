@@ -9,10 +9,9 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
 use super::stored::{Kind, Terminal};
-use super::{Recorded, Trickle};
+use super::{Pond, Recorded, Trickle};
 use crate::definition::{Op, Start};
 use crate::error::{Error, ErrorKind, Result, error, fail};
-use crate::pond::Pond;
 use crate::run::KeyChoice;
 
 const FORMAT: u64 = 1;
@@ -131,9 +130,7 @@ fn chain<'a>(pond: &'a Pond, ops: &'a [Op<Box<Terminal>>]) -> BoxFuture<'a, Resu
                 Op::Sql { query, p } => with_p(rows.sql(query), *p),
                 Op::Join { with, .. } | Op::UnionAll { with } => {
                     let other = chain(pond, with).await?;
-                    let mut next = rows.then(op.step(|_| Ok(other.definition))?);
-                    next.shares.extend(other.shares);
-                    next
+                    rows.then_with(op.step(|_| Ok(other.definition.clone()))?, other)
                 }
                 Op::Merge(terminal) => store(&rows, Kind::Merge, terminal).await?,
                 Op::Append(terminal) => store(&rows, Kind::Append, terminal).await?,

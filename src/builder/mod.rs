@@ -1,6 +1,8 @@
-//! The trickle builder, its terminals, and the same calls as a JSON plan.
+//! The handle that a trickle starts from, its steps, its terminals, and the same calls as a JSON plan.
 
+mod handle;
 mod json;
+mod names;
 mod options;
 mod recording;
 mod stored;
@@ -8,6 +10,7 @@ mod terminal;
 mod trickle;
 mod written;
 
+pub use handle::Pond;
 pub use json::Plan;
 pub(crate) use options::table_options;
 pub(crate) use recording::{Recorded, Recording};

@@ -4,9 +4,8 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::trickle::in_run;
-use super::{Trickle, Written, table_options};
+use super::{Pond, Trickle, Written, table_options};
 use crate::error::Result;
-use crate::pond::Pond;
 use crate::run::{Choices, OnConflict, Terminal};
 
 /// A trickle's terminal, from [`Trickle::merge`]. Await it.

@@ -4,17 +4,16 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 
-use super::{Append, Merge};
+use super::{Append, Merge, Pond};
 use crate::definition::{Compiled, Definition, Expression, Expressions, How, Names, On, OrderBy, Start, Step};
 use crate::error::{Result, error};
-use crate::pond::Pond;
 use crate::{acc, agg};
 
 const DEFAULT_P: f64 = 0.3;
 
 /// A query that is maintained incrementally, from [`Pond::trickle`] to [`merge`](Self::merge) or [`append`](Self::append).
 ///
-/// Steps compose in any order and to any depth. Each returns a new trickle and never fails: a mistake surfaces at the
+/// Up to 100 steps compose in any order and to any depth. Each returns a new trickle and never fails: a mistake surfaces at the
 /// terminal, before any write, as a `plan` error that names the step.
 ///
 /// ```
@@ -69,6 +68,16 @@ impl Trickle {
         next
     }
 
+    pub(super) fn then_with(&self, step: Step, operand: Self) -> Self {
+        // Its terminal will refuse it. Nested ever deeper, it would first overflow the stack.
+        if operand.definition.is_too_long() {
+            return operand;
+        }
+        let mut next = self.then(step);
+        next.shares.extend(operand.shares);
+        next
+    }
+
     /// Recomputes when more than this share of the trickle's first table has changed, since that is then quicker.
     /// After a query, it applies to each table that the query names.
     ///
@@ -120,9 +129,7 @@ impl Trickle {
 
     fn join_as(&self, how: How, other: impl Into<Self>, on: impl Into<On>) -> Self {
         let other = other.into();
-        let mut next = self.then(Step::Join { how, other: other.definition, on: on.into().0 });
-        next.shares.extend(other.shares);
-        next
+        self.then_with(Step::Join { how, other: other.definition.clone(), on: on.into().0 }, other)
     }
 
     /// Keeps the rows for which the predicate is true. Later steps are never evaluated on the others.
@@ -180,9 +187,7 @@ impl Trickle {
     /// Adds the rows of `other`, which has columns of the same names, in any order.
     pub fn union_all(&self, other: impl Into<Self>) -> Self {
         let other = other.into();
-        let mut next = self.then(Step::UnionAll(other.definition));
-        next.shares.extend(other.shares);
-        next
+        self.then_with(Step::UnionAll(other.definition.clone()), other)
     }
 
     /// Keeps the first `n` rows in an order. Ties are broken by the columns, from left to right.

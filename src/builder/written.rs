@@ -2,12 +2,12 @@
 
 use std::ops::Deref;
 
-use super::Trickle;
+use super::{Pond, Trickle};
 use crate::definition::Reference;
-use crate::pond::Pond;
 use crate::run::WriteReport;
 
 /// A finished write. It is also a [`Trickle`] over the table just written, so a chain can go on from it.
+/// There, its [`p`](Trickle::p) starts as 1.0.
 #[derive(Clone, Debug)]
 pub struct Written {
     report: WriteReport,
@@ -24,7 +24,7 @@ impl Written {
     /// Whether the table differs from before the write. Creating one is a change, even with no rows.
     pub fn was_changed(&self) -> bool {
         let recording = self.table.pond.as_ref().and_then(Pond::recording);
-        recording.map_or(self.report.is_change, |recording| recording.was_changed(&self.report.table))
+        recording.map_or(self.report.changed, |recording| recording.was_changed(&self.report.table))
     }
 
     /// What the write did.

@@ -25,7 +25,7 @@ pub struct Check {
 }
 
 /// What a [`check`](Catchment::check) that found no damage went through.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct CheckReport {
     /// Without hidden ones.

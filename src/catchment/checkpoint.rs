@@ -12,7 +12,7 @@ use crate::error::{Result, fail};
 use crate::storage::{Line, Retention};
 
 /// What a [`checkpoint`](Catchment::checkpoint) did, over all ponds.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct CheckpointReport {
     /// The data files that it replaced.

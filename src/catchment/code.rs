@@ -12,7 +12,7 @@ use super::hydrate::PuddleCode;
 use super::manifest::Manifest;
 use super::models::Models;
 use super::ripple::BoxError;
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::pond::{Puddle, Seed};
 use crate::run::Values;
 
@@ -100,13 +100,15 @@ impl PondCode {
 
     /// Declares a folder or an S3 prefix of Delta tables that something else writes. Its subfolder `clicks` is the table
     /// `name.clicks`, which is read from its changes and never written to.
-    pub fn with_delta_source(self, name: &str, folder: &str) -> Self {
+    pub fn with_delta_source(self, name: &str, folder: impl AsRef<Path>) -> Self {
+        let folder = folder.as_ref();
         Self { manifest: self.manifest.and_then(|manifest| manifest.with_delta_source(name, folder, Path::new("."))), ..self }
     }
 
-    /// How many further attempts a failed ripple gets within its run. The default is none.
-    pub fn immediate_retries(self, immediate_retries: u8) -> Self {
-        Self { manifest: self.manifest.map(|manifest| Manifest { immediate_retries, ..manifest }), ..self }
+    /// How many further attempts a failed ripple gets within its run, up to 255. The default is none.
+    pub fn immediate_retries(self, attempts: u32) -> Self {
+        let attempts = u8::try_from(attempts).map_err(|_| error!(Plan, "immediate_retries may be 255 at most, not {attempts}"));
+        Self { manifest: self.manifest.and_then(|manifest| Ok(Manifest { immediate_retries: attempts?, ..manifest })), ..self }
     }
 
     /// How many further runs a failed pond gets, each once a source has published again. Without this, every run executes.

@@ -174,7 +174,7 @@ impl CatchmentBuilder {
     /// A catchment at the root of a store, which other programs know by `url`. Each put has to be durable once it returns.
     ///
     /// It fails as [`Catchment::open`] does.
-    pub async fn object_store(self, store: Arc<dyn ObjectStore>, url: &str) -> Result<Catchment> {
+    pub async fn open_store(self, store: Arc<dyn ObjectStore>, url: &str) -> Result<Catchment> {
         check_public(url)?;
         let data = fit_for(Objects::new(store, url), self.duty()).await?;
         self.with_catalog(data).await

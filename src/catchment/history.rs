@@ -29,8 +29,8 @@ pub struct Events(mpsc::UnboundedReceiver<Report>);
 
 impl Events {
     /// The next report, or `None` once the catchment and all its clones are dropped.
-    pub async fn next(&mut self) -> Option<Report> {
-        StreamExt::next(self).await
+    pub async fn recv(&mut self) -> Option<Report> {
+        self.next().await
     }
 }
 
@@ -51,7 +51,7 @@ impl Catchment {
     /// let catchment = Catchment::in_memory();
     /// let mut events = catchment.events();
     /// catchment.transaction("site", |pond| async move { pond.write_object("motto", b"Onward").await }).await?;
-    /// assert_eq!(events.next().await.unwrap().objects, ["motto"]);
+    /// assert_eq!(events.recv().await.unwrap().objects, ["motto"]);
     /// # Ok(()) }
     /// ```
     pub fn events(&self) -> Events {

@@ -70,7 +70,7 @@ impl Manifest {
             let declared = match source.get_ref() {
                 Value::String(pin) => manifest.with_source(&name, pin),
                 Value::Table(fields) if let (1, Some(Value::String(address))) = (fields.len(), fields.get("delta")) => {
-                    manifest.with_delta_source(&name, address, folder)
+                    manifest.with_delta_source(&name, Path::new(address), folder)
                 }
                 _ => Err(error!(Plan, "a source is a version such as \"1.0.0\", or {{ delta = \"FOLDER\" }}")),
             };
@@ -91,7 +91,7 @@ impl Manifest {
         Ok(self)
     }
 
-    pub(super) fn with_delta_source(mut self, name: &str, address: &str, folder: &Path) -> Result<Self> {
+    pub(super) fn with_delta_source(mut self, name: &str, address: &Path, folder: &Path) -> Result<Self> {
         check_source(&self.name, name)?;
         self.sources.remove(name);
         self.outside.insert(name.to_owned(), outside_url(address, folder)?);

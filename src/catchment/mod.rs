@@ -34,7 +34,7 @@ pub use history::Events;
 pub(crate) use manifest::Manifest;
 pub use objects::ObjectInfo;
 pub use open::Catchment;
-pub use query::TableInfo;
+pub use query::{TableInfo, TableKind};
 pub use ripple::Ripple;
 pub use status::{PondState, PondStatus};
 pub use watch::Watch;

@@ -12,7 +12,7 @@ use crate::run::Pins;
 use crate::storage::Object;
 
 /// One object, as [`Catchment::objects`] lists it.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct ObjectInfo {
     /// Its pond's name, which is as in `sales_v2` for a major that is not served.

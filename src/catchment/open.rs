@@ -77,6 +77,6 @@ impl Catchment {
 
 impl fmt::Debug for Catchment {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Catchment").finish_non_exhaustive()
+        formatter.debug_struct("Catchment").field("root", &self.engine.storage.root()).finish_non_exhaustive()
     }
 }

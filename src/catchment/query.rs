@@ -8,28 +8,43 @@ use serde::Serialize;
 
 use super::Catchment;
 use crate::definition::{Query, Reference, SqlWrite, pond_spelling};
-use crate::error::{Result, fail};
+use crate::error::{Result, display_as_json, fail};
 use crate::plan::clock_at;
 use crate::pond::{Sql, Statement};
 use crate::run::{Engine, Pins, Report};
-use crate::storage::{Kind, Line, Origin};
+use crate::storage::{Kind, Line, Origin, with_major};
+
+/// Which writes a table takes, and what its readers see of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TableKind {
+    /// It is replaced whole, by [`write_table`](crate::Pond::write_table).
+    Overwrite,
+    /// It gains rows, each stamped with its run's time.
+    Append,
+    /// Its rows come and go, and it keeps a changelog.
+    Merge,
+}
+
+display_as_json!(TableKind);
 
 /// One table, as [`Catchment::tables`] lists it.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct TableInfo {
     /// Its pond's name, which is as in `sales_v2` for a major that is not served.
     pub pond: String,
     /// Its name in the pond.
     pub table: String,
-    /// `overwrite`, `append` or `merge`.
-    pub kind: &'static str,
+    /// How it is written.
+    pub kind: TableKind,
     /// The columns of its key, if it has one.
     pub pk: Option<Vec<String>>,
     /// How many rows it holds.
     pub rows: u64,
     /// How many data files hold them.
-    pub files: usize,
+    pub files: u64,
     /// Its Delta version.
     pub version: u64,
     /// What a Delta reader opens.
@@ -56,12 +71,12 @@ impl Catchment {
     pub fn query(&self, sql: &str) -> Statement<DataFrame> {
         let engine = self.engine.clone();
         Statement::new(sql, |Sql { text, parameters, mut pasts }| async move {
-            let (query, pins, mut tables) =
-                (Query::parse_with(&engine.session, &text, &parameters)?, Pins::any(&engine), Vec::new());
+            let mut query = Query::parse_with(&engine.session, &text, &parameters)?;
+            let (stamps, pins, mut tables) = (query.stamps(), Pins::any(&engine), Vec::new());
             for written in query.references() {
                 let pond = pond_of(&engine, &written).await?;
                 let pinned = pasts.rewind(&pond, pins.pond(&pond).await?).await?;
-                tables.push(pinned.rows(&engine.storage, &pinned.spelling(&written.table)).await?);
+                tables.push(pinned.rows(&engine.storage, &pinned.spelling(&written.table), stamps).await?);
             }
             pasts.check_used()?;
             query.plan(clock_at(&engine.session, (engine.clock)()), &tables)
@@ -93,8 +108,7 @@ impl Catchment {
         let (lines, mut tables) = (self.open_lines().await?, Vec::new());
         let spelt = |Origin { pond, major, table }: &Origin| {
             let known = lines.iter().find(|(_, line)| line.pond == *pond && Some(line.major) == *major);
-            let pond =
-                known.map(|(name, _)| name.clone()).or(major.map(|major| format!("{pond}_v{major}"))).unwrap_or(pond.clone());
+            let pond = known.map(|(name, _)| name.clone()).or(major.map(|major| with_major(pond, major))).unwrap_or(pond.clone());
             Reference { pond: Some(pond), table: table.clone() }.to_string()
         };
         for (pond, line) in &lines {
@@ -105,10 +119,14 @@ impl Catchment {
                 TableInfo {
                     pond: pond.clone(),
                     table: name.clone(),
-                    kind: table.layout.kind.name(),
+                    kind: match table.layout.kind {
+                        Kind::Overwrite => TableKind::Overwrite,
+                        Kind::Append => TableKind::Append,
+                        Kind::Merge | Kind::State => TableKind::Merge,
+                    },
                     pk: table.layout.key_names(),
                     rows: table.rows(),
-                    files: table.file_count(),
+                    files: table.file_count() as u64,
                     version: table.version.number,
                     location: self.engine.storage.location(table),
                     reads: state.lineage.get(name).into_iter().flat_map(|origins| origins.iter()).map(spelt).collect(),

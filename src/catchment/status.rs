@@ -5,11 +5,11 @@ use serde::Serialize;
 
 use super::Catchment;
 use super::standing::Standing;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, display_as_json};
 use crate::storage::{Deployments, Life, Line};
 
 /// What a line is doing, or what holds it up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum PondState {
@@ -29,11 +29,7 @@ pub enum PondState {
     Removed,
 }
 
-impl std::fmt::Display for PondState {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(formatter)
-    }
-}
+display_as_json!(PondState);
 
 /// One major line of a pond, as [`Catchment::status`] lists it.
 #[derive(Clone, Debug, Serialize)]

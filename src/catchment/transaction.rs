@@ -1,4 +1,4 @@
-//! Runs a closure as one run of a pond, again if another writer gets there first.
+//! Runs a closure as one run of a pond, again if another writer gets there first, and the calls that are one such run.
 
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
@@ -15,7 +15,7 @@ use crate::definition::Reference;
 use crate::error::{Result, fail};
 use crate::pond::Pond;
 use crate::run::{Open, Pins, Report, Run, Sightings, Status, Terms, Values};
-use crate::storage::{Author, Line, outside_url};
+use crate::storage::{Author, Line, outside_url, with_major};
 use crate::task::panicked;
 
 impl Catchment {
@@ -53,14 +53,21 @@ impl Catchment {
             if version.is_some() && !pins.mounts.names().contains(source) {
                 fail!(Plan, "{} is deployed, so it reads only the sources that it declares, and not {source}", pond.name());
             }
-            self.mount(&pins.mounts, source, &outside_url(address, Path::new("."))?)?;
+            self.mount(&pins.mounts, source, &outside_url(Path::new(address), Path::new("."))?)?;
         }
         plan.execute(&pond).await
     }
 
     /// Discards the output `pond.table` in a run of its own, as [`Pond::rebuild`] does. It is missing until its pond next runs.
+    ///
+    /// While a pond serves a major other than its highest, the name has to say which is meant, as `sales_v1.daily` does.
+    ///
+    /// # Errors
+    ///
+    /// `missing` if there is no such table; `plan` if no trickle writes it.
     pub async fn rebuild(&self, reference: &str) -> Result<Report> {
-        Ok(self.reported(&Reference::qualified(reference)?.0, |pond| async move { pond.rebuild(reference).await }).await?.1)
+        let line = self.only_meaning(&Reference::qualified(reference)?.0).await?;
+        Ok(self.reported(&line, |pond| async move { pond.rebuild(reference).await }).await?.1)
     }
 
     /// Publishes a pond's tables and objects again as one of its [runs](Report::run) left them. That is a run like any other:
@@ -73,12 +80,17 @@ impl Catchment {
     ///
     /// `missing` if there is no such run, or it has expired; otherwise as a [`transaction`](Self::transaction).
     pub async fn restore(&self, pond: &str, run: u64) -> Result<Report> {
+        let line = self.only_meaning(pond).await?;
+        Ok(self.reported(&line, |pond| async move { Box::pin(pond.run.restore(run)).await }).await?.1)
+    }
+
+    /// The line's own name. A bare name is the highest major to a run but the served one to a query, so those have to agree.
+    async fn only_meaning(&self, pond: &str) -> Result<String> {
         let (line, deployments) = self.engine.catalog.highest(pond).await?;
-        // The number may come from the history, which is the highest major's, or from a query, which reads the served one.
         if pond == line.pond && line.major != deployments.served && deployments.is_open(deployments.served) {
-            fail!(Plan, "each major numbers its own runs; restore {pond}_v{} or {}", deployments.served, line.name());
+            fail!(Plan, "{pond} could be either of two majors; say {} or {}", with_major(pond, deployments.served), line.name());
         }
-        Ok(self.reported(&line.name(), |pond| async move { Box::pin(pond.run.restore(run)).await }).await?.1)
+        Ok(line.name())
     }
 
     /// A transaction, with its report.

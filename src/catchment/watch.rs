@@ -28,8 +28,8 @@ pub struct Watch(BoxStream<'static, Result<Change>>);
 
 impl Watch {
     /// Waits for the next change. Dropping the future loses none.
-    pub async fn next(&mut self) -> Result<Change> {
-        StreamExt::next(self).await.expect("a watch never ends")
+    pub async fn recv(&mut self) -> Result<Change> {
+        self.next().await.expect("a watch never ends")
     }
 }
 
@@ -59,9 +59,9 @@ impl Catchment {
     /// let catchment = millpond::Catchment::in_memory();
     /// catchment.execute("CREATE TABLE shop.stock (PRIMARY KEY (id)) AS SELECT 1 AS id, 5 AS units").await?;
     /// let mut watch = catchment.watch("shop.stock", None).await?;
-    /// assert!(watch.next().await?.is_full());
+    /// assert!(watch.recv().await?.is_full());
     /// catchment.execute("UPDATE shop.stock SET units = 4").await?;
-    /// assert_eq!(watch.next().await?.zset()?.count().await?, 2);
+    /// assert_eq!(watch.recv().await?.zset()?.count().await?, 2);
     /// # Ok(()) }
     /// ```
     ///
@@ -174,7 +174,7 @@ impl Watcher {
 
     async fn read(&self, changes: Changes) -> Result<ZSet> {
         let (engine, columns) = (&self.catchment.engine, changes.table.layout.visible_columns());
-        let io = Io::new(engine.storage.clone(), engine.context.clone(), false, 0, 0);
+        let io = Io::reading(engine.storage.clone(), engine.context.clone());
         engine.workers.run(async move { changes.read(&io, &columns).await }).await
     }
 }

@@ -9,6 +9,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use super::examples;
 use super::writes::{Import, View, entry};
 use crate::Position;
+use crate::storage::with_major;
 
 const GLOBAL: &str = "Global options";
 
@@ -253,7 +254,7 @@ pub(super) struct Line {
 
 impl Line {
     pub(super) fn name(&self) -> String {
-        self.major.map_or_else(|| self.pond.clone(), |major| format!("{}_v{major}", self.pond))
+        self.major.map_or_else(|| self.pond.clone(), |major| with_major(&self.pond, major))
     }
 }
 

@@ -3,7 +3,8 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
-use super::reply::{Printed, Reply, Style};
+use super::print::{Printed, Style};
+use super::reply::Reply;
 use crate::catchment::Watcher;
 use crate::error::Result;
 use crate::{Catchment, Change, Position};
@@ -37,7 +38,7 @@ pub(super) async fn so_far(catchment: &Catchment, table: &str, after: Option<Pos
 pub(super) async fn follow(catchment: &Catchment, table: &str, after: Option<Position>, style: Style) -> Result<Printed> {
     let mut watch = catchment.watch(table, after).await?;
     loop {
-        let printed = style.print(Ok(Reply::Changes(vec![shown(watch.next().await?).await?])));
+        let printed = style.print(Ok(Reply::Changes(vec![shown(watch.recv().await?).await?])));
         if printed.has_failed || printed.is_last {
             return Ok(printed);
         }

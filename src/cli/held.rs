@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::catchment::Manifest;
 use crate::error::{Result, error, fail};
-use crate::storage::split_major;
+use crate::storage::{split_major, with_major};
 use crate::task::blocking;
 use crate::{Catchment, PondCode, PondState, Report};
 
@@ -23,7 +23,7 @@ impl Held {
 
     /// The name that means its major and no other.
     pub(super) fn name(&self, at: usize) -> String {
-        format!("{}_v{}", self.0[at].0.name, self.0[at].0.version.major)
+        with_major(&self.0[at].0.name, self.0[at].0.version.major)
     }
 
     /// The highest major of that name, or the one that it gives.
@@ -53,9 +53,7 @@ impl Held {
         if !visited.contains(&at) {
             visited.push(at);
             for (name, pin) in &self.0[at].0.sources {
-                self.find(&format!("{name}_v{}", pin.least.major))
-                    .into_iter()
-                    .for_each(|at| self.sources_first(at, visited, order));
+                self.find(&with_major(name, pin.least.major)).into_iter().for_each(|at| self.sources_first(at, visited, order));
             }
             order.push(at);
         }

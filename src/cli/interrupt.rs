@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 
-use super::reply::Style;
+use super::print::Style;
 
 /// What a shell reports of any program that Ctrl-C has ended.
 pub(super) const INTERRUPTED: u8 = 130;

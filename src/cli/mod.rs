@@ -12,6 +12,7 @@ mod import;
 mod interrupt;
 mod json;
 mod parameters;
+mod print;
 mod progress;
 mod reply;
 mod shell;

@@ -1,7 +1,5 @@
 //! What a command answers: a table for people, or a line of JSON for programs.
 
-use std::io::ErrorKind::BrokenPipe;
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -42,47 +40,12 @@ pub(super) enum Reply {
     Help(String),
 }
 
-/// What came of a command.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Printed {
-    pub(super) has_failed: bool,
-    /// Whether no more can be printed, as when `head` has had enough.
-    pub(super) is_last: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Style {
-    Text,
-    Json,
-}
-
-impl Style {
-    pub(super) fn print(self, reply: Result<Reply>) -> Printed {
-        if let Ok(Reply::Imported(_, warnings)) = &reply {
-            warnings.iter().try_for_each(|warning| writeln!(std::io::stderr(), "warning: {warning}")).ok();
-        }
-        let answer = reply.and_then(|reply| if self == Self::Json { reply.json() } else { reply.text() });
-        let printed = match (&answer, self) {
-            (Ok(answer), _) => writeln!(std::io::stdout(), "{answer}"),
-            (Err(error), Self::Json) => {
-                writeln!(std::io::stdout(), "{}", json!({"error": {"kind": error.kind(), "message": error.to_string()}}))
-            }
-            (Err(error), Self::Text) => writeln!(std::io::stderr(), "{} error: {error}", error.kind()),
-        };
-        let lost = printed.as_ref().err().filter(|error| error.kind() != BrokenPipe);
-        if let Some(error) = lost {
-            writeln!(std::io::stderr(), "storage error: the answer could not be written: {error}").ok();
-        }
-        Printed { has_failed: answer.is_err() || lost.is_some(), is_last: printed.is_err() }
-    }
-}
-
 impl Reply {
     pub(super) fn run(report: Report) -> Self {
         Self::Run(report.into())
     }
 
-    fn text(&self) -> Result<String> {
+    pub(super) fn text(&self) -> Result<String> {
         match self {
             Self::Run(report) | Self::Imported(report, _) => Ok(report.to_string()),
             Self::Hydrated(reports) if reports.is_empty() => Ok("the pond has no puddles".to_owned()),
@@ -106,7 +69,7 @@ impl Reply {
                 tables,
                 &[
                     ("table", |info| format!("{}.{}", info.pond, info.table)),
-                    ("kind", |info| info.kind.to_owned()),
+                    ("kind", |info| info.kind.to_string()),
                     ("pk", |info| info.pk.as_deref().unwrap_or_default().join(", ")),
                     ("rows", |info| info.rows.to_string()),
                     ("version", |info| info.version.to_string()),
@@ -150,7 +113,7 @@ impl Reply {
         }
     }
 
-    fn json(&self) -> Result<String> {
+    pub(super) fn json(&self) -> Result<String> {
         Ok(match self {
             Self::Run(report) => json!(report).to_string(),
             Self::Imported(report, warnings) => {

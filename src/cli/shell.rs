@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use super::arguments::ShellLine;
 use super::commands::Program;
 use super::dispatch::{perform, usage};
-use super::reply::{Printed, Style};
+use super::print::{Printed, Style};
 use crate::error::{Result, error};
 
 /// From a thread that is not the runtime's, which would wait for a read to end before it shut down.

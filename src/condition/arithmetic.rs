@@ -8,7 +8,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
 
 use super::values::{Range, Values, float_of};
-use crate::plan::is_lossless;
+use crate::storage::is_lossless;
 
 /// Values, and their type.
 pub(super) type Typed<'a> = (&'a Values, &'a DataType);

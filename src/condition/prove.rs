@@ -14,7 +14,8 @@ use super::stated::{Bound, Test};
 use super::values::Values;
 use crate::agg::Udaf;
 use crate::definition::Compiled;
-use crate::plan::{Own, input_of, is_lossless, keys_given, normalised, unwrap_normalised};
+use crate::plan::{Own, input_of, keys_given, normalised, unwrap_normalised};
+use crate::storage::is_lossless;
 use crate::task::{with_ample_stack, with_stack};
 use crate::zset::holds_floats;
 

@@ -29,6 +29,12 @@ impl From<&str> for Expression {
     }
 }
 
+impl From<&String> for Expression {
+    fn from(sql: &String) -> Self {
+        sql.clone().into()
+    }
+}
+
 impl From<String> for Expression {
     fn from(sql: String) -> Self {
         Self(Written::Sql(sql))
@@ -93,6 +99,12 @@ macro_rules! one_or_several {
                 items.to_vec().into()
             }
         }
+
+        impl<T: Into<Self> + Clone> From<&Vec<T>> for $list {
+            fn from(items: &Vec<T>) -> Self {
+                items.clone().into()
+            }
+        }
     };
 }
 
@@ -105,10 +117,10 @@ fn sort(sql: impl Into<String>) -> Sort {
     Sort::Sql(sql.into())
 }
 
-one_or_several!(Expressions: &str, String, Expr => Expression::from);
-one_or_several!(OrderBy: &str, String => sort);
-one_or_several!(Names: &str, String => String::from);
-one_or_several!(On: &str, String => shared);
+one_or_several!(Expressions: &str, &String, String, Expr => Expression::from);
+one_or_several!(OrderBy: &str, &String, String => sort);
+one_or_several!(Names: &str, &String, String => String::from);
+one_or_several!(On: &str, &String, String => shared);
 
 impl From<SortExpr> for OrderBy {
     fn from(sort: SortExpr) -> Self {

@@ -44,7 +44,10 @@ impl Compiled {
     pub(crate) fn explain(&self, inputs: &[String]) -> String {
         match &self.tree {
             Ok(tree) => tree.explain(&inputs.iter().map(String::as_str).collect::<Vec<_>>()),
-            Err(construct) => format!("Recomputed on every run: {construct} cannot be maintained incrementally\n"),
+            Err(construct) => {
+                let when = if self.reads_clock { "run" } else { "change" };
+                format!("Recomputed on every {when}: {construct} cannot be maintained incrementally\n")
+            }
         }
     }
 }
@@ -58,6 +61,10 @@ pub(super) struct Setting<'a> {
 }
 
 impl Definition {
+    pub(crate) fn is_too_long(&self) -> bool {
+        self.size() > MOST_STEPS
+    }
+
     /// `inputs` are the names and layouts of its [`sources`](Self::sources). A plan that reads the clock sees `f`.
     /// `appends` is whether its terminal is an append.
     pub(crate) fn compile(
@@ -67,7 +74,7 @@ impl Definition {
         inputs: &[(String, Arc<Layout>)],
         f: DateTime<Utc>,
     ) -> Result<Compiled> {
-        if self.size() > MOST_STEPS {
+        if self.is_too_long() {
             fail!(Limit, "a trickle may have at most {MOST_STEPS} steps; store part of it with merge, and go on from there");
         }
         let compiled = self.compile_as_written(session, appends, inputs, f)?;

@@ -1,6 +1,6 @@
 //! Notices a changed definition.
 //!
-//! It covers what the author wrote, not DataFusion's plan, so an upgrade recomputes nothing. SQL counts as parsed:
+//! It covers what the author wrote, not DataFusion's plan, so a new optimiser leaves it as it is. SQL counts as parsed:
 //! its spacing, comments and the case of its keywords do not matter. Changing this encoding recomputes every table.
 
 use datafusion::execution::SessionState;

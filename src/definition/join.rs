@@ -9,7 +9,7 @@ use super::How;
 use super::relation::Relation;
 use super::scope::{Column, Qualifier};
 use crate::error::{Result, error, fail};
-use crate::plan::is_lossless;
+use crate::storage::is_lossless;
 
 /// Joins multiply the candidates, and the first few are the likely ones.
 const MOST_KEYS: usize = 4;

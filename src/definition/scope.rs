@@ -84,7 +84,7 @@ impl Column {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(super) struct Scope {
     pub(super) columns: Vec<Column>,
     /// Sets of columns, by id, that are known to be unique. The best comes first.

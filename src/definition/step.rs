@@ -134,7 +134,7 @@ impl Definition {
     }
 
     /// How many steps it has, those of its operands included.
-    pub(crate) fn size(&self) -> usize {
+    pub(super) fn size(&self) -> usize {
         self.steps.len() + self.operands().map(Self::size).sum::<usize>()
     }
 

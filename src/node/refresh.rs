@@ -21,7 +21,7 @@ use crate::run::{Home, Input, Report, Status};
 use crate::storage::{self, LONE_TABLE, Retention, Snapshot, Table};
 
 /// How one node stands, from [`Node::status`].
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct NodeStatus {
     /// The node's.
@@ -168,7 +168,7 @@ impl Node {
                 return Ok(true);
             }
         }
-        Ok(flow.tables.stages.iter().chain([&flow.last]).any(|stage| stage.compiled.tree.is_err()))
+        Ok(flow.tables.stages.iter().chain([&flow.last]).any(|stage| stage.compiled.reads_clock))
     }
 
     async fn refresh_alone(&self) -> Result<Report> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use object_store::memory::InMemory;
 
 use crate::Catchment;
-use crate::error::{Result, error, fail};
+use crate::error::{Result, fail};
 use crate::storage::{Line, Objects, Outside, Store, Table, outside_at, outside_url, store_at};
 
 pub(super) struct Site {
@@ -29,8 +29,7 @@ impl Site {
     }
 
     pub(super) async fn at(name: &str, address: &Path) -> Result<Self> {
-        let url =
-            outside_url(address.to_str().ok_or_else(|| error!(Plan, "{} is not UTF-8", address.display()))?, Path::new("."))?;
+        let url = outside_url(address, Path::new("."))?;
         let store = store_at(address).await?;
         // In this order, since a run's record is there before its Delta log entry.
         let (is_a_table, site) = (!store.names("_delta_log").await?.is_empty(), Self::new(name, store, outside_at(&url)?));

@@ -32,7 +32,7 @@ impl DeltaSource {
 
     /// The same, under another name.
     pub fn named(name: impl Into<String>, address: impl AsRef<Path>) -> Self {
-        let outside = outside_url(&address.as_ref().to_string_lossy(), Path::new(".")).and_then(|url| outside_at(&url));
+        let outside = outside_url(address.as_ref(), Path::new(".")).and_then(|url| outside_at(&url));
         Self(Node::new(name.into(), Kind::Delta(Delta { outside, schema: Mutex::default() })))
     }
 }

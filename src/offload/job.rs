@@ -133,7 +133,7 @@ impl Job {
             _ => usize::MAX,
         };
         let homes = Homes { data: data_at(Path::new(&self.order.root), Duty::Read).await?, catalog: None, read_only: true };
-        let io = Io::new(Storage::new(homes, CACHE_BYTES, step_bytes), session.task_ctx(), false, 0, 0);
+        let io = Io::reading(Storage::new(homes, CACHE_BYTES, step_bytes), session.task_ctx());
 
         let mut inputs = BTreeMap::new();
         for (slot, (table, is_shared_out)) in self.tables.iter().enumerate() {
@@ -145,7 +145,7 @@ impl Job {
             let schema = self.stages[feed].schema();
             inputs.insert(self.tables.len() + feed, Streamed::once(schema.clone(), without_hash(rows, schema)).provider()?);
         }
-        let recompute = Recompute { session: &session, io: &io, inputs: &inputs, tree: None, folder: "", states: Arc::default() };
+        let recompute = Recompute::stateless(&session, &io, &inputs);
         let rows = match (self.state(number), &self.compiled.tree) {
             (None, _) => recompute.run(&stage.plan).await?,
             (Some(state), Ok(tree)) => recompute.state_rows(&stage.plan, tree, state).await?,

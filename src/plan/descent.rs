@@ -12,7 +12,7 @@ use super::pass::Pass;
 use super::tree::{NodeId, Operator};
 use crate::error::Result;
 use crate::storage::Quota;
-use crate::zset::batch;
+use crate::zset::under;
 
 /// The way down from a node to the lowest one that holds some of its columns.
 pub(super) struct Descent {
@@ -55,7 +55,7 @@ impl Descent {
                 Operator::Join(join) => join.outputs_of(pass, child, rows, Wanted::All, quota).await?,
                 _ => unreachable!("a descent passes no other operator"),
             };
-            rows = batch(pass.schema(node), above.columns().to_vec(), above.num_rows())?;
+            rows = under(pass.schema(node), &above)?;
         }
         Ok(rows)
     }

@@ -12,7 +12,7 @@ use super::join::Alone;
 use super::rewrite::{unchecked, unwrap_normalised, unwrap_null_safe};
 use super::tree::{NodeId, Operator, Tree};
 use crate::error::Result;
-use crate::zset::{batch, nullable};
+use crate::zset::{nullable, under};
 
 /// A column's name without the number that sets it apart in the plan.
 fn plain(name: &str) -> &str {
@@ -21,7 +21,7 @@ fn plain(name: &str) -> &str {
 
 pub(super) fn plain_names(rows: &RecordBatch) -> Result<RecordBatch> {
     let schema = nullable(rows.schema_ref().fields().iter().map(|field| (plain(field.name()), field.data_type())));
-    batch(&schema, rows.columns().to_vec(), rows.num_rows())
+    under(&schema, rows)
 }
 
 /// An expression much as its author wrote it.
@@ -57,10 +57,11 @@ pub(super) fn computed(exprs: &[Expr]) -> String {
 
 /// What a node of a plan does, beyond its operator's name.
 pub(super) fn detail(plan: &LogicalPlan) -> String {
-    let names = |from: usize| list(plan.schema().fields()[from..].iter().map(|field| plain(field.name()).to_owned()));
     let by = |exprs: &[Expr]| if exprs.is_empty() { String::new() } else { format!(" by {}", list(exprs.iter().map(readable))) };
     match plan {
-        LogicalPlan::TableScan(_) => format!("({})", names(0)),
+        LogicalPlan::TableScan(_) => {
+            format!("({})", list(plan.schema().fields().iter().map(|field| plain(field.name()).to_owned())))
+        }
         LogicalPlan::Join(join) => {
             let on = join.on.iter().map(|(left, right)| left.clone().eq(right.clone())).chain(join.filter.clone());
             let on = list(on.map(|condition| readable(&condition)));

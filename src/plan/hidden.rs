@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, WindowFunctionDefinition};
 use crate::acc::Udwf;
 use crate::error::Result;
 use crate::storage::{Batches, Edit, Found, Io, Layout, Retractions, Table, Unmatched};
-use crate::zset::{ZSet, batch, nullable};
+use crate::zset::{ZSet, nullable, under};
 
 #[derive(Clone)]
 pub(crate) struct Hidden {
@@ -64,7 +64,7 @@ impl Hidden {
     }
 
     pub(super) fn rows(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        batch(&self.schema, rows.columns().to_vec(), rows.num_rows())
+        under(&self.schema, rows)
     }
 
     pub(super) async fn apply(&self, io: &Io, table: &Arc<Table>, change: &ZSet) -> Result<Arc<Table>> {

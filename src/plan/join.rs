@@ -15,7 +15,7 @@ use super::pairs::{Condition, Keyed, all_pairs, each_pair};
 use super::pass::Pass;
 use super::tree::NodeId;
 use crate::error::{Result, error};
-use crate::zset::{KeySet, ZSet, batch, columns_at, concat, take_columns};
+use crate::zset::{KeySet, ZSet, batch, columns_at, concat, take_columns, under};
 
 pub(super) const LEFT: usize = 0;
 pub(super) const RIGHT: usize = 1;
@@ -146,7 +146,7 @@ impl Join {
         for &(rows, by) in rows {
             let keys = rows.project(by)?;
             let schema = columns.first().map_or_else(|| keys.schema(), RecordBatch::schema);
-            columns.push(batch(&schema, keys.columns().to_vec(), keys.num_rows())?);
+            columns.push(under(&schema, &keys)?);
         }
         let columns = concat(&columns[0].schema(), columns)?;
         let keys = KeySet::new(columns.columns(), columns.num_rows())?;

@@ -2,7 +2,7 @@
 //!
 //! For the second, the plan is lowered to a [`Tree`] of operators. Each answers two questions: how did my output
 //! change in this run, and which of my current rows hold these keys? The tables are the operators' state, so only
-//! aggregates, running values and `top` keep hidden tables of their own.
+//! aggregates, running values, `top` and rows that have to be looked up keep hidden tables of their own.
 
 mod accumulate;
 mod aggregate;
@@ -36,7 +36,6 @@ pub(crate) use extension::{Own, Role};
 pub(crate) use hidden::Hidden;
 pub(crate) use input::{input_of, scan_input};
 pub(crate) use keys::{keys, keys_given};
-pub(crate) use origin::is_lossless;
 pub(crate) use pass::{Pass, States};
 pub(crate) use recompute::Recompute;
 pub(crate) use rewrite::{checked_operators, maintainable, normalised, unwrap_normalised};

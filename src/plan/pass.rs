@@ -15,7 +15,7 @@ use super::tree::{NodeId, Operator, Tree};
 use crate::error::{Result, error, fail};
 use crate::storage::{Changes, Io, Quota, Table};
 use crate::task::recursive;
-use crate::zset::{KeySet, ZSet, batch, columns_at, concat, take_rows};
+use crate::zset::{KeySet, ZSet, columns_at, concat, take_rows, under};
 
 /// Hidden tables, by the names that their operators give them.
 pub(crate) type States = HashMap<String, Arc<Table>>;
@@ -48,7 +48,7 @@ impl Pass<'_> {
             let children: Vec<_> = node.operator.children().into_iter().map(take).collect();
             let (change, state) = self.change(id, &children).await?;
             self.states.extend(node.operator.state().map(|state| state.name.clone()).zip(state));
-            changes.push(change.with_rows(batch(&node.schema, change.rows().columns().to_vec(), change.len())?));
+            changes.push(change.with_rows(under(&node.schema, change.rows())?));
         }
         Ok(changes.pop().expect("a tree has a root"))
     }
@@ -123,7 +123,7 @@ impl Pass<'_> {
                 }
                 Operator::Accumulate(..) | Operator::Window(..) => fail!(Plan, "a window was looked up where it is not stored"),
             };
-            batch(schema, rows.columns().to_vec(), rows.num_rows())
+            under(schema, &rows)
         })
     }
 

@@ -29,7 +29,7 @@ use super::window::Window;
 use crate::error::Result;
 use crate::storage::{Batches, Edit, Io, Snapshot, Streamed, Table, one_batch};
 use crate::task::recursive;
-use crate::zset::{Order, batch};
+use crate::zset::{Order, under};
 
 pub(crate) struct Recompute<'a> {
     pub(crate) session: &'a SessionState,
@@ -44,7 +44,12 @@ pub(crate) struct Recompute<'a> {
     pub(crate) states: Arc<Mutex<States>>,
 }
 
-impl Recompute<'_> {
+impl<'a> Recompute<'a> {
+    /// One that writes no hidden table.
+    pub(crate) fn stateless(session: &'a SessionState, io: &'a Io, inputs: &'a BTreeMap<usize, Arc<dyn TableProvider>>) -> Self {
+        Self { session, io, inputs, tree: None, folder: "", states: Arc::default() }
+    }
+
     pub(crate) async fn run(&self, plan: &LogicalPlan) -> Result<Batches> {
         self.execute(&self.bind(plan).await?).await
     }
@@ -159,7 +164,7 @@ impl Recompute<'_> {
     /// The rows of a node's only input, with this schema.
     async fn input(&self, plan: &LogicalPlan, schema: &SchemaRef) -> Result<Batches> {
         let (rows, schema) = (self.run(plan.inputs()[0]).await?, schema.clone());
-        Ok(rows.map(move |rows| rows.and_then(|rows| batch(&schema, rows.columns().to_vec(), rows.num_rows()))).boxed())
+        Ok(rows.map(move |rows| rows.and_then(|rows| under(&schema, &rows))).boxed())
     }
 
     async fn sorted(&self, plan: &LogicalPlan, order: &Order, fetch: Option<usize>) -> Result<Batches> {

@@ -6,7 +6,7 @@ use arrow::datatypes::DataType;
 
 use super::tree::{Operator, Tree};
 use crate::error::{Result, fail};
-use crate::zset::batch;
+use crate::zset::under;
 
 impl Tree {
     /// Whether the plan's one column is true of each row. The rows stand in for its one input.
@@ -17,7 +17,7 @@ impl Tree {
 
     fn map(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         self.nodes.iter().try_fold(rows.clone(), |rows, node| match &node.operator {
-            Operator::Scan { columns, .. } => batch(&node.schema, rows.project(columns)?.columns().to_vec(), rows.num_rows()),
+            Operator::Scan { columns, .. } => under(&node.schema, &rows.project(columns)?),
             Operator::Filter(filter) => filter.apply(rows),
             Operator::Project(project) => project.apply(&rows),
             _ => fail!(Plan, "it does not work on one row at a time"),

@@ -17,11 +17,10 @@ use super::pass::Pass;
 use super::tree::NodeId;
 use crate::error::Result;
 use crate::storage::Table;
-use crate::zset::{KeySet, Order, ZSet, batch, concat, take_rows};
+use crate::zset::{KeySet, Order, ZSet, batch, concat, take_rows, under};
 
 const LEAST_RESERVE: usize = 64;
 
-#[derive(Clone)]
 pub(super) struct Top {
     /// Only equal rows tie in it.
     pub(super) order: Order,
@@ -84,7 +83,7 @@ impl Top {
         let table = pass.state(&self.state)?;
         let mut rows = pass.io.lookup(table, &[], &KeySet::everything()?, &table.layout.columns()).await?.rows;
         let is_marker = rows.remove_column(self.schema.fields().len());
-        let rows = batch(&self.schema, rows.columns().to_vec(), rows.num_rows())?;
+        let rows = under(&self.schema, &rows)?;
         let real = (0..rows.num_rows() as u32).filter(|&row| !is_marker.as_boolean().value(row as usize));
         self.leaders(&take_rows(&rows, real)?, is_marker.as_boolean().true_count() > 0)
     }

@@ -17,7 +17,7 @@ use super::pass::{Pass, with_keys};
 use super::tree::NodeId;
 use crate::error::Result;
 use crate::storage::Quota;
-use crate::zset::{KeySet, ZSet, concat};
+use crate::zset::{KeySet, ZSet, concat, with_weight};
 
 pub(super) struct Unnest {
     pub(super) child: NodeId,
@@ -51,7 +51,7 @@ impl Unnest {
 
     /// Not yet consolidated.
     pub(super) async fn apply(&self, pass: &Pass<'_>, change: &ZSet) -> Result<ZSet> {
-        let (rows, schema) = (change.to_batch()?, ZSet::empty(&self.schema).to_batch()?.schema());
+        let (rows, schema) = (change.to_batch()?, with_weight(&self.schema));
         let input = MemorySourceConfig::try_new_exec(&[vec![rows.clone()]], rows.schema(), None)?;
         let unnest = UnnestExec::new(input, self.lists.clone(), self.structs.clone(), schema.clone(), self.options.clone())?;
         let mut rows = concat(&schema, collect(Arc::new(unnest), pass.io.context.clone()).await?)?;

@@ -21,7 +21,6 @@ use crate::error::Result;
 use crate::storage::{Batches, Io};
 use crate::zset::{KeySet, Order, ZSet, batch, bytes_of, columns_at, concat, runs_of};
 
-#[derive(Clone)]
 pub(super) struct Window {
     pub(super) by: Vec<usize>,
     /// By partition, and then within each. Only equal rows tie in it.

@@ -49,6 +49,8 @@ impl Pond {
 
 /// The net change to a table, from [`Pond::read_delta`] or [`Catchment::watch`](crate::Catchment::watch).
 ///
+/// Spelling out its rows is a `limit` error if their weights stand for over ten million copies.
+///
 /// ```
 /// # use millpond::prelude::*;
 /// # #[tokio::main] async fn main() -> Result<()> {

@@ -1,9 +1,7 @@
-//! The handle that a ripple or a transaction gets.
+//! What a ripple or a transaction does with its [`Pond`], other than trickles: reads, writes, SQL, files and objects.
 
 mod change;
 mod files;
-mod handle;
-mod names;
 mod objects;
 mod puddle;
 mod read;
@@ -14,7 +12,6 @@ mod write;
 
 pub use change::Change;
 pub use files::Files;
-pub use handle::Pond;
 pub use objects::{Contents, WrittenObject};
 pub use puddle::{Puddle, Seed};
 pub(crate) use read::frame;
@@ -22,3 +19,5 @@ pub(crate) use statement::Sql;
 pub use statement::Statement;
 pub use structs::ToStructs;
 pub use write::Write;
+
+pub use crate::builder::Pond;

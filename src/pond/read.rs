@@ -13,6 +13,7 @@ use super::Pond;
 use crate::definition::Reference;
 use crate::error::Result;
 use crate::run::Pinned;
+use crate::storage::Stamps;
 
 impl Pond {
     /// A table's rows, without system columns. Later writes do not change what it holds.
@@ -46,11 +47,11 @@ impl Pond {
     }
 
     async fn rows(&self, reference: &Reference) -> Result<Arc<dyn TableProvider>> {
-        self.rows_in(&self.run.pond_of(reference).await?, reference).await
+        self.rows_in(&self.run.pond_of(reference).await?, reference, Stamps::Hidden).await
     }
 
-    pub(super) async fn rows_in(&self, pond: &Pinned, reference: &Reference) -> Result<Arc<dyn TableProvider>> {
-        let rows = pond.rows(&self.run.engine.storage, &reference.table).await?;
+    pub(super) async fn rows_in(&self, pond: &Pinned, reference: &Reference, stamps: Stamps) -> Result<Arc<dyn TableProvider>> {
+        let rows = pond.rows(&self.run.engine.storage, &reference.table, stamps).await?;
         self.run.staged()?.consulted.insert(pond.home.origin(reference.owner()));
         Ok(rows)
     }

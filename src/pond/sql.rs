@@ -4,14 +4,16 @@ use datafusion::dataframe::DataFrame;
 
 use super::Pond;
 use super::statement::{Sql, Statement};
-use crate::definition::{Action, Query, SqlWrite};
+use crate::definition::{Action, Alteration, Query, SqlWrite};
 use crate::error::{Result, fail};
 use crate::run::{KeyChoice, Mode, Pasts, WriteReport};
+use crate::storage::{STAMP, Stamps};
 
 impl Pond {
     /// Plans a query in DataFusion's SQL. It is run in full each time; [`trickle_sql`](Self::trickle_sql) is not.
     ///
-    /// A bare name is a table of this pond, or else a source's table that this ripple has read.
+    /// A bare name is a table of this pond, or else a source's table that this ripple has read. An append table has its
+    /// column `_duckstring_f` only in a query that names it.
     ///
     /// # Errors
     ///
@@ -42,16 +44,16 @@ impl Pond {
         Statement::new(sql, |sql| async move { pond.noting(pond.execute_sql(&sql).await) })
     }
 
-    async fn plan(&self, query: Query, mut pasts: Pasts) -> Result<DataFrame> {
+    async fn plan(&self, mut query: Query, mut pasts: Pasts) -> Result<DataFrame> {
         drop(self.run.staged()?);
-        let mut tables = Vec::new();
+        let (stamps, mut tables) = (query.stamps(), Vec::new());
         for written in query.references() {
             let mut reference = self.meant_by(written).await?;
             let name = reference.pond.as_deref().unwrap_or(self.name());
             let pond = pasts.rewind(name, self.run.pond_of(&reference).await?).await?;
             reference.table = pond.spelling(&reference.table);
             self.run.check_visible(&pond, &reference)?;
-            tables.push(self.rows_in(&pond, &reference).await?);
+            tables.push(self.rows_in(&pond, &reference, stamps).await?);
         }
         pasts.check_used()?;
         query.plan(self.run.session(), &tables)
@@ -62,8 +64,14 @@ impl Pond {
         let (table, exists) = self.spelt(table).await?;
         let (name, pond) = (self.run.output_name(&table.to_string()).map(|_| table.to_string())?, self.clone());
         match action {
-            Action::Alter(alteration, rows) => {
-                self.run.alter(&name, alteration, Box::pin(async move { pond.plan(rows, Pasts::default()).await })).await
+            Action::Alter(alteration, mut rows) => {
+                // The stored rows that a statement picks by their stamps are still matched without them.
+                let drops_stamps = rows.stamps() == Stamps::Shown && !matches!(alteration, Alteration::Insert(_));
+                let rows = async move {
+                    let rows = pond.plan(rows, Pasts::default()).await?;
+                    Ok(if drops_stamps { rows.drop_columns(&[STAMP])? } else { rows })
+                };
+                self.run.alter(&name, alteration, Box::pin(rows)).await
             }
             Action::Create { if_not_exists: true, .. } if exists => Ok(WriteReport::idle(&table.table)),
             Action::Create { or_replace: false, .. } if exists => fail!(Plan, "the table {name} exists; use CREATE OR REPLACE"),

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, new_null_array};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::dataframe::DataFrame;
 use futures::future::BoxFuture;
@@ -15,7 +14,7 @@ use super::{Destination, Rows, Run, WriteReport};
 use crate::definition::Alteration;
 use crate::error::{Error, Result, error, fail};
 use crate::storage::{Batches, Edited, Kind, Retractions, Table, conform, one_batch, position_of};
-use crate::zset::ZSet;
+use crate::zset::{ZSet, cast_strictly};
 
 impl Run {
     /// `rows` is awaited once no other write of this run can come between.
@@ -97,7 +96,7 @@ fn assigned(rows: &RecordBatch, sources: &[Option<usize>], schema: &SchemaRef) -
         let column = match source.map(|source| rows.column(source)) {
             None => new_null_array(field.data_type(), rows.num_rows()),
             Some(text) if text.data_type().is_string() => {
-                let read = cast_with_options(text, field.data_type(), &CastOptions { safe: false, ..Default::default() });
+                let read = cast_strictly(text, field.data_type());
                 read.map_err(|error| Error::from(error).within(format_args!("column {}", field.name())))?
             }
             Some(column) => column.clone(),

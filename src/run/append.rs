@@ -7,11 +7,11 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::stream;
 
-use super::writing::{Writing, with_stamp};
+use super::writing::Writing;
 use crate::definition::DROPLOG;
 use crate::error::{Result, fail};
-use crate::storage::{Batches, Edited, Kind, Options, Shape, Table, one_batch};
-use crate::zset::{ZSet, show_row};
+use crate::storage::{Batches, Edited, Kind, Options, Shape, Table, one_batch, with_stamp};
+use crate::zset::{ZSet, show_row, with_weight};
 
 /// What an append does with a conflict.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,7 +70,7 @@ impl Appending<'_> {
             (true, None) => return Ok(None),
             (true, Some(old)) => Edited::unchanged(old),
             (false, _) => {
-                let schema = with_stamp(&ZSet::empty(&output.layout.visible()).to_batch()?.schema());
+                let schema = with_stamp(&with_weight(&output.layout.visible()));
                 let log = writing.history(Shape { kind: Kind::Append, key: None, schema, options: options.clone() }).await?;
                 writing.io.append(&log, writing.stamped(&log, stream::iter(dropped).map(Ok).boxed())).await?
             }

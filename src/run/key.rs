@@ -60,3 +60,9 @@ pub(super) fn describe(layout: &Layout) -> String {
 pub(super) fn needed() -> Error {
     error!(Plan, "a merge table needs a key: name its columns with pk, or say keyless to store a bag of rows")
 }
+
+/// The order of a key's columns does not count.
+pub(super) fn is_same(one: &Key, other: &Key) -> bool {
+    let as_set = |key: &Key| key.as_ref().map(|key| std::collections::BTreeSet::from_iter(key.iter().copied()));
+    as_set(one) == as_set(other)
+}

@@ -1,145 +1,30 @@
 //! Brings a trickle's table up to date: from its inputs' changes, or for a stated reason by a recompute.
 
 use std::sync::Arc;
-use std::time::Instant;
+
+use arrow::datatypes::Schema;
 
 use super::append::{Appending, OnConflict};
 use super::key::{self, Key};
 use super::recompute::Venue;
-use super::staging::state_table;
-use super::writing::{Writing, with_stamp};
-use super::{Choices, Input, KeyChoice, Reason, Run, Strategy, WriteReport};
-use crate::definition::{Compiled, DROPLOG, Definition, Reference};
+use super::writing::Writing;
+use super::{Input, KeyChoice, Reason, Strategy, Terminal};
+use crate::definition::Compiled;
 use crate::error::{Result, error, fail};
 use crate::plan::{Hidden, Pass, States, Tree};
-use crate::storage::{Changes, Cursor, Edited, Gap, Kind, Recipe, Retractions, Shape, Table, conform};
+use crate::storage::{Changes, Cursor, Edited, Gap, Kind, Retractions, Shape, Table, conform, with_stamp};
 use crate::zset::ZSet;
 
-/// A trickle, and where and how to store it.
-#[derive(Debug)]
-pub(crate) struct Terminal {
-    pub(crate) definition: Definition,
-    /// The `p` of each site.
-    pub(crate) shares: Vec<f64>,
-    pub(crate) table: String,
-    /// `None` for a merge.
-    pub(crate) append: Option<OnConflict>,
-    pub(crate) choices: Choices,
-    pub(crate) revision: Option<String>,
-    pub(crate) ivm: bool,
-    pub(crate) key_filter: bool,
-    pub(crate) strict: bool,
-    pub(crate) must_prove: bool,
-    /// Conditions that its caller has proved.
-    pub(crate) proved: Vec<String>,
-}
-
-struct Maintained {
-    edited: Edited,
-    droplog: Option<Arc<Table>>,
-    states: States,
-    strategy: Strategy,
-    reason: Option<Reason>,
-    construct: Option<String>,
-    cursor: Cursor,
-    steps: Option<serde_json::Value>,
-    venue: Venue,
-}
-
-impl Run {
-    /// `sources` are the tables that the definition reads, each with its site.
-    #[tracing::instrument(skip_all, fields(table = terminal.table))]
-    pub(crate) async fn maintain(self: &Arc<Self>, terminal: Terminal, sources: Vec<(Reference, usize)>) -> Result<WriteReport> {
-        let (started, name) = (Instant::now(), self.output_name(&terminal.table)?);
-        let maintained = async {
-            let inputs = self.inputs(&terminal, &sources, &name).await?;
-            let (origins, mounts) = (inputs.iter().map(Input::origin).collect(), &self.shared.terms.pins.mounts);
-            let read = inputs.iter().map(|input| (input.origin(), mounts.url(input.home.name()))).collect();
-            let _turn = self.turn_to_write(&name).await?;
-            let task = self.maintenance(&name, terminal, inputs, &sources)?;
-            let (io, old) = (task.writing.io.clone(), task.writing.old.clone());
-            let Maintained { edited, droplog, states, strategy, reason, construct, cursor, steps, venue } =
-                self.engine.workers.run(async move { task.run().await }).await?;
-            let report = WriteReport {
-                strategy: Some(strategy),
-                reason,
-                construct,
-                cluster: venue.cluster,
-                warning: venue.warning,
-                ..WriteReport::new(&name, old.as_deref(), &edited, &io, started)
-            };
-            let mut staged = self.staged()?;
-            let report = staged.put(edited.table, report)?;
-            staged.trace(self.line.origin(&name), origins);
-            staged.forget_cursor(&name);
-            staged.state.cursors.insert(name.clone(), Arc::new(cursor));
-            staged.state.recipes.insert(name.clone(), Arc::new(Recipe { steps, inputs: read }));
-            staged.state.tables.extend(states.into_iter().map(|(own, table)| (state_table(&name, &own), table)));
-            staged.state.tables.extend(droplog.map(|table| (format!("{name}{DROPLOG}"), table)));
-            Ok(report)
-        };
-        maintained.await.map_err(|error: crate::Error| error.within(format_args!("{}.{name}", self.line.pond)))
-    }
-
-    /// Checks a terminal as [`maintain`](Self::maintain) does, and stages its table with no rows, for later ones to be planned over.
-    pub(crate) async fn sketch(
-        self: &Arc<Self>,
-        terminal: Terminal,
-        sources: &[(Reference, usize)],
-    ) -> Result<(Arc<Compiled>, Vec<Input>)> {
-        let name = self.output_name(&terminal.table)?;
-        let sketched = async {
-            let inputs = self.inputs(&terminal, sources, &name).await?;
-            let task = self.maintenance(&name, terminal, inputs, sources)?;
-            let goal = task.goal()?;
-            let empty = task.writing.fresh(goal.shape)?;
-            self.staged()?.put(empty, WriteReport::idle(&name))?;
-            Ok((goal.compiled, task.inputs))
-        };
-        sketched.await.map_err(|error: crate::Error| error.within(format_args!("{}.{name}", self.line.pond)))
-    }
-
-    fn maintenance(
-        self: &Arc<Self>,
-        name: &str,
-        terminal: Terminal,
-        inputs: Vec<Input>,
-        sources: &[(Reference, usize)],
-    ) -> Result<Maintenance> {
-        let (writing, shares) = (Writing::new(self, name)?, sources.iter().map(|&(_, site)| terminal.shares[site]).collect());
-        let state = &self.staged()?.state;
-        let cursor = state.cursors.get(name).cloned();
-        let names = cursor.iter().flat_map(|cursor| &cursor.states);
-        let states = names.filter_map(|own| Some((own.clone(), state.tables.get(&state_table(name, own))?.clone()))).collect();
-        Ok(Maintenance { writing, terminal, inputs, shares, cursor, states })
-    }
-
-    async fn inputs(&self, terminal: &Terminal, sources: &[(Reference, usize)], output: &str) -> Result<Vec<Input>> {
-        if let Some(share) = terminal.shares.iter().find(|share| !(0.0..=1.0).contains(*share)) {
-            fail!(Plan, "p is a share from 0 to 1, not {share}");
-        }
-        let mut inputs = Vec::new();
-        for (reference, _) in sources {
-            if self.source_of(reference).is_none() && reference.owner() == output {
-                fail!(Plan, "a trickle cannot read its own output");
-            }
-            inputs.push(self.follow(reference).await?);
-        }
-        Ok(inputs)
-    }
-
-    /// A definition over its inputs as they stand. Nothing is recorded of having read them.
-    pub(crate) async fn compile(&self, definition: &Definition, sources: &[(Reference, usize)]) -> Result<Arc<Compiled>> {
-        self.plan(definition.clone(), false, &self.read_all(sources).await?)
-    }
-
-    pub(super) async fn read_all(&self, sources: &[(Reference, usize)]) -> Result<Vec<Input>> {
-        let mut inputs = Vec::new();
-        for (reference, _) in sources {
-            inputs.push(self.read(reference).await?);
-        }
-        Ok(inputs)
-    }
+pub(super) struct Maintained {
+    pub(super) edited: Edited,
+    pub(super) droplog: Option<Arc<Table>>,
+    pub(super) states: States,
+    pub(super) strategy: Strategy,
+    pub(super) reason: Option<Reason>,
+    pub(super) construct: Option<String>,
+    pub(super) cursor: Cursor,
+    pub(super) steps: Option<serde_json::Value>,
+    pub(super) venue: Venue,
 }
 
 pub(super) struct Maintenance {
@@ -147,9 +32,9 @@ pub(super) struct Maintenance {
     pub(super) terminal: Terminal,
     pub(super) inputs: Vec<Input>,
     /// The `p` of each input.
-    shares: Vec<f64>,
-    cursor: Option<Arc<Cursor>>,
-    states: States,
+    pub(super) shares: Vec<f64>,
+    pub(super) cursor: Option<Arc<Cursor>>,
+    pub(super) states: States,
 }
 
 /// What the terminal asks for.
@@ -162,12 +47,13 @@ pub(super) struct Goal {
 }
 
 enum Approach<'a> {
+    Leave(&'a Arc<Table>),
     Follow { old: &'a Arc<Table>, tree: &'a Tree, changes: Vec<Changes> },
     Recompute(Reason),
 }
 
 impl Maintenance {
-    async fn run(&self) -> Result<Maintained> {
+    pub(super) async fn run(&self) -> Result<Maintained> {
         let (Self { writing, terminal, .. }, goal) = (self, self.goal()?);
         let approach = self.approach(&goal).await?;
         let remedy = match approach {
@@ -179,9 +65,7 @@ impl Maintenance {
         let mut appending = terminal.append.map(|on_conflict| Appending { writing, on_conflict, remedy, dropped: vec![] });
         let mut venue = Venue::default();
         let (strategy, reason, edited, states) = match approach {
-            Approach::Follow { old, changes, .. } if changes.iter().all(Changes::is_empty) => {
-                (Strategy::Unchanged, None, Edited::unchanged(old), self.states.clone())
-            }
+            Approach::Leave(old) => (Strategy::Unchanged, None, Edited::unchanged(old), self.states.clone()),
             Approach::Follow { old, tree, changes } => {
                 let (change, states) = self.follow(old, tree, &changes).await?;
                 let edited = match &mut appending {
@@ -225,7 +109,7 @@ impl Maintenance {
         })
     }
 
-    fn goal(&self) -> Result<Goal> {
+    pub(super) fn goal(&self) -> Result<Goal> {
         let Self { writing, terminal, .. } = self;
         let compiled = writing.run.plan(terminal.definition.clone(), terminal.append.is_some(), &self.inputs)?;
         if let (true, Err(construct)) = (terminal.strict, &compiled.tree) {
@@ -236,6 +120,7 @@ impl Maintenance {
             None => (Kind::Merge, compiled.schema.clone()),
         };
         let (key, key_was_given) = self.key(&compiled, kind)?;
+        self.check_takeover(kind, &key, &compiled.schema)?;
         let options = terminal.choices.options(writing.old.as_deref(), kind, &compiled.schema)?;
         let revision = terminal.revision.as_ref().map_or_else(String::new, |revision| format!(" {revision}"));
         let fingerprint = format!("{}{revision}", compiled.fingerprint);
@@ -258,6 +143,18 @@ impl Maintenance {
                 Err(key::needed())
             }
             None => Ok((compiled.key.clone(), false)),
+        }
+    }
+
+    /// A table that no trickle has written may be somebody's only copy, so one that differs is taken for a mistaken name.
+    fn check_takeover(&self, kind: Kind, key: &Key, schema: &Schema) -> Result<()> {
+        const REMEDY: &str = "give the trickle another name, or first discard the table with DROP TABLE";
+        match self.writing.old.as_ref().filter(|_| self.cursor.is_none()).map(|old| &old.layout) {
+            Some(old) if old.kind != kind => fail!(Plan, "its kind is {}, not {}; {REMEDY}", old.kind.name(), kind.name()),
+            Some(old) if !key::remembered(old, schema).is_some_and(|stored| key::is_same(&stored, key)) => {
+                fail!(Plan, "it has {}; {REMEDY}", key::describe(old))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -296,6 +193,7 @@ impl Maintenance {
         }
         match &goal.compiled.tree {
             _ if !self.terminal.ivm => recompute(Reason::Requested),
+            _ if !goal.compiled.reads_clock && changes.iter().all(Changes::is_empty) => Ok(Approach::Leave(old)),
             Ok(tree) => Ok(Approach::Follow { old, tree, changes }),
             Err(_) => recompute(Reason::NotIncremental),
         }

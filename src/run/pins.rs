@@ -8,12 +8,11 @@ use datafusion::datasource::empty::EmptyTable;
 use tokio::sync::Mutex;
 use uuid::Uuid;
 
-use super::writing::with_stamp;
 use super::{Engine, Home, Mounts};
 use crate::definition::{CHANGELOG, DROPLOG, spelling};
 use crate::error::{Awaited, Result, error, fail};
-use crate::storage::{Kind, Line, Object, Pin, Snapshot, State, Storage, Table, split_major};
-use crate::zset::ZSet;
+use crate::storage::{Kind, Line, Object, Pin, Snapshot, Stamps, State, Storage, Table, split_major, with_stamp};
+use crate::zset::with_weight;
 
 #[derive(Clone)]
 pub(crate) struct Pinned {
@@ -44,7 +43,7 @@ impl Pinned {
     }
 
     /// The rows of a table, a changelog or a droplog.
-    pub(crate) async fn rows(&self, storage: &Arc<Storage>, name: &str) -> Result<Arc<dyn TableProvider>> {
+    pub(crate) async fn rows(&self, storage: &Arc<Storage>, name: &str, stamps: Stamps) -> Result<Arc<dyn TableProvider>> {
         self.home.vouch_for(name.strip_suffix(CHANGELOG).unwrap_or(name)).await?;
         let of_kind = |owner: &str, kind: Kind| match self.table(owner)? {
             table if table.layout.kind == kind => Ok(table),
@@ -56,11 +55,11 @@ impl Pinned {
             return self.home.line()?.changelog(owner, &*of_kind(owner, Kind::Merge)?).await;
         }
         Ok(match (name.strip_suffix(DROPLOG), self.table(name)) {
-            (None, table) => Snapshot::provider(storage, &table?),
+            (None, table) if stamps == Stamps::Hidden => Snapshot::provider(storage, &table?),
+            (None, table) => Snapshot::with_stamps(storage, &table?),
             (Some(_), Ok(droplog)) => Snapshot::with_stamps(storage, &droplog),
             (Some(owner), Err(_)) => {
-                let weighted = ZSet::empty(&of_kind(owner, Kind::Append)?.layout.visible()).to_batch()?;
-                Arc::new(EmptyTable::new(with_stamp(&weighted.schema())))
+                Arc::new(EmptyTable::new(with_stamp(&with_weight(&of_kind(owner, Kind::Append)?.layout.visible()))))
             }
         })
     }

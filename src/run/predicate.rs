@@ -39,9 +39,7 @@ impl Writing {
         let compiled = self.compile(table, vec![Step::Filter(predicate.clone())])?;
         let inputs = [(0, Snapshot::provider(&self.io.storage, table))].into();
         let (session, io) = (&self.run.engine.session, &self.io);
-        let rows = Recompute { session, io, inputs: &inputs, tree: None, folder: "", states: Arc::default() }
-            .run(&compiled.plan)
-            .await?;
+        let rows = Recompute::stateless(session, io, &inputs).run(&compiled.plan).await?;
         let (columns, schema) = (table.layout.visible_columns(), table.layout.visible());
         Ok(rows.map(move |rows| conform(&rows?, &columns, &schema)).boxed())
     }

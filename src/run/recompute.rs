@@ -11,7 +11,7 @@ use super::maintain::{Goal, Maintenance};
 use crate::error::Result;
 use crate::offload::Remote;
 use crate::plan::{Recompute, States, sorting_joins};
-use crate::storage::{Batches, Edited, Snapshot, conform};
+use crate::storage::{Batches, Edited, Kind, Snapshot, conform};
 
 /// Where a recompute ran.
 #[derive(Default)]
@@ -86,7 +86,11 @@ impl Maintenance {
         match appending {
             Some(appending) => {
                 appending.dropped.clear();
-                appending.complete(&self.writing.history(shape).await?, rows).await
+                let edited = appending.complete(&self.writing.history(shape).await?, rows).await?;
+                match self.writing.old.as_ref().is_some_and(|old| old.layout.kind != Kind::Append) {
+                    true => self.writing.in_place_of_old(edited).await,
+                    false => Ok(edited),
+                }
             }
             None => self.writing.merge(shape, rows).await,
         }

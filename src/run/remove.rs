@@ -55,7 +55,7 @@ impl Run {
         }
         staged.forget_cursor(name);
         staged.set_table(name, None);
-        let report = WriteReport { retracted, is_change: true, ..WriteReport::idle(name) };
+        let report = WriteReport { retracted, changed: true, ..WriteReport::idle(name) };
         staged.writes.push(report.clone());
         Ok(report)
     }

@@ -7,11 +7,11 @@ use chrono::{DateTime, Utc};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Error;
+use crate::error::{Error, display_as_json};
 use crate::storage::{Edited, Io, Line, Table};
 
 /// How a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
@@ -28,7 +28,7 @@ pub enum Status {
 }
 
 /// How a trickle brought its table up to date.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Strategy {
@@ -41,7 +41,7 @@ pub enum Strategy {
 }
 
 /// Why a trickle was recomputed. The first that applies is reported.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {
@@ -63,18 +63,7 @@ pub enum Reason {
     NotIncremental,
 }
 
-/// Each displays as it is spelt in JSON.
-macro_rules! display_as_json {
-    ($($name:ty),+) => {$(
-        impl fmt::Display for $name {
-            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.serialize(formatter)
-            }
-        }
-    )+};
-}
-
-display_as_json!(Status, Strategy, Reason, crate::ErrorKind);
+display_as_json!(Status, Strategy, Reason);
 
 /// What one write did.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -95,6 +84,8 @@ pub struct WriteReport {
     /// Why a recompute that was large enough for the cluster did not run there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
+    /// Whether the table differs from before the write. Creating one is a change, even with no rows.
+    pub changed: bool,
     /// The rows that the table gained, net and with duplicates counted. An update is one of these and one retracted.
     pub added: u64,
     /// The rows that the table lost.
@@ -104,8 +95,6 @@ pub struct WriteReport {
     /// How long the write took, without its run's commit.
     #[serde(rename = "ms", with = "as_milliseconds")]
     pub elapsed: Duration,
-    #[serde(skip)]
-    pub(crate) is_change: bool,
 }
 
 impl WriteReport {
@@ -122,7 +111,7 @@ impl WriteReport {
             retracted: 0,
             rows_read: 0,
             elapsed: Duration::ZERO,
-            is_change: false,
+            changed: false,
         }
     }
 
@@ -132,7 +121,7 @@ impl WriteReport {
             retracted: after.tally.retracted,
             rows_read: io.rows_read(),
             elapsed: started.elapsed(),
-            is_change: before.is_none_or(|before| before.position() != after.table.position()),
+            changed: before.is_none_or(|before| before.position() != after.table.position()),
             ..Self::idle(name)
         }
     }
@@ -227,8 +216,9 @@ impl fmt::Display for Report {
         let header =
             (!self.writes.is_empty()).then(|| ["table", "strategy", "added", "retracted", "rows read", "ms"].map(String::from));
         let lines: Vec<_> = header.into_iter().chain(self.writes.iter().map(WriteReport::cells)).collect();
-        let widths: [_; 6] =
-            std::array::from_fn(|column| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0));
+        // A wider column than this is refused by `write!`, with a panic.
+        let widest = |column: usize| lines.iter().map(|line| line[column].chars().count().min(u16::MAX.into())).max();
+        let widths: [_; 6] = std::array::from_fn(|column| widest(column).unwrap_or(0));
         for line in &lines {
             writeln!(formatter)?;
             for (column, (cell, width)) in line.iter().zip(widths).enumerate() {

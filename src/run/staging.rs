@@ -14,11 +14,10 @@ use super::clock::ClockWatch;
 use super::events::deleted_keys;
 use super::objects::Copies;
 use super::order::{Order, Place, Use};
-use super::pins::find_table;
-use super::{Engine, Home, Input, Open, Pinned, Pins, WriteReport};
+use super::{Engine, Open, Pins, WriteReport};
 use crate::definition::Reference;
 use crate::error::{Result, error, fail};
-use crate::storage::{Io, Layout, Line, Origin, RESERVED, Shape, State, Table, split_major};
+use crate::storage::{Io, Layout, Line, Origin, RESERVED, Shape, State, Table};
 
 /// What `with_state` was given, by type.
 pub(crate) type Values = HashMap<TypeId, Arc<dyn Any + Send + Sync>>;
@@ -118,49 +117,9 @@ impl Run {
         )
     }
 
-    /// The other pond that a reference names.
-    pub(crate) fn source_of<'a>(&self, reference: &'a Reference) -> Option<&'a str> {
-        let is_own =
-            |(pond, major): (&str, Option<u64>)| pond == self.line.pond && major.is_none_or(|major| major == self.line.major);
-        reference.pond.as_deref().filter(|name| !is_own(split_major(name)))
-    }
-
     /// Checks a use of one of the pond's own tables or objects against the order of its ripples.
     pub(super) fn note(&self, used: Use, kind: &str, name: &str) -> Result<()> {
         self.ripple.as_ref().map_or(Ok(()), |ripple| self.shared.order.note(ripple, used, format!("the {kind} {name}")))
-    }
-
-    /// The pond that a reference is to, as it stands, this run's writes included.
-    pub(super) async fn pinned(&self, reference: &Reference) -> Result<Pinned> {
-        let Some(pond) = self.source_of(reference) else {
-            let State { tables, objects, .. } = &self.staged()?.state;
-            let state = Arc::new(State { tables: tables.clone(), objects: objects.clone(), ..State::default() });
-            return Ok(Pinned { home: Home::Line(self.line.clone()), state, role: None });
-        };
-        drop(self.staged()?);
-        let pins = &self.shared.terms.pins;
-        match Box::pin(pins.mounts.pin(&self.engine.storage, pond, reference.owner())).await? {
-            Some(outside) => Ok(outside),
-            None => pins.pond(pond).await,
-        }
-    }
-
-    /// The pond of a table that this run may read.
-    pub(crate) async fn pond_of(&self, reference: &Reference) -> Result<Pinned> {
-        let pinned = self.pinned(reference).await?;
-        self.check_visible(&pinned, reference)?;
-        pinned.home.vouch_for(reference.owner()).await.map(|()| pinned)
-    }
-
-    pub(crate) fn check_visible(&self, pinned: &Pinned, reference: &Reference) -> Result<()> {
-        let name = reference.owner();
-        match self.source_of(reference) {
-            None => self.note(Use::Read, "table", name),
-            Some(pond) if pinned.state.tables.get(name).is_some_and(|table| table.layout.options.private) => {
-                fail!(Plan, "{pond}.{name} is private to its pond")
-            }
-            Some(_) => Ok(()),
-        }
     }
 
     pub(crate) fn next_id(&self, name: &str) -> Result<i64> {
@@ -168,22 +127,6 @@ impl Run {
         let last = ids.entry(name.to_owned()).or_default();
         *last += 1;
         Ok(*last)
-    }
-
-    pub(crate) async fn read(&self, reference: &Reference) -> Result<Input> {
-        let pinned = self.pond_of(reference).await?;
-        Ok(Input { table: pinned.table(&reference.table)?, home: pinned.home, name: reference.table.clone() })
-    }
-
-    /// Reads a table whose position will be recorded, so that this run may not write it again.
-    pub(crate) async fn follow(&self, reference: &Reference) -> Result<Input> {
-        if self.source_of(reference).is_none() {
-            self.note(Use::Read, "table", reference.owner())?;
-            let mut staged = self.staged()?;
-            find_table(&self.line.pond, &staged.state, &reference.table)?;
-            staged.followed.insert(reference.owner().to_owned());
-        }
-        self.read(reference).await
     }
 
     /// The name of one of this pond's tables, to be written.

@@ -58,7 +58,7 @@ impl Engine {
             Ok(compiled) if compiled.schema != *table.schema() => return skipped("its query now gives other columns"),
             Ok(compiled) => compiled,
         };
-        let (io, table) = (Io::new(storage.clone(), self.context.clone(), false, 0, 0), table.clone());
+        let (io, table) = (Io::reading(storage.clone(), self.context.clone()), table.clone());
         let compare = async move {
             let recomputed = match recompute(&session, &io, &compiled, &inputs).await {
                 Err(error) if error.is_exhaustion() => recompute(&sorting_joins(&session), &io, &compiled, &inputs).await?,
@@ -97,7 +97,7 @@ async fn input_at(
 /// With no operators, and so with no hidden table read or written.
 async fn recompute(session: &SessionState, io: &Io, compiled: &Compiled, inputs: &[(String, Arc<Table>)]) -> Result<Digest> {
     let inputs = &inputs.iter().map(|(_, table)| Snapshot::provider(&io.storage, table)).enumerate().collect();
-    let rows = Recompute { session, io, inputs, tree: None, folder: "", states: Arc::default() }.run(&compiled.plan).await?;
+    let rows = Recompute::stateless(session, io, inputs).run(&compiled.plan).await?;
     let (schema, columns) = (compiled.schema.clone(), Vec::from_iter(0..compiled.schema.fields().len()));
     digest(rows.map(move |rows| conform(&rows?, &columns, &schema)).boxed()).await
 }

@@ -4,19 +4,20 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
+use arrow::datatypes::{Field, Int64Type, Schema, SchemaRef};
 use futures::StreamExt;
 
 use super::events::deleted_keys;
 use super::key::{self, Key, KeyChoice};
 use super::rows::matched;
-use super::writing::{Outcome, Writing, with_stamp};
+use super::writing::{Outcome, Writing};
 use super::{Choices, Destination, Rows, Run, WriteReport};
 use crate::definition::Expression;
 use crate::error::{Result, fail};
-use crate::plan::is_lossless;
-use crate::storage::{Batches, Edited, Io, Kind, Retractions, Shape, Table, Unmatched, position_of, stored_schema};
-use crate::zset::{WEIGHT, ZSet, show_row};
+use crate::storage::{
+    Batches, Edited, Io, Kind, Retractions, Shape, Table, Unmatched, is_lossless, position_of, stored_schema, with_stamp,
+};
+use crate::zset::{WEIGHT, ZSet, show_row, with_weight};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Mode {
@@ -47,7 +48,7 @@ pub(crate) struct Request {
 }
 
 /// The options that hold for one write only.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Handling {
     pub(crate) allows_conflicts: bool,
     pub(crate) adds_columns: bool,
@@ -85,7 +86,7 @@ impl Run {
         T: Into<Outcome> + Send + 'static,
     {
         let report = self.edit_own(&self.output_name(table)?, write).await?;
-        if report.is_change {
+        if report.changed {
             let mut staged = self.staged()?;
             let origins = staged.consulted.clone();
             staged.trace(self.line.origin(&report.table), origins);
@@ -228,10 +229,9 @@ impl Writing {
         let Some(old) = self.old.as_ref().map(|old| &old.layout).filter(|old| old.kind == mode.kind()) else {
             return stated.or((mode.kind() != Kind::Merge).then_some(None)).ok_or_else(key::needed);
         };
-        let as_set = |key: &Key| key.as_ref().map(|key| key.iter().copied().collect::<std::collections::BTreeSet<_>>());
         match (stated, key::remembered(old, schema)) {
             (stated, remembered) if mode == Mode::Overwrite => Ok(stated.or(remembered).flatten()),
-            (stated, Some(remembered)) if stated.as_ref().is_none_or(|stated| as_set(stated) == as_set(&remembered)) => {
+            (stated, Some(remembered)) if stated.as_ref().is_none_or(|stated| key::is_same(stated, &remembered)) => {
                 Ok(remembered)
             }
             _ => fail!(Plan, "it has {}, which only overwriting it changes", key::describe(old)),
@@ -244,8 +244,7 @@ async fn weighted(io: &Io, incoming: SchemaRef, batches: Batches, schema: &Schem
     if incoming.index_of(WEIGHT).is_err() {
         fail!(Plan, "a Z-set needs its weights in a column called {WEIGHT}");
     }
-    let with_weights =
-        Arc::new(Schema::new([&schema.fields()[..], &[Arc::new(Field::new(WEIGHT, DataType::Int64, true))]].concat()));
+    let with_weights = with_weight(schema);
     let mut rows = io.collect(&with_weights, matched(incoming, batches, with_weights.clone(), optional)?).await?;
     let weights = rows.remove_column(schema.fields().len());
     if weights.null_count() > 0 {

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, TimestampMicrosecondArray, new_null_array};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::array::{RecordBatch, TimestampMicrosecondArray};
 use futures::StreamExt;
 
 use super::Run;
 use crate::error::{Result, fail};
-use crate::plan::is_lossless;
-use crate::storage::{Batches, Edited, Io, Kind, Options, Shape, Table, Unmatched, position_of, stamp_field};
+use crate::storage::{Batches, Edited, Io, Kind, Options, Shape, Table, Unmatched, conform, is_lossless, position_of};
 use crate::zset::batch;
 
 pub(super) struct Writing {
@@ -30,11 +28,6 @@ impl From<Edited> for Outcome {
     fn from(edited: Edited) -> Self {
         Self { edited, deleted: None }
     }
-}
-
-/// An append table's schema, from its visible columns.
-pub(super) fn with_stamp(schema: &Schema) -> SchemaRef {
-    Arc::new(Schema::new([&schema.fields()[..], &[stamp_field()]].concat()))
 }
 
 impl Writing {
@@ -81,13 +74,9 @@ impl Writing {
             }
         }
         let schema = shape.schema.clone();
-        let widen = move |rows: RecordBatch| {
-            let columns = schema.fields().iter().map(|field| match position_of(rows.schema_ref(), field.name()) {
-                Some(column) => rows.column(column).clone(),
-                None => new_null_array(field.data_type(), rows.num_rows()),
-            });
-            batch(&schema, columns.collect(), rows.num_rows())
-        };
+        let sources =
+            Vec::from_iter(schema.fields().iter().map(|field| position_of(old.schema(), field.name()).unwrap_or(usize::MAX)));
+        let widen = move |rows: RecordBatch| conform(&rows, &sources, &schema);
         Ok(self.io.append(&self.fresh(shape)?, self.io.stream(old).map(move |rows| widen(rows?)).boxed()).await?.table)
     }
 

@@ -91,7 +91,7 @@ impl Replica {
             Some(watch) => watch,
             None => catchment.watch("p.item", self.position).await?,
         };
-        if let Some(change) = within(300, watch.next()).await.transpose()? {
+        if let Some(change) = within(300, watch.recv()).await.transpose()? {
             let (weighted, last): (Vec<Weighted>, _) = (change.zset()?.to_structs().await?, self.rows.first().copied());
             self.rows.retain(|_| !change.is_full());
             for Weighted { id, shelf, n, _duckstring_d: weight } in weighted {

@@ -12,7 +12,7 @@ use object_store::{self as store, Error, ObjectMeta, ObjectStore, Result};
 
 use super::files::Files;
 use super::world::Process;
-use crate::task::yield_for;
+use crate::task::{simulated_delay, yield_for};
 
 #[derive(Clone, Debug)]
 pub(super) struct Bucket {
@@ -33,7 +33,7 @@ impl Bucket {
         name: &Path,
         work: impl Fn(&mut Files, &str, bool) -> io::Result<T> + Send + 'static,
     ) -> Result<T> {
-        yield_for(super::delay().unwrap_or(0)).await;
+        yield_for(simulated_delay().unwrap_or(0)).await;
         self.process.call(verb, format!("{self}/{name}"), work).map_err(|error| match error.kind() {
             NotFound => Error::NotFound { path: name.to_string(), source: error.into() },
             AlreadyExists => Error::AlreadyExists { path: name.to_string(), source: error.into() },

@@ -13,19 +13,9 @@ mod trials;
 mod workload;
 mod world;
 
-use std::cell::RefCell;
-
 use fastrand::Rng;
 
-thread_local! {
-    /// Only while a simulation runs on this thread.
-    static TIMING: RefCell<Option<Rng>> = const { RefCell::new(None) };
-}
-
-/// For how many turns of the runtime some work waits. Now and then that is long enough for a dozen runs to overtake it.
-pub(crate) fn delay() -> Option<u32> {
-    TIMING.with_borrow_mut(|rng| rng.as_mut().map(|rng| if rng.u32(..500) == 0 { rng.u32(..5000) } else { rng.u32(..4) }))
-}
+use crate::task::TIMING;
 
 fn simulate<T>(seed: u64, work: impl Future<Output = T>) -> T {
     TIMING.set(Some(Rng::with_seed(seed)));

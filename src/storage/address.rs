@@ -86,14 +86,15 @@ pub(crate) async fn fit_for(store: Objects, duty: Duty) -> Result<Arc<dyn Store>
 }
 
 /// The URL of a folder of outside tables, whose path if it is relative starts from `base`.
-pub(crate) fn outside_url(address: &str, base: &Path) -> Result<String> {
-    match Address::parse(Path::new(address))? {
+pub(crate) fn outside_url(address: &Path, base: &Path) -> Result<String> {
+    address.to_str().ok_or_else(|| error!(Plan, "{} is not UTF-8", address.display()))?;
+    match Address::parse(address)? {
         Address::Folder(folder) => {
             let url = Url::from_directory_path(std::path::absolute(base.join(folder))?).ok();
             // Parsing it takes out each `..`, which an object's path may not hold.
             Ok(url
                 .and_then(|url| Url::parse(url.as_str()).ok())
-                .ok_or_else(|| error!(Plan, "{address} is not a folder's path"))?
+                .ok_or_else(|| error!(Plan, "{} is not a folder's path", address.display()))?
                 .into())
         }
         Address::S3(url) => Ok(url.into()),

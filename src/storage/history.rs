@@ -3,19 +3,18 @@
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, TimestampMicrosecondArray};
-use arrow::datatypes::Schema;
 use datafusion::catalog::TableProvider;
 use futures::{StreamExt, stream};
 
 use super::feed::Changes;
-use super::layout::{Kind, stamp_field};
+use super::layout::{Kind, with_stamp};
 use super::log::Line;
 use super::position::Position;
 use super::read::Reader;
 use super::streams::Streamed;
 use super::table::{Table, Version};
 use crate::error::Result;
-use crate::zset::{ZSet, batch};
+use crate::zset::{batch, with_weight};
 
 /// Why no change leads from some position to a table.
 pub(crate) enum Gap {
@@ -65,9 +64,7 @@ impl Line {
             }
             later += 1;
         }
-        let weighted = ZSet::empty(table.schema()).to_batch()?.schema();
-        let (schema, columns) =
-            (Arc::new(Schema::new([&weighted.fields()[..], &[stamp_field()]].concat())), table.layout.columns());
+        let (schema, columns) = (with_stamp(&with_weight(table.schema())), table.layout.columns());
         let read = {
             let schema = schema.clone();
             move |(reader, f): (Reader, i64)| {

@@ -88,6 +88,11 @@ impl Io {
         Self { storage, context, is_warm, sequence, f, rows_read: Arc::default() }
     }
 
+    /// For work that belongs to no run.
+    pub(crate) fn reading(storage: Arc<Storage>, context: Arc<TaskContext>) -> Self {
+        Self::new(storage, context, false, 0, 0)
+    }
+
     pub(crate) fn rows_read(&self) -> u64 {
         self.rows_read.get()
     }

@@ -13,8 +13,15 @@ use super::types::holds_naive_timestamps;
 use crate::zset::Order;
 
 /// The last column of an append table: the `f` of the run that added the row.
+pub(crate) const STAMP: &str = "_duckstring_f";
+
 pub(crate) fn stamp_field() -> FieldRef {
-    Arc::new(Field::new("_duckstring_f", DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())), true))
+    Arc::new(Field::new(STAMP, DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())), true))
+}
+
+/// An append table's schema, from its visible columns.
+pub(crate) fn with_stamp(schema: &Schema) -> SchemaRef {
+    Arc::new(Schema::new([&schema.fields()[..], &[stamp_field()]].concat()))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -42,11 +42,11 @@ pub(crate) use feed::Changes;
 pub(crate) use history::Gap;
 pub(crate) use homes::Homes;
 pub(crate) use io::{Io, Storage};
-pub(crate) use layout::{Kind, Layout, Shape, stamp_field};
+pub(crate) use layout::{Kind, Layout, STAMP, Shape, with_stamp};
 pub(crate) use limits::{LONGEST_ROW, MOST_COLUMNS};
 pub(crate) use log::{
     Audit, Author, Basis, Catalog, Columns, Cursor, Deployment, Deployments, Heading, LONE_TABLE, Life, Line, Origin, Outcome,
-    OutsideReads, Pin, Recipe, Record, Retention, State, split_major,
+    OutsideReads, Pin, Recipe, Record, Retention, State, split_major, with_major,
 };
 #[cfg(any(test, fuzzing))]
 pub(crate) use log::{decode, encode};
@@ -56,7 +56,7 @@ pub(crate) use options::Options;
 pub(crate) use outside::{Outside, Portable};
 pub use position::Position;
 pub(crate) use progress::Progress;
-pub(crate) use scan::Snapshot;
+pub(crate) use scan::{Snapshot, Stamps};
 #[cfg(test)]
 pub(crate) use store::Disk;
 #[cfg(feature = "postgres")]
@@ -64,5 +64,5 @@ pub(crate) use store::Postgres;
 pub(crate) use store::{Documents, Local, Objects, Store};
 pub(crate) use streams::{Batches, Streamed, one_batch};
 pub(crate) use table::Table;
-pub(crate) use types::{RESERVED, conform, position_of, stored_schema, stored_type};
+pub(crate) use types::{RESERVED, conform, is_lossless, position_of, stored_schema, stored_type};
 pub(crate) use write::{Compaction, Edit, Edited, Events, Retractions, Unmatched};

@@ -3,15 +3,15 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use uuid::Uuid;
 
 use crate::error::{Error, Result, error};
 
-/// One state of one table, from which a [`watch`](crate::Catchment::watch) can resume. Store it as text, or with serde.
+/// One state of one table, from which a [`watch`](crate::Catchment::watch) can resume. Store it as text, which is its form in serde too.
 ///
 /// No other state of any table shares it, even after the catchment is restored from a backup.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Position {
     pub(crate) generation: Uuid,
     pub(crate) run: u64,
@@ -49,5 +49,17 @@ impl FromStr for Position {
             Some(Self { generation: generation.parse().ok()?, run: run.parse().ok()?, stamp: stamp.parse().ok()? })
         };
         parsed().ok_or_else(|| error!(Plan, "{text:?} is not the position of a change"))
+    }
+}
+
+impl Serialize for Position {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Position {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
     }
 }

@@ -33,6 +33,13 @@ use crate::zset::holds_floats;
 
 const VECTORS_AT_ONCE: usize = 16;
 
+/// Whether a reader gets an append table's last column.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stamps {
+    Hidden,
+    Shown,
+}
+
 #[derive(Debug)]
 pub(crate) struct Snapshot {
     storage: Arc<Storage>,

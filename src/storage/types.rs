@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
-use arrow::compute::{CastOptions, can_cast_types, cast_with_options};
+use arrow::compute::can_cast_types;
 use arrow::datatypes::{DataType, Decimal128Type, Field, Fields, Schema, SchemaRef, TimeUnit};
 use arrow::util::display::array_value_to_string;
 
 use super::limits::{check_columns, check_rows};
 use crate::error::{Error, ErrorKind, Result, error, fail};
-use crate::zset::{Encoded, batch, normalise};
+use crate::zset::{Encoded, batch, cast_strictly, normalise};
 
 /// Names that start with this belong to Millpond.
 pub(crate) const RESERVED: &str = "_duckstring_";
@@ -109,10 +109,10 @@ pub(crate) fn conform(rows: &RecordBatch, sources: &[usize], schema: &SchemaRef)
 
 fn store_as(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     if array.data_type() == &DataType::Null {
-        return cast(array, data_type);
+        return Ok(cast_strictly(array, data_type)?);
     }
     let own_type = if array.data_type() == data_type { data_type.clone() } else { stored_type(array.data_type())? };
-    let array = if array.data_type() == &own_type { normalise(array)? } else { normalise(&cast(array, &own_type)?)? };
+    let array = if array.data_type() == &own_type { normalise(array)? } else { normalise(&cast_strictly(array, &own_type)?)? };
     let array = if &own_type == data_type { array } else { cast_without_loss(&array, data_type)? };
     // Decimal arithmetic can outgrow its declared digits, which other readers would misread.
     if let (DataType::Decimal128(digits, _), Some(decimals)) = (data_type, array.as_primitive_opt::<Decimal128Type>()) {
@@ -121,8 +121,34 @@ fn store_as(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     Ok(array)
 }
 
-fn cast(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
-    Ok(cast_with_options(array, data_type, &CastOptions { safe: false, ..Default::default() })?)
+/// Whether every value survives the cast, and casting back finds it again.
+pub(crate) fn is_lossless(from: &DataType, to: &DataType) -> bool {
+    use DataType::*;
+    // Digits before and after the point.
+    let digits = |data_type: &DataType| match data_type {
+        Int8 | UInt8 => Some((3, 0)),
+        Int16 | UInt16 => Some((5, 0)),
+        Int32 | UInt32 => Some((10, 0)),
+        Int64 => Some((19, 0)),
+        UInt64 => Some((20, 0)),
+        Decimal128(precision, scale) | Decimal256(precision, scale) => Some((i16::from(*precision) - i16::from(*scale), *scale)),
+        _ => None,
+    };
+    match (from, to) {
+        _ if from == to => true,
+        _ if from.is_integer() && to.is_integer() => {
+            from.primitive_width() < to.primitive_width() && (to.is_signed_integer() || from.is_unsigned_integer())
+        }
+        (_, Decimal128(..) | Decimal256(..)) => {
+            digits(from).zip(digits(to)).is_some_and(|(from, to)| from.0 <= to.0 && from.1 <= to.1)
+        }
+        (Int8 | Int16 | UInt8 | UInt16, Float32 | Float64) | (Int32 | UInt32 | Float32, Float64) => true,
+        (Utf8 | LargeUtf8 | Utf8View, Utf8 | LargeUtf8 | Utf8View) => true,
+        (Binary | LargeBinary | BinaryView, Binary | LargeBinary | BinaryView) => true,
+        (Date32, Timestamp(_, None)) => true,
+        (Timestamp(from, from_zone), Timestamp(to, to_zone)) => from <= to && from_zone.is_some() == to_zone.is_some(),
+        _ => false,
+    }
 }
 
 /// A value fits if casting it back gives it again.
@@ -134,9 +160,10 @@ fn cast_without_loss(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef>
     if !can_cast_types(own_type, data_type) || !can_cast_types(data_type, own_type) {
         fail!(Plan, "it is {own_type}, but the table stores {data_type}");
     }
-    let does_not_fit = |error: Error| error.with_kind(ErrorKind::Data).within(format_args!("a value does not fit {data_type}"));
-    let stored = normalise(&cast(array, data_type).map_err(does_not_fit)?)?;
-    let back = normalise(&cast(&stored, own_type).map_err(does_not_fit)?)?;
+    let does_not_fit =
+        |error| Error::from(error).with_kind(ErrorKind::Data).within(format_args!("a value does not fit {data_type}"));
+    let stored = normalise(&cast_strictly(array, data_type).map_err(does_not_fit)?)?;
+    let back = normalise(&cast_strictly(&stored, own_type).map_err(does_not_fit)?)?;
     let (before, after) = (Encoded::new(std::slice::from_ref(array))?, Encoded::new(&[back])?);
     match (0..array.len()).find(|&row| before.row(row) != after.row(row)) {
         Some(row) => Err(error!(Data, "the value {} does not fit {data_type} without loss", array_value_to_string(array, row)?)),

@@ -14,6 +14,11 @@ pub(crate) const WEIGHT: &str = "_duckstring_d";
 /// A weight takes eight bytes, however many rows it stands for.
 const MOST_COPIES: u64 = 10_000_000;
 
+/// The columns of a change that is shown as rows.
+pub(crate) fn with_weight(schema: &Schema) -> SchemaRef {
+    Arc::new(Schema::new([&schema.fields()[..], &[Arc::new(Field::new(WEIGHT, DataType::Int64, true))]].concat()))
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct ZSet {
     rows: RecordBatch,
@@ -128,11 +133,9 @@ impl ZSet {
 
     /// The rows, with the weights as a last column.
     pub(crate) fn to_batch(&self) -> Result<RecordBatch> {
-        let mut fields = self.rows.schema_ref().fields().to_vec();
-        fields.push(Arc::new(Field::new(WEIGHT, DataType::Int64, true)));
         let mut columns = self.rows.columns().to_vec();
         columns.push(Arc::new(Int64Array::from(self.weights.to_vec())));
-        batch(&Arc::new(Schema::new(fields)), columns, self.len())
+        batch(&with_weight(self.rows.schema_ref()), columns, self.len())
     }
 }
 

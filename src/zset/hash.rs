@@ -65,6 +65,7 @@ fn flatten(column: &ArrayRef) -> Result<ArrayRef> {
 }
 
 fn mix(hashes: &mut [u64], nulls: Option<&NullBuffer>, values: impl Iterator<Item = impl Hash>) {
+    // ahash mixes this seed with one that it draws for the process.
     let (state, rows) = (RandomState::with_seed(0), hashes.iter_mut().zip(values));
     match nulls {
         None => rows.for_each(|(hash, value)| *hash = state.hash_one((*hash, value))),

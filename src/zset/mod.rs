@@ -10,10 +10,12 @@ mod order;
 mod rows;
 mod structs;
 
-pub(crate) use change::{WEIGHT, ZSet};
+pub(crate) use change::{WEIGHT, ZSet, with_weight};
 pub(crate) use floats::{holds_floats, normalise};
 pub(crate) use hash::Flat;
 pub(crate) use keys::{Encoded, KeySet};
 pub(crate) use order::{Order, runs_of};
-pub(crate) use rows::{batch, bytes_of, columns_at, concat, nullable, show_row, take_columns, take_rows, width_of};
+pub(crate) use rows::{
+    batch, bytes_of, cast_strictly, columns_at, concat, nullable, show_row, take_columns, take_rows, under, width_of,
+};
 pub(crate) use structs::{fields_of, structs_of};

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::compute::{CastOptions, cast_with_options, concat_batches, take};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
 use crate::error::Result;
@@ -20,10 +21,20 @@ pub(crate) fn nullable<'a>(columns: impl IntoIterator<Item = (impl Into<String>,
 pub(crate) fn batch(schema: &SchemaRef, mut columns: Vec<ArrayRef>, len: usize) -> Result<RecordBatch> {
     for (column, field) in columns.iter_mut().zip(schema.fields()) {
         if column.data_type() != field.data_type() {
-            *column = cast_with_options(column, field.data_type(), &CastOptions { safe: false, ..Default::default() })?;
+            *column = cast_strictly(column, field.data_type())?;
         }
     }
     Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &RecordBatchOptions::new().with_row_count(Some(len)))?)
+}
+
+/// The same columns, in order, under another schema.
+pub(crate) fn under(schema: &SchemaRef, rows: &RecordBatch) -> Result<RecordBatch> {
+    batch(schema, rows.columns().to_vec(), rows.num_rows())
+}
+
+/// A value that does not fit is an error, where Arrow's default makes it NULL.
+pub(crate) fn cast_strictly(values: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowError> {
+    cast_with_options(values, to, &CastOptions { safe: false, ..Default::default() })
 }
 
 /// The memory that the rows take, without the rest of any buffer that they are a slice of.
@@ -60,7 +71,7 @@ pub(crate) fn take_columns(columns: &[ArrayRef], positions: &UInt32Array) -> Res
 pub(crate) fn concat(schema: &SchemaRef, parts: impl IntoIterator<Item = RecordBatch>) -> Result<RecordBatch> {
     let parts: Vec<_> = parts.into_iter().filter(|part| part.num_rows() > 0).collect();
     match parts.as_slice() {
-        [only] => batch(schema, only.columns().to_vec(), only.num_rows()),
+        [only] => under(schema, only),
         _ => Ok(concat_batches(schema, &parts)?),
     }
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
 use serde::de::DeserializeOwned;
 use serde_arrow::schema::{SchemaLike, TracingOptions};
 
+use super::cast_strictly;
 use crate::error::{Error, ErrorKind, Result};
 
 /// The columns of a struct, from its type alone.
@@ -25,7 +25,7 @@ pub(crate) fn structs_of<T: DeserializeOwned>(fields: &Fields, columns: &[ArrayR
                 || own.data_type().is_floating() && field.data_type().is_decimal()
         };
         if let Some(own) = wanted.iter().filter(|own| own.name() == field.name()).find(is_number) {
-            *column = cast_with_options(column, own.data_type(), &CastOptions { safe: false, ..Default::default() })?;
+            *column = cast_strictly(column, own.data_type())?;
             *field = Arc::new((**own).clone().with_nullable(true));
         }
     }

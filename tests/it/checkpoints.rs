@@ -109,7 +109,7 @@ async fn a_run_in_progress_keeps_its_files() {
 async fn a_compaction_stands_unless_one_of_its_rows_is_deleted_meanwhile() {
     for (sql, compacted, left) in [("INSERT INTO p.t VALUES (3)", 2, 4), ("DELETE FROM p.t WHERE id = 0", 0, 2)] {
         let store = Metered::new();
-        let open = async || keeping_nothing().object_store(store.clone(), "memory://lake").await.unwrap();
+        let open = async || keeping_nothing().open_store(store.clone(), "memory://lake").await.unwrap();
         let (tidier, writer) = (open().await, open().await);
         execute(&writer, "CREATE TABLE p.t (PRIMARY KEY (id)) AS SELECT value AS id FROM range(2)").await;
         execute(&writer, "INSERT INTO p.t VALUES (2)").await;
@@ -122,7 +122,7 @@ async fn a_compaction_stands_unless_one_of_its_rows_is_deleted_meanwhile() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_compaction_that_another_checkpoint_has_passed_is_discarded() {
     let store = Metered::new();
-    let open = async || keeping_nothing().object_store(store.clone(), "memory://lake").await.unwrap();
+    let open = async || keeping_nothing().open_store(store.clone(), "memory://lake").await.unwrap();
     let (tidier, rival) = (open().await, open().await);
     execute(&rival, "CREATE TABLE p.t AS SELECT 1 AS id").await;
     execute(&rival, "INSERT INTO p.t VALUES (2)").await;
@@ -153,7 +153,7 @@ async fn a_checkpoint_is_no_change_to_a_pond_and_shortens_its_journal() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_put_that_lands_on_a_deleted_number_does_not_count() {
     let store = Metered::new();
-    let open = async || keeping_nothing().object_store(store.clone(), "memory://lake").await.unwrap();
+    let open = async || keeping_nothing().open_store(store.clone(), "memory://lake").await.unwrap();
     let take_id = |pond: Pond| async move { pond.next_id("id") };
     let (slow, busy) = (open().await, open().await);
     slow.transaction("p", take_id).await.unwrap();

@@ -10,14 +10,14 @@ use crate::meter::{Conditions, Metered};
 #[tokio::test]
 async fn a_store_that_refuses_or_ignores_a_conditional_put_cannot_hold_the_catalog() {
     for conditions in [Conditions::Refused, Conditions::Ignored] {
-        refused(Catchment::builder().object_store(Metered::with(conditions), "memory://lake").await, Plan, "no conditional put");
+        refused(Catchment::builder().open_store(Metered::with(conditions), "memory://lake").await, Plan, "no conditional put");
     }
 }
 
 #[tokio::test]
 async fn a_commit_that_times_out_may_still_arrive() {
     let store = Metered::new();
-    let catchment = Catchment::builder().object_store(store.clone(), "memory://lake").await.unwrap();
+    let catchment = Catchment::builder().open_store(store.clone(), "memory://lake").await.unwrap();
     store.lose_puts_to("_runs/");
     refused(catchment.execute("CREATE TABLE p.t AS SELECT 1 AS n").await, Storage, "may or may not be published");
 }
@@ -58,7 +58,7 @@ async fn a_mistaken_address_does_not_show_its_secret() {
         assert!(!format!("{settings:?} {errors:?}").contains("hunter2"), "{errors:?}");
     }
     let store = std::sync::Arc::new(object_store::memory::InMemory::new());
-    refused(Catchment::builder().object_store(store, "gs://key:hunter2@bucket").await, Plan, "with no password");
+    refused(Catchment::builder().open_store(store, "gs://key:hunter2@bucket").await, Plan, "with no password");
 }
 
 #[cfg(all(feature = "s3", feature = "postgres"))]

@@ -218,9 +218,7 @@ async fn a_deployed_pond_waits_for_an_outside_table_and_passes_until_it_changes(
             .await
             .map(drop)
     };
-    let code = PondCode::new("a", "1.0.0")
-        .with_delta_source("raw", world.raw.path().to_str().unwrap())
-        .with_ripple(Ripple::new("count", count));
+    let code = PondCode::new("a", "1.0.0").with_delta_source("raw", &world.raw).with_ripple(Ripple::new("count", count));
     world.lake.catchment.deploy(code.clone()).await.unwrap();
     let run = async || world.lake.catchment.run("a").await.map(|Report { status, ripples, .. }| (status, ripples.len())).unwrap();
     assert_eq!([run().await, run().await], [(Status::Parked, 1), (Status::Parked, 0)]);

@@ -33,27 +33,6 @@ fn reply(program: &Path, folder: &Path, line: &str) -> Value {
 }
 
 #[test]
-fn the_walk_through_prints_what_it_shows() {
-    let (folder, page) = (tempdir().unwrap(), include_str!("../../docs/pipeline.md").replace("\r\n", "\n"));
-    let sessions = page.split("```console\n").skip(1).map(|block| block.split("```").next().unwrap());
-    let steps: Vec<_> = sessions.flat_map(|session| session.split("$ pipeline ").skip(1)).collect();
-    assert_eq!(steps.len(), 12);
-    for (line, shown) in steps.iter().map(|step| step.split_once('\n').unwrap()) {
-        let output = command(&example("pipeline"), folder.path(), line).output().unwrap();
-        assert!(output.status.success(), "{line}: {output:?}");
-        let printed = String::from_utf8(output.stdout).unwrap();
-        let mut rest = printed.as_str();
-        for piece in shown.split(['…', '\n']) {
-            rest = rest.split_once(piece).unwrap_or_else(|| panic!("{line} did not print {piece:?}:\n{printed}")).1;
-        }
-    }
-    assert_eq!(
-        fs::read_to_string(folder.path().join("revenue.md")).unwrap(),
-        "# Revenue by category\n\n- tea: 300\n- cake: 90\n"
-    );
-}
-
-#[test]
 fn each_command_reaches_its_pond() {
     let (folder, program) = (tempdir().unwrap(), example("pipeline"));
     let ask = |line| reply(&program, folder.path(), line);

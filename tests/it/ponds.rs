@@ -140,6 +140,7 @@ async fn a_malformed_pond_is_refused_at_deploy() {
         (code("p", "1.0.0", "q = 1"), "line 5"),
         (code("p", "1.0.0'\nretries = '2", ""), "line 4"),
         (PondCode::from_toml("[pond]\nname = 'p'\nversion = '1.0.0'\nimmediate_retries = -1"), "line 4"),
+        (PondCode::new("p", "1.0.0").immediate_retries(256), "255 at most"),
         (PondCode::new("p", "1.0.0").with_source("q", "latest"), "\"latest\" is not a version"),
     ] {
         refused(catchment.deploy(code).await, Plan, words);

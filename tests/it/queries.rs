@@ -75,3 +75,27 @@ async fn a_bare_name_finds_a_source_table_that_was_read() {
     });
     assert_eq!(run.await.unwrap(), ["3"]);
 }
+
+#[tokio::test]
+async fn an_append_tables_stamps_are_there_for_sql_that_names_them() {
+    let lake = Lake::new().await;
+    for id in 1..=3 {
+        lake.append("t", &format!("SELECT {id} AS id")).await;
+    }
+    assert_eq!(lake.rows("FROM p.t ORDER BY '_duckstring_f'").await, ["1", "2", "3"]);
+    assert_eq!(lake.rows("SELECT id FROM p.t ORDER BY t._DUCKSTRING_F DESC LIMIT 1").await, ["3"]);
+    let stamped = |end| format!("WHERE _duckstring_f = (SELECT {end}(_duckstring_f) FROM p.t)");
+    lake.catchment.execute(&format!("DELETE FROM p.t {}", stamped("min"))).await.unwrap();
+    lake.catchment.execute(&format!("UPDATE p.t SET id = 9 {}", stamped("max"))).await.unwrap();
+    assert_eq!(lake.rows("FROM p.t").await, ["2", "9"]);
+}
+
+#[tokio::test]
+async fn a_source_that_sql_has_read_goes_by_its_bare_name() {
+    let count = |pond: millpond::Pond| async move {
+        refused(pond.sql("FROM orders").await, Missing, "q.orders");
+        drop(pond.sql("FROM p.orders").await?);
+        Ok(pond.sql("FROM orders").await?.count().await?)
+    };
+    assert_eq!(orders().await.catchment.transaction("q", count).await.unwrap(), 3);
+}

@@ -9,7 +9,7 @@ use crate::lake::Lake;
 use crate::meter::{Metered, Requests, take_syncs};
 
 async fn open(store: &Arc<Metered>) -> Catchment {
-    Catchment::builder().object_store(store.clone(), "memory://lake").await.unwrap()
+    Catchment::builder().open_store(store.clone(), "memory://lake").await.unwrap()
 }
 
 async fn put(catchment: &Catchment, table: &str, sql: &str) {

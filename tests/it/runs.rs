@@ -287,7 +287,7 @@ async fn the_history_and_the_events_hold_each_run_with_its_error_and_timings() {
     let expected = [&[Parked, Failed, Published][..], &[Passed; 9], &[Published]].concat();
     assert_eq!(past(&other, "p").await, expected);
     drop(lake.catchment);
-    while let Some(report) = events.next().await {
+    while let Some(report) = events.recv().await {
         told.extend((report.pond == "p").then_some(report.status));
     }
     assert_eq!(told, expected);

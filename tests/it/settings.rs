@@ -61,7 +61,7 @@ async fn the_configuration_applies_and_its_time_zone_is_part_of_a_definition() {
 #[tokio::test]
 async fn catchments_on_one_store_share_their_tables() {
     let store = Arc::new(InMemory::new());
-    let open = async || Catchment::builder().object_store(store.clone(), "memory://bucket/lake/").await.unwrap();
+    let open = async || Catchment::builder().open_store(store.clone(), "memory://bucket/lake/").await.unwrap();
     open().await.execute("CREATE TABLE p.t AS SELECT 1 AS id").await.unwrap();
     assert_eq!(lines(open().await.query("FROM p.t").await.unwrap()).await, ["1"]);
     assert_eq!(open().await.tables().await.unwrap()[0].location, "memory://bucket/lake/p/v0/t");

@@ -75,7 +75,7 @@ impl Site {
             settings = settings.catalog(catalog);
         }
         match &self.url {
-            Some(url) => settings.object_store(self.data.clone(), url).await,
+            Some(url) => settings.open_store(self.data.clone(), url).await,
             None => settings.open(self.folder.path().join("data")).await,
         }
     }

@@ -176,6 +176,7 @@ async fn what_cannot_be_maintained_is_named_and_recomputed() {
     lake.delete("a", "id = 3").await;
     let report = lake.check(lenient, "not_incremental", "VALUES (2), (3), (4)").await;
     assert_eq!(report.construct.as_deref(), Some("the recursive CTE up"));
+    lake.check(lenient, "unchanged", "VALUES (2), (3), (4)").await;
 }
 
 #[tokio::test]

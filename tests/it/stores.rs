@@ -137,10 +137,10 @@ async fn a_watch_that_is_dropped_and_resumed_rebuilds_the_table(site: &Site) {
     for round in 0..3 {
         let mut watch = site.open().await.watch("p.t", replica.resume()).await.unwrap();
         // The rounds after the first start with the run that the last one left unread.
-        assert_eq!(replica.take(watch.next().await.unwrap()).await, round == 0);
+        assert_eq!(replica.take(watch.recv().await.unwrap()).await, round == 0);
         for sql in ["UPDATE p.t SET n = n + 1 WHERE id % 5 = 1", "DELETE FROM p.t WHERE id = (SELECT min(id) FROM p.t)"] {
             let run = execute(&writer, sql).await;
-            assert!(!replica.take(watch.next().await.unwrap()).await);
+            assert!(!replica.take(watch.recv().await.unwrap()).await);
             assert_eq!((replica.resume().unwrap().run(), replica.rows()), (run, rows(&writer, "FROM p.t").await));
         }
         execute(&writer, &format!("INSERT INTO p.t VALUES (100 + {round}, 0)")).await;
@@ -150,7 +150,7 @@ async fn a_watch_that_is_dropped_and_resumed_rebuilds_the_table(site: &Site) {
 async fn a_checkpoint_deletes_only_what_has_expired(site: &Site) {
     let catchment = stocked(site).await;
     let mut replica = Replica::default();
-    replica.take(catchment.watch("p.t", None).await.unwrap().next().await.unwrap()).await;
+    replica.take(catchment.watch("p.t", None).await.unwrap().recv().await.unwrap()).await;
     refresh(&catchment).await;
     for _ in 0..3 {
         execute(&catchment, "UPDATE p.t SET n = n + 1 WHERE id = 1").await;
@@ -175,7 +175,7 @@ async fn a_checkpoint_deletes_only_what_has_expired(site: &Site) {
     refused(slow_reader.collect().await.map_err(Into::into), Conflict, "a checkpoint of p has deleted");
     refused(catchment.query("FROM p.t").as_of("p", 3).await, Missing, "expired; the earliest that can be read is 4");
     assert_eq!(lines(catchment.query("FROM p.t").as_of("p", 4).await.unwrap()).await, expected);
-    assert!(replica.take(catchment.watch("p.t", replica.resume()).await.unwrap().next().await.unwrap()).await);
+    assert!(replica.take(catchment.watch("p.t", replica.resume()).await.unwrap().recv().await.unwrap()).await);
     assert_eq!((refresh(&catchment).await.as_str(), replica.rows()), ("history_expired", expected));
 
     execute(&catchment, "UPDATE p.t SET n = 9 WHERE id = 2").await;

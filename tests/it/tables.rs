@@ -117,7 +117,7 @@ async fn only_an_overwrite_changes_the_kind_or_the_key() {
     let before = lake.info("t").await;
     lake.write(THREE, |pond, rows| pond.write_table("t", rows)).await.unwrap();
     let after = lake.info("t").await;
-    assert_eq!((after.kind, after.pk), ("overwrite", None));
+    assert_eq!((after.kind, after.pk), (millpond::TableKind::Overwrite, None));
     assert_ne!(after.location, before.location, "a folder is never reused");
 }
 

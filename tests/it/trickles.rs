@@ -273,3 +273,26 @@ async fn a_chain_goes_on_from_a_terminal_in_the_same_run() {
     assert_eq!(lake.catchment.transaction("p", chain).await.unwrap(), Some(Strategy::Incremental));
     assert_eq!(lake.rows("FROM p.v").await, ["n1 97", "n3 99", "n4 95"]);
 }
+
+#[tokio::test]
+async fn a_new_trickle_takes_over_only_a_table_of_its_kind_and_key() {
+    let lake = hundred().await;
+    lake.append("log", "SELECT 1 AS id").await;
+    lake.merge("v", "SELECT 500 AS id").await;
+    refused(lake.refresh(|pond| pond.trickle("t").merge("log")).await, Plan, "its kind is append, not merge");
+    refused(lake.refresh(|pond| pond.trickle("t").append("v")).await, Plan, "DROP TABLE");
+    refused(lake.refresh(|pond| pond.trickle("t").merge("v").pk("v")).await, Plan, "DROP TABLE");
+    refused(lake.refresh(|pond| pond.trickle("t").select("k").distinct().merge("v")).await, Plan, "DROP TABLE");
+    assert_eq!((lake.rows("FROM p.log").await, lake.rows("FROM p.v").await), (vec!["1".to_owned()], vec!["500".to_owned()]));
+    lake.check(|pond| pond.trickle("t").merge("v"), "first_run", "FROM p.t").await;
+
+    let few = |pond: &Pond| pond.trickle("t").filter("id < 0").append("v");
+    assert_eq!(lake.check(few, "definition_changed", "SELECT * FROM p.t WHERE id < 0").await.retracted, 100);
+}
+
+#[tokio::test]
+async fn operands_nested_without_end_are_refused() {
+    let nested =
+        |pond: &Pond| (0..50_000).fold(pond.trickle("t"), |inner, _| pond.trickle("t").union_all(inner)).merge("v").keyless();
+    refused(hundred().await.refresh(nested).await, Limit, "at most 100 steps");
+}

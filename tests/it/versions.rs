@@ -278,7 +278,8 @@ async fn a_runs_number_never_means_two_majors_or_one_major_two_runs() {
     let both = "FROM p.t AS a, p_v1.t AS b";
     refused(catchment.query(both).as_of("p", 1).await, Plan, "as of two runs");
     assert_eq!(lines(catchment.query(both).as_of("p_v1", 1).await.unwrap()).await, ["1 1"]);
-    refused(catchment.restore("p", 1).await, Plan, "restore p_v1 or p_v2");
+    refused(catchment.restore("p", 1).await, Plan, "say p_v1 or p_v2");
+    refused(catchment.rebuild("p.t").await, Plan, "say p_v1 or p_v2");
     catchment.restore("p_v1", 1).await.unwrap();
     assert_eq!(rows(&catchment, "FROM p.t AS a, p_v2.t AS b").await, ["1 3"]);
 }

@@ -31,7 +31,7 @@ async fn a_slow_watcher_gets_each_run_that_altered_its_table() {
     }
     for (is_full, expected) in [(true, vec!["1"]), (false, vec!["1", "1"]), (false, vec!["2", "2"])] {
         assert_eq!(
-            (replica.take(watch.next().await.unwrap()).await, replica.rows()),
+            (replica.take(watch.recv().await.unwrap()).await, replica.rows()),
             (is_full, expected.into_iter().map(String::from).collect())
         );
     }
@@ -40,9 +40,9 @@ async fn a_slow_watcher_gets_each_run_that_altered_its_table() {
         ("DROP TABLE p.t", vec![]),
         ("CREATE TABLE p.t AS SELECT 3 AS n", vec!["3"]),
     ] {
-        assert!(watch.next().now_or_never().is_none());
+        assert!(watch.recv().now_or_never().is_none());
         execute(&catchment, sql).await;
-        assert!(replica.take(watch.next().await.unwrap()).await);
+        assert!(replica.take(watch.recv().await.unwrap()).await);
         assert_eq!(replica.rows(), expected);
     }
 }
@@ -51,13 +51,13 @@ async fn a_slow_watcher_gets_each_run_that_altered_its_table() {
 async fn a_watch_resumes_while_its_table_is_dropped() {
     let (catchment, mut replica) = (Catchment::in_memory(), Replica::default());
     execute(&catchment, "CREATE TABLE p.t AS SELECT 1 AS n").await;
-    replica.take(catchment.watch("p.t", None).await.unwrap().next().await.unwrap()).await;
+    replica.take(catchment.watch("p.t", None).await.unwrap().recv().await.unwrap()).await;
     execute(&catchment, "DROP TABLE p.t").await;
-    assert!(replica.take(catchment.watch("p.t", replica.resume()).await.unwrap().next().await.unwrap()).await);
+    assert!(replica.take(catchment.watch("p.t", replica.resume()).await.unwrap().recv().await.unwrap()).await);
     assert_eq!(replica.rows(), Vec::<String>::new());
     let mut watch = catchment.watch("p.t", replica.resume()).await.unwrap();
     execute(&catchment, "CREATE TABLE p.t AS SELECT 2 AS n").await;
-    replica.take(watch.next().await.unwrap()).await;
+    replica.take(watch.recv().await.unwrap()).await;
     assert_eq!(replica.rows(), ["2"]);
     refused(catchment.watch("p.misspelt", replica.resume()).await, Missing, "p.misspelt");
 }
@@ -68,9 +68,9 @@ async fn a_change_too_large_to_hold_comes_as_the_whole_table() {
     execute(&lake.catchment, "CREATE TABLE p.t AS SELECT -1 AS n").await;
     let small = Catchment::builder().memory_limit(1 << 20).open(lake.path("")).await.unwrap();
     let (mut watch, mut replica) = (small.watch("p.t", None).await.unwrap(), Replica::default());
-    replica.take(watch.next().await.unwrap()).await;
+    replica.take(watch.recv().await.unwrap()).await;
     execute(&lake.catchment, "INSERT INTO p.t FROM range(50000)").await;
-    assert!(replica.take(watch.next().await.unwrap()).await);
+    assert!(replica.take(watch.recv().await.unwrap()).await);
     assert_eq!(replica.rows(), rows(&lake.catchment, "FROM p.t").await);
 }
 

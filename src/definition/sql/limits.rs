@@ -8,7 +8,6 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{Expr, Query, Select, TableFactor, VisitorMut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::walk;
@@ -20,23 +19,6 @@ const LONGEST_CHAIN: usize = 8_000;
 pub(crate) const DEEPEST: usize = 256;
 /// Each `SELECT` and each table in a `FROM` is a part, and a common table expression counts each time that it is read.
 const MOST_PARTS: usize = 128;
-
-/// The parser's error, with a position even at the end of the text.
-pub(crate) fn syntax_error(error: ParserError, sql: &str) -> Error {
-    match &error {
-        ParserError::RecursionLimitExceeded => error!(Limit, "SQL may nest at most 50 levels, of which a subquery takes two"),
-        ParserError::ParserError(message) | ParserError::TokenizerError(message) if !message.contains(" at Line: ") => {
-            let (line, last) = (sql.trim_end().lines().count().max(1), sql.trim_end().lines().last().unwrap_or_default());
-            let place = if message.ends_with("EOF") {
-                format!(" at Line: {line}, Column: {}", last.chars().count() + 1)
-            } else {
-                String::new()
-            };
-            error!(Plan, "{error}{place}")
-        }
-        _ => Error::caused(ErrorKind::Plan, error),
-    }
-}
 
 pub(super) fn check_size(query: &mut Query) -> Result<()> {
     walk(query, &mut Size::default()).break_value().map_or(Ok(()), Err)

@@ -10,8 +10,9 @@ mod using;
 mod walk;
 mod write;
 
-pub(super) use limits::{DEEPEST, check_chains, syntax_error};
+pub(super) use limits::{DEEPEST, check_chains};
 pub(crate) use parse::Parameter;
+pub(super) use parse::syntax_error;
 pub(crate) use query::Query;
 pub(crate) use spelling::spelling;
 pub(super) use walk::walk;

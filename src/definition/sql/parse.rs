@@ -15,10 +15,11 @@ use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
 use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
-use super::limits::{check_chains, syntax_error};
-use crate::error::{Result, error, fail};
+use super::limits::check_chains;
+use crate::error::{Error, ErrorKind, Result, error, fail};
 
 const MOST_VALUES: usize = 10_000;
 
@@ -108,5 +109,22 @@ impl Binder<'_> {
         let give = Arc::new(move |_: &[ColumnarValue]| Ok(ColumnarValue::Scalar(value.clone())));
         self.functions.push(create_udf(&name, vec![], data_type, Volatility::Immutable, give).into());
         Ok(vec![Token::make_word(&name, Some('"')), Token::LParen, Token::RParen])
+    }
+}
+
+/// The parser's error, with a position even at the end of the text.
+pub(crate) fn syntax_error(error: ParserError, sql: &str) -> Error {
+    match &error {
+        ParserError::RecursionLimitExceeded => error!(Limit, "SQL may nest 50 levels by default, of which a subquery takes two"),
+        ParserError::ParserError(message) | ParserError::TokenizerError(message) if !message.contains(" at Line: ") => {
+            let (line, last) = (sql.trim_end().lines().count().max(1), sql.trim_end().lines().last().unwrap_or_default());
+            let place = if message.ends_with("EOF") {
+                format!(" at Line: {line}, Column: {}", last.chars().count() + 1)
+            } else {
+                String::new()
+            };
+            error!(Plan, "{error}{place}")
+        }
+        _ => Error::caused(ErrorKind::Plan, error),
     }
 }

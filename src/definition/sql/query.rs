@@ -1,5 +1,6 @@
 //! Plans a read-only SQL query over tables that the caller finds for it.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::catalog::{
@@ -19,8 +20,10 @@ use super::limits::check_size;
 use super::parse::{Parameter, Parsed, parse};
 use super::spelling::respell;
 use super::using::spell_out;
+use super::walk::walk;
 use crate::definition::Reference;
-use crate::error::{Result, fail};
+use crate::error::{Error, Result, fail};
+use crate::storage::{STAMP, Stamps};
 use crate::task::with_ample_stack;
 
 pub(crate) struct Query {
@@ -65,6 +68,29 @@ impl Query {
             .iter()
             .map(|name| Reference { pond: name.schema().map(str::to_owned), table: name.table().to_owned() })
             .collect()
+    }
+
+    /// An append table's stamps are hidden from a query that does not name them.
+    pub(crate) fn stamps(&mut self) -> Stamps {
+        struct Finder(Stamps);
+        impl ast::VisitorMut for Finder {
+            type Break = Error;
+
+            fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Error> {
+                let name = match expr {
+                    ast::Expr::Identifier(name) => Some(&*name),
+                    ast::Expr::CompoundIdentifier(parts) => parts.last(),
+                    _ => None,
+                };
+                if name.is_some_and(|name| name.value.eq_ignore_ascii_case(STAMP)) {
+                    self.0 = Stamps::Shown;
+                }
+                ControlFlow::Continue(())
+            }
+        }
+        let mut finder = Finder(Stamps::Hidden);
+        let _never_breaks = walk(&mut self.query, &mut finder);
+        finder.0
     }
 
     /// Without its spacing and comments, and with its keywords in capitals.

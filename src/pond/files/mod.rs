@@ -9,6 +9,7 @@ mod infer;
 mod input;
 mod json;
 mod nested;
+mod open;
 mod options;
 mod parquet;
 mod quotes;

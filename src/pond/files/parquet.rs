@@ -11,7 +11,7 @@ use super::input::{Blocking, Input, Reading, bad_file};
 use crate::error::{Result, error, fail};
 use crate::run::Destination;
 use crate::storage::{conform, position_of};
-use crate::zset::{batch, nullable};
+use crate::zset::{nullable, under};
 
 const BATCH_ROWS: usize = 1 << 16;
 
@@ -43,7 +43,7 @@ pub(super) fn open(first: &Input, destination: &Destination) -> Result<(SchemaRe
 fn like(rows: RecordBatch, first: &SchemaRef, may_lack: bool) -> Result<RecordBatch> {
     let is_same = |(own, other): (&FieldRef, &FieldRef)| (own.name(), own.data_type()) == (other.name(), other.data_type());
     if rows.num_columns() == first.fields().len() && rows.schema_ref().fields().iter().zip(first.fields()).all(is_same) {
-        return batch(first, rows.columns().to_vec(), rows.num_rows());
+        return under(first, &rows);
     }
     if let Some(field) = rows.schema_ref().fields().iter().find(|field| position_of(first, field.name()).is_none()) {
         fail!(Data, "it has the column {}, which the first file lacks; name this one first", field.name());

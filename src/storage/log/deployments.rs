@@ -64,7 +64,7 @@ impl Deployments {
 
     /// What a major is called in SQL.
     pub(crate) fn name_of(&self, pond: &str, major: u64) -> String {
-        if major == self.served { pond.to_owned() } else { format!("{pond}_v{major}") }
+        if major == self.served { pond.to_owned() } else { with_major(pond, major) }
     }
 }
 
@@ -75,4 +75,8 @@ pub(crate) fn split_major(name: &str) -> (&str, Option<u64>) {
         (Some(pond), Ok(major)) => (pond, Some(major)),
         _ => (name, None),
     }
+}
+
+pub(crate) fn with_major(pond: &str, major: u64) -> String {
+    format!("{pond}_v{major}")
 }

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OnceCell, watch};
 use uuid::Uuid;
 
+use super::deployments::with_major;
 use super::document::RESTORE;
 use super::record::Record;
 use super::series::Series;
@@ -90,7 +91,7 @@ impl Line {
 
     /// The name that means this major and no other.
     pub(crate) fn name(&self) -> String {
-        format!("{}_v{}", self.pond, self.major)
+        with_major(&self.pond, self.major)
     }
 
     pub(crate) fn origin(&self, table: &str) -> Origin {

@@ -22,7 +22,7 @@ mod wipe;
 pub(crate) use audit::Audit;
 pub(crate) use catalog::Catalog;
 pub(crate) use commit::Outcome;
-pub(crate) use deployments::{Deployment, Deployments, Life, Pin, split_major};
+pub(crate) use deployments::{Deployment, Deployments, Life, Pin, split_major, with_major};
 #[cfg(any(test, fuzzing))]
 pub(crate) use document::decode;
 pub(crate) use document::encode;

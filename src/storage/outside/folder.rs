@@ -10,7 +10,8 @@ use url::Url;
 use uuid::Uuid;
 
 use super::Foreign;
-use super::log::{Commit, FileAction, Latest, commit_path, path_of};
+use super::latest::Latest;
+use super::log::{Commit, FileAction, commit_path, path_of};
 use crate::error::{Result, error};
 use crate::storage::file::{DataFile, Holds};
 use crate::storage::layout::Layout;

@@ -17,7 +17,8 @@ use serde_json::{Value, json};
 use url::Url;
 use uuid::Uuid;
 
-use super::log::{Descriptor, FileAction, Latest, path_of};
+use super::latest::Latest;
+use super::log::{Descriptor, FileAction, path_of};
 use super::mapping::{Mapping, id_of};
 use crate::error::{Error, Result, error, fail};
 use crate::storage::file::{DataFile, File, Holds, Vector};

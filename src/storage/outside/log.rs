@@ -1,14 +1,8 @@
-//! An outside table's Delta log: the actions of one commit, and through the kernel the whole of its latest version.
+//! The actions of one commit in an outside table's Delta log.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use delta_kernel::actions::deletion_vector::DeletionVectorDescriptor;
-use delta_kernel::engine::arrow_data::ArrowEngineData;
-use delta_kernel::table_features::ColumnMappingMode;
-use delta_kernel::{FileMeta, Snapshot};
-use deltalake::logstore::{StorageConfig, default_logstore};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 use serde::Deserialize;
@@ -16,11 +10,9 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use url::Url;
 
-use crate::error::{Error, ErrorKind, Result, error, fail};
+use super::latest::kernel_error;
+use crate::error::{Error, ErrorKind, Result, error};
 use crate::storage::store::if_found;
-use crate::task::blocking;
-
-const READER_FEATURES: [&str; 3] = ["columnMapping", "deletionVectors", "timestampNtz"];
 
 /// An `add`, a `remove` or a `cdc`.
 #[derive(Clone, Deserialize)]
@@ -49,9 +41,9 @@ pub(super) struct Descriptor {
 impl Descriptor {
     /// `None` if it is in the log itself.
     pub(super) fn url(&self, root: &Url) -> Result<Option<Url>> {
-        let (kind, path) = (self.storage_type.parse()?, &self.path_or_inline_dv);
-        Ok(DeletionVectorDescriptor::try_new(kind, path, self.offset, self.size_in_bytes, self.cardinality)?
-            .absolute_path(root)?)
+        let (kind, path) = (self.storage_type.parse().map_err(kernel_error)?, &self.path_or_inline_dv);
+        let vector = DeletionVectorDescriptor::try_new(kind, path, self.offset, self.size_in_bytes, self.cardinality);
+        vector.and_then(|vector| vector.absolute_path(root)).map_err(kernel_error)
     }
 }
 
@@ -116,81 +108,5 @@ impl Commit {
             });
         }
         Ok(Some((commit, meta)))
-    }
-}
-
-/// The whole of one version.
-pub(super) struct Latest {
-    pub(super) version: u64,
-    pub(super) metadata: Metadata,
-    pub(super) mode: ColumnMappingMode,
-    pub(super) files: Vec<FileAction>,
-    /// Its commit, as it was listed.
-    pub(super) listed: Option<FileMeta>,
-}
-
-/// A file as the kernel lists it.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Listed {
-    path: String,
-    size: Option<i64>,
-    stats: Option<String>,
-    deletion_vector: Option<Descriptor>,
-    file_constant_values: Constants,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Constants {
-    partition_values: Option<BTreeMap<String, Option<String>>>,
-}
-
-impl Latest {
-    pub(super) async fn read(objects: Arc<dyn ObjectStore>, root: Url) -> Result<Self> {
-        blocking(move || {
-            let engine = default_logstore(objects.clone(), objects, &root, &StorageConfig::default()).engine(None);
-            let snapshot = Snapshot::builder_for(&root).build(&*engine)?;
-            let (configuration, mut files) = (snapshot.table_configuration(), Vec::new());
-            let mut features = configuration.protocol().reader_features().into_iter().flatten().map(ToString::to_string);
-            if let Some(feature) = features.find(|feature| !READER_FEATURES.contains(&feature.as_str())) {
-                fail!(Plan, "it needs the Delta reader feature {feature}; Millpond has {}", READER_FEATURES.join(", "));
-            }
-            for listed in snapshot.clone().scan_builder().build()?.scan_metadata(&*engine)? {
-                let rows =
-                    RecordBatch::from(ArrowEngineData::try_from_engine_data(listed?.scan_files.apply_selection_vector()?)?);
-                let rows: Vec<Listed> =
-                    serde_arrow::from_record_batch(&rows).map_err(|error| Error::caused(ErrorKind::Corrupt, error))?;
-                files.extend(rows.into_iter().map(|Listed { path, size, stats, deletion_vector, file_constant_values }| {
-                    let partition_values = Some(file_constant_values.partition_values.unwrap_or_default());
-                    FileAction { path, size, stats, deletion_vector, partition_values, data_change: None }
-                }));
-            }
-            let metadata = configuration.metadata();
-            Ok(Self {
-                version: snapshot.version(),
-                metadata: Metadata {
-                    id: metadata.id().to_owned(),
-                    schema_string: metadata.schema_string().clone(),
-                    partition_columns: metadata.partition_columns().to_vec(),
-                },
-                mode: configuration.column_mapping_mode(),
-                listed: snapshot.log_segment().listed.latest_commit_file.as_ref().map(|commit| commit.location.clone()),
-                files,
-            })
-        })
-        .await
-    }
-}
-
-impl From<delta_kernel::Error> for Error {
-    fn from(error: delta_kernel::Error) -> Self {
-        use delta_kernel::Error::{Backtraced, FileNotFound, IOError, ObjectStore, Unsupported};
-        match error {
-            Backtraced { source, .. } => (*source).into(),
-            Unsupported(_) => Self::caused(ErrorKind::Plan, error),
-            FileNotFound(_) | IOError(_) | ObjectStore(_) => Self::caused(ErrorKind::Storage, error),
-            _ => Self::caused(ErrorKind::Corrupt, error),
-        }
     }
 }

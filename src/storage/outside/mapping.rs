@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use delta_kernel::engine::arrow_conversion::TryIntoArrow;
 use delta_kernel::schema::StructType;
@@ -14,6 +13,7 @@ use uuid::Uuid;
 
 use super::log::Metadata;
 use crate::error::{Error, ErrorKind, Result};
+use crate::zset::cast_strictly;
 
 const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
 const ID: &str = "delta.columnMapping.id";
@@ -91,7 +91,7 @@ impl Mapping {
                 let pairs = StructArray::try_new(stored.clone(), parts.collect::<Result<_>>()?, None)?;
                 Arc::new(MapArray::try_new(entries.clone(), offsets, pairs, nulls, false)?)
             }
-            _ => cast_with_options(values, stored, &CastOptions { safe: false, ..Default::default() })?,
+            _ => cast_strictly(values, stored)?,
         })
     }
 }

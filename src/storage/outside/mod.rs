@@ -6,6 +6,7 @@
 mod changes;
 mod folder;
 mod foreign;
+mod latest;
 mod log;
 mod mapping;
 mod portable;

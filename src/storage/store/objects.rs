@@ -8,10 +8,11 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use object_store::Error::{AlreadyExists, NotFound, NotImplemented, NotSupported};
 use object_store::memory::InMemory;
+use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 
-use super::{Documents, Durability, Store, if_found, object_path};
-use crate::error::{Result, fail};
+use super::{Documents, Durability, ROOT, Store};
+use crate::error::{Error, ErrorKind, Result, fail};
 use crate::task::pause;
 
 /// An empty file, which is there to be put again.
@@ -110,5 +111,23 @@ impl Store for Objects {
     async fn write(&self, path: &str, bytes: Bytes) -> Result<()> {
         self.objects.put(&object_path(path)?, bytes.into()).await?;
         Ok(())
+    }
+}
+
+pub(crate) fn object_path(path: &str) -> Result<Path> {
+    let path = if path == ROOT { "" } else { path.strip_prefix("./").unwrap_or(path) };
+    Path::parse(path).map_err(|error| Error::caused(ErrorKind::Corrupt, error))
+}
+
+pub(in crate::storage) fn if_found<T>(read: object_store::Result<T>) -> Result<Option<T>> {
+    match read {
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        read => Ok(Some(read?)),
+    }
+}
+
+impl From<object_store::Error> for Error {
+    fn from(error: object_store::Error) -> Self {
+        Self::caused(ErrorKind::Storage, error)
     }
 }

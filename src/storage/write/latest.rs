@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::storage::io::Io;
 use crate::storage::lookup::Found;
 use crate::storage::table::Table;
-use crate::zset::{Encoded, KeySet, batch, columns_at, concat, runs_of, take_rows};
+use crate::zset::{Encoded, KeySet, columns_at, concat, runs_of, take_rows, under};
 
 type Deletes<'a> = &'a (dyn Fn(&RecordBatch) -> Result<Vec<bool>> + Sync);
 
@@ -103,7 +103,7 @@ impl Io {
         if !dated_by.is_empty() {
             let dates = take_rows(&rows.project(&[key, dated_by].concat())?, deleting)?;
             graves.remove(&dead.take(&replaced(&dead_at))?, |_| false).await?;
-            graves.add(batch(deleted.schema(), dates.columns().to_vec(), dates.num_rows())?, |_| false).await?;
+            graves.add(under(deleted.schema(), &dates)?, |_| false).await?;
         }
         Ok(())
     }

@@ -1,0 +1,174 @@
+//! What a `Pond` knows of its run.
+
+use std::any::{TypeId, type_name};
+use std::fmt;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use parking_lot::Mutex;
+
+use super::{Recording, Trickle};
+use crate::definition::{Reference, Start};
+use crate::error::{Error, Result, error};
+use crate::run::Run;
+
+/// One run of a pond, as a ripple or a transaction sees it. It is cheap to clone.
+///
+/// A table is referred to as `table`, in this pond, or as `source.table`; backticks protect a dot in a name. The run
+/// reads its own writes, and every other pond as of one moment. Nobody else sees a write until the run is published,
+/// after which every call that can fail returns a `plan` error. So does one after its ripple has returned.
+#[derive(Clone)]
+pub struct Pond {
+    pub(crate) run: Arc<Run>,
+    pub(super) ripple: Arc<RippleState>,
+}
+
+#[derive(Default)]
+pub(super) struct RippleState {
+    /// The source tables that it has read, which its SQL can name without their pond.
+    pub(super) seen: Mutex<Vec<Reference>>,
+    last_error: Mutex<Option<Error>>,
+    recording: Option<Arc<Recording>>,
+}
+
+impl Pond {
+    pub(crate) fn new(run: &Arc<Run>) -> Self {
+        Self { run: run.clone(), ripple: Arc::default() }
+    }
+
+    /// One whose terminals are written down instead of run, and which allows nothing else.
+    pub(crate) fn recording_to(recording: &Arc<Recording>) -> Self {
+        Self {
+            run: recording.run.stand_in(),
+            ripple: Arc::new(RippleState { recording: Some(recording.clone()), ..Default::default() }),
+        }
+    }
+
+    pub(crate) fn recording(&self) -> Option<&Recording> {
+        self.ripple.recording.as_deref()
+    }
+
+    /// The pond in which its trickles are planned.
+    pub(crate) fn planning(&self) -> Self {
+        Self { run: self.recording().map_or(&self.run, |recording| &recording.run).clone(), ripple: self.ripple.clone() }
+    }
+
+    /// The pond's name.
+    pub fn name(&self) -> &str {
+        &self.run.line.pond
+    }
+
+    /// The pond's deployed version, such as `1.2.0`.
+    pub fn version(&self) -> Option<String> {
+        self.run.shared.terms.version.as_ref().map(ToString::to_string)
+    }
+
+    /// The path or the URL of the catchment.
+    pub fn root(&self) -> String {
+        self.run.engine.storage.root()
+    }
+
+    /// The value of this type that [`with_state`](crate::PondCode::with_state) was given.
+    ///
+    /// # Errors
+    ///
+    /// `plan` if it was given none, and in a transaction.
+    pub fn state<T: Send + Sync + 'static>(&self) -> Result<&T> {
+        let value = self.run.shared.terms.values.get(&TypeId::of::<T>()).and_then(|value| value.downcast_ref());
+        self.noting(value.ok_or_else(|| {
+            error!(Plan, "{} has no state of the type {}; give it one with with_state", self.name(), type_name::<T>())
+        }))
+    }
+
+    /// The run's time, in whole microseconds. It is later than that of every earlier run, and is what `now()` gives.
+    ///
+    /// It stays the same across a ripple's retries, and when a deployed pond runs again after a crash. A pond that reads it
+    /// executes on every run, whether or not its sources have changed.
+    pub fn f(&self) -> DateTime<Utc> {
+        self.run.note_use();
+        self.run.shared.clock.note_read();
+        self.run.f
+    }
+
+    /// The [`f`](Self::f) of the last published run.
+    pub fn previous_f(&self) -> Option<DateTime<Utc>> {
+        self.run.note_use();
+        self.run.base.published_f
+    }
+
+    /// Whether a source has published since the pond's ripples last ran, for an [`always_run`](crate::Ripple::always_run)
+    /// ripple to ask.
+    ///
+    /// It is true wherever that cannot be known: with no sources, on puddles, in a transaction and after one.
+    pub fn sources_changed(&self) -> bool {
+        self.run.note_use();
+        self.run.shared.terms.sources_changed
+    }
+
+    /// Lets the run end as [passed](crate::Status::Passed), so that the ponds which read this one pass too.
+    ///
+    /// It has no effect on a run that changes a table or an object, or that reads puddles.
+    pub fn skip(&self) {
+        if let Ok(mut staged) = self.planning().run.staged() {
+            staged.skipped = true;
+        }
+    }
+
+    /// The next of 1, 2, 3 and so on under some name. No two of a pond's published runs get the same value, in any process.
+    ///
+    /// A run that is not published gives its values back, so let none be seen before the transaction has returned.
+    /// Each major counts for itself. It fails only once the run has ended.
+    pub fn next_id(&self, name: &str) -> Result<i64> {
+        self.noting(self.run.next_id(name))
+    }
+
+    /// Starts a [`Trickle`] from a table.
+    pub fn trickle(&self, reference: impl Into<String>) -> Trickle {
+        let reference = reference.into();
+        // A bad reference is reported by the terminal.
+        self.see(&reference).ok();
+        Trickle::new(self.clone(), Start::Table(reference))
+    }
+
+    /// Starts a [`Trickle`] from a query in DataFusion's SQL, which finds its tables as [`sql`](Self::sql) does.
+    ///
+    /// All of it is maintained from the changes to those tables, but for a recursive CTE or a function such as `now()`.
+    ///
+    /// ```
+    /// # use millpond::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<()> {
+    /// Catchment::in_memory().transaction("shop", |pond| async move {
+    ///     let products = pond.sql("FROM (VALUES (1, 'tea'), (2, 'tea')) AS t(product_id, category)").await?;
+    ///     pond.merge_table("product", products).pk("product_id").await?;
+    ///     pond.trickle_sql("SELECT category, count(*) AS n FROM product GROUP BY 1").merge("sizes").await?;
+    ///     Ok(())
+    /// }).await
+    /// # }
+    /// ```
+    pub fn trickle_sql(&self, query: impl Into<String>) -> Trickle {
+        Trickle::new(self.clone(), Start::Sql(query.into()))
+    }
+
+    pub(crate) fn see(&self, reference: &str) -> Result<Reference> {
+        let (reference, mut seen) = (Reference::parse(reference)?, self.ripple.seen.lock());
+        if self.run.source_of(&reference).is_some() && !seen.contains(&reference) {
+            seen.push(reference.clone());
+        }
+        Ok(reference)
+    }
+
+    /// Remembers an error on its way to a ripple, whose own error type may lose the kind.
+    pub(crate) fn noting<T>(&self, result: Result<T>) -> Result<T> {
+        result.inspect_err(|error| *self.ripple.last_error.lock() = Some(error.clone()))
+    }
+
+    pub(crate) fn last_error(&self) -> Option<Error> {
+        self.ripple.last_error.lock().clone()
+    }
+}
+
+impl fmt::Debug for Pond {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Pond").field("name", &self.name()).field("f", &self.run.f).finish_non_exhaustive()
+    }
+}

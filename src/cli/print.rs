@@ -1,0 +1,44 @@
+//! Writes a reply or an error to the terminal.
+
+use std::io::ErrorKind::BrokenPipe;
+use std::io::Write;
+
+use serde_json::json;
+
+use super::reply::Reply;
+use crate::error::Result;
+
+/// What came of a command.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Printed {
+    pub(super) has_failed: bool,
+    /// Whether no more can be printed, as when `head` has had enough.
+    pub(super) is_last: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Style {
+    Text,
+    Json,
+}
+
+impl Style {
+    pub(super) fn print(self, reply: Result<Reply>) -> Printed {
+        if let Ok(Reply::Imported(_, warnings)) = &reply {
+            warnings.iter().try_for_each(|warning| writeln!(std::io::stderr(), "warning: {warning}")).ok();
+        }
+        let answer = reply.and_then(|reply| if self == Self::Json { reply.json() } else { reply.text() });
+        let printed = match (&answer, self) {
+            (Ok(answer), _) => writeln!(std::io::stdout(), "{answer}"),
+            (Err(error), Self::Json) => {
+                writeln!(std::io::stdout(), "{}", json!({"error": {"kind": error.kind(), "message": error.to_string()}}))
+            }
+            (Err(error), Self::Text) => writeln!(std::io::stderr(), "{} error: {error}", error.kind()),
+        };
+        let lost = printed.as_ref().err().filter(|error| error.kind() != BrokenPipe);
+        if let Some(error) = lost {
+            writeln!(std::io::stderr(), "storage error: the answer could not be written: {error}").ok();
+        }
+        Printed { has_failed: answer.is_err() || lost.is_some(), is_last: printed.is_err() }
+    }
+}

@@ -1,0 +1,95 @@
+//! The whole of an outside table's latest version, through the Delta kernel.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use delta_kernel::engine::arrow_data::ArrowEngineData;
+use delta_kernel::table_features::ColumnMappingMode;
+use delta_kernel::{FileMeta, Snapshot};
+use deltalake::logstore::{StorageConfig, default_logstore};
+use object_store::ObjectStore;
+use serde::Deserialize;
+use url::Url;
+
+use super::log::{Descriptor, FileAction, Metadata};
+use crate::error::{Error, ErrorKind, Result, fail};
+use crate::task::blocking;
+
+const READER_FEATURES: [&str; 3] = ["columnMapping", "deletionVectors", "timestampNtz"];
+
+/// The whole of one version.
+pub(super) struct Latest {
+    pub(super) version: u64,
+    pub(super) metadata: Metadata,
+    pub(super) mode: ColumnMappingMode,
+    pub(super) files: Vec<FileAction>,
+    /// Its commit, as it was listed.
+    pub(super) listed: Option<FileMeta>,
+}
+
+/// A file as the kernel lists it.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Listed {
+    path: String,
+    size: Option<i64>,
+    stats: Option<String>,
+    deletion_vector: Option<Descriptor>,
+    file_constant_values: Constants,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Constants {
+    partition_values: Option<BTreeMap<String, Option<String>>>,
+}
+
+impl Latest {
+    pub(super) async fn read(objects: Arc<dyn ObjectStore>, root: Url) -> Result<Self> {
+        blocking(move || {
+            let engine = default_logstore(objects.clone(), objects, &root, &StorageConfig::default()).engine(None);
+            let snapshot = Snapshot::builder_for(&root).build(&*engine).map_err(kernel_error)?;
+            let (configuration, mut files) = (snapshot.table_configuration(), Vec::new());
+            let mut features = configuration.protocol().reader_features().into_iter().flatten().map(ToString::to_string);
+            if let Some(feature) = features.find(|feature| !READER_FEATURES.contains(&feature.as_str())) {
+                fail!(Plan, "it needs the Delta reader feature {feature}; Millpond has {}", READER_FEATURES.join(", "));
+            }
+            let scan = snapshot.clone().scan_builder().build().map_err(kernel_error)?;
+            for listed in scan.scan_metadata(&*engine).map_err(kernel_error)? {
+                let rows =
+                    listed.and_then(|listed| ArrowEngineData::try_from_engine_data(listed.scan_files.apply_selection_vector()?));
+                let rows = RecordBatch::from(rows.map_err(kernel_error)?);
+                let rows: Vec<Listed> =
+                    serde_arrow::from_record_batch(&rows).map_err(|error| Error::caused(ErrorKind::Corrupt, error))?;
+                files.extend(rows.into_iter().map(|Listed { path, size, stats, deletion_vector, file_constant_values }| {
+                    let partition_values = Some(file_constant_values.partition_values.unwrap_or_default());
+                    FileAction { path, size, stats, deletion_vector, partition_values, data_change: None }
+                }));
+            }
+            let metadata = configuration.metadata();
+            Ok(Self {
+                version: snapshot.version(),
+                metadata: Metadata {
+                    id: metadata.id().to_owned(),
+                    schema_string: metadata.schema_string().clone(),
+                    partition_columns: metadata.partition_columns().to_vec(),
+                },
+                mode: configuration.column_mapping_mode(),
+                listed: snapshot.log_segment().listed.latest_commit_file.as_ref().map(|commit| commit.location.clone()),
+                files,
+            })
+        })
+        .await
+    }
+}
+
+pub(super) fn kernel_error(error: delta_kernel::Error) -> Error {
+    use delta_kernel::Error::{Backtraced, FileNotFound, IOError, ObjectStore, Unsupported};
+    match error {
+        Backtraced { source, .. } => kernel_error(*source),
+        Unsupported(_) => Error::caused(ErrorKind::Plan, error),
+        FileNotFound(_) | IOError(_) | ObjectStore(_) => Error::caused(ErrorKind::Storage, error),
+        _ => Error::caused(ErrorKind::Corrupt, error),
+    }
+}

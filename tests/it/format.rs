@@ -1,0 +1,193 @@
+//! `tests/format-1` is what the first release stored. Every later one has to open it and go on from it, so it is never rewritten.
+//!
+//! For a new format, `MILLPOND_STORE_AT=/srv/format-2 cargo test format` leaves a fixture to put beside it.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use millpond::prelude::*;
+use millpond::{Node, PondCode, Report, Ripple, Strategy};
+use serde::Deserialize;
+
+use crate::damage::copy;
+use crate::delta;
+use crate::lake::{lines, show};
+use crate::stores::keeping_nothing;
+
+const COLUMNS: &str =
+    "value AS id, value % 3 AS k, value * 1.5 + 0.1 AS x, value % 2 = 0 AS b, CAST(value AS DECIMAL(9, 2)) AS d";
+const TYPES: &str =
+    "SELECT 1::TINYINT AS n, 'é' AS s, X'ff' AS bytes, DATE '2024-02-29' AS day, [1, NULL] AS list, {a: 1} AS pair,
+    MAP {'k': 2} AS map, TIMESTAMP '2024-01-01 12:00:00' AS naive, arrow_cast(0, 'Timestamp(Second, Some(\"UTC\"))') AS zoned";
+
+async fn stock(pond: Pond) -> Result<()> {
+    let rows = pond.sql(&format!("SELECT {COLUMNS} FROM range(30)")).await?;
+    pond.merge_table("line", rows.clone()).pk("id").ensures(["x > 0".into()]).metadata([("owner", "shop")]).retain_n(99).await?;
+    pond.append_table("log", rows.clone()).pk("id").retain_t(Duration::from_secs(1 << 33)).await?;
+    pond.merge_table("parts", rows.clone()).pk("id").partition_by("k").await?;
+    pond.merge_table("plain", rows).pk("id").copy_on_write().cluster_by(["k", "x"]).private().await?;
+    pond.merge_table("bag", pond.sql("SELECT k FROM line").await?).keyless().await?;
+    pond.write_table("types", pond.sql(TYPES).await?).await?;
+    let events = pond.sql("FROM (VALUES (1, 5, 'u'), (2, 5, 'd')) AS t(id, lsn, op)").await?;
+    pond.upsert("event", events).pk("id").latest_by("lsn").delete_when("op = 'd'").await?;
+    pond.write_object("motto", b"Onward").await.map(drop)
+}
+
+async fn change(pond: Pond, round: i64) -> Result<()> {
+    let new = pond.sql(&format!("SELECT {COLUMNS} FROM range({}, {})", 29 + round, 30 + round)).await?;
+    pond.append_table("log", new.clone()).await?;
+    for table in ["line", "parts", "plain"] {
+        pond.upsert(table, new.clone()).await?;
+        pond.execute(&format!("UPDATE {table} SET x = x + 100 WHERE id = 10 + $1")).bind(round).await?;
+        pond.delete_from(table, format!("id = {round}")).await?;
+    }
+    pond.apply_zset("bag", pond.sql("SELECT 1 AS k, -1 AS _duckstring_d").await?).await?;
+    // The second is older than its key's deletion.
+    pond.upsert("event", pond.sql(&format!("FROM (VALUES (1, 5 + {round}, 'u'), (2, {round}, 'u')) AS t(id, lsn, op)")).await?)
+        .await?;
+    assert_eq!(pond.next_id("order")?, round);
+    Ok(())
+}
+
+#[derive(Deserialize)]
+struct Row {
+    id: i64,
+}
+
+/// Between them, they have every kind of hidden table, and the state of every metric.
+fn views(pond: &Pond) -> [(&'static str, Trickle); 9] {
+    let of_x = [agg::sum, agg::mean, agg::product, agg::min, agg::max, agg::var, agg::stddev, agg::weight_total, agg::count_of];
+    let of_pairs = [agg::covariance, agg::pearson_correlation, agg::ols_slope, agg::ols_intercept, agg::weighted_sum];
+    let totals = (of_x.map(|of| of("x")).into_iter().chain(of_pairs.map(|of| of("x", "id"))))
+        .chain([agg::weighted_average, agg::argmin, agg::argmax].map(|of| of("id", "x")))
+        .chain([agg::sum, agg::bit_and, agg::bit_or, agg::count_distinct].map(|of| of("id")))
+        .chain([agg::count(), agg::sum("d"), agg::bool_and("b"), agg::bool_or("b")]);
+    let fold = |total: &mut i64, row: Row| {
+        *total = *total * 2 + row.id;
+        *total
+    };
+    let running = [acc::sum, acc::min, acc::max, acc::first, acc::product, acc::prev].map(|of| of("x")).into_iter().chain([
+        acc::count(),
+        acc::lag("d", 2),
+        acc::convolution("x", [1.0, 2.0]),
+        acc::ema("x", 0.5),
+        acc::tema("x", 0.5),
+        acc::scan(0, fold).alias("scan"),
+    ]);
+    let (line, log) = (pond.trickle("shop.line"), pond.trickle("shop.log").along("id"));
+    [
+        ("totals", line.aggregate("k", totals)),
+        ("running", log.accumulate("k", running)),
+        ("reduced", log.aggregate("k", [agg::reduce(0, fold).alias("last")])),
+        ("top", line.top(3, "x DESC")),
+        ("medians", pond.trickle_sql("SELECT k, median(x) AS x FROM shop.parts GROUP BY k")),
+        ("named", pond.trickle_sql("SELECT id, name FROM shop.line JOIN (VALUES (0, 'a'), (1, 'b')) AS v(k, name) USING (k)")),
+        ("ranks", pond.trickle_sql("SELECT id, rank() OVER (PARTITION BY k ORDER BY x) AS n FROM shop.line").join(&log, "id")),
+        ("counts", pond.trickle_sql("SELECT k, count(*) AS n FROM shop.bag GROUP BY k")),
+        ("outside", pond.trickle("raw.line").select("id, x")),
+    ]
+}
+
+async fn refresh(pond: Pond) -> Result<()> {
+    for (name, view) in views(&pond) {
+        view.merge(name).keyless().strict().await?;
+    }
+    pond.trickle("shop.line").select("id, x").append("seen").fail_on_conflict(false).await?;
+    pond.append_table("gone", pond.read_delta("shop.line").await?.deletes()?).await.map(drop)
+}
+
+fn marts(root: &Path) -> PondCode {
+    let code = PondCode::new("marts", "1.0.0").with_source("shop", "1.0.0").with_delta_source("raw", root.join("lake/shop/v0"));
+    code.with_ripple(Ripple::new("refresh", refresh))
+}
+
+/// It runs often enough to have summaries, tombstones and Delta checkpoints.
+fn clock() -> PondCode {
+    PondCode::new("clock", "1.0.0").with_ripple(Ripple::new("tick", |pond: Pond| async move {
+        pond.upsert("tick", pond.sql(&format!("SELECT 1 AS id, {} AS n", pond.next_id("tick")?)).await?).pk("id").await.map(drop)
+    }))
+}
+
+fn node(root: &Path) -> Result<Node> {
+    let totals = Transform::new("totals", |rows| rows.aggregate("k", [agg::sum("id")])).requires(["id >= 0".into()]);
+    Ok(DeltaSource::new(root.join("lake/shop/v0/line")).pipe(&totals)?.write(DeltaSink::new(root.join("sink"))))
+}
+
+async fn round(lake: &Catchment, root: &Path, round: i64) -> Result<[Report; 2]> {
+    lake.transaction("shop", |pond| async move { if round == 0 { stock(pond).await } else { change(pond, round).await } })
+        .await?;
+    lake.deploy(marts(root)).await?;
+    Ok([lake.run("marts").await?, node(root)?.refresh().await?])
+}
+
+async fn store(root: &Path) -> Result<()> {
+    let lake = keeping_nothing().open(root.join("lake")).await?;
+    lake.deploy(clock()).await?;
+    for runs in [103, 1] {
+        for _ in 0..runs {
+            lake.run("clock").await?;
+        }
+        lake.checkpoint().await?;
+    }
+    round(&lake, root, 0).await?;
+    round(&lake, root, 1).await.map(drop)
+}
+
+async fn go_on_from(stored: &Path) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let root = folder.path();
+    copy(stored, root);
+    let lake = Catchment::open(root.join("lake")).await?;
+    let rows = async |sql: &str| lines(lake.query(sql).await.unwrap()).await;
+    assert!(lake.check().await?.repaired.is_empty());
+    assert_eq!(
+        rows("FROM shop.types").await,
+        ["1 é ff 2024-02-29 [1, NULL] {a: 1} {k: 2} 2024-01-01T12:00:00 1970-01-01T00:00:00Z"]
+    );
+    assert_eq!(rows("SELECT count(*), sum(id) FROM shop.line").await, ["30 464"]);
+    assert_eq!(lines(lake.query("SELECT sum(id) FROM shop.line").as_of("shop", 1).await?).await, ["435"]);
+    assert_eq!(rows("SELECT id, _duckstring_d FROM shop.line__changelog WHERE id = 1").await, ["1 -1", "1 1"]);
+    assert_eq!(lake.table_metadata("shop.line").await?["owner"], "shop");
+    assert_eq!(lake.read_object("shop.motto").await?, &b"Onward"[..]);
+    assert_eq!(lake.history("marts", 9).await?.len(), 2);
+
+    let reports = round(&lake, root, 2).await?;
+    let trickles = Vec::from_iter(reports.iter().flat_map(|report| &report.writes).filter(|write| write.table != "gone"));
+    assert!(trickles.len() == 11 && trickles.iter().all(|write| write.strategy == Some(Strategy::Incremental)), "{trickles:#?}");
+    let afresh = |pond: Pond| async move {
+        for (name, view) in views(&pond) {
+            view.merge(name).keyless().await?;
+        }
+        Result::<()>::Ok(())
+    };
+    let code = PondCode::new("afresh", "1.0.0").with_source("shop", "1.0.0").with_delta_source("raw", root.join("lake/shop/v0"));
+    lake.deploy(code.with_ripple(Ripple::new("afresh", afresh))).await?;
+    for write in lake.run("afresh").await?.writes {
+        assert_eq!(rows(&format!("FROM marts.{}", write.table)).await, rows(&format!("FROM afresh.{}", write.table)).await);
+    }
+    assert_eq!(show(&node(root)?.collect().await?), rows("SELECT k, sum(id) FROM shop.line GROUP BY k").await);
+    assert_eq!(rows("FROM marts.gone").await, ["1", "2"]);
+    assert_eq!(rows("SELECT count(*) FROM marts.seen__droplog").await, ["6"]);
+    assert_eq!(rows("FROM shop.event").await, ["1 7 u"]);
+
+    lake.deploy(clock()).await?;
+    assert!(lake.run("clock").await?.run > Some(104) && root.join("lake/clock/v1/_runs/deleted").exists());
+    assert_eq!(rows("SELECT n FROM clock.tick").await, ["105"]);
+    for table in lake.tables().await? {
+        assert_eq!(delta::rows_at(table.location).await.len() as u64, table.rows, "{}", table.table);
+    }
+    lake.check().recompute().await.map(drop)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn format_1_opens_and_refreshes_incrementally() -> Result<()> {
+    go_on_from(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1")).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn so_does_what_this_build_stores() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let root = std::env::var_os("MILLPOND_STORE_AT").map_or(folder.path().to_owned(), PathBuf::from);
+    store(&root).await?;
+    go_on_from(&root).await
+}
