@@ -12,6 +12,11 @@ use crate::error::{ErrorKind, Result, fail};
 use crate::run::{Place, RippleReport, Run};
 use crate::task::unfinished;
 
+/// Each attempt starts from a copy of the pond's list of tables, so more would take time by their square, and memory too if
+/// all were under way at once.
+const MOST_RIPPLES: usize = 1000;
+const MOST_AT_ONCE: usize = 64;
+
 /// Each ripple after its parents, and otherwise by name.
 pub(super) struct Graph(pub(super) Vec<(Ripple, Arc<Place>)>);
 
@@ -20,6 +25,9 @@ impl Graph {
         ripples.sort_by(|a, b| a.name.cmp(&b.name));
         if ripples.is_empty() {
             fail!(Plan, "it has no ripples; pond! finds those in and below the module that calls it");
+        }
+        if ripples.len() > MOST_RIPPLES {
+            fail!(Limit, "a pond may have {MOST_RIPPLES} ripples; move some to a pond that reads this one");
         }
         if let Some(pair) = ripples.windows(2).find(|pair| pair[0].name == pair[1].name) {
             fail!(Plan, "two ripples are called {}", pair[0].name);
@@ -54,7 +62,8 @@ impl Graph {
         let (mut waiting, mut done) = (Vec::from_iter(&self.0), RoaringBitmap::new());
         let (mut tasks, mut errors) = (JoinSet::new(), Vec::new());
         loop {
-            for (ripple, place) in waiting.extract_if(.., |(_, place)| errors.is_empty() && place.ancestors.is_subset(&done)) {
+            let room = if errors.is_empty() { MOST_AT_ONCE - tasks.len() } else { 0 };
+            for (ripple, place) in waiting.extract_if(.., |(_, place)| place.ancestors.is_subset(&done)).take(room) {
                 let span = tracing::info_span!("ripple", name = ripple.name);
                 tasks.spawn(attempts(ripple.clone(), place.clone(), run.clone(), retries).instrument(span));
             }

@@ -109,6 +109,9 @@ impl Folder<'_> {
                 _ => fail!(Plan, "it reads {reference}, but {written} is not among the [sources] in {MANIFEST}"),
             }
         }
+        if let Some(model) = self.models.get(reference.owner()) {
+            return Ok(Some(model));
+        }
         let table = spelling(reference.owner(), self.models.keys().chain(self.state.tables.keys()));
         match self.models.get(table) {
             None if !self.state.tables.contains_key(table) || self.state.cursors.contains_key(table) => {

@@ -38,6 +38,9 @@ impl Pinned {
 
     /// The name that SQL means by `written`, whatever its letter case.
     pub(crate) fn spelling(&self, written: &str) -> String {
+        if self.state.tables.contains_key(written) {
+            return written.to_owned();
+        }
         let with_endings = |name| ["", CHANGELOG, DROPLOG].map(|ending| format!("{name}{ending}"));
         spelling(written, &self.state.tables.keys().flat_map(with_endings).collect::<Vec<_>>()).to_owned()
     }

@@ -17,11 +17,15 @@ impl Run {
         reference.pond.as_deref().filter(|name| !is_own(split_major(name)))
     }
 
-    /// The pond that a reference is to, as it stands, this run's writes included.
+    /// The pond that a reference is to, as it stands, this run's writes included. It may hold only the table that is named.
     pub(super) async fn pinned(&self, reference: &Reference) -> Result<Pinned> {
         let Some(pond) = self.source_of(reference) else {
             let State { tables, objects, .. } = &self.staged()?.state;
-            let state = Arc::new(State { tables: tables.clone(), objects: objects.clone(), ..State::default() });
+            let tables = match tables.get_key_value(&reference.table).filter(|_| reference.owner() == reference.table) {
+                Some((name, table)) => [(name.clone(), table.clone())].into(),
+                None => tables.clone(),
+            };
+            let state = Arc::new(State { tables, objects: objects.clone(), ..State::default() });
             return Ok(Pinned { home: Home::Line(self.line.clone()), state, role: None });
         };
         drop(self.staged()?);

@@ -7,6 +7,7 @@ use millpond::arrow::array::{ArrayRef, Int64Array, ListArray, RecordBatch, Strin
 use millpond::arrow::buffer::OffsetBuffer;
 use millpond::arrow::datatypes::Field;
 use millpond::prelude::*;
+use millpond::{PondCode, Ripple};
 
 use crate::delta;
 use crate::lake::{Lake, refused};
@@ -75,4 +76,14 @@ async fn long_or_deep_text_is_refused_before_it_is_parsed() {
     let deep = format!("{}{}", r#"[{"op": "union_all", "with": "#.repeat(10_000), "[]}]".repeat(10_000));
     let plan = millpond::Plan::from_json(&format!(r#"{{"format": 1, "pond": "p", "trickles": [{deep}]}}"#));
     refused(plan, millpond::ErrorKind::Plan, "not valid");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pond_has_up_to_a_thousand_ripples() {
+    let idle = |number: u32| Ripple::new(number.to_string(), |_| async { Result::<()>::Ok(()) });
+    let pond = |ripples| (0..ripples).map(idle).fold(PondCode::new("p", "1.0.0"), PondCode::with_ripple);
+    let catchment = Catchment::in_memory();
+    refused(catchment.deploy(pond(1001)).await, Limit, "1000 ripples");
+    catchment.deploy(pond(1000)).await.unwrap();
+    assert_eq!(catchment.run("p").await.unwrap().ripples.len(), 1000);
 }

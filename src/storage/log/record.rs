@@ -270,9 +270,18 @@ fn difference<K: Ord + Clone, V: Clone>(
     after: &BTreeMap<K, V>,
     same: impl Fn(&V, &V) -> bool,
 ) -> BTreeMap<K, Option<V>> {
-    let removed = before.keys().filter(|name| !after.contains_key(*name)).map(|name| (name.clone(), None));
-    let changed = after.iter().filter(|(name, new)| before.get(*name).is_none_or(|old| !same(old, new)));
-    removed.chain(changed.map(|(name, new)| (name.clone(), Some(new.clone())))).collect()
+    // Both are in order, so no name is looked up.
+    let (mut before, mut changes) = (before.iter().peekable(), BTreeMap::new());
+    for (name, new) in after {
+        while let Some((gone, _)) = before.next_if(|(old, _)| *old < name) {
+            changes.insert(gone.clone(), None);
+        }
+        if before.next_if(|(old, _)| *old == name).is_none_or(|(_, old)| !same(old, new)) {
+            changes.insert(name.clone(), Some(new.clone()));
+        }
+    }
+    changes.extend(before.map(|(gone, _)| (gone.clone(), None)));
+    changes
 }
 
 fn patch<K: Ord + Clone, V: Clone>(map: &mut BTreeMap<K, V>, changes: &BTreeMap<K, Option<V>>) {
