@@ -104,6 +104,24 @@ fn a_summary_waits_until_the_delta_entries_below_it_are_whole_and_synced() {
 }
 
 #[test]
+fn no_file_goes_while_the_end_of_its_delta_log_lists_it() {
+    const COMPACTION: &str = "data/p/v0/item/_delta_log/00000000000000000002.json";
+    let world = World::new(Site::Folder, 0);
+    simulate(0, async {
+        let (doomed, rival) = (world.process().await, world.process().await);
+        for who in 0..2 {
+            world.take(Step::Write, &doomed, who).await;
+        }
+        world.kill_after_linking("p/v0/_runs");
+        doomed.checkpoint().await.unwrap_err();
+        assert!(!world.has(COMPACTION));
+        // As a checkpoint does that had made its own commit just before.
+        let (line, _) = rival.engine.catalog.served("p").await.unwrap();
+        assert!(line.collect(chrono::DateTime::<chrono::Utc>::MAX_UTC).await.unwrap().files > 0 && world.has(COMPACTION));
+    });
+}
+
+#[test]
 fn a_late_delta_entry_cannot_land_in_the_table_that_took_its_name() {
     after_a_power_cut(Site::Bucket, async |world| {
         let catchment = world.process().await;

@@ -77,7 +77,8 @@ impl Line {
         if summary + 1 < first.sequence {
             return Ok(Collected::default());
         }
-        // Other writers may not have synced what is relied on here.
+        // Other writers may not have finished or synced what is relied on here. A Delta log that lags lists expired files.
+        self.install().await?;
         self.storage.catalog.sync(vec![self.runs.folder.clone(), self.summaries.folder.clone()]).await?;
 
         let state = self.replay(summary, earliest).await?;
