@@ -13,7 +13,8 @@ impl Pond {
     }
 }
 
-/// CSV, JSON Lines or Parquet files, from [`Pond::read_files`]. Give them to a write as its rows, or await them for a [`DataFrame`].
+/// CSV, JSON Lines or Parquet files, from [`Pond::read_files`]. Give them to a write as its rows, or await them for a
+/// [`DataFrame`](datafusion::dataframe::DataFrame).
 ///
 /// A column of text gets the type that is [given](Self::schema), or else that the written table stores, or else the first that all
 /// of its values spell without loss, so that `00123` is text.
