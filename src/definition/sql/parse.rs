@@ -115,7 +115,9 @@ impl Binder<'_> {
 /// The parser's error, with a position even at the end of the text.
 pub(crate) fn syntax_error(error: ParserError, sql: &str) -> Error {
     match &error {
-        ParserError::RecursionLimitExceeded => error!(Limit, "SQL may nest 50 levels by default, of which a subquery takes two"),
+        ParserError::RecursionLimitExceeded => {
+            error!(Limit, "SQL may nest at most 50 levels by default, and a subquery takes two")
+        }
         ParserError::ParserError(message) | ParserError::TokenizerError(message) if !message.contains(" at Line: ") => {
             let (line, last) = (sql.trim_end().lines().count().max(1), sql.trim_end().lines().last().unwrap_or_default());
             let place = if message.ends_with("EOF") {
