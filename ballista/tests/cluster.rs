@@ -1,7 +1,7 @@
 //! A real scheduler and two executors on loopback, against a catchment that has no cluster.
 
 use std::io::{BufRead, BufReader};
-use std::net::TcpListener;
+use std::net::{IpAddr, TcpListener};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -60,6 +60,13 @@ impl Drop for Process {
     }
 }
 
+/// The arguments that the manual gives a program, with loopback for each address.
+fn as_in_the_manual(program: &str) -> String {
+    let page = std::fs::read_to_string(env!("CARGO_PKG_README")).unwrap();
+    let words = page.lines().find_map(|line| line.strip_prefix(program)).unwrap().split(' ');
+    words.map(|word| if word.parse::<IpAddr>().is_ok() { "127.0.0.1" } else { word }).collect::<Vec<_>>().join(" ")
+}
+
 struct Cluster {
     scheduler: Process,
     executors: [Process; 2],
@@ -75,13 +82,14 @@ impl Cluster {
     async fn start() -> Self {
         let sockets = [(); 5].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let (ports, folder) = (sockets.map(|socket| socket.local_addr().unwrap().port()), tempfile::tempdir().unwrap());
-        let scheduler =
-            Process::start(env!("CARGO_BIN_EXE_millpond-scheduler"), &format!("--port {} --executor-timeout 5", ports[0]));
+        let arguments = format!("{} --port {} --executor-timeout 5", as_in_the_manual("millpond-scheduler "), ports[0]);
+        let scheduler = Process::start(env!("CARGO_BIN_EXE_millpond-scheduler"), &arguments);
         let executors = [1, 3].map(|at| {
             let work = folder.path().join(format!("work{at}"));
             std::fs::create_dir(&work).unwrap();
-            let (scheduler, rows, tasks, work) = (ports[0], ports[at], ports[at + 1], work.display());
-            let arguments = format!("--scheduler-port {scheduler} --port {rows} --task-port {tasks} --tasks 1 --work-dir {work}");
+            let shown = as_in_the_manual("millpond-executor ").replace("/scratch", work.to_str().unwrap());
+            let (scheduler, rows, tasks) = (ports[0], ports[at], ports[at + 1]);
+            let arguments = format!("{shown} --scheduler-port {scheduler} --port {rows} --task-port {tasks} --tasks 1");
             Process::start(env!("CARGO_BIN_EXE_millpond-executor"), &arguments)
         });
         let (address, root) = (format!("127.0.0.1:{}", ports[0]), folder.path().join("lake"));

@@ -1,8 +1,10 @@
 //! The manual's examples, but for its Rust, which runs as doctests.
 
+use std::mem::discriminant;
 use std::path::Path;
 
 use millpond::{Catchment, Pond, PondCode, Ripple};
+use serde_json::Value;
 
 use crate::cli::Folder;
 use crate::pipeline::example;
@@ -105,4 +107,44 @@ async fn the_manifests() {
     folder.write("m/ledger.sql", "FROM shop.line");
     let [_, listed] = folder.shell(["run m", "tables"]);
     assert_eq!([&listed["tables"][0]["kind"], &listed["tables"][1]["kind"]], ["merge", "append"]);
+}
+
+/// Whether a reply has each field of an example, with a value of the same type unless either is null.
+fn has_fields(reply: &Value, example: &Value) -> bool {
+    match (reply, example) {
+        (Value::Object(reply), Value::Object(example)) if example.keys().all(|name| reply.contains_key(name)) => {
+            example.iter().all(|(name, value)| has_fields(&reply[name], value))
+        }
+        (Value::Object(_), _) => false,
+        (Value::Array(reply), Value::Array(example)) => {
+            example.first().filter(|first| first.is_object()).is_none_or(|first| reply.iter().any(|item| has_fields(item, first)))
+        }
+        _ => reply.is_null() || example.is_null() || discriminant(reply) == discriminant(example),
+    }
+}
+
+#[test]
+fn the_json_replies() {
+    let (folder, pipeline) = (shop(), Folder::with(&[]));
+    assert!(pipeline.command(&example("pipeline")).args(["run", "reports"]).output().unwrap().status.success());
+    let mut replies = folder.shell([
+        "view marts.daily 'SELECT day, count(*) AS n FROM shop.line GROUP BY day'",
+        "tables",
+        "status",
+        "objects",
+        "graph",
+        "query 'FROM marts.daily'",
+        "changes marts.daily",
+        "checkpoint",
+        "check",
+        "query 'FROM marts.absent'",
+    ]);
+    [replies[3]] = pipeline.shell(["objects"]);
+    let block = &blocks(include_str!("../../docs/cli.md"), "jsonc")[0];
+    let text: String = block.lines().filter(|line| !line.starts_with("//")).collect();
+    let examples: Vec<Value> = serde_json::Deserializer::from_str(&text).into_iter().map(Result::unwrap).collect();
+    assert_eq!(examples.len(), replies.len());
+    for (reply, example) in replies.iter().zip(&examples) {
+        assert!(has_fields(reply, example), "{reply} is not like {example}");
+    }
 }
