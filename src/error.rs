@@ -165,6 +165,7 @@ impl From<DataFusionError> for Error {
         let root = error.find_root();
         let kind = match root {
             DataFusionError::ArrowError(inner, _) => arrow_kind(inner),
+            DataFusionError::External(cause) if cause.is::<millpond_sql::OverLimit>() => ErrorKind::Limit,
             DataFusionError::Execution(_) | DataFusionError::External(_) => ErrorKind::Data,
             DataFusionError::ResourcesExhausted(_) => ErrorKind::Limit,
             DataFusionError::IoError(_) | DataFusionError::ObjectStore(_) => ErrorKind::Storage,
@@ -172,7 +173,6 @@ impl From<DataFusionError> for Error {
             _ => ErrorKind::Plan,
         };
         let message = match root {
-            DataFusionError::SQL(syntax, _) => syntax.to_string(),
             DataFusionError::ResourcesExhausted(detail) => format!("the work does not fit the memory limit; raise it: {detail}"),
             _ => root.message().into_owned(),
         };

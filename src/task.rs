@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+pub(crate) use millpond_sql::{with_ample_stack, with_stack};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::task::JoinError;
@@ -115,16 +116,6 @@ where
 {
     let task = tokio::spawn(work);
     async { task.await.map_err(unfinished)? }
-}
-
-/// Runs one level of a recursion that is as deep as a user's plan, on more stack if little is left.
-pub(crate) fn with_stack<T>(level: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(512 << 10, 8 << 20, level)
-}
-
-/// Runs a dependency's recursion over a user's plan, which does not look out for the end of the stack itself.
-pub(crate) fn with_ample_stack<T>(work: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(32 << 20, 64 << 20, work)
 }
 
 /// As [`with_stack`], for a future, whose polls nest as its calls do.

@@ -117,7 +117,7 @@ impl Groups for Extremes {
     }
 
     fn update(&mut self, inputs: &[ArrayRef], groups: &[usize], weights: Option<&[i64]>) -> Result<()> {
-        let ranked = inputs[..self.fold.types.len()].iter().rev().map(normalise).collect::<Result<Vec<_>>>()?;
+        let ranked = inputs[..self.fold.types.len()].iter().rev().map(normalise).collect::<Result<Vec<_>, _>>()?;
         let required = ranked[..self.fold.required].iter().map(Array::logical_nulls);
         let nulls = required.reduce(|a, b| NullBuffer::union(a.as_ref(), b.as_ref())).flatten();
         let values = self.converter.convert_columns(&ranked)?;

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use datafusion::execution::SessionState;
+use millpond_sql::{Query, spelling};
 
 use super::manifest::Manifest;
 use super::{PondCode, Ripple};
-use crate::definition::{Query, Reference, pond_spelling, spelling};
+use crate::definition::{Reference, pond_spelling, references};
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::pond::Pond;
 use crate::storage::{State, split_major};
@@ -86,7 +87,7 @@ impl Folder<'_> {
 
     fn ripple(&self, table: &str, model: &Model) -> Result<Ripple> {
         let mut parents = Vec::new();
-        for reference in Query::parse(self.session, &model.sql)?.references() {
+        for reference in references(&Query::parse(self.session, &model.sql, &[])?) {
             parents.extend(self.model_of(&reference)?.map(|parent| parent.file.clone()));
         }
         let (options, sql) = (self.manifest.tables.get(table).cloned().unwrap_or_default(), model.sql.clone());

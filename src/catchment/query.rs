@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::dataframe::DataFrame;
+use millpond_sql::{Query, SqlWrite};
 use serde::Serialize;
 
 use super::Catchment;
-use crate::definition::{Query, Reference, SqlWrite, pond_spelling};
+use crate::definition::{Reference, plan_query, pond_spelling, references, stamps};
 use crate::error::{Result, display_as_json, fail};
 use crate::plan::clock_at;
 use crate::pond::{Sql, Statement};
@@ -59,7 +60,7 @@ async fn pond_of(engine: &Engine, written: &Reference) -> Result<String> {
 }
 
 impl Catchment {
-    /// Plans a query in DataFusion's SQL, over tables named as `pond.table`. It sees each pond as of one run.
+    /// Plans a query in Millpond's SQL, over tables named as `pond.table`. It sees each pond as of one run.
     ///
     /// A pond's name means its served major, and `sales_v2` means major 2 of `sales`. A query cannot write, or read anything
     /// but the catchment's tables.
@@ -71,15 +72,16 @@ impl Catchment {
     pub fn query(&self, sql: &str) -> Statement<DataFrame> {
         let engine = self.engine.clone();
         Statement::new(sql, |Sql { text, parameters, mut pasts }| async move {
-            let mut query = Query::parse_with(&engine.session, &text, &parameters)?;
-            let (stamps, pins, mut tables) = (query.stamps(), Pins::any(&engine), Vec::new());
-            for written in query.references() {
+            let query = Query::parse(&engine.session, &text, &parameters)?;
+            let (stamps, pins, mut tables) = (stamps(&query), Pins::any(&engine), Vec::new());
+            for written in references(&query) {
                 let pond = pond_of(&engine, &written).await?;
                 let pinned = pasts.rewind(&pond, pins.pond(&pond).await?).await?;
-                tables.push(pinned.rows(&engine.storage, &pinned.spelling(&written.table), stamps).await?);
+                let table = pinned.spelling(&written.table);
+ tables.push((pinned.rows(&engine.storage, &table, stamps).await?, pinned.key(&table)));
             }
             pasts.check_used()?;
-            query.plan(clock_at(&engine.session, (engine.clock)()), &tables)
+            plan_query(&query, clock_at(&engine.session, (engine.clock)()), tables)
         })
     }
 
@@ -88,7 +90,7 @@ impl Catchment {
         let catchment = self.clone();
         Statement::new(sql, |sql| async move {
             let table = SqlWrite::parse(&catchment.engine.session, &sql.text, &sql.parameters)?.table;
-            let pond = pond_of(&catchment.engine, &table).await?;
+            let pond = pond_of(&catchment.engine, &Reference::from(&table)).await?;
             Ok(catchment.reported(&pond, |pond| async move { pond.execute_sql(&sql).await }).await?.1)
         })
     }

@@ -18,7 +18,7 @@ use tempfile::TempPath;
 use super::json::AllFloats;
 use super::reply::Reply;
 use crate::error::{Error, Result, fail};
-use crate::storage::{Batches, Progress, one_batch};
+use crate::storage::{Batches, Progress, file_rows, file_schema, one_batch};
 
 /// Writes rows to a file, in the format that its extension names. A failure leaves any earlier file as it was.
 pub(super) async fn export(rows: DataFrame, path: PathBuf, guards_formulas: bool, progress: &Arc<Progress>) -> Result<Reply> {
@@ -48,7 +48,13 @@ async fn write_file(schema: SchemaRef, rows: Batches, path: &Path, draft: &Path,
             let writer = arrow::json::WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(AllFloats));
             copy(rows, writer.build::<_, LineDelimited>(&mut file)).await?
         }
-        Some("parquet") => copy(rows, ArrowWriter::try_new(&mut file, schema, None)?).await?,
+        Some("parquet") => {
+            // Parquet's own intervals have only milliseconds, and no sign.
+            let has_intervals = schema.flattened_fields().iter().any(|field| matches!(field.data_type(), DataType::Interval(_)));
+            let schema = if has_intervals { file_schema(&schema) } else { schema };
+            let writer = ArrowWriter::try_new(&mut file, schema.clone(), None)?;
+            copy(rows.map(move |rows| if has_intervals { file_rows(&schema, &rows?) } else { rows }).boxed(), writer).await?
+        }
         _ => fail!(Plan, "the output must end in .csv, .tsv, .jsonl or .parquet"),
     };
     file.flush().map(|()| written).map_err(Error::from)

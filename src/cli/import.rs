@@ -4,7 +4,7 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 
 use super::reply::Reply;
 use super::writes::{self, Import, TextOptions};
-use crate::definition::{Expression, Reference, parse_type};
+use crate::definition::{Expression, Reference};
 use crate::error::{ErrorKind, Result, fail};
 use crate::run::{Choices, Handling, KeyChoice, Mode};
 use crate::storage::position_of;
@@ -66,7 +66,7 @@ fn read_as(mut files: Files, pond: &Pond, options: TextOptions) -> Result<Files>
     files = if decimal_comma { files.decimal_comma() } else { files };
     let field = |(name, sql): (String, String)| {
         let data_type =
-            parse_type(&pond.run.engine.session, &sql).map_err(|error| error.within(format_args!("--type {name}")))?;
+            millpond_sql::parse_type(&pond.run.engine.session, &sql).map_err(|error| crate::Error::from(error).within(format_args!("--type {name}")))?;
         Ok(Field::new(name, data_type, true))
     };
     let fields = types.into_iter().map(field).collect::<Result<Vec<_>>>()?;

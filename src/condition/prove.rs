@@ -14,7 +14,7 @@ use super::stated::{Bound, Test};
 use super::values::Values;
 use crate::agg::Udaf;
 use crate::definition::Compiled;
-use crate::plan::{Own, input_of, keys_given, normalised, unwrap_normalised};
+use crate::plan::{Own, input_of, keys_given, normalised, unwrap_fitted, unwrap_normalised};
 use crate::storage::is_lossless;
 use crate::task::{with_ample_stack, with_stack};
 use crate::zset::holds_floats;
@@ -103,6 +103,7 @@ impl Prover<'_> {
         let replace = |part: Expr| match part {
             Expr::Column(column) => Ok(Transformed::yes(rows.columns[schema.index_of_column(&column)?].clone())),
             Expr::Alias(alias) => Ok(Transformed::yes(*alias.expr)),
+            _ if let Some(decimal) = unwrap_fitted(&part) => Ok(Transformed::yes(decimal.clone())),
             _ if let Some(stored) = unwrap_normalised(&part).filter(|inner| self.read.borrow().contains(inner)) => {
                 Ok(Transformed::yes(stored.clone()))
             }

@@ -3,8 +3,9 @@
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::Expr;
+use millpond_sql::unique_columns;
 
-use crate::definition::{Compiled, Definition, Expression, Names, Start, Step, unique_columns};
+use crate::definition::{Compiled, Definition, Expression, Names, Start, Step};
 use crate::error::{Result, error, fail};
 use crate::storage::{Layout, position_of};
 use crate::task::with_ample_stack;

@@ -7,6 +7,7 @@ use arrow::datatypes::{DataType, SchemaRef};
 use chrono::{DateTime, Utc};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
+use millpond_sql::Effort;
 
 use super::relation::Relation;
 use super::{Definition, Start, Step};
@@ -22,7 +23,9 @@ pub(crate) struct Compiled {
     /// With SQL text for its `Expr`s, if that comes to the same plan.
     pub(crate) definition: Definition,
     pub(crate) fingerprint: String,
-    /// Optimised, with slots for its inputs.
+    /// As its author wrote it, with slots for its inputs.
+    pub(crate) written: LogicalPlan,
+    /// The same, optimised.
     pub(crate) plan: LogicalPlan,
     /// The operators that maintain it, or the construct that none can.
     pub(crate) tree: Result<Tree, String>,
@@ -56,6 +59,8 @@ impl Compiled {
 pub(super) struct Setting<'a> {
     pub(super) session: &'a SessionState,
     pub(super) ids: Cell<usize>,
+    /// How many queries have been planned.
+    pub(super) queries: Cell<usize>,
     pub(super) inputs: &'a [(String, Arc<Layout>)],
     appends: bool,
 }
@@ -93,11 +98,7 @@ impl Definition {
         inputs: &[(String, Arc<Layout>)],
         f: DateTime<Utc>,
     ) -> Result<Compiled> {
-        // The optimiser numbers the names that it makes up, and a state is named after its plan. So each plan counts from one.
-        let mut session = session.clone();
-        session.execution_props_mut().alias_generator = Arc::default();
-        let session = &session;
-        let setting = Setting { session, ids: Cell::new(0), inputs, appends };
+        let setting = Setting { session, ids: Cell::new(0), queries: Cell::new(0), inputs, appends };
         let relation = self.relation(&setting, 0)?;
         let columns: Vec<_> = relation.scope.visible().map(|column| (column.clone(), column.expr())).collect();
         relation.scope.check_names()?;
@@ -105,11 +106,11 @@ impl Definition {
         let position = |id: &String| scope.columns.iter().position(|column| &column.id == id);
         let key = scope.keys.first().and_then(|key| key.iter().map(position).collect::<Option<Vec<_>>>());
 
-        let call = unrepeatable_call(&plan)?;
+        let (call, written) = (unrepeatable_call(&plan)?, plan.clone());
         let (plan, tree) = match &call {
-            Some(function) => (maintainable(&clock_at(session, f), plan)?, Err(format!("the function {function}()"))),
+            Some(function) => (maintainable(&clock_at(session, f), plan, Effort::Full)?, Err(format!("the function {function}()"))),
             None => {
-                let plan = maintainable(session, plan)?;
+                let plan = maintainable(session, plan, Effort::Full)?;
                 let tree = Tree::lower(session, &plan)?;
                 (plan, tree)
             }
@@ -119,7 +120,7 @@ impl Definition {
         let types = plan.schema().fields().iter().map(|field| field.data_type());
         let schema = stored_schema(&nullable(scope.columns.iter().map(|column| &column.name).zip(types)))?;
         let fingerprint = self.fingerprint(session, appends)?;
-        Ok(Compiled { definition: self.clone(), fingerprint, plan, tree, reads_clock: call.is_some(), schema, key })
+        Ok(Compiled { definition: self.clone(), fingerprint, written, plan, tree, reads_clock: call.is_some(), schema, key })
     }
 
     /// `first` is the position of its own source among the inputs.

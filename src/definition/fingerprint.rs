@@ -4,11 +4,12 @@
 //! its spacing, comments and the case of its keywords do not matter. Changing this encoding recomputes every table.
 
 use datafusion::execution::SessionState;
+use millpond_sql::{Query, parse_list, parse_order};
 use serde_json::{Value, json};
 
 use super::arguments::{Sort, Written};
-use super::expression::{outline, parse_list, parse_order};
-use super::{Definition, Expression, Query, Start, Step};
+use super::expression::outline;
+use super::{Definition, Expression, Start, Step};
 use crate::error::Result;
 use crate::{acc, agg};
 
@@ -22,7 +23,7 @@ impl Definition {
 
     /// Arrays only, since the order of an object's keys depends on how `serde_json` was built.
     fn canonical(&self, session: &SessionState) -> Result<Value> {
-        let query = |sql: &str| Query::parse(session, sql).map(|query| query.canonical());
+        let query = |sql: &str| Query::parse(session, sql, &[]).map(|query| query.to_string());
         let mut steps = vec![match &self.start {
             Start::Table(name) => json!(name),
             Start::Sql(sql) => json!([query(sql)?]),

@@ -2,13 +2,13 @@
 
 use datafusion::common::{JoinConstraint, JoinType, NullEquality};
 use datafusion::functions::core::expr_fn::coalesce;
-use datafusion::logical_expr::binary::comparison_coercion;
 use datafusion::logical_expr::{Expr, ExprSchemable, Join, LogicalPlan};
+use millpond_sql::type_expression;
 
 use super::How;
 use super::relation::Relation;
 use super::scope::{Column, Qualifier};
-use crate::error::{Result, error, fail};
+use crate::error::{Result, fail};
 use crate::storage::is_lossless;
 
 /// Joins multiply the candidates, and the first few are the likely ones.
@@ -28,6 +28,7 @@ impl Relation<'_> {
             fail!(Plan, "it needs at least one column to join on");
         }
         let (mut pairs, mut conditions) = (Vec::<Pair>::new(), Vec::new());
+        let both = self.plan.schema().join(right.plan.schema())?;
         for (left_name, right_name) in on {
             let left_column = self.scope.named(left_name).map_err(|error| error.within("on the left"))?.clone();
             let right_column = right.scope.named(right_name).map_err(|error| error.within("on the right"))?.clone();
@@ -35,12 +36,11 @@ impl Relation<'_> {
                 continue;
             }
             let types = [self.type_of(&left_column)?, right.type_of(&right_column)?];
-            let common = comparison_coercion(&types[0], &types[1]);
-            let common = common.ok_or_else(|| error!(Plan, "{left_name} is {}, and {right_name} is {}", types[0], types[1]))?;
-            conditions.push((
-                left_column.expr().cast_to(&common, self.plan.schema())?,
-                right_column.expr().cast_to(&common, right.plan.schema())?,
-            ));
+            let Ok(Expr::BinaryExpr(equality)) = type_expression(self.session, &both, left_column.expr().eq(right_column.expr())) else {
+                fail!(Plan, "{left_name} is {}, and {right_name} is {}", types[0], types[1]);
+            };
+            let common = equality.left.get_type(&both)?;
+            conditions.push((*equality.left, *equality.right));
             let is_shared = left_column.name == right_column.name && !left_column.is_hidden && !right_column.is_hidden;
             pairs.push(Pair {
                 columns: [left_column, right_column],

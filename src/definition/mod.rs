@@ -11,21 +11,18 @@ mod groups;
 mod join;
 mod ops;
 mod ordered;
+mod query;
 mod reference;
 mod relation;
 mod scope;
 mod select;
-mod sql;
 mod step;
 mod text;
 mod union;
 
 pub use arguments::{Expression, Expressions, Names, On, OrderBy};
 pub(crate) use compile::Compiled;
-#[cfg(feature = "cli")]
-pub(crate) use expression::parse_type;
-pub(crate) use expression::unique_columns;
 pub(crate) use ops::Op;
+pub(crate) use query::{checked_key, plan_query, references, stamps};
 pub(crate) use reference::{CHANGELOG, DROPLOG, Reference, pond_spelling};
-pub(crate) use sql::{Action, Alteration, Parameter, Query, SqlWrite, spelling};
 pub(crate) use step::{Definition, How, Source, Start, Step};

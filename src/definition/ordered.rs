@@ -3,9 +3,9 @@
 use arrow::datatypes::Field;
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, Window, lit};
 use datafusion::sql::sqlparser::ast::{self, OrderByExpr, Value, ValueWithSpan};
+use millpond_sql::parse_order;
 
 use super::arguments::Sort;
-use super::expression::parse_order;
 use super::relation::Relation;
 use super::scope::Column;
 use crate::acc::{Metric, Reads, Udwf};
@@ -78,7 +78,7 @@ impl Relation<'_> {
                 let column = place.parse::<usize>().ok().and_then(|place| self.scope.visible().nth(place.checked_sub(1)?));
                 column.ok_or_else(|| error!(Plan, "there is no column number {place}"))?.expr()
             }
-            other => self.resolve_sql(other)?,
+            other => self.resolve_sql(&other)?,
         };
         // As in a query, NULL is above every value.
         let is_ascending = options.asc != Some(false);

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::spelling;
+use millpond_sql::spelling;
+
 use crate::error::{Result, fail};
 use crate::storage::{RESERVED, split_major};
 

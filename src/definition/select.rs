@@ -4,9 +4,10 @@ use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast::{
     ExcludeSelectItem, Ident, ObjectName, SelectItem, SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
 };
+use millpond_sql::parse_list;
 
 use super::arguments::{Expression, Written};
-use super::expression::{name_of, parse_list};
+use super::expression::name_of;
 use super::relation::Relation;
 use super::scope::{Column, Name};
 use crate::error::{Result, error, fail};
@@ -55,12 +56,9 @@ impl Relation<'_> {
 
     fn select_item(&self, item: SelectItem) -> Result<Vec<(Column, Expr)>> {
         match item {
-            SelectItem::UnnamedExpr(expr) => {
-                let text = expr.to_string();
-                Ok(vec![self.unnamed(self.resolve_sql(expr)?, &text)])
-            }
+            SelectItem::UnnamedExpr(expr) => Ok(vec![self.unnamed(self.resolve_sql(&expr)?, &expr.to_string())]),
             SelectItem::ExprWithAlias { expr, alias } => {
-                Ok(vec![(self.new_column(&alias.value, vec![]), self.resolve_sql(expr)?)])
+                Ok(vec![(self.new_column(&alias.value, vec![]), self.resolve_sql(&expr)?)])
             }
             SelectItem::Wildcard(options) => self.wildcard(None, options),
             SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {

@@ -1,9 +1,10 @@
 //! The builder's calls, written down.
 
 use datafusion::execution::SessionState;
+use millpond_sql::Query;
 
 use super::arguments::Sort;
-use super::{Expression, Query, Reference};
+use super::{Expression, Reference, references};
 use crate::error::{Result, fail};
 use crate::{acc, agg};
 
@@ -107,15 +108,15 @@ impl Definition {
     fn list_sites(&self, session: &SessionState, sites: &mut Vec<(Vec<Reference>, bool)>) -> Result<()> {
         sites.push(match &self.start {
             Start::Table(name) => (vec![Reference::parse(name)?], false),
-            Start::Sql(sql) => (Query::parse(session, sql)?.references(), true),
+            Start::Sql(sql) => (references(&Query::parse(session, sql, &[])?), true),
         });
         for (at, step) in self.steps.iter().enumerate() {
             match step {
                 Step::Join { other, .. } | Step::UnionAll(other) => other.list_sites(session, sites)?,
                 Step::Sql(sql) => {
-                    let parsed = self.alias_before(at).and_then(|alias| Ok((alias, Query::parse(session, sql)?)));
+                    let parsed = self.alias_before(at).and_then(|alias| Ok((alias, Query::parse(session, sql, &[])?)));
                     let (alias, query) = parsed.map_err(|error| error.within(format_args!("step {} (sql)", at + 1)))?;
-                    sites.push((query.references().into_iter().filter(|name| !name.is_alias(alias)).collect(), true));
+                    sites.push((references(&query).into_iter().filter(|name| !name.is_alias(alias)).collect(), true));
                 }
                 _ => {}
             }

@@ -1,15 +1,15 @@
 //! Spells a definition's `Expr`s as SQL. The spelling is a guess, which counts only if it compiles to the same plan.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::functions::core::expr_fn::arrow_cast;
 use datafusion::logical_expr::{Expr, cast, lit};
 use datafusion::sql::sqlparser::ast::{self, Ident, SelectItem};
 use datafusion::sql::unparser::Unparser;
 use datafusion::sql::unparser::dialect::Dialect;
+use millpond_sql::parse_list;
 
 use super::arguments::{Sort, Written};
-use super::expression::parse_list;
 use super::{Definition, Expression, Step};
 
 impl Definition {
@@ -57,18 +57,18 @@ fn sort(sort: &Sort) -> Option<Sort> {
     Some(Sort::Sql(format!("{} {direction} NULLS {nulls}", sql(&sort.expr)?)))
 }
 
-/// SQL reads `5` as 64 bits and `TIMESTAMP` as nanoseconds, so any other type is spelt out.
+/// SQL reads `5` as 64 bits and `1.5` as a decimal, so any other type is spelt out.
 fn sql(expr: &Expr) -> Option<String> {
     use DataType::*;
     let typed = |expr, data_type: DataType| match data_type {
-        Boolean | Int16 | Int32 | Int64 | Float64 | Utf8 | Date32 => cast(expr, data_type),
+        Boolean | Int8 | Int16 | Int32 | Int64 | Float64 | Decimal128(..) | Utf8 | Date32 | Timestamp(TimeUnit::Microsecond, None) => cast(expr, data_type),
         _ => arrow_cast(expr, lit(data_type.to_string())),
     };
     let exact = expr.clone().unalias().transform_up(|expr| {
         Ok(Transformed::yes(match expr {
             Expr::Literal(ref value, _) => match value.data_type() {
                 Null => expr,
-                Boolean | Int64 | Float64 | Utf8 if !value.is_null() => expr,
+                Boolean | Int64 | Utf8 if !value.is_null() => expr,
                 other => typed(expr, other),
             },
             Expr::Cast(cast) => typed(*cast.expr, cast.field.data_type().clone()),
@@ -78,7 +78,7 @@ fn sql(expr: &Expr) -> Option<String> {
     Some(Unparser::new(&LooseNames).expr_to_sql(&exact.ok()?.data).ok()?.to_string())
 }
 
-/// An `Expr`'s column matches whatever its letter case, as only an unquoted name does in SQL.
+/// Quotes only the names that need it.
 struct LooseNames;
 
 impl Dialect for LooseNames {

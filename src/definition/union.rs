@@ -1,27 +1,30 @@
 //! The step that puts two trickles' rows together, matching their columns by name.
 
-use datafusion::logical_expr::binary::comparison_coercion;
-use datafusion::logical_expr::{ExprSchemable, LogicalPlan, Union};
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::{LogicalPlan, Union, cast};
+use millpond_sql::common_type;
 
 use super::relation::Relation;
 use super::scope::Name;
 use crate::error::{Result, error, fail};
+use crate::storage::stored_type;
 
 impl Relation<'_> {
     pub(super) fn union_all(self, other: Self) -> Result<Self> {
         let (mut ours, mut theirs, mut matched) = (Vec::new(), Vec::new(), Vec::new());
+        let plain = |own: &DataType| stored_type(own).unwrap_or_else(|_| own.clone());
         for own in self.scope.visible() {
             let found = other.scope.find(None, Name::loose(&own.name))?;
             let found = found.ok_or_else(|| other.scope.unknown(&own.name).within("in the other rows"))?;
             let types = [self.type_of(own)?, other.type_of(found)?];
             // Text would otherwise be parsed, or numbers printed, without a word.
             let is_alike = types[0].is_string() == types[1].is_string() || types.iter().any(|data_type| data_type.is_null());
-            let common = comparison_coercion(&types[0], &types[1]).filter(|_| is_alike);
+            let common = common_type(&plain(&types[0]), &plain(&types[1])).filter(|_| is_alike);
             let common =
                 common.ok_or_else(|| error!(Plan, "{} is {} here, and {} in the other rows", own.name, types[0], types[1]))?;
             let column = self.new_column(&own.name, own.qualifiers.clone());
-            ours.push((column.clone(), own.expr().cast_to(&common, self.plan.schema())?));
-            theirs.push((column, found.expr().cast_to(&common, other.plan.schema())?));
+            ours.push((column.clone(), self.checked(cast(own.expr(), common.clone()))?));
+            theirs.push((column, other.checked(cast(found.expr(), common))?));
             if matched.contains(&&found.id) {
                 fail!(Plan, "two columns are called {}; choose or rename them with select", own.name);
             }

@@ -13,8 +13,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, RecordBatch, new_null_array};
 use arrow::datatypes::{Int64Type, SchemaRef};
 use datafusion::logical_expr::{self as logical, Expr, LogicalPlan};
+use millpond_sql::nodes::{self, columns_of};
 
-use super::columns::{self, columns_of};
 use super::hidden::{Hidden, replace};
 use super::pass::Pass;
 use super::tree::NodeId;
@@ -87,7 +87,7 @@ fn to_states(
     let (count, calls) = (row_count()?, calls_of(aggregate).unwrap_or_default());
     let calls = std::iter::once((&count, &[][..])).chain(calls.iter().map(|call| (call.udaf, call.arguments))).enumerate();
     let states = calls.map(|(at, (udaf, arguments))| state(at, udaf, arguments).alias(format!("state {at}")));
-    Ok(columns::aggregate(input, groups, states.collect())?)
+    Ok(nodes::aggregate(input, groups, states.collect())?)
 }
 
 impl Aggregate {

@@ -5,18 +5,18 @@ use std::fmt::Write;
 use arrow::array::RecordBatch;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{self as logical, BinaryExpr, Expr, LogicalPlan, binary_expr, ident};
+use millpond_sql::rewrite::{unchecked, unwrap_fitted, unwrap_normalised, unwrap_null_safe};
 
 use super::aggregate::calls_of;
 use super::extension::{Own, Role};
 use super::join::Alone;
-use super::rewrite::{unchecked, unwrap_normalised, unwrap_null_safe};
 use super::tree::{NodeId, Operator, Tree};
 use crate::error::Result;
 use crate::zset::{nullable, under};
 
 /// A column's name without the number that sets it apart in the plan.
 fn plain(name: &str) -> &str {
-    name.rsplit_once('#').filter(|(_, number)| number.parse::<usize>().is_ok()).map_or(name, |(name, _)| name)
+    name.rsplit_once(['#', '@']).filter(|(_, number)| number.parse::<usize>().is_ok()).map_or(name, |(name, _)| name.trim_end_matches('@'))
 }
 
 pub(super) fn plain_names(rows: &RecordBatch) -> Result<RecordBatch> {
@@ -36,7 +36,7 @@ pub(super) fn readable(expr: &Expr) -> String {
             {
                 binary_expr(left.clone(), logical::Operator::IsNotDistinctFrom, right.clone())
             }
-            _ => unwrap_normalised(&expr).unwrap_or(&expr).clone(),
+            _ => unwrap_normalised(&expr).or(unwrap_fitted(&expr)).unwrap_or(&expr).clone(),
         }))
     });
     simpler.as_ref().map_or(expr, |simpler| &simpler.data).human_display().to_string()

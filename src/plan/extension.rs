@@ -9,8 +9,6 @@ use datafusion::logical_expr::{Expr, Extension, LogicalPlan, SortExpr, UserDefin
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
 pub(crate) enum Role {
-    /// It only holds the optimiser back.
-    Barrier,
     /// Its rows are kept in a hidden table.
     Stored,
     /// `fetch` rows after the first `skip`. The order is of plain columns, and only equal rows tie in it.
@@ -42,7 +40,6 @@ impl Own {
 impl UserDefinedLogicalNodeCore for Own {
     fn name(&self) -> &str {
         match self.role {
-            Role::Barrier => "Barrier",
             Role::Stored => "Stored",
             Role::Top { .. } => "Top",
         }

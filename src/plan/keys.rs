@@ -3,11 +3,12 @@
 use datafusion::common::{DFSchema, JoinType};
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, Join, LogicalPlan, Operator, WindowFunctionDefinition};
+use millpond_sql::rewrite::unwrap_null_safe;
 
 use super::extension::Own;
 use super::input::{Slot, slot_of};
 use super::origin::origins;
-use super::rewrite::{Untied, unwrap_null_safe};
+use super::rewrite::Untied;
 use crate::task::with_stack;
 
 /// Joins multiply the candidates, and the first few are the likely ones.

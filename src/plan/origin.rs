@@ -1,9 +1,10 @@
 //! Traces a computed column back to the columns that it copies, so that a key can be looked up beneath it.
 
+use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable};
+use millpond_sql::rewrite::unwrap_normalised;
 
-use super::rewrite::unwrap_normalised;
 use crate::storage::is_lossless;
 
 /// The input columns of which the expression is the first that is not NULL. Empty if it is anything else.
@@ -28,7 +29,9 @@ pub(super) fn origins(expr: &Expr, schema: &DFSchema) -> Vec<usize> {
     if traced.iter().any(Vec::is_empty) { vec![] } else { traced.concat() }
 }
 
-pub(super) fn unwrap_lossless<'a>(expr: &'a Expr, schema: &DFSchema) -> Option<&'a Expr> {
+fn unwrap_lossless<'a>(expr: &'a Expr, schema: &DFSchema) -> Option<&'a Expr> {
     let Expr::Cast(Cast { expr, field }) = expr else { return None };
-    is_lossless(&expr.get_type(schema).ok()?, field.data_type()).then_some(expr)
+    let (from, to) = (expr.get_type(schema).ok()?, field.data_type());
+    // A row's number is unsigned in DataFusion. Its cast would sooner fail than make two alike.
+    (is_lossless(&from, to) || (&from, to) == (&DataType::UInt64, &DataType::Int64)).then_some(expr)
 }

@@ -13,11 +13,12 @@ use datafusion::logical_expr::{self as logical, LogicalPlan, LogicalPlanBuilder}
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
+use millpond_sql::nodes::{renamed, with_inputs};
 use parking_lot::Mutex;
 
 use super::accumulate::Accumulate;
 use super::aggregate::{Aggregate, folding};
-use super::columns::{arrow_schema, renamed, with_inputs};
+use super::columns::arrow_schema;
 use super::extension::Own;
 use super::hidden::{Hidden, state_name};
 use super::input::input_of;
@@ -172,7 +173,7 @@ impl<'a> Recompute<'a> {
         Ok(self.io.sorted(&schema, self.input(plan, &schema).await?, order, fetch))
     }
 
-    /// The plan is optimised already, and another round would undo its barriers.
+    /// The plan is optimised already.
     async fn execute(&self, plan: &LogicalPlan) -> Result<Batches> {
         let physical = self.session.query_planner().create_physical_plan(plan, self.session).await?;
         let (rows, io) = (execute_stream(physical.clone(), self.session.task_ctx())?, self.io.clone());

@@ -7,13 +7,11 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::config::OptimizerOptions;
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
-use datafusion::optimizer::{Optimizer, OptimizerRule};
-use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
-use super::rewrite::{Corrections, GuardStack, HideOrders, Planner, PushDown, Sieve};
+use super::rewrite::Metrics;
 use crate::error::Result;
 
 const SHARED_HASH_TABLE_ROWS: usize = 1 << 21;
@@ -21,38 +19,12 @@ const SHARED_HASH_TABLE_ROWS: usize = 1 << 21;
 /// The caller's configuration, but for the settings that Millpond relies on.
 pub(crate) fn new_session(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionState {
     let options = config.options_mut();
-    // Names are matched against the schema instead, so that `ID` finds a column "ID" as well as "id".
-    options.sql_parser.enable_ident_normalization = false;
-    options.sql_parser.map_string_types_to_utf8view = false;
-    // A `LIMIT` takes the order of the subquery beneath it.
-    options.sql_parser.enable_subquery_sort_elimination = false;
-    // An aggregate is swapped for a scan of its state, whose columns may all be NULL.
-    options.execution.skip_physical_aggregate_schema_check = true;
     // Sharing one hash table spares a join from shuffling its larger side, whose order the output's files then keep.
     let (joins, defaults) = (&mut options.optimizer, OptimizerOptions::default());
     if joins.hash_join_single_partition_threshold_rows == defaults.hash_join_single_partition_threshold_rows {
         joins.hash_join_single_partition_threshold_rows = SHARED_HASH_TABLE_ROWS;
     }
-
-    // This rule turns inner joins into semi joins with conditions, which the operators would only have to undo.
-    let mut logical = Optimizer::new().rules;
-    logical.retain(|rule| rule.name() != "eliminate_join");
-    logical.iter_mut().filter(|rule| rule.name() == PushDown.name()).for_each(|rule| *rule = Arc::new(PushDown));
-    logical.insert(0, Arc::new(Sieve));
-    // This one would move a predicate that can fail below the filter or join that guards it.
-    let mut physical = PhysicalOptimizer::new().rules;
-    physical.retain(|rule| !rule.name().contains("FilterPushdown"));
-    physical.insert(0, Arc::new(HideOrders));
-    physical.push(Arc::new(GuardStack));
-
-    SessionStateBuilder::new_with_default_features()
-        .with_config(config)
-        .with_runtime_env(runtime)
-        .with_query_planner(Arc::new(Planner))
-        .with_analyzer_rule(Arc::new(Corrections { separates_distinct: true }))
-        .with_optimizer_rules(logical)
-        .with_physical_optimizer_rules(physical)
-        .build()
+    millpond_sql::new_session(config, runtime, Some(Arc::new(Metrics { separates_distinct: true })))
 }
 
 /// A session in which `now()` is `f`.

@@ -9,14 +9,15 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{self as logical, Expr, ExprSchemable, JoinType, LogicalPlan};
+use millpond_sql::nodes::{columns_of, project, renamed, with_inputs};
+use millpond_sql::rewrite::normalised;
 
 use super::accumulate::Accumulate;
 use super::aggregate::{folding, merging};
-use super::columns::{arrow_schema, columns_of, project, renamed, with_inputs};
+use super::columns::arrow_schema;
 use super::extension::{Own, Role};
 use super::hidden::state_name;
 use super::input::{input_of, scan_input};
-use super::rewrite::normalised;
 use super::top::Top;
 use crate::error::{Result, error};
 use crate::storage::{Layout, Table};

@@ -5,8 +5,8 @@ use std::fmt;
 use datafusion::common::ScalarValue;
 use datafusion::dataframe::DataFrame;
 use futures::future::BoxFuture;
+use millpond_sql::Parameter;
 
-use crate::definition::Parameter;
 use crate::error::Result;
 use crate::run::Pasts;
 

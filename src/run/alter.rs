@@ -7,14 +7,14 @@ use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::dataframe::DataFrame;
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
+use millpond_sql::{Alteration, assign};
 
 use super::pins::find_table;
 use super::writing::Writing;
 use super::{Destination, Rows, Run, WriteReport};
-use crate::definition::Alteration;
 use crate::error::{Error, Result, error, fail};
 use crate::storage::{Batches, Edited, Kind, Retractions, Table, conform, one_batch, position_of};
-use crate::zset::{ZSet, cast_strictly};
+use crate::zset::ZSet;
 
 impl Run {
     /// `rows` is awaited once no other write of this run can come between.
@@ -89,17 +89,15 @@ fn sources(stored: &Schema, named: &[String]) -> Result<Vec<Option<usize>>> {
     Ok(sources)
 }
 
-/// As [`conform`], but a column with no source is NULL, and text is read as SQL reads a literal.
+/// As [`conform`], but a column with no source is NULL, text is read as its column's type, and a number is rounded to it.
 fn assigned(rows: &RecordBatch, sources: &[Option<usize>], schema: &SchemaRef) -> Result<RecordBatch> {
     let mut columns = Vec::new();
     for (source, field) in sources.iter().zip(schema.fields()) {
         let column = match source.map(|source| rows.column(source)) {
             None => new_null_array(field.data_type(), rows.num_rows()),
-            Some(text) if text.data_type().is_string() => {
-                let read = cast_strictly(text, field.data_type());
-                read.map_err(|error| Error::from(error).within(format_args!("column {}", field.name())))?
+            Some(values) => {
+                assign(values, field.data_type()).map_err(|error| Error::from(error).within(format_args!("column {}", field.name())))?
             }
-            Some(column) => column.clone(),
         };
         columns.push((field.name(), column));
     }

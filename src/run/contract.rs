@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use semver::Version;
 
+use super::dialect::Retyped;
 use crate::error::{Result, error};
-use crate::storage::{Columns, State};
+use crate::storage::{Columns, DIALECT, State};
 
 /// What a run did, as far as its contract cares.
 pub(super) struct Deeds<'a> {
@@ -36,12 +37,28 @@ impl Deeds<'_> {
         }
         if self.is_whole {
             self.written = public.into_iter().map(|(name, _)| name.clone()).collect();
+            own.dialect = DIALECT;
             own.staples = Some(own.staples.map_or(self.written.clone(), |staples| &staples & &self.written));
         }
         if own != Default::default() {
             state.contracts.insert(self.version.clone(), Arc::new(own));
         }
         Ok(())
+    }
+
+    /// Each table that is given its rows, with the columns that may owe their new types to a new dialect of SQL.
+    ///
+    /// Its query is not known. So this takes any change from one kind of number or of time to another, in the first run under that
+    /// dialect of a version that has run before.
+    pub(super) fn retyped(&self, base: &State, state: &State) -> Vec<(String, Retyped)> {
+        let is_first = state.contracts.get(self.version).is_some_and(|own| own.staples.is_some() && own.dialect < DIALECT);
+        let given = self.written.iter().filter(|name| is_first && self.is_whole && !state.cursors.contains_key(*name));
+        let changes = given.filter_map(|name| {
+            let changes = Retyped::between(&base.tables.get(name)?.layout.visible(), &state.tables.get(name)?.layout.visible());
+            Some(changes.into_iter().map(|change| (name.clone(), change)))
+        });
+        let is_alike = |Retyped { from, to, .. }: &Retyped| (from.is_numeric() && to.is_numeric()) || (from.is_temporal() && to.is_temporal());
+        changes.flatten().filter(|(_, change)| is_alike(change)).collect()
     }
 
     fn breach<'a>(&self, state: &'a State) -> Option<(&'a Version, String)> {
@@ -63,6 +80,19 @@ impl Deeds<'_> {
         let (since, staples) = contracts().rev().find_map(|(since, contract)| Some((since, contract.staples.as_ref()?)))?;
         let dropped = staples.difference(&self.written).next().filter(|_| self.is_whole && since != self.version)?;
         Some((since, format!("no ripple writes the table {dropped} any more")))
+    }
+}
+
+/// Makes every version's promise fit a column's new type.
+pub(super) fn accept(state: &mut State, table: &str, change: &Retyped) {
+    let is_broken = |field: &Field| *field.name() == change.column && !is_widening(field.data_type(), &change.to);
+    for contract in state.contracts.values_mut() {
+        let Some(Columns(promised)) = contract.tables.get(table).filter(|own| own.0.fields().iter().any(|field| is_broken(field))) else {
+            continue;
+        };
+        let field = |own: &FieldRef| if is_broken(own) { Field::new(own.name(), change.to.clone(), true).into() } else { own.clone() };
+        let fitted = Columns(Schema::new(Vec::from_iter(promised.fields().iter().map(field))).into());
+        Arc::make_mut(contract).tables.insert(table.to_owned(), fitted);
     }
 }
 

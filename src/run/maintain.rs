@@ -1,10 +1,12 @@
 //! Brings a trickle's table up to date: from its inputs' changes, or for a stated reason by a recompute.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
 
 use super::append::{Appending, OnConflict};
+use super::dialect::Retyped;
 use super::key::{self, Key};
 use super::recompute::Venue;
 use super::writing::Writing;
@@ -12,7 +14,7 @@ use super::{Input, KeyChoice, Reason, Strategy, Terminal};
 use crate::definition::Compiled;
 use crate::error::{Result, error, fail};
 use crate::plan::{Hidden, Pass, States, Tree};
-use crate::storage::{Changes, Cursor, Edited, Gap, Kind, Retractions, Shape, Table, conform, with_stamp};
+use crate::storage::{Changes, Cursor, DIALECT, Edited, Gap, Kind, Origin, Recipe, Retractions, Shape, Table, conform, with_stamp};
 use crate::zset::ZSet;
 
 pub(super) struct Maintained {
@@ -25,6 +27,10 @@ pub(super) struct Maintained {
     pub(super) cursor: Cursor,
     pub(super) steps: Option<serde_json::Value>,
     pub(super) venue: Venue,
+    /// The columns whose types a new dialect of SQL has changed.
+    pub(super) retyped: Vec<Retyped>,
+    /// Whether it holds rows that such a dialect might not have given.
+    pub(super) keeps_rows: bool,
 }
 
 pub(super) struct Maintenance {
@@ -34,13 +40,16 @@ pub(super) struct Maintenance {
     /// The `p` of each input.
     pub(super) shares: Vec<f64>,
     pub(super) cursor: Option<Arc<Cursor>>,
+    pub(super) recipe: Option<Arc<Recipe>>,
+    /// The tables upstream that are yet to be recomputed under today's dialect.
+    pub(super) awaits: BTreeSet<Origin>,
     pub(super) states: States,
 }
 
 /// What the terminal asks for.
 pub(super) struct Goal {
     pub(super) compiled: Arc<Compiled>,
-    fingerprint: String,
+    pub(super) fingerprint: String,
     pub(super) shape: Shape,
     key_was_given: bool,
     proved: Vec<String>,
@@ -49,30 +58,41 @@ pub(super) struct Goal {
 enum Approach<'a> {
     Leave(&'a Arc<Table>),
     Follow { old: &'a Arc<Table>, tree: &'a Tree, changes: Vec<Changes> },
+    /// The same for an append output of an earlier dialect, whose states have to be rebuilt first.
+    Resume { old: &'a Arc<Table>, tree: &'a Tree, changes: Vec<Changes> },
     Recompute(Reason),
 }
 
 impl Maintenance {
-    pub(super) async fn run(&self) -> Result<Maintained> {
-        let (Self { writing, terminal, .. }, goal) = (self, self.goal()?);
-        let approach = self.approach(&goal).await?;
+    pub(super) async fn run(mut self) -> Result<Maintained> {
+        let goal = self.goal()?;
+        let (retyped, keeps_rows) = (self.retyped(&goal), self.terminal.append.is_some() && self.meets_new_dialect());
+        let is_as_left = self.writing.old.as_ref().zip(self.cursor.as_ref()).is_some_and(|(old, cursor)| old.position() == cursor.output);
+        if let Some(old) = self.writing.old.clone().filter(|old| keeps_rows && old.layout.kind == Kind::Append) {
+            self.writing.old = Some(self.converted(&old, &goal, &retyped).await?);
+        }
+        let (Self { writing, terminal, .. }, approach) = (&self, self.approach(&goal, is_as_left).await?);
         let remedy = match approach {
             Approach::Recompute(Reason::DefinitionChanged) => "its definition has changed, so rebuild it to start again",
             _ => "use merge, or fail_on_conflict(false) to drop such rows, or rebuild it to start again",
         };
         // An expired row may be older than the conditions of its table, on which the proofs rest.
-        let has_expired_rows = matches!(&approach, Approach::Follow { changes, .. } if changes.iter().any(Changes::spares_any));
-        let mut appending = terminal.append.map(|on_conflict| Appending { writing, on_conflict, remedy, dropped: vec![] });
+        let has_expired_rows = matches!(&approach, Approach::Follow { changes, .. } | Approach::Resume { changes, .. } if changes.iter().any(Changes::spares_any));
+        // A row that differs only through the dialect must not stop it for good.
+        let on_conflict = terminal.append.map(|own| if keeps_rows && own == OnConflict::Fail { OnConflict::Log } else { own });
+        let mut appending = on_conflict.map(|on_conflict| Appending { writing, on_conflict, remedy, dropped: vec![] });
         let mut venue = Venue::default();
         let (strategy, reason, edited, states) = match approach {
             Approach::Leave(old) => (Strategy::Unchanged, None, Edited::unchanged(old), self.states.clone()),
-            Approach::Follow { old, tree, changes } => {
-                let (change, states) = self.follow(old, tree, &changes).await?;
+            Approach::Follow { old, tree, ref changes } | Approach::Resume { old, tree, ref changes } => {
+                let reason = matches!(approach, Approach::Resume { .. }).then_some(Reason::DefinitionChanged);
+                let states = if reason.is_some() { self.states_before(&goal, tree, changes).await? } else { self.states.clone() };
+                let (change, states) = self.follow(old, tree, changes, states).await?;
                 let edited = match &mut appending {
                     Some(appending) => appending.follow(old, &change).await?,
                     None => writing.io.apply(old, &change, Retractions::Derived).await?,
                 };
-                (Strategy::Incremental, None, edited, states)
+                (if reason.is_some() { Strategy::Comprehensive } else { Strategy::Incremental }, reason, edited, states)
             }
             Approach::Recompute(reason) => {
                 let (edited, states);
@@ -95,6 +115,8 @@ impl Maintenance {
             output: edited.table.position(),
             states: goal.compiled.tree.iter().flat_map(Tree::states).map(|state| state.name.clone()).collect(),
             key_was_given: goal.key_was_given,
+            dialect: DIALECT,
+            awaits: self.awaits.clone(),
         };
         Ok(Maintained {
             edited,
@@ -106,6 +128,8 @@ impl Maintenance {
             cursor,
             steps: goal.compiled.definition.to_json(),
             venue,
+            retyped,
+            keeps_rows,
         })
     }
 
@@ -159,11 +183,14 @@ impl Maintenance {
     }
 
     /// Goes through the reasons to recompute, in the order of their precedence.
-    async fn approach<'a>(&'a self, goal: &'a Goal) -> Result<Approach<'a>> {
+    async fn approach<'a>(&'a self, goal: &'a Goal, is_as_left: bool) -> Result<Approach<'a>> {
         let (recompute, appends) = (|reason| Ok(Approach::Recompute(reason)), self.terminal.append.is_some());
         let (Some(old), Some(cursor)) = (&self.writing.old, &self.cursor) else { return recompute(Reason::FirstRun) };
-        let (is_as_left, has_key) = (old.position() == cursor.output, old.layout.key == goal.shape.key);
-        if cursor.fingerprint != goal.fingerprint || (is_as_left && goal.key_was_given && !has_key) {
+        let (has_key, is_outdated) = (old.layout.key == goal.shape.key, cursor.dialect < DIALECT);
+        // An earlier dialect printed some definitions otherwise.
+        let is_as_written = || self.recipe.as_ref().is_some_and(|own| own.steps.is_some() && own.steps == goal.compiled.definition.to_json());
+        let is_same = cursor.fingerprint == goal.fingerprint || (is_outdated && is_as_written());
+        if !is_same || (is_outdated && !appends) || (is_as_left && goal.key_was_given && !has_key) {
             return recompute(Reason::DefinitionChanged);
         }
         let mut changes = Vec::new();
@@ -183,7 +210,11 @@ impl Maintenance {
         }
         // The same text can come to mean something else, with a new version of DataFusion or a source's new key.
         let has_state = |state: &Hidden| self.states.get(&state.name).is_some_and(|table| *table.schema() == state.schema);
-        if !has_key || *old.schema() != goal.shape.schema || !goal.compiled.tree.iter().flat_map(Tree::states).all(has_state) {
+        let has_shape = has_key && *old.schema() == goal.shape.schema;
+        if let (true, Ok(tree)) = (is_outdated && has_shape, &goal.compiled.tree) {
+            return Ok(Approach::Resume { old, tree, changes });
+        }
+        if !has_shape || !goal.compiled.tree.iter().flat_map(Tree::states).all(has_state) {
             return recompute(Reason::DefinitionChanged);
         }
         for (change, &share) in changes.iter().zip(&self.shares).filter(|_| !appends) {
@@ -200,10 +231,10 @@ impl Maintenance {
     }
 
     /// The change of the output's visible columns, and the states after it.
-    async fn follow(&self, old: &Table, tree: &Tree, inputs: &[Changes]) -> Result<(ZSet, States)> {
+    async fn follow(&self, old: &Table, tree: &Tree, inputs: &[Changes], states: States) -> Result<(ZSet, States)> {
         let key = old.layout.key.as_ref().filter(|_| self.terminal.append == Some(OnConflict::Forget));
         let (io, spine) = (&self.writing.io, key.map(|key| tree.spine(key)).unwrap_or_default());
-        let mut pass = Pass { tree, io, inputs, states: self.states.clone(), key_filter: self.terminal.key_filter, spine };
+        let mut pass = Pass { tree, io, inputs, states, key_filter: self.terminal.key_filter, spine };
         let change = pass.run().await?;
         Ok((change.with_rows(conform(change.rows(), &old.layout.visible_columns(), &old.layout.visible())?), pass.states))
     }

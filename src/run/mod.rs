@@ -8,6 +8,7 @@ mod choices;
 mod clock;
 mod conditions;
 mod contract;
+mod dialect;
 mod engine;
 mod events;
 mod home;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
+use millpond_sql::spelling;
 
 use super::{Home, Pinned};
-use crate::definition::spelling;
 use crate::error::{Awaited, Result, fail};
 use crate::storage::{Outside, OutsideReads, State, Storage, Table};
 

@@ -7,9 +7,10 @@ use datafusion::catalog::TableProvider;
 use datafusion::datasource::empty::EmptyTable;
 use tokio::sync::Mutex;
 use uuid::Uuid;
+use millpond_sql::spelling;
 
 use super::{Engine, Home, Mounts};
-use crate::definition::{CHANGELOG, DROPLOG, spelling};
+use crate::definition::{CHANGELOG, DROPLOG, checked_key};
 use crate::error::{Awaited, Result, error, fail};
 use crate::storage::{Kind, Line, Object, Pin, Snapshot, Stamps, State, Storage, Table, split_major, with_stamp};
 use crate::zset::with_weight;
@@ -23,6 +24,11 @@ pub(crate) struct Pinned {
 }
 
 impl Pinned {
+    /// The key of a table, if every write makes sure of it.
+    pub(crate) fn key(&self, table: &str) -> Option<Vec<usize>> {
+        checked_key(&self.state.tables.get(table)?.layout)
+    }
+
     pub(crate) fn table(&self, name: &str) -> Result<Arc<Table>> {
         find_table(self.home.name(), &self.state, name).map_err(|error| error.awaiting(self.role))
     }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use futures::future::BoxFuture;
 use uuid::Uuid;
 
-use super::contract::Deeds;
+use super::contract::{Deeds, accept};
 use super::{Report, Run, Status};
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::storage::{Author, Heading, Kind, Outcome, Position, Record, State, Table};
@@ -22,7 +22,7 @@ impl Run {
     }
 
     async fn commit(self: &Arc<Self>, mut author: Author, mut report: Report, started: Instant) -> Result<Report> {
-        let (staged, run, terms) = (self.end()?, self.clone(), &self.shared.terms);
+        let (mut staged, run, terms) = (self.end()?, self.clone(), &self.shared.terms);
         let finished = async move {
             let state = run.settle(staged.state).await?;
             Ok((run.tidy(&state).await?, state))
@@ -45,7 +45,12 @@ impl Run {
         if let Some(version) = &terms.version {
             let written = staged.writes.iter().map(|write| write.table.clone()).collect();
             let is_whole = published && matches!(author, Author::Ripples(_));
-            Deeds { version, written, dropped: staged.dropped, is_whole }.uphold(&self.line.pond, &mut state)?;
+            let deeds = Deeds { version, written, dropped: staged.dropped, is_whole };
+            for (table, change) in deeds.retyped(&self.base, &state) {
+                accept(&mut state, &table, &change);
+                staged.writes.iter_mut().filter(|write| write.table == table).for_each(|write| write.warn(change.warning()));
+            }
+            deeds.uphold(&self.line.pond, &mut state)?;
         }
 
         let heading = Heading { id: Uuid::new_v4(), f: self.f, ended: (self.engine.clock)(), published, author };

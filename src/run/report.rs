@@ -98,6 +98,10 @@ pub struct WriteReport {
 }
 
 impl WriteReport {
+    pub(super) fn warn(&mut self, warning: String) {
+        self.warning = Some(self.warning.take().map_or(warning.clone(), |earlier| format!("{earlier}; {warning}")));
+    }
+
     /// Of a write that did nothing.
     pub(crate) fn idle(name: &str) -> Self {
         Self {

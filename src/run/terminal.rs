@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::append::OnConflict;
+use super::contract::accept;
+use super::dialect::{KEPT_ROWS, Retyped};
 use super::maintain::{Maintained, Maintenance};
 use super::staging::state_table;
 use super::writing::Writing;
@@ -41,11 +43,12 @@ impl Run {
             let (origins, mounts) = (inputs.iter().map(Input::origin).collect(), &self.shared.terms.pins.mounts);
             let read = inputs.iter().map(|input| (input.origin(), mounts.url(input.home.name()))).collect();
             let _turn = self.turn_to_write(&name).await?;
-            let task = self.maintenance(&name, terminal, inputs, &sources)?;
+            let mut task = self.maintenance(&name, terminal, inputs, &sources)?;
+            task.awaits = self.awaited(task.cursor.as_deref(), &sources).await?;
             let (io, old) = (task.writing.io.clone(), task.writing.old.clone());
-            let Maintained { edited, droplog, states, strategy, reason, construct, cursor, steps, venue } =
+            let Maintained { edited, droplog, states, strategy, reason, construct, cursor, steps, venue, retyped, keeps_rows } =
                 self.engine.workers.run(async move { task.run().await }).await?;
-            let report = WriteReport {
+            let mut report = WriteReport {
                 strategy: Some(strategy),
                 reason,
                 construct,
@@ -54,6 +57,11 @@ impl Run {
                 ..WriteReport::new(&name, old.as_deref(), &edited, &io, started)
             };
             let mut staged = self.staged()?;
+            for change in &retyped {
+                accept(&mut staged.state, &name, change);
+            }
+            let warnings = keeps_rows.then(|| KEPT_ROWS.to_owned()).into_iter().chain(retyped.iter().map(Retyped::warning));
+            warnings.for_each(|warning| report.warn(warning));
             let report = staged.put(edited.table, report)?;
             staged.trace(self.line.origin(&name), origins);
             staged.forget_cursor(&name);
@@ -93,10 +101,10 @@ impl Run {
     ) -> Result<Maintenance> {
         let (writing, shares) = (Writing::new(self, name)?, sources.iter().map(|&(_, site)| terminal.shares[site]).collect());
         let state = &self.staged()?.state;
-        let cursor = state.cursors.get(name).cloned();
+        let (cursor, recipe) = (state.cursors.get(name).cloned(), state.recipes.get(name).cloned());
         let names = cursor.iter().flat_map(|cursor| &cursor.states);
         let states = names.filter_map(|own| Some((own.clone(), state.tables.get(&state_table(name, own))?.clone()))).collect();
-        Ok(Maintenance { writing, terminal, inputs, shares, cursor, states })
+        Ok(Maintenance { writing, terminal, inputs, shares, cursor, recipe, awaits: Default::default(), states })
     }
 
     async fn inputs(&self, terminal: &Terminal, sources: &[(Reference, usize)], output: &str) -> Result<Vec<Input>> {

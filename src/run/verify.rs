@@ -1,14 +1,18 @@
 //! Compares a maintained table with a recompute from its inputs as its cursor last read them.
+//!
+//! The recompute has the least of the optimiser, so that a fault in one of its rules does not give the same wrong rows twice.
 
 use std::sync::Arc;
 
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
 use futures::{StreamExt, TryStreamExt};
+use millpond_sql::{Effort, plain_session};
 
 use super::Engine;
 use crate::definition::{Compiled, Definition};
 use crate::error::{ErrorKind, Result};
-use crate::plan::{Recompute, sorting_joins};
+use crate::plan::{Recompute, maintainable, sorting_joins};
 use crate::storage::{Batches, Catalog, Io, Kind, Origin, Position, Snapshot, State, Storage, Table, conform, outside_at};
 use crate::task::with_ample_stack;
 use crate::zset::Flat;
@@ -60,8 +64,16 @@ impl Engine {
         };
         let (io, table) = (Io::reading(storage.clone(), self.context.clone()), table.clone());
         let compare = async move {
-            let recomputed = match recompute(&session, &io, &compiled, &inputs).await {
-                Err(error) if error.is_exhaustion() => recompute(&sorting_joins(&session), &io, &compiled, &inputs).await?,
+            let (plan, session) = (with_ample_stack(|| maintainable(&session, compiled.written.clone(), Effort::Least))?, plain_session(&session));
+            let recomputed = match recompute(&session, &io, &plan, &compiled, &inputs).await {
+                Err(error) if error.is_exhaustion() => recompute(&sorting_joins(&session), &io, &plan, &compiled, &inputs).await,
+                recomputed => recomputed,
+            };
+            let recomputed = match recomputed {
+                // The optimiser spares a value that nothing uses, or whose row a later filter removes.
+                Err(error) if error.kind() == ErrorKind::Data => {
+                    return Ok(Verdict::Skipped(format!("without the optimiser, its query fails: {error}")));
+                }
                 recomputed => recomputed?,
             };
             let stored = digest(io.stream(&table)).await?;
@@ -95,9 +107,9 @@ async fn input_at(
 }
 
 /// With no operators, and so with no hidden table read or written.
-async fn recompute(session: &SessionState, io: &Io, compiled: &Compiled, inputs: &[(String, Arc<Table>)]) -> Result<Digest> {
+async fn recompute(session: &SessionState, io: &Io, plan: &LogicalPlan, compiled: &Compiled, inputs: &[(String, Arc<Table>)]) -> Result<Digest> {
     let inputs = &inputs.iter().map(|(_, table)| Snapshot::provider(&io.storage, table)).enumerate().collect();
-    let rows = Recompute::stateless(session, io, inputs).run(&compiled.plan).await?;
+    let rows = Recompute::stateless(session, io, inputs).run(plan).await?;
     let (schema, columns) = (compiled.schema.clone(), Vec::from_iter(0..compiled.schema.fields().len()));
     digest(rows.map(move |rows| conform(&rows?, &columns, &schema)).boxed()).await
 }

@@ -7,6 +7,7 @@ use deltalake::kernel::engine::arrow_conversion::TryIntoKernel;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+use super::as_text::file_schema;
 use super::file::{DataFile, Holds};
 use super::layout::{Kind, Layout};
 use super::table::Table;
@@ -84,7 +85,7 @@ fn protocol(layout: &Layout) -> Value {
 }
 
 fn metadata(layout: &Layout) -> Result<Value> {
-    let schema: StructType = layout.schema.as_ref().try_into_kernel().map_err(|error| Error::caused(ErrorKind::Plan, error))?;
+    let schema: StructType = file_schema(&layout.schema).as_ref().try_into_kernel().map_err(|error| Error::caused(ErrorKind::Plan, error))?;
     let mut configuration = json!({"delta.enableChangeDataFeed": "true", "delta.enableExpiredLogCleanup": "false"});
     for (name, value) in &layout.options.metadata {
         configuration[name] = value.as_str().into();

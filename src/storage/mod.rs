@@ -4,6 +4,7 @@
 //! snapshot: a write returns a new one, which nobody else sees until a run record holds it.
 
 mod address;
+mod as_text;
 mod cache;
 mod checkpoint;
 mod decode;
@@ -45,7 +46,7 @@ pub(crate) use io::{Io, Storage};
 pub(crate) use layout::{Kind, Layout, STAMP, Shape, with_stamp};
 pub(crate) use limits::{LONGEST_ROW, MOST_COLUMNS};
 pub(crate) use log::{
-    Audit, Author, Basis, Catalog, Columns, Cursor, Deployment, Deployments, Heading, LONE_TABLE, Life, Line, Origin, Outcome,
+    Audit, Author, Basis, Catalog, Columns, Cursor, DIALECT, Deployment, Deployments, Heading, LONE_TABLE, Life, Line, Origin, Outcome,
     OutsideReads, Pin, Recipe, Record, Retention, State, split_major, with_major,
 };
 #[cfg(any(test, fuzzing))]
@@ -64,5 +65,8 @@ pub(crate) use store::Postgres;
 pub(crate) use store::{Documents, Local, Objects, Store};
 pub(crate) use streams::{Batches, Streamed, one_batch};
 pub(crate) use table::Table;
-pub(crate) use types::{RESERVED, conform, is_lossless, position_of, stored_schema, stored_type};
+pub(crate) use millpond_sql::is_lossless;
+#[cfg(feature = "cli")]
+pub(crate) use as_text::{file_rows, file_schema};
+pub(crate) use types::{RESERVED, conform, position_of, stored_schema, stored_type};
 pub(crate) use write::{Compaction, Edit, Edited, Events, Retractions, Unmatched};

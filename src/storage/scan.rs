@@ -24,6 +24,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parquet::arrow::arrow_reader::RowSelection;
 use parquet::arrow::async_reader::AsyncFileReader;
 
+use super::as_text::file_type;
 use super::file::DataFile;
 use super::io::Storage;
 use super::outside;
@@ -120,11 +121,11 @@ impl TableProvider for Snapshot {
 
 /// Whether a file's least and greatest values tell if a filter can hold in it.
 ///
-/// Parquet's bounds leave out NaN. And DataFusion applies a cast or a minus sign to both bounds, as if it kept their order.
+/// Parquet's bounds leave out NaN, and those of a value that is held as text are the text's. And DataFusion applies a cast or a minus sign to both bounds, as if it kept their order.
 fn can_prune(filter: &Expr, schema: &DFSchema) -> bool {
     let misleads = |expr: &Expr| {
         Ok(match expr {
-            Expr::Column(_) => holds_floats(&expr.get_type(schema)?),
+            Expr::Column(_) => expr.get_type(schema).map(|own| holds_floats(&own) || file_type(&own) != own)?,
             Expr::Cast(cast) => !keeps_order(&cast.expr.get_type(schema)?, &expr.get_type(schema)?),
             Expr::TryCast(_) | Expr::Negative(_) => true,
             _ => false,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
 use arrow::compute::can_cast_types;
-use arrow::datatypes::{DataType, Decimal128Type, Field, Fields, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, Decimal128Type, Field, Fields, IntervalUnit, Schema, SchemaRef, TimeUnit};
 use arrow::util::display::array_value_to_string;
 
 use super::limits::{check_columns, check_rows};
@@ -82,8 +82,9 @@ pub(crate) fn stored_type(data_type: &DataType) -> Result<DataType> {
             _ => fail!(Plan, "{data_type} is not a map of keys to values"),
         },
         Null => fail!(Plan, "it is always NULL, so it has no type; give it one, as in CAST(NULL AS BIGINT)"),
-        Duration(_) | Time32(_) | Time64(_) => fail!(Plan, "Delta cannot store {data_type}; cast it to BIGINT or VARCHAR"),
-        Interval(_) | Struct(_) | Union(..) => fail!(Plan, "Delta cannot store {data_type}; cast it to VARCHAR"),
+        Time32(_) | Time64(_) => Time64(TimeUnit::Microsecond),
+        Duration(_) | Interval(_) => Interval(IntervalUnit::MonthDayNano),
+        Struct(_) | Union(..) => fail!(Plan, "Delta cannot store {data_type}; cast it to VARCHAR"),
     })
 }
 
@@ -119,36 +120,6 @@ fn store_as(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
         decimals.validate_decimal_precision(*digits).map_err(|error| Error::caused(ErrorKind::Data, error).within("overflow"))?;
     }
     Ok(array)
-}
-
-/// Whether every value survives the cast, and casting back finds it again.
-pub(crate) fn is_lossless(from: &DataType, to: &DataType) -> bool {
-    use DataType::*;
-    // Digits before and after the point.
-    let digits = |data_type: &DataType| match data_type {
-        Int8 | UInt8 => Some((3, 0)),
-        Int16 | UInt16 => Some((5, 0)),
-        Int32 | UInt32 => Some((10, 0)),
-        Int64 => Some((19, 0)),
-        UInt64 => Some((20, 0)),
-        Decimal128(precision, scale) | Decimal256(precision, scale) => Some((i16::from(*precision) - i16::from(*scale), *scale)),
-        _ => None,
-    };
-    match (from, to) {
-        _ if from == to => true,
-        _ if from.is_integer() && to.is_integer() => {
-            from.primitive_width() < to.primitive_width() && (to.is_signed_integer() || from.is_unsigned_integer())
-        }
-        (_, Decimal128(..) | Decimal256(..)) => {
-            digits(from).zip(digits(to)).is_some_and(|(from, to)| from.0 <= to.0 && from.1 <= to.1)
-        }
-        (Int8 | Int16 | UInt8 | UInt16, Float32 | Float64) | (Int32 | UInt32 | Float32, Float64) => true,
-        (Utf8 | LargeUtf8 | Utf8View, Utf8 | LargeUtf8 | Utf8View) => true,
-        (Binary | LargeBinary | BinaryView, Binary | LargeBinary | BinaryView) => true,
-        (Date32, Timestamp(_, None)) => true,
-        (Timestamp(from, from_zone), Timestamp(to, to_zone)) => from <= to && from_zone.is_some() == to_zone.is_some(),
-        _ => false,
-    }
 }
 
 /// A value fits if casting it back gives it again.

@@ -84,7 +84,7 @@ pub(crate) struct KeySet {
 impl KeySet {
     /// The distinct keys among `len` rows, and the number of each row's key.
     pub(crate) fn group(columns: &[ArrayRef], len: usize) -> Result<(Self, Vec<u32>)> {
-        let mut columns = columns.iter().map(normalise).collect::<Result<Vec<_>>>()?;
+        let mut columns = columns.iter().map(normalise).collect::<Result<Vec<_>, _>>()?;
         let (numbering, numbers) = Numbering::new(&columns, len)?;
         if numbering.firsts.len() < len {
             columns = take_arrays(&columns, &UInt32Array::from(numbering.firsts.clone()), None)?;
@@ -120,7 +120,7 @@ impl KeySet {
         if len == 0 || self.is_empty() {
             return Ok(vec![None; len]);
         }
-        let rows = Flat::new(&columns.iter().map(normalise).collect::<Result<Vec<_>>>()?)?;
+        let rows = Flat::new(&columns.iter().map(normalise).collect::<Result<Vec<_>, _>>()?)?;
         let (table, is_equal) = (&self.numbering.table, self.numbering.rows.equality(&rows)?);
         let find = |(row, hash)| table.find(hash, |&(first, _)| is_equal(first as usize, row)).map(|&(_, number)| number);
         Ok(rows.hashes(len).into_iter().enumerate().map(find).collect())

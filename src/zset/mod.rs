@@ -3,7 +3,6 @@
 //! A table's rows are a plain `RecordBatch`; only a change is a [`ZSet`].
 
 mod change;
-mod floats;
 mod hash;
 mod keys;
 mod order;
@@ -11,9 +10,9 @@ mod rows;
 mod structs;
 
 pub(crate) use change::{WEIGHT, ZSet, with_weight};
-pub(crate) use floats::{holds_floats, normalise};
 pub(crate) use hash::Flat;
 pub(crate) use keys::{Encoded, KeySet};
+pub(crate) use millpond_sql::{holds_floats, normalise};
 pub(crate) use order::{Order, runs_of};
 pub(crate) use rows::{
     batch, bytes_of, cast_strictly, columns_at, concat, nullable, show_row, take_columns, take_rows, under, width_of,

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
+use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, Union, lit};
+use millpond_sql::nodes::{columns_of, project_as, renamed};
+use millpond_sql::rewrite::rewrite_each;
 
-use super::rewrite_each;
 use super::ties::holistic;
-use crate::agg::Udaf;
 use crate::plan::aggregate::{Call, calls_of};
-use crate::plan::columns::{columns_of, project_as, renamed};
 
 /// Runs after the optimiser, so that the branches share one input.
 pub(super) fn separate(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -24,12 +24,12 @@ pub(super) fn separate(plan: LogicalPlan) -> Result<LogicalPlan> {
         {
             over_union(aggregate, &calls).map(Transformed::yes)
         }
-        // Beside DataFusion's own functions, which only a plain query keeps, such a metric collects its group's values.
+        // Only a plain query keeps DataFusion's own functions. Those, and a metric beside them, collect their group's values.
         LogicalPlan::Aggregate(aggregate) => {
             let input = aggregate.input.clone();
             rewrite_each(node, |expr| match expr.clone().unalias() {
-                Expr::AggregateFunction(call) if call.params.distinct && call.func.inner().is::<Udaf>() => {
-                    holistic(call, &[], &input).map(Transformed::yes)
+                Expr::AggregateFunction(call) if call.params.distinct || needs_an_order(&call) => {
+                    holistic(call, None, &input).map(Transformed::yes)
                 }
                 _ => Ok(Transformed::no(expr)),
             })
@@ -37,6 +37,11 @@ pub(super) fn separate(plan: LogicalPlan) -> Result<LogicalPlan> {
         _ => Ok(Transformed::no(node)),
     })
     .data()
+}
+
+/// DataFusion would sort the aggregate's whole input for it, and so refuses two that differ in their orders.
+fn needs_an_order(call: &AggregateFunction) -> bool {
+    !call.params.order_by.is_empty() && call.func.order_sensitivity().hard_requires() && !call.func.supports_within_group_clause()
 }
 
 fn over_union(aggregate: &Aggregate, calls: &[Call]) -> Result<LogicalPlan> {

@@ -9,8 +9,8 @@ use datafusion::error::Result;
 use datafusion::functions_aggregate::all_default_aggregate_functions;
 use datafusion::logical_expr::expr::{AggregateFunction, AggregateFunctionParams};
 use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, LogicalPlan, WindowFunctionDefinition, when};
+use millpond_sql::rewrite::{is_arg_extreme, normalised, rewrite_each};
 
-use super::{normalised, rewrite_each};
 use crate::agg::{self, Udaf};
 use crate::plan::accumulate::Accumulate;
 
@@ -22,6 +22,8 @@ fn metric_for(function: &AggregateUDF) -> Option<(agg::Metric, bool)> {
         "avg" => agg::mean(""),
         "min" => agg::min(""),
         "max" => agg::max(""),
+        "arg_min" if is_arg_extreme(function) => return Some((agg::argmin("", ""), false)),
+        "arg_max" if is_arg_extreme(function) => return Some((agg::argmax("", ""), false)),
         "bool_and" => agg::bool_and(""),
         "bool_or" => agg::bool_or(""),
         "bit_and" => agg::bit_and(""),

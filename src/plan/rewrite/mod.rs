@@ -1,33 +1,54 @@
-//! Rewrites of DataFusion's plan, so that its answer is SQL's and is the same whichever way it is run.
+//! Rewrites that make a plan's answer the same whichever way it is run. They follow those of [`millpond_sql::rewrite`].
 //!
-//! [`Corrections`] apply to every plan, a plain query's included. [`maintainable`] goes on from there for a trickle.
+//! [`Metrics`] applies to every plan, a plain query's included. [`maintainable`] goes on from there for a trickle.
 
-mod arithmetic;
-mod barrier;
-mod correlation;
 mod distinct;
-mod groups;
 mod metrics;
-mod normalise;
-mod null_safe;
-mod opaque;
-mod order;
-mod push_down;
 mod stored;
-mod subquery;
 mod ties;
-mod walk;
 
-pub(crate) use arithmetic::checked_operators;
-pub(super) use arithmetic::unchecked;
-pub(super) use barrier::Sieve;
-pub(super) use normalise::Planner;
-pub(crate) use normalise::{normalised, unwrap_normalised};
-pub(super) use null_safe::unwrap_null_safe;
-pub(super) use opaque::{GuardStack, HideOrders};
-pub(super) use order::Corrections;
-pub(crate) use order::maintainable;
-pub(super) use push_down::PushDown;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{TransformedResult, TreeNode};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::{Analyzer, AnalyzerRule};
+use millpond_sql::rewrite::evaluated_once;
+use millpond_sql::{Effort, optimise};
+
 pub(super) use stored::reads_an_input;
 pub(super) use ties::Untied;
-use walk::{Names, outside_recursion, rewrite_each};
+
+use super::session::unrepeatable_call;
+
+/// Puts Millpond's metrics in place of DataFusion's aggregate functions.
+#[derive(Debug)]
+pub(super) struct Metrics {
+    /// False leaves the metrics of different values until after the optimiser.
+    pub(super) separates_distinct: bool,
+}
+
+impl AnalyzerRule for Metrics {
+    fn name(&self) -> &str {
+        "metrics"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let plan = plan.transform_up(metrics::exact).data()?;
+        if self.separates_distinct { distinct::separate(plan) } else { Ok(plan) }
+    }
+}
+
+/// The one plan that both a recompute and the operator tree are made from.
+pub(crate) fn maintainable(session: &SessionState, plan: LogicalPlan, effort: Effort) -> crate::Result<LogicalPlan> {
+    let mut rules = session.analyzer().rules.clone();
+    rules.retain(|rule| rule.name() != "metrics");
+    rules.push(Arc::new(Metrics { separates_distinct: false }));
+    let analyzer = Analyzer { rules, ..session.analyzer().clone() };
+    let plan = ties::settle(analyzer.execute_and_check(plan, session.config_options(), |_, _| {})?)?;
+    // With its ties settled, only a function can make two copies of some rows differ.
+    let plan = if unrepeatable_call(&plan)?.is_some() { evaluated_once(plan)? } else { plan };
+    Ok(stored::store(distinct::separate(optimise(plan, session, effort)?)?)?)
+}

@@ -3,10 +3,10 @@
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::{LogicalPlan, lit};
+use millpond_sql::nodes::{columns_of, project, project_as};
+use millpond_sql::rewrite::{normalised, outside_recursion};
 
-use super::{normalised, outside_recursion};
 use crate::plan::aggregate::calls_of;
-use crate::plan::columns::{columns_of, project, project_as};
 use crate::plan::extension::{Own, Role};
 use crate::plan::input::input_of;
 

@@ -8,30 +8,31 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Field, FieldRef};
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{internal_err, plan_err};
+use datafusion::common::internal_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
 use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
-use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, FetchType, LogicalPlan, PartitionEvaluator, Signature, SkipType, SortExpr, Volatility, Window,
+    Expr, ExprSchemable, LogicalPlan, PartitionEvaluator, Signature, SortExpr, Volatility, Window,
     WindowFunctionDefinition, WindowUDF, WindowUDFImpl, lit,
 };
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use millpond_sql::constant;
+use millpond_sql::nodes::{columns_of, filter, project, project_as, renamed};
+use millpond_sql::rewrite::{Names, limited, normalised, outside_recursion, rewrite_each, unwrap_normalised};
 
-use super::correlation::as_projection;
 use super::metrics::where_true;
-use super::{Names, normalised, outside_recursion, rewrite_each, unwrap_normalised};
 use crate::agg::{Holistic, Udaf};
 use crate::plan::accumulate::Accumulate;
-use crate::plan::columns::{columns_of, filter, project, project_as, renamed};
 use crate::plan::extension::Role;
 use crate::plan::keys::checked_keys;
 
 /// The order of their rows shows, at most, in their last bits.
-const ORDER_FREE: [&str; 13] = [
+const ORDER_FREE: [&str; 16] = [
     "median",
+    "mode",
+    "product",
     "percentile_cont",
+    "percentile_disc",
     "approx_median",
     "approx_percentile_cont",
     "approx_percentile_cont_with_weight",
@@ -46,7 +47,7 @@ const ORDER_FREE: [&str; 13] = [
 ];
 
 pub(super) fn settle(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let names = Names::default();
+    let names = Names::marked('~');
     let plan = outside_recursion(plan, |node| match &node {
         _ if let Some((rows, order, places, lists)) = limited(&node)? => {
             Ok(Transformed::yes(lists.into_iter().try_fold(top(rows, order, places, &names)?, project)?))
@@ -56,7 +57,7 @@ pub(super) fn settle(plan: LogicalPlan) -> Result<LogicalPlan> {
             let (input, groups) = (grouped.input.clone(), grouped.group_expr.clone());
             rewrite_each(node, |expr| match expr.clone().unalias() {
                 Expr::AggregateFunction(call) if !call.func.inner().is::<Udaf>() => {
-                    holistic(call, &groups, &input).map(Transformed::yes)
+                    holistic(call, Some(&groups), &input).map(Transformed::yes)
                 }
                 _ => Ok(Transformed::no(expr)),
             })
@@ -68,32 +69,6 @@ pub(super) fn settle(plan: LogicalPlan) -> Result<LogicalPlan> {
         LogicalPlan::Sort(sort) if sort.fetch.is_none() => Ok(Transformed::yes(Arc::unwrap_or_clone(sort.input))),
         other => Ok(Transformed::no(other)),
     })
-}
-
-fn constant(expr: Expr) -> Result<Expr> {
-    ExprSimplifier::new(SimplifyContext::default()).simplify(expr)
-}
-
-/// A `LIMIT`: the rows that it chooses from, their order, the places that it keeps, and the select lists that follow.
-type Limited = (LogicalPlan, Vec<SortExpr>, Range<usize>, Vec<Vec<Expr>>);
-
-pub(super) fn limited(node: &LogicalPlan) -> Result<Option<Limited>> {
-    let LogicalPlan::Limit(_) = node else { return Ok(None) };
-    let LogicalPlan::Limit(limit) = node.clone().map_expressions(|expr| constant(expr).map(Transformed::yes))?.data else {
-        return Ok(None);
-    };
-    let (SkipType::Literal(skip), FetchType::Literal(fetch)) = (limit.get_skip_type()?, limit.get_fetch_type()?) else {
-        return plan_err!("LIMIT and OFFSET take constants");
-    };
-    let (places, mut rows, mut lists) = (skip..skip.saturating_add(fetch.unwrap_or(usize::MAX)), &*limit.input, Vec::new());
-    while let Some((list, input)) = as_projection(rows) {
-        lists.insert(0, list);
-        rows = input;
-    }
-    Ok(Some(match rows {
-        LogicalPlan::Sort(sort) => ((*sort.input).clone(), sort.expr.clone(), places, lists),
-        _ => ((*limit.input).clone(), vec![], places, vec![]),
-    }))
 }
 
 /// The columns that tell apart the rows that are level in some expressions.
@@ -164,15 +139,15 @@ fn windows(window: &Window, names: &Names) -> Result<LogicalPlan> {
     project(rows, window.schema.columns().into_iter().map(Expr::Column).collect())
 }
 
-/// Any other aggregate function, as a metric that is given all of its group's rows, in order.
-pub(super) fn holistic(call: AggregateFunction, groups: &[Expr], input: &LogicalPlan) -> Result<Expr> {
+/// Any other aggregate function, as a metric that is given all of its group's rows, in order. Given its `groups`, its ties are broken.
+pub(super) fn holistic(call: AggregateFunction, groups: Option<&[Expr]>, input: &LogicalPlan) -> Result<Expr> {
     let (schema, result) = (input.schema(), Expr::AggregateFunction(call.clone()).get_type(input.schema())?);
     let (mut params, mut arguments) = (call.params, Vec::new());
     for argument in &mut params.args {
-        *argument = if argument.any_column_refs() { normalised(argument.clone(), schema)? } else { constant(argument.clone())? };
+        *argument = if argument.any_column_refs() { normalised(argument.clone(), schema)? } else { constant(argument.clone()) };
     }
     let mut order = params.order_by.clone();
-    if !params.distinct && !ORDER_FREE.contains(&call.func.name()) {
+    if let Some(groups) = groups.filter(|_| !params.distinct && !ORDER_FREE.contains(&call.func.name())) {
         let level = groups.iter().map(|group| if let Expr::Alias(alias) = group { &*alias.expr } else { group });
         order.extend(
             ties(input, level.chain(order.iter().map(|sort| &sort.expr)))?.into_iter().map(|column| column.sort(true, false)),

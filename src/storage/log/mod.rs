@@ -31,4 +31,4 @@ pub(crate) use line::{LONE_TABLE, Line};
 pub(super) use losses::{damaged, read_ranges};
 pub(crate) use record::{Author, Heading, Record};
 pub(crate) use retention::Retention;
-pub(crate) use state::{Basis, Columns, Cursor, Origin, OutsideReads, Recipe, State};
+pub(crate) use state::{Basis, Columns, Cursor, DIALECT, Origin, OutsideReads, Recipe, State};

@@ -15,6 +15,9 @@ use crate::storage::object::Object;
 use crate::storage::position::Position;
 use crate::storage::table::Table;
 
+/// Goes up whenever SQL comes to give other answers. Each maintained table is then recomputed once.
+pub(crate) const DIALECT: u32 = 1;
+
 /// What a maintained table was last computed from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Cursor {
@@ -27,6 +30,12 @@ pub(crate) struct Cursor {
     pub(crate) states: Vec<String>,
     /// Whether its author chose the key. One that was inferred is inferred again.
     pub(crate) key_was_given: bool,
+    /// The [`DIALECT`] that its rows come from.
+    #[serde(default)]
+    pub(crate) dialect: u32,
+    /// The tables upstream whose rows were still of an earlier one.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) awaits: BTreeSet<Origin>,
 }
 
 /// How a maintained table is made, so that any program can check it against a recompute.
@@ -58,6 +67,9 @@ pub(crate) struct Contract {
     pub(crate) tables: BTreeMap<String, Columns>,
     /// The public tables that its ripples wrote in every run that they published, once they have published one.
     pub(crate) staples: Option<BTreeSet<String>>,
+    /// The [`DIALECT`] of the last such run.
+    #[serde(default)]
+    pub(crate) dialect: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -12,6 +12,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 
 use crate::error::Result;
+use crate::storage::as_text::{file_rows, file_schema};
 use crate::storage::layout::Layout;
 use crate::storage::read::PAGE_ROWS;
 
@@ -35,7 +36,7 @@ pub(super) struct Encoder {
 impl Encoder {
     /// `first` are the file's first rows.
     pub(super) fn new(layout: &Layout, first: &RecordBatch, is_small: bool) -> Result<Self> {
-        let schema = first.schema();
+        let schema = file_schema(first.schema_ref());
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_data_page_row_count_limit(PAGE_ROWS as usize)
@@ -73,7 +74,7 @@ impl GroupEncoder {
         let mut writers = self.factory.create_column_writers(0)?;
         for batch in batches {
             let mut writers = writers.iter_mut();
-            for (field, column) in self.schema.fields().iter().zip(batch.columns()) {
+            for (field, column) in self.schema.fields().iter().zip(file_rows(&self.schema, batch)?.columns()) {
                 compute_leaves(field, column)?.iter().zip(&mut writers).try_for_each(|(leaf, writer)| writer.write(leaf))?;
             }
         }

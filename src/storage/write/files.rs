@@ -11,6 +11,7 @@ use tokio::sync::Semaphore;
 use super::encode::{Encoder, RowGroup};
 use crate::error::{Result, fail};
 use crate::storage::cache::Key;
+use crate::storage::as_text::file_schema;
 use crate::storage::file::{DataFile, File, Holds, Partition};
 use crate::storage::io::Io;
 use crate::storage::layout::{Kind, Layout};
@@ -206,7 +207,7 @@ fn assemble(
     let described = DataFile {
         file: File { bytes: bytes.len() as u64, crc32: crc32fast::hash(&bytes), ..file },
         written_ms: chrono::Utc::now().timestamp_millis(),
-        stats: Arc::new(if holds_rows { Stats::of(&layout.schema, &metadata)? } else { Stats::default() }),
+        stats: Arc::new(if holds_rows { Stats::of(&file_schema(&layout.schema), &metadata)? } else { Stats::default() }),
         deleted: None,
         is_full: false,
         stamps: (holds_rows && layout.kind == Kind::Append).then(|| stamps(&metadata)).flatten(),

@@ -1,0 +1,45 @@
+//! Errors are DataFusion's: `Plan` for a mistake in the text, and `Execution` for a value that has no result.
+
+use std::fmt;
+
+use datafusion::error::DataFusionError;
+
+/// The cause of an error that a statement gets for being past a limit.
+#[derive(Debug)]
+pub struct OverLimit(String);
+
+impl fmt::Display for OverLimit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for OverLimit {}
+
+pub(crate) fn over_limit(message: impl Into<String>) -> DataFusionError {
+    DataFusionError::External(Box::new(OverLimit(message.into())))
+}
+
+/// A mistake in the text, from a format string.
+macro_rules! mistake {
+    ($($message:tt)+) => { datafusion::error::DataFusionError::Plan(format!($($message)+)) };
+}
+
+/// Returns a mistake in the text.
+macro_rules! refuse {
+    ($($message:tt)+) => { return Err($crate::error::mistake!($($message)+)) };
+}
+
+/// The error of a value that has no result, from a format string.
+macro_rules! invalid {
+    ($($message:tt)+) => { datafusion::error::DataFusionError::Execution(format!($($message)+)) };
+}
+
+pub(crate) use {invalid, mistake, refuse};
+
+/// The start of some SQL or of a value, for a message.
+pub(crate) fn excerpt(text: impl fmt::Display) -> String {
+    const LONGEST: usize = 80;
+    let text = text.to_string();
+    text.char_indices().nth(LONGEST).map_or(text.clone(), |(end, _)| format!("{}…", &text[..end]))
+}

@@ -1,0 +1,36 @@
+//! Millpond's SQL: from text to a DataFusion plan that gives PostgreSQL's answers. It knows no storage.
+//!
+//! | Stage | Does |
+//! |---|---|
+//! | `syntax` | Parses a statement, within limits, with its parameters. |
+//! | `bind` | Finds what each name means, and builds a plan in which every column has a name of its own. |
+//! | `types`, `functions`, `calendar` | Give each operator and call its type, and what computes it. |
+//! | [`rewrite`] | Turns subqueries into joins, and whatever else has to be done before a plan can run. |
+//! | `optimise` | Folds constants, moves filters down, and drops unused columns. All of that can be left out. |
+//! | `physical` | Hands the plan to DataFusion's operators. |
+//!
+//! This crate is a part of `millpond`, and its API may change in any release.
+
+mod bind;
+mod calendar;
+mod error;
+mod functions;
+mod kernel;
+pub mod nodes;
+mod optimise;
+mod physical;
+pub mod rewrite;
+mod session;
+mod stack;
+mod syntax;
+mod types;
+
+pub use bind::{Resolver, Table, bind_expression, type_expression};
+pub use error::OverLimit;
+pub use optimise::{Effort, constant, optimise};
+pub use session::{new_session, plain_session};
+pub use stack::{with_ample_stack, with_stack};
+pub use syntax::{
+    Action, Alteration, Parameter, Query, SqlWrite, TableName, parse_list, parse_order, parse_type, spelling, unique_columns,
+};
+pub use types::{assign, common_type, convert, holds_floats, is_lossless, normalise, type_name};

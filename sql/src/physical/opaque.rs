@@ -1,0 +1,149 @@
+//! Two corrections to DataFusion's physical plans, each by a node that passes its rows on as they are.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::internal_datafusion_err;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::joins::SortMergeJoinExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
+use futures::StreamExt;
+use futures::stream::poll_fn;
+
+use crate::stack::with_stack;
+
+/// Makes sure of each sort. It runs before DataFusion's own rules.
+///
+/// DataFusion drops a sort when it believes that the rows are in order already, or that a column is constant. It
+/// believes that wrongly above some outer joins and unions. So it is told nothing of the rows beneath whatever needs an order.
+/// Nor is it told of a sort-merge join, whose condition it leaves with the wrong columns if it moves a projection beneath.
+#[derive(Debug)]
+pub(super) struct HideOrders;
+
+impl PhysicalOptimizerRule for HideOrders {
+    fn name(&self) -> &str {
+        "hide_orders"
+    }
+
+    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
+        let needs_order = |node: &Arc<dyn ExecutionPlan>| {
+            node.is::<SortExec>()
+                || node.is::<WindowAggExec>()
+                || node.is::<BoundedWindowAggExec>()
+                || node.is::<SortMergeJoinExec>()
+        };
+        plan.transform_up(|node| match needs_order(&node) {
+            true => {
+                let node = node.map_children(|input| Ok(Transformed::yes(Opaque::over(input, true))))?.data;
+                Ok(Transformed::yes(if node.is::<SortMergeJoinExec>() { Opaque::over(node, true) } else { node }))
+            }
+            false => Ok(Transformed::no(node)),
+        })
+        .data()
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// Keeps a deep plan within the stack of whichever thread runs it. It runs after DataFusion's own rules.
+#[derive(Debug)]
+pub(super) struct GuardStack;
+
+impl PhysicalOptimizerRule for GuardStack {
+    fn name(&self) -> &str {
+        "guard_stack"
+    }
+
+    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
+        const LEVELS_APART: usize = 12;
+        fn guard(plan: Arc<dyn ExecutionPlan>, depth: usize) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+            let below = with_stack(|| plan.map_children(|child| guard(child, depth + 1)))?;
+            Ok(if depth.is_multiple_of(LEVELS_APART) { Transformed::yes(Opaque::over(below.data, false)) } else { below })
+        }
+        guard(plan, 1).data()
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+#[derive(Debug)]
+struct Opaque {
+    hides_order: bool,
+    input: Arc<dyn ExecutionPlan>,
+    properties: Arc<PlanProperties>,
+}
+
+impl Opaque {
+    fn over(input: Arc<dyn ExecutionPlan>, hides_order: bool) -> Arc<dyn ExecutionPlan> {
+        let partitions = Partitioning::UnknownPartitioning(input.output_partitioning().partition_count());
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(input.schema()),
+            partitions,
+            input.pipeline_behavior(),
+            input.boundedness(),
+        );
+        Arc::new(Self {
+            hides_order,
+            properties: if hides_order { Arc::new(properties) } else { input.properties().clone() },
+            input,
+        })
+    }
+}
+
+impl DisplayAs for Opaque {
+    fn fmt_as(&self, _: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+impl ExecutionPlan for Opaque {
+    fn name(&self) -> &str {
+        "Opaque"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        children
+            .pop()
+            .map(|input| Self::over(input, self.hides_order))
+            .ok_or_else(|| internal_datafusion_err!("a node lost its input"))
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let mut rows = with_stack(|| self.input.execute(partition, context))?;
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            rows.schema(),
+            poll_fn(move |waker| with_stack(|| rows.poll_next_unpin(waker))),
+        )))
+    }
+}
