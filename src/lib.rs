@@ -51,6 +51,8 @@ pub mod prelude {
 mod manual {
     #[doc = include_str!("../docs/database.md")]
     mod database {}
+    #[doc = include_str!("../docs/dialect.md")]
+    mod dialect {}
     #[doc = include_str!("../docs/metrics.md")]
     mod metrics {}
     #[doc = include_str!("../docs/nodes.md")]

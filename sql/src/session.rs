@@ -14,7 +14,11 @@ use crate::physical::{Planner, rules};
 use crate::rewrite::Corrections;
 
 /// The caller's configuration, but for the settings that the dialect relies on. `last` is a further rewrite of every plan.
-pub fn new_session(mut config: SessionConfig, runtime: Arc<RuntimeEnv>, last: Option<Arc<dyn AnalyzerRule + Send + Sync>>) -> SessionState {
+pub fn new_session(
+    mut config: SessionConfig,
+    runtime: Arc<RuntimeEnv>,
+    last: Option<Arc<dyn AnalyzerRule + Send + Sync>>,
+) -> SessionState {
     let options = config.options_mut();
     // DataFusion's planner only names the columns that have no alias.
     options.sql_parser.enable_ident_normalization = false;

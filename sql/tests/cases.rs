@@ -17,7 +17,10 @@ use millpond_sql::{Effort, Query, Table};
 async fn run(session: &SessionState, tables: &HashMap<String, Table>, sql: &str, effort: Effort) -> Result<Vec<RecordBatch>> {
     let query = Query::parse(session, sql, &[])?;
     let table = |name: &millpond_sql::TableName| {
-        tables.get(&name.table.to_lowercase()).cloned().ok_or_else(|| datafusion::common::plan_datafusion_err!("no table {}", name.table))
+        tables
+            .get(&name.table.to_lowercase())
+            .cloned()
+            .ok_or_else(|| datafusion::common::plan_datafusion_err!("no table {}", name.table))
     };
     let plan = query.plan(session, &query.tables().iter().map(table).collect::<Result<Vec<_>>>()?, 0)?;
     let plan = session.analyzer().execute_and_check(plan, session.config_options(), |_, _| {})?;
@@ -49,7 +52,9 @@ async fn each_statement_has_its_answer() {
             for effort in [Effort::Full, Effort::Least].into_iter().filter(|_| !case.needs_metrics) {
                 let t0 = std::time::Instant::now();
                 let rows = run(&session, &tables, &case.sql, effort).await.map_err(|error| error.find_root().to_string());
-                if t0.elapsed().as_millis() > 400 { faults.push(format!("SLOW {:?} {} {}", t0.elapsed(), case.place, case.sql)); }
+                if t0.elapsed().as_millis() > 400 {
+                    faults.push(format!("SLOW {:?} {} {}", t0.elapsed(), case.place, case.sql));
+                }
                 if let Some(fault) = case.fault(rows) {
                     faults.push(format!("{effort:?} {fault}"));
                     break;

@@ -78,7 +78,7 @@ impl Catchment {
                 let pond = pond_of(&engine, &written).await?;
                 let pinned = pasts.rewind(&pond, pins.pond(&pond).await?).await?;
                 let table = pinned.spelling(&written.table);
- tables.push((pinned.rows(&engine.storage, &table, stamps).await?, pinned.key(&table)));
+                tables.push((pinned.rows(&engine.storage, &table, stamps).await?, pinned.key(&table)));
             }
             pasts.check_used()?;
             plan_query(&query, clock_at(&engine.session, (engine.clock)()), tables)

@@ -65,8 +65,8 @@ fn read_as(mut files: Files, pond: &Pond, options: TextOptions) -> Result<Files>
     files = if no_quotes { files.no_quotes() } else { files };
     files = if decimal_comma { files.decimal_comma() } else { files };
     let field = |(name, sql): (String, String)| {
-        let data_type =
-            millpond_sql::parse_type(&pond.run.engine.session, &sql).map_err(|error| crate::Error::from(error).within(format_args!("--type {name}")))?;
+        let data_type = millpond_sql::parse_type(&pond.run.engine.session, &sql)
+            .map_err(|error| crate::Error::from(error).within(format_args!("--type {name}")))?;
         Ok(Field::new(name, data_type, true))
     };
     let fields = types.into_iter().map(field).collect::<Result<Vec<_>>>()?;

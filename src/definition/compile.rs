@@ -108,7 +108,9 @@ impl Definition {
 
         let (call, written) = (unrepeatable_call(&plan)?, plan.clone());
         let (plan, tree) = match &call {
-            Some(function) => (maintainable(&clock_at(session, f), plan, Effort::Full)?, Err(format!("the function {function}()"))),
+            Some(function) => {
+                (maintainable(&clock_at(session, f), plan, Effort::Full)?, Err(format!("the function {function}()")))
+            }
             None => {
                 let plan = maintainable(session, plan, Effort::Full)?;
                 let tree = Tree::lower(session, &plan)?;

@@ -36,7 +36,8 @@ impl Relation<'_> {
                 continue;
             }
             let types = [self.type_of(&left_column)?, right.type_of(&right_column)?];
-            let Ok(Expr::BinaryExpr(equality)) = type_expression(self.session, &both, left_column.expr().eq(right_column.expr())) else {
+            let Ok(Expr::BinaryExpr(equality)) = type_expression(self.session, &both, left_column.expr().eq(right_column.expr()))
+            else {
                 fail!(Plan, "{left_name} is {}, and {right_name} is {}", types[0], types[1]);
             };
             let common = equality.left.get_type(&both)?;

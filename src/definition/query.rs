@@ -54,7 +54,9 @@ impl<'a> Relation<'a> {
     /// of the first table that it names.
     pub(super) fn query(setting: &'a Setting<'a>, sql: &str, earlier: Option<(&str, Self)>, first: usize) -> Result<Self> {
         let (query, mut tables, mut next) = (Query::parse(setting.session, sql, &[])?, Vec::new(), first);
-        if let Some((alias, _)) = earlier.as_ref().filter(|(alias, _)| !references(&query).iter().any(|name| name.is_alias(alias))) {
+        if let Some((alias, _)) =
+            earlier.as_ref().filter(|(alias, _)| !references(&query).iter().any(|name| name.is_alias(alias)))
+        {
             fail!(Plan, "the query does not read the rows so far, which are called {alias}");
         }
         for name in references(&query) {

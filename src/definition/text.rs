@@ -61,7 +61,16 @@ fn sort(sort: &Sort) -> Option<Sort> {
 fn sql(expr: &Expr) -> Option<String> {
     use DataType::*;
     let typed = |expr, data_type: DataType| match data_type {
-        Boolean | Int8 | Int16 | Int32 | Int64 | Float64 | Decimal128(..) | Utf8 | Date32 | Timestamp(TimeUnit::Microsecond, None) => cast(expr, data_type),
+        Boolean
+        | Int8
+        | Int16
+        | Int32
+        | Int64
+        | Float64
+        | Decimal128(..)
+        | Utf8
+        | Date32
+        | Timestamp(TimeUnit::Microsecond, None) => cast(expr, data_type),
         _ => arrow_cast(expr, lit(data_type.to_string())),
     };
     let exact = expr.clone().unalias().transform_up(|expr| {

@@ -16,7 +16,9 @@ use crate::zset::{nullable, under};
 
 /// A column's name without the number that sets it apart in the plan.
 fn plain(name: &str) -> &str {
-    name.rsplit_once(['#', '@']).filter(|(_, number)| number.parse::<usize>().is_ok()).map_or(name, |(name, _)| name.trim_end_matches('@'))
+    name.rsplit_once(['#', '@'])
+        .filter(|(_, number)| number.parse::<usize>().is_ok())
+        .map_or(name, |(name, _)| name.trim_end_matches('@'))
 }
 
 pub(super) fn plain_names(rows: &RecordBatch) -> Result<RecordBatch> {

@@ -81,8 +81,7 @@ impl Pond {
                 let mut request =
                     self.write(if key.is_some() { Mode::Merge } else { Mode::Overwrite }, name, rows.clone()).request;
                 let columns = Vec::from_iter(rows.schema().fields().iter().map(|field| field.name().clone()));
-                let spelt =
-                    |key: Vec<String>| key.iter().map(|name| spelling(name, &columns).to_owned()).collect();
+                let spelt = |key: Vec<String>| key.iter().map(|name| spelling(name, &columns).to_owned()).collect();
                 request.choices.key = key.map(spelt).map_or(KeyChoice::Keyless, KeyChoice::Columns);
                 self.run.write(request).await
             }

@@ -95,9 +95,8 @@ fn assigned(rows: &RecordBatch, sources: &[Option<usize>], schema: &SchemaRef) -
     for (source, field) in sources.iter().zip(schema.fields()) {
         let column = match source.map(|source| rows.column(source)) {
             None => new_null_array(field.data_type(), rows.num_rows()),
-            Some(values) => {
-                assign(values, field.data_type()).map_err(|error| Error::from(error).within(format_args!("column {}", field.name())))?
-            }
+            Some(values) => assign(values, field.data_type())
+                .map_err(|error| Error::from(error).within(format_args!("column {}", field.name())))?,
         };
         columns.push((field.name(), column));
     }

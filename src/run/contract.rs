@@ -57,7 +57,9 @@ impl Deeds<'_> {
             let changes = Retyped::between(&base.tables.get(name)?.layout.visible(), &state.tables.get(name)?.layout.visible());
             Some(changes.into_iter().map(|change| (name.clone(), change)))
         });
-        let is_alike = |Retyped { from, to, .. }: &Retyped| (from.is_numeric() && to.is_numeric()) || (from.is_temporal() && to.is_temporal());
+        let is_alike = |Retyped { from, to, .. }: &Retyped| {
+            (from.is_numeric() && to.is_numeric()) || (from.is_temporal() && to.is_temporal())
+        };
         changes.flatten().filter(|(_, change)| is_alike(change)).collect()
     }
 
@@ -87,10 +89,13 @@ impl Deeds<'_> {
 pub(super) fn accept(state: &mut State, table: &str, change: &Retyped) {
     let is_broken = |field: &Field| *field.name() == change.column && !is_widening(field.data_type(), &change.to);
     for contract in state.contracts.values_mut() {
-        let Some(Columns(promised)) = contract.tables.get(table).filter(|own| own.0.fields().iter().any(|field| is_broken(field))) else {
+        let Some(Columns(promised)) =
+            contract.tables.get(table).filter(|own| own.0.fields().iter().any(|field| is_broken(field)))
+        else {
             continue;
         };
-        let field = |own: &FieldRef| if is_broken(own) { Field::new(own.name(), change.to.clone(), true).into() } else { own.clone() };
+        let field =
+            |own: &FieldRef| if is_broken(own) { Field::new(own.name(), change.to.clone(), true).into() } else { own.clone() };
         let fitted = Columns(Schema::new(Vec::from_iter(promised.fields().iter().map(field))).into());
         Arc::make_mut(contract).tables.insert(table.to_owned(), fitted);
     }

@@ -21,14 +21,14 @@ use crate::plan::{Recompute, States, Tree};
 use crate::storage::{Changes, Cursor, DIALECT, Io, Origin, Shape, Streamed, Table, conform, one_batch, position_of};
 use crate::zset::{KeySet, batch, take_rows};
 
-pub(super) const KEPT_ROWS: &str =
-    "it keeps its rows so far, though SQL now gives other answers to some queries (see the changelog); rebuild it to work them out again";
+pub(super) const KEPT_ROWS: &str = "it keeps its rows so far, though SQL now gives other answers to some queries (see the changelog); rebuild it to work them out again";
 
 impl Run {
     /// The tables of an earlier dialect that lie upstream, and are yet to be recomputed.
     pub(super) async fn awaited(&self, cursor: Option<&Cursor>, sources: &[(Reference, usize)]) -> Result<BTreeSet<Origin>> {
         let mut awaited = BTreeSet::new();
-        for (reference, _) in sources.iter().filter(|_| cursor.is_none_or(|own| own.dialect < DIALECT || !own.awaits.is_empty())) {
+        for (reference, _) in sources.iter().filter(|_| cursor.is_none_or(|own| own.dialect < DIALECT || !own.awaits.is_empty()))
+        {
             let pond = self.pond_of(reference).await?;
             let cursor = match self.source_of(reference) {
                 Some(_) => pond.state.cursors.get(reference.owner()).cloned(),
@@ -58,9 +58,13 @@ impl Maintenance {
         }
         let recipe = self.recipe.as_ref()?;
         let input = |(origin, _): &(Origin, _)| {
-            self.inputs.iter().find(|input| input.origin() == *origin).map(|input| (input.name.clone(), input.table.layout.clone()))
+            self.inputs
+                .iter()
+                .find(|input| input.origin() == *origin)
+                .map(|input| (input.name.clone(), input.table.layout.clone()))
         };
-        let (inputs, definition) = (recipe.inputs.iter().map(input).collect::<Option<Vec<_>>>()?, Definition::from_json(recipe.steps.as_ref()?).ok()?);
+        let (inputs, definition) =
+            (recipe.inputs.iter().map(input).collect::<Option<Vec<_>>>()?, Definition::from_json(recipe.steps.as_ref()?).ok()?);
         let session = &run.engine.session;
         definition.sources(session).ok().filter(|sources| sources.len() == inputs.len())?;
         Some(with_ample_stack(|| definition.compile(session, self.terminal.append.is_some(), &inputs, run.f)).ok()?.schema)
@@ -87,7 +91,11 @@ impl Maintenance {
         let shape = Shape { schema: schema.clone(), options: goal.shape.options.clone(), ..old.layout.shape() };
         let rows = self.writing.io.stream(old).map(move |rows| {
             let rows = rows?;
-            let columns = rows.columns().iter().zip(schema.fields()).map(|(values, field)| millpond_sql::convert(values, field.data_type()));
+            let columns = rows
+                .columns()
+                .iter()
+                .zip(schema.fields())
+                .map(|(values, field)| millpond_sql::convert(values, field.data_type()));
             let rows = batch(&schema, columns.collect::<Result<_, _>>()?, rows.num_rows())?;
             conform(&rows, &Vec::from_iter(0..rows.num_columns()), &schema)
         });
@@ -102,8 +110,14 @@ impl Maintenance {
             for change in changes {
                 inputs.insert(inputs.len(), rows_before(io, change).await?);
             }
-            let recompute =
-                Recompute { session: &run.engine.session, io, inputs: &inputs, tree: Some(tree), folder: &run.line.folder, states: states.clone() };
+            let recompute = Recompute {
+                session: &run.engine.session,
+                io,
+                inputs: &inputs,
+                tree: Some(tree),
+                folder: &run.line.folder,
+                states: states.clone(),
+            };
             recompute.run(&goal.compiled.plan).await?.try_for_each(async |_| Ok(())).await?;
         }
         Ok(std::mem::take(&mut *states.lock()))
@@ -123,7 +137,10 @@ async fn rows_before(io: &Io, changes: &Changes) -> Result<Arc<dyn TableProvider
         let earlier = io.stream(&table).map(move |rows| {
             let rows = rows?.project(&columns)?;
             let found = keys.find(rows.columns(), rows.num_rows())?;
-            let mut is_added = |row: u32| found[row as usize].is_some_and(|key| left[key as usize].checked_sub(1).map(|rest| left[key as usize] = rest).is_some());
+            let mut is_added = |row: u32| {
+                found[row as usize]
+                    .is_some_and(|key| left[key as usize].checked_sub(1).map(|rest| left[key as usize] = rest).is_some())
+            };
             take_rows(&rows, (0..rows.num_rows() as u32).filter(|&row| !is_added(row)))
         });
         earlier.chain(one_batch(removed.clone())).boxed()
@@ -142,12 +159,21 @@ impl Retyped {
     pub(super) fn between(old: &Schema, new: &Schema) -> Vec<Self> {
         let change = |field: &FieldRef| {
             let to = new.field(position_of(new, field.name())?).data_type();
-            (to != field.data_type()).then(|| Self { column: field.name().clone(), from: field.data_type().clone(), to: to.clone() })
+            (to != field.data_type()).then(|| Self {
+                column: field.name().clone(),
+                from: field.data_type().clone(),
+                to: to.clone(),
+            })
         };
         old.fields().iter().filter_map(change).collect()
     }
 
     pub(super) fn warning(&self) -> String {
-        format!("the column {} has gone from {} to {}, as SQL's rules now have it", self.column, type_name(&self.from), type_name(&self.to))
+        format!(
+            "the column {} has gone from {} to {}, as SQL's rules now have it",
+            self.column,
+            type_name(&self.from),
+            type_name(&self.to)
+        )
     }
 }

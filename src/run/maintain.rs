@@ -14,7 +14,9 @@ use super::{Input, KeyChoice, Reason, Strategy, Terminal};
 use crate::definition::Compiled;
 use crate::error::{Result, error, fail};
 use crate::plan::{Hidden, Pass, States, Tree};
-use crate::storage::{Changes, Cursor, DIALECT, Edited, Gap, Kind, Origin, Recipe, Retractions, Shape, Table, conform, with_stamp};
+use crate::storage::{
+    Changes, Cursor, DIALECT, Edited, Gap, Kind, Origin, Recipe, Retractions, Shape, Table, conform, with_stamp,
+};
 use crate::zset::ZSet;
 
 pub(super) struct Maintained {
@@ -57,9 +59,17 @@ pub(super) struct Goal {
 
 enum Approach<'a> {
     Leave(&'a Arc<Table>),
-    Follow { old: &'a Arc<Table>, tree: &'a Tree, changes: Vec<Changes> },
+    Follow {
+        old: &'a Arc<Table>,
+        tree: &'a Tree,
+        changes: Vec<Changes>,
+    },
     /// The same for an append output of an earlier dialect, whose states have to be rebuilt first.
-    Resume { old: &'a Arc<Table>, tree: &'a Tree, changes: Vec<Changes> },
+    Resume {
+        old: &'a Arc<Table>,
+        tree: &'a Tree,
+        changes: Vec<Changes>,
+    },
     Recompute(Reason),
 }
 
@@ -67,7 +77,8 @@ impl Maintenance {
     pub(super) async fn run(mut self) -> Result<Maintained> {
         let goal = self.goal()?;
         let (retyped, keeps_rows) = (self.retyped(&goal), self.terminal.append.is_some() && self.meets_new_dialect());
-        let is_as_left = self.writing.old.as_ref().zip(self.cursor.as_ref()).is_some_and(|(old, cursor)| old.position() == cursor.output);
+        let is_as_left =
+            self.writing.old.as_ref().zip(self.cursor.as_ref()).is_some_and(|(old, cursor)| old.position() == cursor.output);
         if let Some(old) = self.writing.old.clone().filter(|old| keeps_rows && old.layout.kind == Kind::Append) {
             self.writing.old = Some(self.converted(&old, &goal, &retyped).await?);
         }
@@ -188,7 +199,8 @@ impl Maintenance {
         let (Some(old), Some(cursor)) = (&self.writing.old, &self.cursor) else { return recompute(Reason::FirstRun) };
         let (has_key, is_outdated) = (old.layout.key == goal.shape.key, cursor.dialect < DIALECT);
         // An earlier dialect printed some definitions otherwise.
-        let is_as_written = || self.recipe.as_ref().is_some_and(|own| own.steps.is_some() && own.steps == goal.compiled.definition.to_json());
+        let is_as_written =
+            || self.recipe.as_ref().is_some_and(|own| own.steps.is_some() && own.steps == goal.compiled.definition.to_json());
         let is_same = cursor.fingerprint == goal.fingerprint || (is_outdated && is_as_written());
         if !is_same || (is_outdated && !appends) || (is_as_left && goal.key_was_given && !has_key) {
             return recompute(Reason::DefinitionChanged);

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use millpond_sql::spelling;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
-use millpond_sql::spelling;
 
 use super::{Home, Pinned};
 use crate::error::{Awaited, Result, fail};

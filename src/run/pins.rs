@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::empty::EmptyTable;
+use millpond_sql::spelling;
 use tokio::sync::Mutex;
 use uuid::Uuid;
-use millpond_sql::spelling;
 
 use super::{Engine, Home, Mounts};
 use crate::definition::{CHANGELOG, DROPLOG, checked_key};

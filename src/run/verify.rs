@@ -13,7 +13,9 @@ use super::Engine;
 use crate::definition::{Compiled, Definition};
 use crate::error::{ErrorKind, Result};
 use crate::plan::{Recompute, maintainable, sorting_joins};
-use crate::storage::{Batches, Catalog, Io, Kind, Origin, Position, Snapshot, State, Storage, Table, conform, outside_at};
+use crate::storage::{
+    Batches, Catalog, DIALECT, Io, Kind, Origin, Position, Snapshot, State, Storage, Table, conform, outside_at,
+};
 use crate::task::with_ample_stack;
 use crate::zset::Flat;
 
@@ -43,6 +45,8 @@ impl Engine {
             return skipped("an append output keeps rows that a recompute lacks");
         } else if table.position() != cursor.output {
             return skipped("another kind of write has changed it since");
+        } else if cursor.dialect < DIALECT {
+            return skipped("an earlier release's SQL wrote it, and its next run recomputes it");
         }
         let mut inputs = Vec::new();
         for ((origin, url), &position) in recipe.inputs.iter().zip(&cursor.inputs) {
@@ -64,7 +68,8 @@ impl Engine {
         };
         let (io, table) = (Io::reading(storage.clone(), self.context.clone()), table.clone());
         let compare = async move {
-            let (plan, session) = (with_ample_stack(|| maintainable(&session, compiled.written.clone(), Effort::Least))?, plain_session(&session));
+            let (plan, session) =
+                (with_ample_stack(|| maintainable(&session, compiled.written.clone(), Effort::Least))?, plain_session(&session));
             let recomputed = match recompute(&session, &io, &plan, &compiled, &inputs).await {
                 Err(error) if error.is_exhaustion() => recompute(&sorting_joins(&session), &io, &plan, &compiled, &inputs).await,
                 recomputed => recomputed,
@@ -107,7 +112,13 @@ async fn input_at(
 }
 
 /// With no operators, and so with no hidden table read or written.
-async fn recompute(session: &SessionState, io: &Io, plan: &LogicalPlan, compiled: &Compiled, inputs: &[(String, Arc<Table>)]) -> Result<Digest> {
+async fn recompute(
+    session: &SessionState,
+    io: &Io,
+    plan: &LogicalPlan,
+    compiled: &Compiled,
+    inputs: &[(String, Arc<Table>)],
+) -> Result<Digest> {
     let inputs = &inputs.iter().map(|(_, table)| Snapshot::provider(&io.storage, table)).enumerate().collect();
     let rows = Recompute::stateless(session, io, inputs).run(plan).await?;
     let (schema, columns) = (compiled.schema.clone(), Vec::from_iter(0..compiled.schema.fields().len()));

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, make_array};
 use arrow::compute::cast;
 use arrow::datatypes::{
-    DataType, FieldRef, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, Schema, SchemaRef, Time64MicrosecondType, TimeUnit,
+    DataType, FieldRef, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, Schema, SchemaRef, Time64MicrosecondType,
+    TimeUnit,
 };
 
 use crate::error::Result;
@@ -39,12 +40,12 @@ pub(crate) fn file_rows(schema: &SchemaRef, rows: &RecordBatch) -> Result<Record
 fn file_values(values: &ArrayRef) -> Result<ArrayRef> {
     Ok(match (values.data_type(), file_type(values.data_type())) {
         (own, in_file) if *own == in_file => values.clone(),
-        (DataType::Time64(_), _) => {
-            Arc::new(StringArray::from_iter(values.as_primitive::<Time64MicrosecondType>().iter().map(|time| time.map(time_text))))
-        }
-        (DataType::Interval(_), _) => {
-            Arc::new(StringArray::from_iter(values.as_primitive::<IntervalMonthDayNanoType>().iter().map(|span| span.map(interval_text))))
-        }
+        (DataType::Time64(_), _) => Arc::new(StringArray::from_iter(
+            values.as_primitive::<Time64MicrosecondType>().iter().map(|time| time.map(time_text)),
+        )),
+        (DataType::Interval(_), _) => Arc::new(StringArray::from_iter(
+            values.as_primitive::<IntervalMonthDayNanoType>().iter().map(|span| span.map(interval_text)),
+        )),
         (DataType::Struct(_), in_file @ DataType::Struct(_)) => {
             let fields = values.as_struct().columns().iter().map(|field| Ok(file_values(field)?.into_data()));
             let data = values.to_data().into_builder().data_type(in_file).child_data(fields.collect::<Result<_>>()?);
@@ -68,5 +69,9 @@ fn time_text(micros: i64) -> String {
 fn interval_text(IntervalMonthDayNano { months, days, nanoseconds }: IntervalMonthDayNano) -> String {
     let (sign, nanos) = (if nanoseconds < 0 { "-" } else { "" }, nanoseconds.unsigned_abs());
     let fraction = format!("{:09}", nanos % 1_000_000_000);
-    format!("{months} months {days} days {sign}{}.{} seconds", nanos / 1_000_000_000, fraction.strip_suffix("000").unwrap_or(&fraction))
+    format!(
+        "{months} months {days} days {sign}{}.{} seconds",
+        nanos / 1_000_000_000,
+        fraction.strip_suffix("000").unwrap_or(&fraction)
+    )
 }

@@ -85,7 +85,8 @@ fn protocol(layout: &Layout) -> Value {
 }
 
 fn metadata(layout: &Layout) -> Result<Value> {
-    let schema: StructType = file_schema(&layout.schema).as_ref().try_into_kernel().map_err(|error| Error::caused(ErrorKind::Plan, error))?;
+    let schema: StructType =
+        file_schema(&layout.schema).as_ref().try_into_kernel().map_err(|error| Error::caused(ErrorKind::Plan, error))?;
     let mut configuration = json!({"delta.enableChangeDataFeed": "true", "delta.enableExpiredLogCleanup": "false"});
     for (name, value) in &layout.options.metadata {
         configuration[name] = value.as_str().into();

@@ -39,6 +39,8 @@ mod vectors;
 mod write;
 
 pub(crate) use address::{Duty, catalog_at, check_public, data_at, fit_for, outside_at, outside_url, store_at};
+#[cfg(feature = "cli")]
+pub(crate) use as_text::{file_rows, file_schema};
 pub(crate) use feed::Changes;
 pub(crate) use history::Gap;
 pub(crate) use homes::Homes;
@@ -46,12 +48,13 @@ pub(crate) use io::{Io, Storage};
 pub(crate) use layout::{Kind, Layout, STAMP, Shape, with_stamp};
 pub(crate) use limits::{LONGEST_ROW, MOST_COLUMNS};
 pub(crate) use log::{
-    Audit, Author, Basis, Catalog, Columns, Cursor, DIALECT, Deployment, Deployments, Heading, LONE_TABLE, Life, Line, Origin, Outcome,
-    OutsideReads, Pin, Recipe, Record, Retention, State, split_major, with_major,
+    Audit, Author, Basis, Catalog, Columns, Cursor, DIALECT, Deployment, Deployments, Heading, LONE_TABLE, Life, Line, Origin,
+    Outcome, OutsideReads, Pin, Recipe, Record, Retention, State, split_major, with_major,
 };
 #[cfg(any(test, fuzzing))]
 pub(crate) use log::{decode, encode};
 pub(crate) use lookup::{Found, Quota};
+pub(crate) use millpond_sql::is_lossless;
 pub(crate) use object::{Content, Object};
 pub(crate) use options::Options;
 pub(crate) use outside::{Outside, Portable};
@@ -65,8 +68,5 @@ pub(crate) use store::Postgres;
 pub(crate) use store::{Documents, Local, Objects, Store};
 pub(crate) use streams::{Batches, Streamed, one_batch};
 pub(crate) use table::Table;
-pub(crate) use millpond_sql::is_lossless;
-#[cfg(feature = "cli")]
-pub(crate) use as_text::{file_rows, file_schema};
 pub(crate) use types::{RESERVED, conform, position_of, stored_schema, stored_type};
 pub(crate) use write::{Compaction, Edit, Edited, Events, Retractions, Unmatched};

@@ -21,6 +21,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::{StreamExt, TryStreamExt, stream};
+use millpond_sql::is_lossless;
 use parquet::arrow::arrow_reader::RowSelection;
 use parquet::arrow::async_reader::AsyncFileReader;
 
@@ -121,7 +122,8 @@ impl TableProvider for Snapshot {
 
 /// Whether a file's least and greatest values tell if a filter can hold in it.
 ///
-/// Parquet's bounds leave out NaN, and those of a value that is held as text are the text's. And DataFusion applies a cast or a minus sign to both bounds, as if it kept their order.
+/// Parquet's bounds leave out NaN, and those of a value that is held as text are the text's. And DataFusion applies a cast or a
+/// minus sign to both bounds, as if it kept their order, or moves it to the other side, as if it lost nothing.
 fn can_prune(filter: &Expr, schema: &DFSchema) -> bool {
     let misleads = |expr: &Expr| {
         Ok(match expr {
@@ -140,7 +142,7 @@ fn keeps_order(from: &DataType, to: &DataType) -> bool {
         DataType::Timestamp(_, zone) => matches!(zone.as_deref(), None | Some("UTC" | "+00:00")),
         other => matches!(other, DataType::Date32 | DataType::Date64),
     };
-    (from.is_numeric() && to.is_numeric()) || (from.is_string() && to.is_string()) || (is_moment(from) && is_moment(to))
+    (from.is_numeric() && is_lossless(from, to)) || (from.is_string() && to.is_string()) || (is_moment(from) && is_moment(to))
 }
 
 /// Hands DataFusion the reader that travels with each file, and so the cached footer.

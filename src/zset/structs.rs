@@ -19,10 +19,11 @@ pub(crate) fn fields_of<T: DeserializeOwned>() -> Result<Vec<FieldRef>> {
 pub(crate) fn structs_of<T: DeserializeOwned>(fields: &Fields, columns: &[ArrayRef]) -> Result<Vec<T>> {
     let (mut fields, mut columns, wanted) = (fields.to_vec(), columns.to_vec(), fields_of::<T>().unwrap_or_default());
     for (field, column) in fields.iter_mut().zip(&mut columns) {
-        // Serde knows a decimal only as text, and a `u64` is stored as one.
+        // Serde knows a decimal only as text, and both a `u64` and the result of `extract` are one.
         let is_number = |own: &&FieldRef| {
             holds(own, &DataType::UInt64) && holds(field, &DataType::Decimal128(20, 0))
                 || own.data_type().is_floating() && field.data_type().is_decimal()
+                || own.data_type().is_integer() && matches!(field.data_type(), DataType::Decimal128(_, 0))
         };
         if let Some(own) = wanted.iter().filter(|own| own.name() == field.name()).find(is_number) {
             *column = cast_strictly(column, own.data_type())?;

@@ -76,7 +76,8 @@ impl Binder<'_> {
         if !self.scope().allowed.aggregates {
             refuse!("{} works on one row at a time, so it cannot hold the aggregate {}", self.scope().clause, written.name);
         }
-        let (args, mut over) = self.in_clause("an aggregate's argument", Allowed::default(), |binder| binder.operands(written))?;
+        let (args, mut over) =
+            self.in_clause("an aggregate's argument", Allowed::default(), |binder| binder.operands(written))?;
         let parts = || args.iter().chain(&over.filter);
         if !parts().any(Expr::any_column_refs) && parts().any(Expr::contains_outer) {
             refuse!("an aggregate of only the outer query's columns belongs to that query; move {} there", excerpt(written.call));
@@ -133,42 +134,62 @@ impl Binder<'_> {
             ("sum" | "avg", [Boolean | Null]) => self.datafusions(name, vec![typer.cast(arg(0), &Int64)?], &over),
             ("sum", [Interval(_)]) if !over.is_distinct => self.sum_of_intervals(arg(0), &over),
             ("avg", [Decimal128(..) | Interval(_)]) if !over.is_distinct || types[0] != INTERVAL => {
-                let total = if types[0] == INTERVAL { self.sum_of_intervals(arg(0), &over) } else { self.datafusions("sum", args.clone(), &over) };
+                let total = if types[0] == INTERVAL {
+                    self.sum_of_intervals(arg(0), &over)
+                } else {
+                    self.datafusions("sum", args.clone(), &over)
+                };
                 let (total, count) = (total?, self.datafusions("count", args, &over)?);
                 self.typer.arithmetic(total, Operator::Divide, count)
             }
             ("sum" | "avg", [own]) if !own.is_numeric() => refuse!("there is no function {name}({})", type_name(own)),
             ("min" | "max", [Null]) => self.datafusions(name, vec![typer.cast(arg(0), &Utf8)?], &over),
-            ("min" | "max", [Interval(_)]) => {
-                self.noted(Formula::Extreme { is_greatest: name == "max" }.giving(INTERVAL), vec![arg(0), interval_key(arg(0))], &over)
-            }
+            ("min" | "max", [Interval(_)]) => self.noted(
+                Formula::Extreme { is_greatest: name == "max" }.giving(INTERVAL),
+                vec![arg(0), interval_key(arg(0))],
+                &over,
+            ),
             ("arg_max" | "arg_min", [own, _]) => {
                 let function = Formula::Extreme { is_greatest: name == "arg_max" }.giving(own.clone());
                 self.noted(function, vec![arg(0), typer.key(arg(1))?], &Over { is_distinct: false, ..over })
             }
             ("any_value", [_]) => self.datafusions("first_value", args.clone(), &over.and(arg(0).is_not_null())),
             ("string_agg", [_] | [_, _]) => {
-                let separator = args.get(1).map_or(Ok(lit(",")), |separator| typer.cast(typer.folded(separator.clone()), &Utf8))?;
+                let separator =
+                    args.get(1).map_or(Ok(lit(",")), |separator| typer.cast(typer.folded(separator.clone()), &Utf8))?;
                 if separator.as_literal().is_none() {
                     refuse!("the separator of {} has to be a constant", written.name);
                 }
                 self.datafusions(name, vec![typer.cast(arg(0), &Utf8)?, separator], &over)
             }
             ("mode", [own]) => self.noted(Formula::Mode.giving(own.clone()), vec![arg(0), is_descending], &over),
-            ("product", [own]) if own.is_numeric() => self.noted(Formula::Product.giving(Float64), vec![typer.cast(arg(0), &Float64)?], &over),
+            ("product", [own]) if own.is_numeric() => {
+                self.noted(Formula::Product.giving(Float64), vec![typer.cast(arg(0), &Float64)?], &over)
+            }
             ("median", [_]) | ("percentile_cont" | "percentile_disc", [_, _]) => {
-                let fraction = args.get(1).map_or(Ok(lit(0.5)), |fraction| typer.cast(typer.folded(fraction.clone()), &Float64))?;
+                let fraction =
+                    args.get(1).map_or(Ok(lit(0.5)), |fraction| typer.cast(typer.folded(fraction.clone()), &Float64))?;
                 if fraction.as_literal().is_none() {
                     refuse!("the fraction of {} has to be a constant", written.name);
                 }
-                self.percentile(name != "percentile_disc", [arg(0), fraction, is_descending], &over)
+                // DuckDB's functions keep a decimal's type, and PostgreSQL's does not.
+                let value = if written.name == "percentile_cont" && types[0].is_decimal() {
+                    typer.cast(arg(0), &Float64)?
+                } else {
+                    arg(0)
+                };
+                self.percentile(name != "percentile_disc", [value, fraction, is_descending], &over)
             }
-            _ if ["var", "stddev", "covar", "corr", "regr"].iter().any(|start| name.starts_with(start)) && types.iter().all(DataType::is_numeric) => {
+            _ if ["var", "stddev", "covar", "corr", "regr"].iter().any(|start| name.starts_with(start))
+                && types.iter().all(DataType::is_numeric) =>
+            {
                 self.datafusions(name, args.iter().map(|arg| typer.cast(arg.clone(), &Float64)).collect::<Result<_>>()?, &over)
             }
             _ => self.datafusions(name, args.clone(), &over).map_err(|error| match registered {
                 Some(_) => error,
-                None => mistake!("there is no function {}({})", written.name, Vec::from_iter(types.iter().map(type_name)).join(", ")),
+                None => {
+                    mistake!("there is no function {}({})", written.name, Vec::from_iter(types.iter().map(type_name)).join(", "))
+                }
             }),
         }
     }
@@ -177,17 +198,23 @@ impl Binder<'_> {
     fn percentile(&mut self, interpolates: bool, [value, fraction, is_descending]: [Expr; 3], over: &Over) -> Result<Expr> {
         let (typer, own) = (&self.typer, self.typer.type_of(&value)?);
         let number = match own {
-            _ if !interpolates || own == Utf8 => {
-                return self.noted(Formula::Percentile { interpolates: false }.giving(own), vec![value, fraction, is_descending], over);
+            _ if !interpolates || own == Utf8 || own.is_decimal() => {
+                let formula = Formula::Percentile { interpolates: interpolates && own != Utf8 };
+                return self.noted(formula.giving(own), vec![value, fraction, is_descending], over);
             }
             Date32 | Timestamp(..) | Interval(_) => typer.builtin("epoch", vec![value], None)?,
             _ => typer.cast(value, &Float64)?,
         };
-        let result = self.noted(Formula::Percentile { interpolates }.giving(Float64), vec![number, fraction, is_descending], over)?;
+        let result =
+            self.noted(Formula::Percentile { interpolates }.giving(Float64), vec![number, fraction, is_descending], over)?;
         match own {
             Date32 | Timestamp(..) => {
                 let instant = self.typer.builtin("to_timestamp", vec![result], None)?;
-                if let Timestamp(_, Some(_)) = own { Ok(instant) } else { self.typer.builtin("timezone", vec![lit("UTC"), instant], None) }
+                if let Timestamp(_, Some(_)) = own {
+                    Ok(instant)
+                } else {
+                    self.typer.builtin("timezone", vec![lit("UTC"), instant], None)
+                }
             }
             Interval(_) => self.typer.builtin("justify_hours", vec![self.typer.builtin("to_seconds", vec![result], None)?], None),
             _ => Ok(result),
@@ -209,7 +236,8 @@ impl Binder<'_> {
     }
 
     fn datafusions(&mut self, name: &str, args: Vec<Expr>, over: &Over) -> Result<Expr> {
-        let function = self.typer.session.aggregate_functions().get(name).ok_or_else(|| mistake!("there is no function {name}"))?;
+        let function =
+            self.typer.session.aggregate_functions().get(name).ok_or_else(|| mistake!("there is no function {name}"))?;
         let result = self.noted(function.clone(), args, over)?;
         self.typer.result(result)
     }
@@ -224,12 +252,21 @@ impl Binder<'_> {
             return self.noted_aggregate_window(function, args, over);
         }
         let name = function.name().to_owned();
-        let call = AggregateFunction::new_udf(function, args, over.is_distinct, over.filter.clone().map(Box::new), over.order.clone(), over.nulls);
+        let call = AggregateFunction::new_udf(
+            function,
+            args,
+            over.is_distinct,
+            over.filter.clone().map(Box::new),
+            over.order.clone(),
+            over.nulls,
+        );
         let call = Expr::AggregateFunction(call);
         if let Some((id, _)) = self.scope().aggregates.iter().find(|(_, earlier)| *earlier == call) {
             return Ok(ident(id));
         }
-        let id = self.id_for(&name, &call).map_err(|error| mistake!("{name} cannot take these arguments: {}", excerpt(error.find_root().message())))?;
+        let id = self
+            .id_for(&name, &call)
+            .map_err(|error| mistake!("{name} cannot take these arguments: {}", excerpt(error.find_root().message())))?;
         self.scope().aggregates.push((id.clone(), call));
         Ok(ident(id))
     }

@@ -43,7 +43,8 @@ impl<'s> Written<'s> {
     pub(super) fn of(call: &'s ast::Function) -> Result<Self> {
         let name = parts(&call.name).join(".").to_lowercase();
         let name = name.strip_prefix("pg_catalog.").unwrap_or(&name).to_owned();
-        let mut own = Self { name, args: vec![], is_distinct: false, order: &[], nulls: call.null_treatment.map(Into::into), call };
+        let mut own =
+            Self { name, args: vec![], is_distinct: false, order: &[], nulls: call.null_treatment.map(Into::into), call };
         match (&call.args, &call.parameters) {
             (FunctionArguments::None, FunctionArguments::None) => {}
             (FunctionArguments::List(list), FunctionArguments::None) => {
@@ -72,7 +73,9 @@ impl<'s> Written<'s> {
 
 impl Binder<'_> {
     pub(super) fn call(&mut self, call: &ast::Function) -> Result<Expr> {
-        if let FunctionArguments::Subquery(query) = &call.args && call.name.to_string().eq_ignore_ascii_case("array") {
+        if let FunctionArguments::Subquery(query) = &call.args
+            && call.name.to_string().eq_ignore_ascii_case("array")
+        {
             return self.list_of_rows(query);
         }
         let written = Written::of(call)?;
@@ -84,7 +87,12 @@ impl Binder<'_> {
             return self.aggregate(&written);
         } else if session.window_functions().contains_key(name) && !is_programs {
             refuse!("{name} needs OVER");
-        } else if written.is_distinct || !written.order.is_empty() || call.filter.is_some() || !call.within_group.is_empty() || written.nulls.is_some() {
+        } else if written.is_distinct
+            || !written.order.is_empty()
+            || call.filter.is_some()
+            || !call.within_group.is_empty()
+            || written.nulls.is_some()
+        {
             refuse!("there is no aggregate function {}", excerpt(name));
         }
         match (name, &written.args[..]) {
@@ -103,7 +111,8 @@ impl Binder<'_> {
                 let mut all = vec![lit(0i64); PARTS.len()];
                 for (at, (part, value)) in args.iter().enumerate() {
                     let at = part.map_or(Some(at), |part| PARTS.iter().position(|own| own.eq_ignore_ascii_case(part)));
-                    *at.and_then(|at| all.get_mut(at)).ok_or_else(|| mistake!("make_interval takes {}", PARTS.join(", ")))? = self.expr(value)?;
+                    *at.and_then(|at| all.get_mut(at)).ok_or_else(|| mistake!("make_interval takes {}", PARTS.join(", ")))? =
+                        self.expr(value)?;
                 }
                 self.typer.builtin(name, all, None)
             }
@@ -114,11 +123,17 @@ impl Binder<'_> {
     pub(super) fn scalar(&mut self, written: &Written) -> Result<Expr> {
         let name = written.name.as_str();
         let takes_lists = ["array_", "list_", "len", "cardinality"].iter().any(|start| name.starts_with(start));
-        let mut args = written.values().map(|arg| if takes_lists { self.as_list(arg) } else { self.expr(arg) }).collect::<Result<_>>()?;
+        let mut args =
+            written.values().map(|arg| if takes_lists { self.as_list(arg) } else { self.expr(arg) }).collect::<Result<_>>()?;
         if written.args.iter().any(|(name, _)| name.is_some()) {
             let known = self.typer.session.scalar_functions().get(name).and_then(|own| own.signature().parameter_names.as_ref());
-            let given = written.args.iter().map(|(name, _)| name.map(|name| ArgumentName { value: name.to_owned(), is_quoted: false }));
-            args = resolve_function_arguments(known.ok_or_else(|| mistake!("{name} takes no named arguments"))?, args, given.collect())?;
+            let given =
+                written.args.iter().map(|(name, _)| name.map(|name| ArgumentName { value: name.to_owned(), is_quoted: false }));
+            args = resolve_function_arguments(
+                known.ok_or_else(|| mistake!("{name} takes no named arguments"))?,
+                args,
+                given.collect(),
+            )?;
         }
         self.typer.call(name, args)
     }
@@ -127,7 +142,8 @@ impl Binder<'_> {
         let known = TAKES_A_LAMBDA.iter().find(|(own, _)| *own == name);
         let function = known.and_then(|(_, own)| self.typer.session.higher_order_functions().get(*own));
         let list = self.as_list(list)?;
-        let (Some(function), (list, DataType::List(item)), [parameter]) = (function, self.typer.plain(list)?, &lambda.params[..]) else {
+        let (Some(function), (list, DataType::List(item)), [parameter]) = (function, self.typer.plain(list)?, &lambda.params[..])
+        else {
             refuse!("{} does not take a list and a lambda", excerpt(name));
         };
         let id = self.names.fresh(&parameter.name.value);
@@ -139,6 +155,9 @@ impl Binder<'_> {
         if crate::rewrite::has_subquery(&body) {
             refuse!("a lambda cannot hold a subquery");
         }
-        Ok(Expr::HigherOrderFunction(HigherOrderFunction::new(function.clone(), vec![list, Expr::Lambda(Lambda::new(vec![id], body))])))
+        Ok(Expr::HigherOrderFunction(HigherOrderFunction::new(
+            function.clone(),
+            vec![list, Expr::Lambda(Lambda::new(vec![id], body))],
+        )))
     }
 }

@@ -72,7 +72,9 @@ pub(super) fn as_row(expr: &Sql) -> Option<Vec<&Sql>> {
 /// The parser reads the `ALL (patterns)` after `LIKE` as a call.
 fn within_all(pattern: &Sql) -> Option<&Sql> {
     let Sql::Function(call) = pattern else { return None };
-    super::call::plain_arguments(&call.args).filter(|args| args.len() == 1 && call.name.to_string().eq_ignore_ascii_case("all"))?.pop()
+    super::call::plain_arguments(&call.args)
+        .filter(|args| args.len() == 1 && call.name.to_string().eq_ignore_ascii_case("all"))?
+        .pop()
 }
 
 impl Binder<'_> {
@@ -116,7 +118,9 @@ impl Binder<'_> {
                 self.typer.cast_as_written(value, data_type, matches!(kind, CastKind::TryCast | CastKind::SafeCast))?
             }
             Sql::Function(call) => self.call(call)?,
-            Sql::Subquery(_) | Sql::Exists { .. } | Sql::InSubquery { .. } | Sql::AnyOp { .. } | Sql::AllOp { .. } => self.over_rows(expr)?,
+            Sql::Subquery(_) | Sql::Exists { .. } | Sql::InSubquery { .. } | Sql::AnyOp { .. } | Sql::AllOp { .. } => {
+                self.over_rows(expr)?
+            }
 
             Sql::UnaryOp { op, expr } => self.unary(op, expr)?,
             Sql::BinaryOp { left, op, right } => self.binary(left, op, right)?,
@@ -158,7 +162,8 @@ impl Binder<'_> {
                 };
                 unless(!any, self.of_any(text, like, within_all(pattern).unwrap_or(pattern))?)
             }
-            Sql::Like { negated, expr: text, pattern, escape_char, .. } | Sql::ILike { negated, expr: text, pattern, escape_char, .. } => {
+            Sql::Like { negated, expr: text, pattern, escape_char, .. }
+            | Sql::ILike { negated, expr: text, pattern, escape_char, .. } => {
                 let (text, pattern) = (self.expr(text)?, self.expr(pattern)?);
                 unless(*negated, self.typer.like(text, pattern, escape(escape_char), matches!(expr, Sql::ILike { .. }))?)
             }
@@ -171,7 +176,11 @@ impl Binder<'_> {
                 let (operand, mut branches) = (operand.as_ref().map(|operand| self.expr(operand)).transpose()?, Vec::new());
                 for branch in conditions {
                     let when = self.expr(&branch.condition)?;
-                    let when = if let Some(operand) = &operand { self.typer.compare(again(operand)?, Operator::Eq, when)? } else { when };
+                    let when = if let Some(operand) = &operand {
+                        self.typer.compare(again(operand)?, Operator::Eq, when)?
+                    } else {
+                        when
+                    };
                     branches.push((when, self.expr(&branch.result)?));
                 }
                 let otherwise = else_result.as_ref().map(|otherwise| self.expr(otherwise)).transpose()?;
@@ -183,8 +192,12 @@ impl Binder<'_> {
                 let args = vec![lit(field.to_string().trim_matches(['\'', '"']).to_lowercase()), self.expr(expr)?];
                 self.typer.builtin("extract", args, None)?
             }
-            Sql::Ceil { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => self.builtin("ceil", [&**expr])?,
-            Sql::Floor { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => self.builtin("floor", [&**expr])?,
+            Sql::Ceil { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
+                self.builtin("ceil", [&**expr])?
+            }
+            Sql::Floor { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
+                self.builtin("floor", [&**expr])?
+            }
             Sql::Position { expr, r#in } => self.builtin("strpos", [&**r#in, expr])?,
             Sql::Substring { expr, substring_from, substring_for, .. } => {
                 let mut args = vec![self.expr(expr)?, substring_from.as_ref().map_or(Ok(lit(1i64)), |from| self.expr(from))?];
@@ -203,13 +216,23 @@ impl Binder<'_> {
                 self.builtin("overlay", [&**expr, overlay_what, overlay_from].into_iter().chain(overlay_for.as_deref()))?
             }
             // Text is in the order of its bytes already.
-            Sql::Collate { expr, collation } if matches!(crate::syntax::parts(collation)[..], ["C" | "POSIX"]) => self.expr(expr)?,
+            Sql::Collate { expr, collation } if matches!(crate::syntax::parts(collation)[..], ["C" | "POSIX"]) => {
+                self.expr(expr)?
+            }
 
             Sql::Array(list) => self.builtin("make_array", &list.elem)?,
             Sql::Tuple(values) => self.builtin("struct", values)?,
-            Sql::Dictionary(fields) => self.record(fields.iter().map(|field| (field.key.value.clone(), &*field.value)).collect())?,
+            Sql::Dictionary(fields) => {
+                self.record(fields.iter().map(|field| (field.key.value.clone(), &*field.value)).collect())?
+            }
             Sql::Struct { values, fields } if fields.is_empty() => {
-                let field = |(at, value)| if let &Sql::Named { ref expr, ref name } = value { (name.value.clone(), &**expr) } else { (format!("c{at}"), value) };
+                let field = |(at, value)| {
+                    if let &Sql::Named { ref expr, ref name } = value {
+                        (name.value.clone(), &**expr)
+                    } else {
+                        (format!("c{at}"), value)
+                    }
+                };
                 self.record(values.iter().enumerate().map(field).collect())?
             }
             Sql::Map(map) => {
@@ -308,7 +331,9 @@ impl Binder<'_> {
             DataType::Struct(_) => self.typer.builtin("get_field", vec![value, index], None),
             DataType::List(_) => self.typer.builtin("array_element", vec![value, index], None),
             DataType::Map(..) => self.item(self.typer.builtin("map_extract", vec![value, index], None)?, lit(1i64)),
-            DataType::Utf8 if quoted(&index).is_none() => self.typer.builtin("array_slice", vec![value, again(&index)?, index], None),
+            DataType::Utf8 if quoted(&index).is_none() => {
+                self.typer.builtin("array_slice", vec![value, again(&index)?, index], None)
+            }
             _ => refuse!("a value of {} has no fields or items", type_name(&own)),
         }
     }

@@ -32,7 +32,9 @@ impl Binder<'_> {
             TableFactor::Table { name, alias, args: Some(args), with_ordinality, .. } => {
                 (self.called(name, &args.args, *with_ordinality, alias.as_ref())?, alias)
             }
-            TableFactor::Function { name, args, with_ordinality, alias, .. } => (self.called(name, args, *with_ordinality, alias.as_ref())?, alias),
+            TableFactor::Function { name, args, with_ordinality, alias, .. } => {
+                (self.called(name, args, *with_ordinality, alias.as_ref())?, alias)
+            }
             TableFactor::UNNEST { alias, array_exprs, with_offset: false, with_ordinality, .. } => {
                 (self.table_function("unnest", &Vec::from_iter(array_exprs), *with_ordinality, alias.as_ref())?, alias)
             }
@@ -68,7 +70,12 @@ impl Binder<'_> {
             Some((None, value)) => Ok(value),
             _ => refuse!("{} cannot be an argument here", excerpt(written)),
         };
-        self.table_function(&parts(name).join(".").to_lowercase(), &args.iter().map(value).collect::<Result<Vec<_>>>()?, is_numbered, alias)
+        self.table_function(
+            &parts(name).join(".").to_lowercase(),
+            &args.iter().map(value).collect::<Result<Vec<_>>>()?,
+            is_numbered,
+            alias,
+        )
     }
 
     fn table(&mut self, name: &TableName) -> Result<Rows> {
@@ -77,7 +84,8 @@ impl Binder<'_> {
             // Each use has ids of its own.
             return self.with_columns(&rows, rows.visible().map(|column| (column.clone(), column.expr())).collect());
         }
-        let table = self.tables.iter().find(|(own, _)| *own == name).ok_or_else(|| mistake!("{} cannot be read here", name.table))?.1;
+        let table =
+            self.tables.iter().find(|(own, _)| *own == name).ok_or_else(|| mistake!("{} cannot be read here", name.table))?.1;
         let mut rows = self.scanned(&table.plan)?;
         let own = match &name.pond {
             Some(pond) => TableReference::partial(pond.as_str(), name.table.as_str()),
@@ -85,7 +93,8 @@ impl Binder<'_> {
         };
         rows.columns.iter_mut().for_each(|column| column.table = Some(own.clone()));
         let ids = Vec::from_iter(rows.columns.iter().map(|column| column.id.clone()));
-        self.keys.extend(table.key.as_ref().map(|key| [key.iter().filter_map(|&at| ids.get(at).cloned()).collect(), ids.clone()]));
+        self.keys
+            .extend(table.key.as_ref().map(|key| [key.iter().filter_map(|&at| ids.get(at).cloned()).collect(), ids.clone()]));
         Ok(rows)
     }
 
@@ -105,7 +114,12 @@ impl Binder<'_> {
         let Some(alias) = alias else { return Ok(rows) };
         rows.columns.retain(Column::is_visible);
         if alias.columns.len() > rows.visible().count() {
-            refuse!("{} has {} column(s), and is given {} names for them", alias.name, rows.visible().count(), alias.columns.len());
+            refuse!(
+                "{} has {} column(s), and is given {} names for them",
+                alias.name,
+                rows.visible().count(),
+                alias.columns.len()
+            );
         }
         let visible = rows.columns.iter_mut().filter(|column| column.is_visible());
         visible.zip(&alias.columns).for_each(|(column, own)| (column.name, column.synonyms) = (own.name.value.clone(), vec![]));

@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
-use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, binary_expr, cast, ident, lit, Operator};
+use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, Operator, binary_expr, cast, ident, lit};
 use datafusion::sql::sqlparser::ast::{Expr as Sql, GroupByExpr, GroupByWithModifier};
 
 use super::Binder;
@@ -57,7 +57,8 @@ impl Binder<'_> {
                 for item in whole.as_ref().map_or(&list[..], |whole| whole) {
                     let own = self.sets_of(item, items, &mut groups)?;
                     check_count(groups.sets.len() * own.len())?;
-                    groups.sets = groups.sets.iter().flat_map(|earlier| own.iter().map(move |own| [&earlier[..], own].concat())).collect();
+                    groups.sets =
+                        groups.sets.iter().flat_map(|earlier| own.iter().map(move |own| [&earlier[..], own].concat())).collect();
                 }
             }
             other => refuse!("{other} is not supported"),
@@ -70,7 +71,9 @@ impl Binder<'_> {
             let value = |value| {
                 let value = place(value, items)?.map_or_else(|| self.expr(value), |at| Ok(items[at].1.clone()))?;
                 if !self.is_of_one_row(&value) {
-                    refuse!("GROUP BY works on one row at a time, so it cannot hold an aggregate, a window function or an unnest");
+                    refuse!(
+                        "GROUP BY works on one row at a time, so it cannot hold an aggregate, a window function or an unnest"
+                    );
                 }
                 self.group_by(value, groups)
             };
@@ -84,7 +87,9 @@ impl Binder<'_> {
             Sql::Rollup(_) => (0..=lists.len()).rev().map(|len| lists[..len].concat()).collect(),
             Sql::Cube(_) => {
                 check_count(1 << lists.len().min(20))?;
-                let chosen = |mask: usize| lists.iter().enumerate().filter(move |(at, _)| mask >> at & 1 == 1).flat_map(|(_, list)| list.clone());
+                let chosen = |mask: usize| {
+                    lists.iter().enumerate().filter(move |(at, _)| mask >> at & 1 == 1).flat_map(|(_, list)| list.clone())
+                };
                 (0..1 << lists.len()).rev().map(|mask| chosen(mask).collect()).collect()
             }
             _ => lists,
@@ -141,7 +146,11 @@ impl Binder<'_> {
         let is_in_every_set = |id: &String| place(id).is_some_and(|at| groups.sets.iter().all(|set| set.contains(&at)));
         if place(id).is_some() {
             return Ok(());
-        } else if !self.keys.iter().any(|[key, all]| !key.is_empty() && key.iter().all(is_in_every_set) && all.iter().any(|own| own == id)) {
+        } else if !self
+            .keys
+            .iter()
+            .any(|[key, all]| !key.is_empty() && key.iter().all(is_in_every_set) && all.iter().any(|own| own == id))
+        {
             refuse!("the column {name} has to be in GROUP BY, or within an aggregate function");
         }
         groups.sets.iter_mut().for_each(|set| set.push(groups.values.len()));
@@ -152,15 +161,23 @@ impl Binder<'_> {
     /// A row for each group, with a column for each aggregate that the scope has noted.
     pub(super) fn grouped(&mut self, plan: LogicalPlan, mut groups: Groups) -> Result<LogicalPlan> {
         let calls = Vec::from_iter(std::mem::take(&mut self.scope().aggregates).into_iter().map(|(id, call)| call.alias(id)));
-        let (plan, columns) = (self.extend(plan, std::mem::take(&mut groups.added))?, Vec::from_iter(groups.values.iter().map(|(_, column)| column.clone())));
+        let (plan, columns) = (
+            self.extend(plan, std::mem::take(&mut groups.added))?,
+            Vec::from_iter(groups.values.iter().map(|(_, column)| column.clone())),
+        );
         let (by, absent) = match &groups.sets[..] {
             [_] if !columns.is_empty() || !calls.is_empty() => (columns.clone(), lit(0i64)),
             _ if columns.len() > MOST_VALUES_IN_SETS => {
                 return Err(over_limit(format!("grouping sets may have at most {MOST_VALUES_IN_SETS} values")));
             }
             sets => {
-                let sets = sets.iter().map(|set| (0..columns.len()).filter(|at| set.contains(at)).map(|at| columns[at].clone()).collect());
-                (vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets.collect()))], cast(ident(Aggregate::INTERNAL_GROUPING_ID), DataType::Int64))
+                let sets = sets
+                    .iter()
+                    .map(|set| (0..columns.len()).filter(|at| set.contains(at)).map(|at| columns[at].clone()).collect());
+                (
+                    vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets.collect()))],
+                    cast(ident(Aggregate::INTERNAL_GROUPING_ID), DataType::Int64),
+                )
             }
         };
         let rows = self.node(nodes::aggregate(plan, by, calls))?;
@@ -171,8 +188,14 @@ impl Binder<'_> {
             let mut bits = lit(0i64);
             for value in values {
                 let column = groups.values.iter().find(|(own, _)| *own == value).map(|(_, column)| column);
-                let Some(at) = in_order.iter().rev().position(|own| Some(own) == column) else { refuse!("grouping takes values that are in GROUP BY") };
-                let bit = binary_expr(binary_expr(absent.clone(), Operator::BitwiseShiftRight, lit(at as i64)), Operator::BitwiseAnd, lit(1i64));
+                let Some(at) = in_order.iter().rev().position(|own| Some(own) == column) else {
+                    refuse!("grouping takes values that are in GROUP BY")
+                };
+                let bit = binary_expr(
+                    binary_expr(absent.clone(), Operator::BitwiseShiftRight, lit(at as i64)),
+                    Operator::BitwiseAnd,
+                    lit(1i64),
+                );
                 bits = binary_expr(binary_expr(bits, Operator::BitwiseShiftLeft, lit(1i64)), Operator::BitwiseOr, bit);
             }
             list.push(bits.alias(id));

@@ -24,11 +24,17 @@ pub(super) struct Right {
 
 impl Binder<'_> {
     /// Binds tables that may refer to those on their left.
-    pub(super) fn beside(&mut self, left: &Rows, first: &TableFactor, bind: impl FnOnce(&mut Self) -> Result<Rows>) -> Result<Right> {
+    pub(super) fn beside(
+        &mut self,
+        left: &Rows,
+        first: &TableFactor,
+        bind: impl FnOnce(&mut Self) -> Result<Rows>,
+    ) -> Result<Right> {
         let is_last_resort = matches!(first, TableFactor::Derived { lateral: false, .. });
         let (rows, scope) = self.within(Scope { is_last_resort, ..Scope::new(left.columns.clone(), "FROM") }, bind)?;
         let tables = |rows: &Rows| Vec::from_iter(rows.columns.iter().filter_map(|column| column.table.clone()));
-        let is_named_function = |table: &datafusion::common::TableReference| super::series::gives_rows(table.table()) || table.table() == "range";
+        let is_named_function =
+            |table: &datafusion::common::TableReference| super::series::gives_rows(table.table()) || table.table() == "range";
         let (mut ours, theirs) = (tables(left), tables(&rows));
         ours.dedup();
         match ours.iter().find(|table| theirs.contains(table) && !is_named_function(table)) {
@@ -128,7 +134,8 @@ impl Binder<'_> {
         }
         let Ok([(ours, operator, theirs)]) = <[_; 1]>::try_from(bounds) else { refuse!("{FORM}") };
         let mut next = WindowFunction::new(lead_udwf(), vec![theirs.clone()]);
-        (next.params.partition_by, next.params.order_by) = (keys, vec![theirs.sort(matches!(operator, Operator::Gt | Operator::GtEq), false)]);
+        (next.params.partition_by, next.params.order_by) =
+            (keys, vec![theirs.sort(matches!(operator, Operator::Gt | Operator::GtEq), false)]);
         let next = Expr::from(next);
         let id = self.id_for("next", &next)?;
         right.rows.plan = self.windowed(right.rows.plan.clone(), vec![(id.clone(), next)])?;
@@ -141,6 +148,9 @@ impl Binder<'_> {
 fn hide(side: &mut Rows, name: &str, which: &str) -> Result<Column> {
     let found = bare(name, &side.columns)?.cloned();
     let found = found.ok_or_else(|| mistake!("there is no column {name} on the {which} of the join that uses it"))?;
-    side.columns.iter_mut().filter(|column| column.id == found.id && column.name == found.name).for_each(|column| column.is_hidden = true);
+    side.columns
+        .iter_mut()
+        .filter(|column| column.id == found.id && column.name == found.name)
+        .for_each(|column| column.is_hidden = true);
     Ok(found)
 }

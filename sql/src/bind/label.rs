@@ -14,7 +14,10 @@ use crate::syntax::walk;
 impl Binder<'_> {
     /// What DataFusion cannot plan is named by its text.
     pub(super) fn label(&mut self, expr: &Sql) -> String {
-        if let Sql::Subquery(query) = expr && let SetExpr::Select(select) = &*query.body && let [SelectItem::ExprWithAlias { alias, .. }] = &select.projection[..] {
+        if let Sql::Subquery(query) = expr
+            && let SetExpr::Select(select) = &*query.body
+            && let [SelectItem::ExprWithAlias { alias, .. }] = &select.projection[..]
+        {
             return alias.value.clone();
         }
         let (mut respelt, Some(scope)) = (expr.clone(), self.scopes.last()) else { return expr.to_string() };
@@ -24,7 +27,10 @@ impl Binder<'_> {
                 let own = self.typer.type_of(&column.expr())?;
                 Ok((column.table.clone(), Field::new(&column.name, own, true).into()))
             };
-            let schema = DFSchema::new_with_metadata(names.used.iter().map(field).collect::<datafusion::error::Result<_>>()?, Default::default())?;
+            let schema = DFSchema::new_with_metadata(
+                names.used.iter().map(field).collect::<datafusion::error::Result<_>>()?,
+                Default::default(),
+            )?;
             self.typer.session.create_logical_expr_from_sql_expr(ExprWithAlias { expr: respelt, alias: None }, &schema)
         });
         planned.map_or_else(|_| expr.to_string(), |planned| planned.schema_name().to_string())
@@ -64,7 +70,8 @@ impl VisitorMut for Respeller<'_> {
         if let Ok(Some((column, used))) = self.scope.find(&Vec::from_iter(path.iter().map(|name| name.value.as_str()))) {
             let own = column.table.iter().flat_map(|table| table.to_vec()).chain([column.name.clone()]).collect::<Vec<_>>();
             path[..used].iter_mut().rev().zip(own.into_iter().rev()).for_each(|(name, own)| *name = Ident::with_quote('"', own));
-            self.used.extend((!self.used.iter().any(|earlier| earlier.qualified() == column.qualified())).then(|| column.clone()));
+            self.used
+                .extend((!self.used.iter().any(|earlier| earlier.qualified() == column.qualified())).then(|| column.clone()));
         }
         ControlFlow::Continue(())
     }

@@ -22,15 +22,18 @@ impl Binder<'_> {
             Value::Number(text, _) => number(text)?,
             Value::Boolean(truth) => lit(*truth),
             Value::Null => lit(ScalarValue::Null),
-            Value::HexStringLiteral(digits) => {
-                lit(ScalarValue::try_from_array(&convert(&ScalarValue::from(format!("\\x{digits}")).to_array()?, &arrow::datatypes::DataType::Binary)?, 0)?)
-            }
+            Value::HexStringLiteral(digits) => lit(ScalarValue::try_from_array(
+                &convert(&ScalarValue::from(format!("\\x{digits}")).to_array()?, &arrow::datatypes::DataType::Binary)?,
+                0,
+            )?),
             Value::Placeholder(name) => {
                 let bound = name[1..].parse::<usize>().ok().and_then(|number| self.values.get(number.checked_sub(1)?));
                 lit(bound.ok_or_else(|| mistake!("nothing is bound to {name}"))?.clone())
             }
             Value::SingleQuotedString(text) | Value::EscapedStringLiteral(text) | Value::UnicodeStringLiteral(text) => lit(text),
-            Value::NationalStringLiteral(text) | Value::DollarQuotedString(ast::DollarQuotedString { value: text, .. }) => lit(text),
+            Value::NationalStringLiteral(text) | Value::DollarQuotedString(ast::DollarQuotedString { value: text, .. }) => {
+                lit(text)
+            }
             other => refuse!("the literal {} is not supported", excerpt(other)),
         })
     }
@@ -48,7 +51,11 @@ impl Binder<'_> {
             (None, None) => return self.typer.cast(value, &INTERVAL),
             (None, Some(unit)) => {
                 let one = unit.span().ok_or_else(|| mistake!("{written} has no length"))?;
-                return self.typer.arithmetic(lit(ScalarValue::IntervalMonthDayNano(Some(one.try_into()?))), Operator::Multiply, value);
+                return self.typer.arithmetic(
+                    lit(ScalarValue::IntervalMonthDayNano(Some(one.try_into()?))),
+                    Operator::Multiply,
+                    value,
+                );
             }
         };
         Ok(lit(ScalarValue::IntervalMonthDayNano(Some(span.try_into()?))))

@@ -23,7 +23,10 @@ impl Binder<'_> {
                 return keeping(self, Select { order: Some(&OrderByKind::Expressions(exprs.clone())), ..Select::default() });
             }
             PipeOperator::Extend { exprs } => {
-                return keeping(self, Select { items: &[&[SelectItem::Wildcard(Default::default())], &exprs[..]].concat(), ..Select::default() });
+                return keeping(
+                    self,
+                    Select { items: &[&[SelectItem::Wildcard(Default::default())], &exprs[..]].concat(), ..Select::default() },
+                );
             }
             PipeOperator::Select { exprs } => return self.selected(rows, &Select { items: exprs, ..Select::default() }),
             PipeOperator::Limit { expr, offset } => {
@@ -48,6 +51,8 @@ impl Binder<'_> {
             PipeOperator::Except { set_quantifier, queries } => (SetOperator::Except, set_quantifier, queries),
             other => refuse!("|> {} is not supported", excerpt(other)),
         };
-        queries.iter().try_fold(rows, |rows, query| self.query(query).and_then(|other| self.combined(operator, *quantifier, vec![rows, other])))
+        queries.iter().try_fold(rows, |rows, query| {
+            self.query(query).and_then(|other| self.combined(operator, *quantifier, vec![rows, other]))
+        })
     }
 }

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
 use datafusion::functions_window::rank::rank_udwf;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, SortExpr, ident, lit};
-use datafusion::common::tree_node::TreeNode;
-use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::planner::NullOrdering;
 use datafusion::sql::sqlparser::ast::{self, Cte, LimitClause, OrderByOptions, SetExpr, SetOperator, SetQuantifier};
 
@@ -120,7 +120,8 @@ impl Binder<'_> {
     fn recursive(&mut self, cte: &Cte) -> Result<Rows> {
         let (name, query) = (&cte.alias.name.value, &cte.query);
         let is_bare = query.with.is_none() && query.order_by.is_none() && query.limit_clause.is_none();
-        let (true, SetExpr::SetOperation { op: SetOperator::Union, left, right, set_quantifier }) = (is_bare, &*query.body) else {
+        let (true, SetExpr::SetOperation { op: SetOperator::Union, left, right, set_quantifier }) = (is_bare, &*query.body)
+        else {
             return self.query(query);
         };
         let first = self.set(left).and_then(|rows| self.aliased(rows, Some(&cte.alias)))?;
@@ -130,7 +131,10 @@ impl Binder<'_> {
             let first = self.cast_to(&Rows { order: vec![], ..first.clone() }, &types)?;
             let fields = first.plan.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
             let work = provider_as_source(Arc::new(CteWorkTable::new(name, Schema::new(Vec::from_iter(fields)).into())));
-            let mut earlier = self.scanned(&LogicalPlanBuilder::scan(datafusion::common::TableReference::bare(name.as_str()), work.clone(), None)?.build()?)?;
+            let mut earlier = self.scanned(
+                &LogicalPlanBuilder::scan(datafusion::common::TableReference::bare(name.as_str()), work.clone(), None)?
+                    .build()?,
+            )?;
             earlier.columns.iter_mut().zip(&first.columns).for_each(|(own, column)| own.name.clone_from(&column.name));
             self.ctes.push((name.clone(), earlier));
             let next = self.set(right);
@@ -144,7 +148,10 @@ impl Binder<'_> {
                 refuse!("the two terms of {name} have {} and {} columns", types.len(), found.len());
             } else if found == types || is_last_try {
                 let (next, is_distinct) = (self.cast_to(&next, &types)?.plan, *set_quantifier != SetQuantifier::All);
-                return Ok(Rows { plan: LogicalPlanBuilder::from(first.plan).to_recursive_query(name.clone(), next, is_distinct)?.build()?, ..first });
+                return Ok(Rows {
+                    plan: LogicalPlanBuilder::from(first.plan).to_recursive_query(name.clone(), next, is_distinct)?.build()?,
+                    ..first
+                });
             }
             types.iter_mut().zip(&found).filter(|(own, found)| own != found).for_each(|(own, found)| *own = widened(own, found));
         }

@@ -3,10 +3,10 @@
 //! It is looked for among the columns of its own query, then among those of each query around that, and last among the aliases
 //! of its own select list. In each place it matches in any letter case, unless something there has just its spelling.
 
+use datafusion::common::ExprSchema;
 use datafusion::common::TableReference;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{Expr, SortExpr, ident};
-use datafusion::common::ExprSchema;
 use datafusion::sql::sqlparser::ast::{self, Ident, NamedWindowDefinition};
 
 use super::Binder;
@@ -69,7 +69,9 @@ pub(super) fn only<'c>(name: &str, columns: impl IntoIterator<Item = &'c Column>
     match found[..] {
         [] => Ok(None),
         [column] => Ok(Some(column)),
-        [first, second, ..] => refuse!("the column {name} is ambiguous: it could be {} or {}", first.qualified(), second.qualified()),
+        [first, second, ..] => {
+            refuse!("the column {name} is ambiguous: it could be {} or {}", first.qualified(), second.qualified())
+        }
     }
 }
 
@@ -154,7 +156,12 @@ impl Binder<'_> {
     }
 
     /// Does some binding for one clause of the innermost scope.
-    pub(super) fn in_clause<T>(&mut self, clause: &'static str, allowed: Allowed, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(super) fn in_clause<T>(
+        &mut self,
+        clause: &'static str,
+        allowed: Allowed,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         let before = (std::mem::replace(&mut self.scope().clause, clause), std::mem::replace(&mut self.scope().allowed, allowed));
         let bound = bind(self);
         (self.scope().clause, self.scope().allowed) = before;
@@ -168,7 +175,10 @@ impl Binder<'_> {
             return Ok((variable.clone(), 1));
         } else if let Some(resolve) = self.resolver {
             return resolve(written).map(|(id, used)| (ident(id), used));
-        } else if self.scope().prefers_aliases && self.scope().allowed.aggregates && let Some(value) = self.alias(path[0])? {
+        } else if self.scope().prefers_aliases
+            && self.scope().allowed.aggregates
+            && let Some(value) = self.alias(path[0])?
+        {
             return Ok((value, 1));
         }
         let (own, mut levels) = (self.scopes.len() - 1, Vec::from_iter((0..self.scopes.len()).rev()));
@@ -197,7 +207,9 @@ impl Binder<'_> {
         let (written, preferred) = (self.scope().aliases[at].1.take(), std::mem::take(&mut self.scope().prefers_aliases));
         let value = written.as_ref().map(|written| self.expr(written)).transpose();
         (self.scope().aliases[at].1, self.scope().prefers_aliases) = (written, preferred);
-        if let Ok(Some(value)) = &value && value.is_volatile() {
+        if let Ok(Some(value)) = &value
+            && value.is_volatile()
+        {
             refuse!("the alias {name} cannot be used again, since its value would differ; use a subquery");
         }
         value

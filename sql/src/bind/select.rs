@@ -88,7 +88,8 @@ impl Binder<'_> {
         let filter = self.condition(select.filter, "WHERE", Allowed::default())?;
         rows.plan = self.filter(rows.plan, filter)?;
         let mut items = self.in_clause("a select list", ANYTHING, |binder| binder.items(select.items))?;
-        let groups = select.groups.map(|clause| self.in_clause("GROUP BY", Allowed::default(), |binder| binder.groups(clause, &items)));
+        let groups =
+            select.groups.map(|clause| self.in_clause("GROUP BY", Allowed::default(), |binder| binder.groups(clause, &items)));
         let mut groups = groups.transpose()?.flatten();
 
         // In these a name is a column's if that can be meant, and else an alias.
@@ -104,14 +105,18 @@ impl Binder<'_> {
         };
         let windows = self.scope().windows.len();
         let mut after = later(self)?;
-        if groups.is_none() && (select.having.is_some() || !self.scope().aggregates.is_empty() || !self.scope().groupings.is_empty()) {
+        if groups.is_none()
+            && (select.having.is_some() || !self.scope().aggregates.is_empty() || !self.scope().groupings.is_empty())
+        {
             groups = Some(self.groups_of(vec![])?);
         }
         if let Some(mut groups) = groups {
             if let Err(error) = self.regroup(&mut after, windows, &mut groups) {
                 self.scope().windows.truncate(windows);
                 self.scope().prefers_aliases = true;
-                after = later(self).and_then(|mut own| self.regroup(&mut own, windows, &mut groups).map(|()| own)).map_err(|_| error)?;
+                after = later(self)
+                    .and_then(|mut own| self.regroup(&mut own, windows, &mut groups).map(|()| own))
+                    .map_err(|_| error)?;
             }
             let (mut calls, mut lists) = (std::mem::take(&mut self.scope().windows), std::mem::take(&mut self.scope().series));
             let values = calls[..windows].iter_mut().chain(&mut lists).map(|(_, value)| value);
@@ -136,7 +141,9 @@ impl Binder<'_> {
     }
 
     fn condition(&mut self, written: Option<&Sql>, clause: &'static str, allowed: Allowed) -> Result<Option<Expr>> {
-        written.map(|written| self.in_clause(clause, allowed, |binder| binder.test(written, clause)).map(only_if_true)).transpose()
+        written
+            .map(|written| self.in_clause(clause, allowed, |binder| binder.test(written, clause)).map(only_if_true))
+            .transpose()
     }
 
     /// Each column of the result, with its value.
@@ -183,7 +190,10 @@ impl Binder<'_> {
         let column = match (found, &names[..]) {
             (Some((column, used)), _) if used == names.len() => {
                 let written = names[used - 1];
-                Column { label: column.table.clone(), ..Column::named(if is_named(written, &column.name) { &column.name } else { written }) }
+                Column {
+                    label: column.table.clone(),
+                    ..Column::named(if is_named(written, &column.name) { &column.name } else { written })
+                }
             }
             (_, [alias]) => Column::named(*alias),
             _ => Column { synonyms: super::label::synonym(expr).into_iter().collect(), ..Column::named(self.label(expr)) },
@@ -193,7 +203,8 @@ impl Binder<'_> {
 
     /// A number or a bare name means an item of the select list, if there is such a one.
     fn item_or_value(&mut self, written: &Sql, items: &[(Column, Expr)]) -> Result<Expr> {
-        let mut named = if let Sql::Identifier(name) = written { closest(&name.value, items, |(column, _)| &column.name) } else { vec![] };
+        let mut named =
+            if let Sql::Identifier(name) = written { closest(&name.value, items, |(column, _)| &column.name) } else { vec![] };
         if let (Sql::Identifier(name), []) = (written, &named[..]) {
             named.extend(items.iter().filter(|(column, _)| column.synonyms.iter().any(|own| is_named(&name.value, own))));
         }
@@ -210,9 +221,10 @@ impl Binder<'_> {
         match written {
             None => Ok(vec![]),
             Some(OrderByKind::All(options)) => items.iter().map(|(_, value)| self.sort(value.clone(), options)).collect(),
-            Some(OrderByKind::Expressions(list)) => {
-                list.iter().map(|sort| self.item_or_value(&sort.expr, items).and_then(|value| self.sort(value, &sort.options))).collect()
-            }
+            Some(OrderByKind::Expressions(list)) => list
+                .iter()
+                .map(|sort| self.item_or_value(&sort.expr, items).and_then(|value| self.sort(value, &sort.options)))
+                .collect(),
         }
     }
 
@@ -220,7 +232,9 @@ impl Binder<'_> {
     fn regroup(&mut self, later: &mut Later, first_window: usize, groups: &mut Groups) -> Result<()> {
         let mut calls = self.scope().windows.split_off(first_window);
         let conditions = later.having.iter_mut().chain(&mut later.qualify).chain(&mut later.on);
-        for value in conditions.chain(later.order.iter_mut().map(|sort| &mut sort.expr)).chain(calls.iter_mut().map(|(_, call)| call)) {
+        for value in
+            conditions.chain(later.order.iter_mut().map(|sort| &mut sort.expr)).chain(calls.iter_mut().map(|(_, call)| call))
+        {
             *value = self.over_groups(value.clone(), groups)?;
         }
         self.scope().windows.extend(calls);
@@ -232,12 +246,12 @@ impl Binder<'_> {
         let mut own = self.with_columns(&Rows { order: vec![], ..rows.clone() }, items)?;
         for sort in rows.order {
             let columns = own.values();
-            let replace = |part: Expr| {
-                match values.iter().position(|value| *value == part) {
-                    Some(at) => Ok(Transformed::new(columns[at].clone(), true, TreeNodeRecursion::Jump)),
-                    None if part.try_as_col().is_some() => refuse!("with DISTINCT, what ORDER BY goes by has to be in the select list"),
-                    None => Ok(Transformed::no(part)),
+            let replace = |part: Expr| match values.iter().position(|value| *value == part) {
+                Some(at) => Ok(Transformed::new(columns[at].clone(), true, TreeNodeRecursion::Jump)),
+                None if part.try_as_col().is_some() => {
+                    refuse!("with DISTINCT, what ORDER BY goes by has to be in the select list")
                 }
+                None => Ok(Transformed::no(part)),
             };
             own.order.push(sort.with_expr(sort.expr.clone().transform_down(replace)?.data));
         }

@@ -44,7 +44,9 @@ impl Binder<'_> {
     /// An expression where a list is expected. There, `generate_series` gives one.
     pub(super) fn as_list(&mut self, expr: &Sql) -> Result<Expr> {
         match expr {
-            Sql::Function(call) if call.name.to_string().eq_ignore_ascii_case("generate_series") => self.scalar(&Written::of(call)?),
+            Sql::Function(call) if call.name.to_string().eq_ignore_ascii_case("generate_series") => {
+                self.scalar(&Written::of(call)?)
+            }
             other => self.expr(other),
         }
     }
@@ -61,7 +63,10 @@ impl Binder<'_> {
         let list = |value| match self.typer.plain(value)? {
             (list, DataType::List(_)) if name == "unnest_outer" => {
                 let is_empty = self.typer.coalesce(vec![self.typer.call("len", vec![again(&list)?])?, lit(0i64)])?.eq(lit(0i64));
-                self.typer.case(vec![(is_empty, self.typer.call("make_array", vec![lit(datafusion::common::ScalarValue::Null)])?)], Some(list))
+                self.typer.case(
+                    vec![(is_empty, self.typer.call("make_array", vec![lit(datafusion::common::ScalarValue::Null)])?)],
+                    Some(list),
+                )
             }
             (list, DataType::List(_)) => Ok(list),
             (value, DataType::Null) => self.typer.cast(value, &list_of(DataType::Utf8)),
@@ -98,7 +103,8 @@ impl Binder<'_> {
         while !lists.is_empty() {
             let pending = Vec::from_iter(lists.iter().map(|(id, _)| ident(id)));
             let ready: Vec<_>;
-            (ready, lists) = lists.into_iter().partition(|(_, list)| !list.exists(|part| Ok(pending.contains(part))).unwrap_or(false));
+            (ready, lists) =
+                lists.into_iter().partition(|(_, list)| !list.exists(|part| Ok(pending.contains(part))).unwrap_or(false));
             let columns = ready.iter().map(|(id, _)| PlanColumn::new_unqualified(id)).collect();
             let rows = self.extend(plan, ready.into_iter().map(|(id, list)| list.alias(id)).collect())?;
             plan = unnest_with_options(rows, columns, UnnestOptions::new().with_null_handling(NullHandling::Drop))?;
@@ -107,25 +113,38 @@ impl Binder<'_> {
     }
 
     /// A call in `FROM`.
-    pub(super) fn table_function(&mut self, name: &str, args: &[&Sql], is_numbered: bool, alias: Option<&TableAlias>) -> Result<Rows> {
+    pub(super) fn table_function(
+        &mut self,
+        name: &str,
+        args: &[&Sql],
+        is_numbered: bool,
+        alias: Option<&TableAlias>,
+    ) -> Result<Rows> {
         if !gives_rows(name) && name != "range" {
             refuse!("there is no function {} that gives rows", excerpt(name));
         }
         let (mut lists, _) = self.within(Scope::new(vec![], "a function in FROM"), |binder| binder.lists(name, args))?;
         if lists.is_empty() {
- refuse!("{name} needs a list");
-}
+            refuse!("{name} needs a list");
+        }
         let mut names = Vec::from_iter((0..lists.len()).map(|_| if name == "unnest" { "unnest" } else { "value" }));
         let mut rows = match &lists[..] {
-            [Expr::ScalarFunction(call)] if !is_numbered && let Some(plan) = self.streamed(name, &call.args)? => self.scanned(&plan)?,
+            [Expr::ScalarFunction(call)] if !is_numbered && let Some(plan) = self.streamed(name, &call.args)? => {
+                self.scanned(&plan)?
+            }
             _ => {
                 if is_numbered {
                     let lengths = lists.iter().map(|list| self.typer.call("len", vec![again(list)?])).collect::<Result<_>>()?;
-                    lists.push(self.typer.builtin("generate_series", vec![lit(1i64), self.typer.builtin("greatest", lengths, None)?], None)?);
+                    lists.push(self.typer.builtin(
+                        "generate_series",
+                        vec![lit(1i64), self.typer.builtin("greatest", lengths, None)?],
+                        None,
+                    )?);
                     names.push("ordinality");
                 }
                 let lists = lists.into_iter().map(|list| Ok((self.item_id(name, &list)?, list))).collect::<Result<Vec<_>>>()?;
-                let columns = lists.iter().zip(&names).map(|((id, _), name)| Column { id: id.clone(), ..Column::named(*name) }).collect();
+                let columns =
+                    lists.iter().zip(&names).map(|((id, _), name)| Column { id: id.clone(), ..Column::named(*name) }).collect();
                 Rows { plan: self.unnested(one_row()?.plan, lists)?, columns, order: vec![] }
             }
         };
@@ -139,9 +158,16 @@ impl Binder<'_> {
     /// A series of integers between constants. It may be far longer than a list can be.
     fn streamed(&self, name: &str, args: &[Expr]) -> Result<Option<LogicalPlan>> {
         let (args, session) = (Vec::from_iter(args.iter().map(|arg| self.typer.folded(arg.clone()))), self.typer.session);
-        let is_integer = |arg: &Expr| arg.as_literal().is_some_and(|value| value.data_type() == DataType::Int64 && !value.is_null());
+        let is_integer =
+            |arg: &Expr| arg.as_literal().is_some_and(|value| value.data_type() == DataType::Int64 && !value.is_null());
         let Some(function) = session.table_functions().get(name).filter(|_| args.iter().all(is_integer)) else { return Ok(None) };
         let rows = function.create_table_provider_with_args(TableFunctionArgs::new(&args, session))?;
-        LogicalPlanBuilder::scan(format!("{name}({})", Vec::from_iter(args.iter().map(Expr::to_string)).join(", ")), provider_as_source(rows), None)?.build().map(Some)
+        LogicalPlanBuilder::scan(
+            format!("{name}({})", Vec::from_iter(args.iter().map(Expr::to_string)).join(", ")),
+            provider_as_source(rows),
+            None,
+        )?
+        .build()
+        .map(Some)
     }
 }

@@ -53,12 +53,16 @@ impl Binder<'_> {
 
     pub(super) fn combined(&mut self, operator: SetOperator, quantifier: SetQuantifier, terms: Vec<Rows>) -> Result<Rows> {
         let mut names = Vec::from_iter(terms[0].visible().map(|column| column.name.clone()));
-        let mut lists = Vec::from_iter(terms.iter().map(|term| Vec::from_iter(term.visible().map(|column| as_written(&term.plan, column)))));
+        let mut lists =
+            Vec::from_iter(terms.iter().map(|term| Vec::from_iter(term.visible().map(|column| as_written(&term.plan, column)))));
         if let SetQuantifier::ByName | SetQuantifier::AllByName | SetQuantifier::DistinctByName = quantifier {
             for column in terms.iter().flat_map(Rows::visible) {
-                names.extend((!names.iter().any(|name| crate::syntax::is_named(name, &column.name))).then(|| column.name.clone()));
+                names
+                    .extend((!names.iter().any(|name| crate::syntax::is_named(name, &column.name))).then(|| column.name.clone()));
             }
-            let value = |term: &Rows, name| Ok(bare(name, &term.columns)?.map_or(lit(ScalarValue::Null), |column| as_written(&term.plan, column)));
+            let value = |term: &Rows, name| {
+                Ok(bare(name, &term.columns)?.map_or(lit(ScalarValue::Null), |column| as_written(&term.plan, column)))
+            };
             lists = terms.iter().map(|term| names.iter().map(|name| value(term, name)).collect()).collect::<Result<_>>()?;
         } else if let Some(other) = lists.iter().find(|list| list.len() != names.len()) {
             refuse!("the sides of {operator} have {} and {} columns", names.len(), other.len());
@@ -80,9 +84,21 @@ impl Binder<'_> {
         };
         let (pairs, right) = (first.values().into_iter().zip(sides[1].values()), sides[1].plan.clone());
         let joined = match keeps_copies {
-            true => Join::try_new(first.plan.into(), right.into(), pairs.collect(), None, how, JoinConstraint::On, NullEquality::NullEqualsNull, false).map(LogicalPlan::Join),
+            true => Join::try_new(
+                first.plan.into(),
+                right.into(),
+                pairs.collect(),
+                None,
+                how,
+                JoinConstraint::On,
+                NullEquality::NullEqualsNull,
+                false,
+            )
+            .map(LogicalPlan::Join),
             false => {
-                let on = pairs.map(|(ours, theirs)| self.typer.compare(ours, Operator::IsNotDistinctFrom, theirs)).collect::<Result<_>>()?;
+                let on = pairs
+                    .map(|(ours, theirs)| self.typer.compare(ours, Operator::IsNotDistinctFrom, theirs))
+                    .collect::<Result<_>>()?;
                 nodes::join(self.distinct(first.plan)?, right, how, on)
             }
         };
@@ -112,11 +128,17 @@ impl Binder<'_> {
         // DataFusion's own node takes only constants.
         if lists.iter().flatten().any(|value| value.contains_outer() || has_subquery(value)) {
             if lists.len() > MOST_WITH_SUBQUERIES {
-                return Err(over_limit(format!("VALUES with a subquery or a column may have at most {MOST_WITH_SUBQUERIES} rows")));
+                return Err(over_limit(format!(
+                    "VALUES with a subquery or a column may have at most {MOST_WITH_SUBQUERIES} rows"
+                )));
             }
             let rows = lists.into_iter().map(|list| self.with_columns(&one_row()?, columns.iter().cloned().zip(list).collect()));
             let mut rows = rows.collect::<Result<Vec<_>>>()?;
-            return if rows.len() == 1 { Ok(rows.remove(0)) } else { self.combined(SetOperator::Union, SetQuantifier::All, rows) };
+            return if rows.len() == 1 {
+                Ok(rows.remove(0))
+            } else {
+                self.combined(SetOperator::Union, SetQuantifier::All, rows)
+            };
         }
         let (mut fields, mut named) = (Vec::new(), Vec::new());
         for (column, value) in columns.into_iter().zip(&lists[0]) {
@@ -132,6 +154,10 @@ impl Binder<'_> {
 /// A column, or the quoted text that it is, which can then take the type of the other side's.
 fn as_written(plan: &LogicalPlan, column: &Column) -> Expr {
     let LogicalPlan::Projection(step) = plan else { return column.expr() };
-    let value = columns_of(plan).into_iter().zip(&step.expr).find(|(own, _)| *own == column.expr()).map(|(_, value)| value.clone().unalias());
+    let value = columns_of(plan)
+        .into_iter()
+        .zip(&step.expr)
+        .find(|(own, _)| *own == column.expr())
+        .map(|(_, value)| value.clone().unalias());
     value.filter(|value| quoted(value).is_some()).unwrap_or_else(|| column.expr())
 }

@@ -1,12 +1,14 @@
 //! Subqueries that stand for a value, and comparisons with all the rows of one or all the items of a list.
 
 use arrow::datatypes::{DataType, Field};
+use datafusion::common::ExprSchema;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::ExprSchema;
 use datafusion::error::Result;
 use datafusion::functions_aggregate::expr_fn::array_agg;
-use datafusion::logical_expr::expr::{Exists, HigherOrderFunction, InSubquery, Lambda, LambdaVariable, SetComparison, SetQuantifier};
+use datafusion::logical_expr::expr::{
+    Exists, HigherOrderFunction, InSubquery, Lambda, LambdaVariable, SetComparison, SetQuantifier,
+};
 use datafusion::logical_expr::{Expr, ExprFunctionExt, LogicalPlan, Operator, Subquery, lit};
 use datafusion::sql::sqlparser::ast::{self, Expr as Sql};
 
@@ -50,7 +52,10 @@ impl Binder<'_> {
                     Operator::RegexNotMatch => Some(Operator::RegexMatch),
                     other => other.negate(),
                 };
-                Ok(unless(true, self.of_any(left, opposite.ok_or_else(|| mistake!("ALL does not go with {compare_op}"))?, right)?))
+                Ok(unless(
+                    true,
+                    self.of_any(left, opposite.ok_or_else(|| mistake!("ALL does not go with {compare_op}"))?, right)?,
+                ))
             }
             other => self.expr(other),
         }
@@ -70,7 +75,9 @@ impl Binder<'_> {
         let (value, items) = (self.expr(value)?, self.exprs(items)?);
         match operator {
             Operator::Eq => self.typer.is_in(value, items),
-            _ => Ok(any_of(items.into_iter().map(|item| self.typer.binary(again(&value)?, operator, item)).collect::<Result<_>>()?)),
+            _ => Ok(any_of(
+                items.into_iter().map(|item| self.typer.binary(again(&value)?, operator, item)).collect::<Result<_>>()?,
+            )),
         }
     }
 
@@ -84,14 +91,17 @@ impl Binder<'_> {
         let id = self.names.fresh("item");
         let variable = Expr::LambdaVariable(LambdaVariable::new(id.clone(), Some(Field::new(&id, item, true).into())));
         let test = Expr::Lambda(Lambda::new(vec![id], self.typer.binary(value, operator, variable)?));
-        let any = self.typer.session.higher_order_functions().get("array_any_match").ok_or_else(|| mistake!("ANY is not supported"))?;
+        let any =
+            self.typer.session.higher_order_functions().get("array_any_match").ok_or_else(|| mistake!("ANY is not supported"))?;
         Ok(Expr::HigherOrderFunction(HigherOrderFunction::new(any.clone(), vec![list, test])))
     }
 
     fn of_any_row(&mut self, value: &Sql, operator: Operator, query: &ast::Query) -> Result<Expr> {
         let values = self.exprs(as_row(value).unwrap_or(vec![value]))?;
         let rows = self.rows_of(query, Some(values.len()))?;
-        if let [value] = &values[..] && operator.supports_propagation() {
+        if let [value] = &values[..]
+            && operator.supports_propagation()
+        {
             let mut keys = self.typer.comparable([vec![value.clone()], rows.values()].concat())?;
             let (column, expr) = (keys.remove(1), Box::new(keys.remove(0)));
             let id = self.id_for("value", &column)?;
@@ -105,7 +115,9 @@ impl Binder<'_> {
             refuse!("a row that is compared with a subquery cannot hold another; give that a name in an inner query");
         }
         let as_outer = |part: Expr| match part {
-            Expr::Column(column) => Ok(Transformed::yes(Expr::OuterReferenceColumn(self.typer.field_from_column(&column)?.clone(), column))),
+            Expr::Column(column) => {
+                Ok(Transformed::yes(Expr::OuterReferenceColumn(self.typer.field_from_column(&column)?.clone(), column)))
+            }
             other => Ok(Transformed::no(other)),
         };
         let mut outer = values.into_iter().map(|value| value.transform_up(as_outer).data()).collect::<Result<Vec<_>>>()?;
@@ -113,7 +125,12 @@ impl Binder<'_> {
             1 => self.typer.binary(outer.remove(0), operator, rows.values().remove(0))?,
             _ => self.typer.compare_rows(outer, operator, rows.values())?,
         };
-        let any = |test: Expr| Ok::<_, datafusion::error::DataFusionError>(Expr::Exists(Exists { subquery: subquery(self.filter(rows.plan.clone(), Some(test))?), negated: false }));
+        let any = |test: Expr| {
+            Ok::<_, datafusion::error::DataFusionError>(Expr::Exists(Exists {
+                subquery: subquery(self.filter(rows.plan.clone(), Some(test))?),
+                negated: false,
+            }))
+        };
         Ok(any(test.clone())?.or(any(test.is_null())?.and(lit(ScalarValue::Boolean(None)))))
     }
 
@@ -133,7 +150,9 @@ pub(super) fn only_if_true(condition: Expr) -> Expr {
     let is_never_true = matches!(&*binary.right, Expr::BinaryExpr(right) if right.op == Operator::And && *right.right == lit(ScalarValue::Boolean(None)));
     match binary.op {
         Operator::Or if is_never_true => return only_if_true(*binary.left),
-        Operator::And | Operator::Or => (*binary.left, *binary.right) = (only_if_true(*binary.left.clone()), only_if_true(*binary.right.clone())),
+        Operator::And | Operator::Or => {
+            (*binary.left, *binary.right) = (only_if_true(*binary.left.clone()), only_if_true(*binary.right.clone()))
+        }
         _ => {}
     }
     Expr::BinaryExpr(binary)

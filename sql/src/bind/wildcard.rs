@@ -22,7 +22,9 @@ impl Binder<'_> {
         options: &WildcardAdditionalOptions,
     ) -> Result<Vec<(Column, Expr)>> {
         refuse_any(&[("ILIKE or AS after *", options.opt_ilike.is_some() || options.opt_alias.is_some())])?;
-        let copy = |column: &Column| (Column { label: column.table.clone().or(column.label.clone()), is_hidden: false, ..column.clone() }, column.expr());
+        let copy = |column: &Column| {
+            (Column { label: column.table.clone().or(column.label.clone()), is_hidden: false, ..column.clone() }, column.expr())
+        };
         let columns = &self.scope().columns;
         let mut items = match of {
             None if columns.is_empty() => refuse!("* needs a FROM"),
@@ -30,7 +32,10 @@ impl Binder<'_> {
             Some(SelectItemQualifiedWildcardKind::ObjectName(name)) => match of_table(columns, &parts(name)) {
                 none if none.is_empty() => {
                     let value = self.expr(&Sql::CompoundIdentifier(parts(name).into_iter().map(Ident::new).collect()));
-                    value.ok().and_then(|value| self.fields_of(&value).transpose()).ok_or_else(|| mistake!("there is no table {name}"))??
+                    value
+                        .ok()
+                        .and_then(|value| self.fields_of(&value).transpose())
+                        .ok_or_else(|| mistake!("there is no table {name}"))??
                 }
                 own => own.into_iter().map(copy).collect(),
             },
@@ -44,7 +49,8 @@ impl Binder<'_> {
             Some(ExcludeSelectItem::Multiple(names)) => names.iter().map(parts).collect(),
             None => vec![],
         };
-        let excepted = options.opt_except.iter().flat_map(|except| [&except.first_element].into_iter().chain(&except.additional_elements));
+        let excepted =
+            options.opt_except.iter().flat_map(|except| [&except.first_element].into_iter().chain(&except.additional_elements));
         excluded.extend(excepted.map(|name| vec![name.value.as_str()]));
         for path in excluded {
             places(&items, &path)?.into_iter().rev().for_each(|at| drop(items.remove(at)));
@@ -66,16 +72,19 @@ impl Binder<'_> {
     /// Each field with its value, if the value is a struct.
     pub(super) fn fields_of(&self, value: &Expr) -> Result<Option<Vec<(Column, Expr)>>> {
         let DataType::Struct(fields) = self.typer.type_of(value)? else { return Ok(None) };
-        let field = |name: &String| Ok((Column::named(name), self.typer.builtin("get_field", vec![again(value)?, lit(name)], None)?));
+        let field =
+            |name: &String| Ok((Column::named(name), self.typer.builtin("get_field", vec![again(value)?, lit(name)], None)?));
         fields.iter().map(|own| field(own.name())).collect::<Result<_>>().map(Some)
     }
 }
 
 /// Where the items are that a name means. There is at least one.
 fn places(items: &[(Column, Expr)], path: &[&str]) -> Result<Vec<usize>> {
-    let (columns, (name, table)) = (Vec::from_iter(items.iter().map(|(column, _)| column.clone())), path.split_last().unwrap_or((&"", &[])));
+    let (columns, (name, table)) =
+        (Vec::from_iter(items.iter().map(|(column, _)| column.clone())), path.split_last().unwrap_or((&"", &[])));
     let own = of_table(&columns, table);
-    let candidates = columns.iter().enumerate().filter(|(_, column)| table.is_empty() || own.iter().any(|own| own.id == column.id));
+    let candidates =
+        columns.iter().enumerate().filter(|(_, column)| table.is_empty() || own.iter().any(|own| own.id == column.id));
     match closest(name, candidates, |(_, column)| &column.name) {
         none if none.is_empty() => refuse!("* has no column {}", path.join(".")),
         found => Ok(found.into_iter().map(|(at, _)| at).collect()),

@@ -37,7 +37,8 @@ impl Binder<'_> {
             None => refuse!("{} needs OVER", written.name),
         };
         let inner = Allowed { aggregates: allowed.aggregates, ..Allowed::default() };
-        let ((args, over), mut window) = self.in_clause("a window", inner, |binder| Ok((binder.operands(written)?, binder.spec(&spec)?)))?;
+        let ((args, over), mut window) =
+            self.in_clause("a window", inner, |binder| Ok((binder.operands(written)?, binder.spec(&spec)?)))?;
         if !over.order.is_empty() && written.call.within_group.is_empty() {
             refuse!("a window function takes its order from OVER, and not from among its arguments");
         }
@@ -56,16 +57,24 @@ impl Binder<'_> {
         if over.is_distinct || over.filter.is_some() {
             refuse!("{name} takes neither DISTINCT nor FILTER");
         }
-        if window.order_by.is_empty() && matches!(name, "row_number" | "lag" | "lead") && !self.scope().is_grouped && self.scope().aggregates.is_empty() {
+        if window.order_by.is_empty()
+            && matches!(name, "row_number" | "lag" | "lead")
+            && !self.scope().is_grouped
+            && self.scope().aggregates.is_empty()
+        {
             window.order_by = self.scope().order.clone();
         }
         window.null_treatment = over.nulls;
         let mut args = args.into_iter().map(|arg| Ok(self.typer.plain(self.typer.folded(arg))?.0)).collect::<Result<Vec<_>>>()?;
-        if let Some(count) = args.get_mut(usize::from(name != "ntile")).filter(|_| matches!(name, "lag" | "lead" | "nth_value" | "ntile")) {
+        if let Some(count) =
+            args.get_mut(usize::from(name != "ntile")).filter(|_| matches!(name, "lag" | "lead" | "nth_value" | "ntile"))
+        {
             *count = self.typer.cast(count.clone(), &Int64)?;
             match count.as_literal() {
                 Some(ScalarValue::Int64(None)) => return crate::types::null(&self.typer.type_of(&args[0])?),
-                Some(ScalarValue::Int64(Some(..=0))) if !matches!(name, "lag" | "lead") => refuse!("{name} takes a positive number"),
+                Some(ScalarValue::Int64(Some(..=0))) if !matches!(name, "lag" | "lead") => {
+                    refuse!("{name} takes a positive number")
+                }
                 Some(_) => {}
                 None => refuse!("the number of rows that {name} takes has to be a constant"),
             }
@@ -75,7 +84,9 @@ impl Binder<'_> {
         if let ("lag" | "lead", [value, count, default]) = (name, &args[..]) {
             let (mut values, _) = self.typer.unify(vec![value.clone(), default.clone()], name)?;
             let (default, value) = (values.remove(1), values.remove(0));
-            let is_present = self.typer.case(vec![(if over.nulls.is_some() { value.clone().is_not_null() } else { lit(true) }, lit(true))], None)?;
+            let is_present = self
+                .typer
+                .case(vec![(if over.nulls.is_some() { value.clone().is_not_null() } else { lit(true) }, lit(true))], None)?;
             let has_row = self.noted_window(function.clone(), vec![is_present, count.clone()], window.clone())?;
             let found = self.noted_window(function, vec![value, count.clone()], window)?;
             return self.typer.case(vec![(has_row, found)], Some(default));
@@ -106,14 +117,23 @@ impl Binder<'_> {
     }
 
     fn spec(&mut self, spec: &WindowSpec) -> Result<WindowFunctionParams> {
-        let partition_by = self.exprs(&spec.partition_by)?.into_iter().map(|value| self.typer.key(value)).collect::<Result<_>>()?;
+        let partition_by =
+            self.exprs(&spec.partition_by)?.into_iter().map(|value| self.typer.key(value)).collect::<Result<_>>()?;
         let mut order_by = Vec::new();
         for sort in &spec.order_by {
             let value = self.expr(&sort.expr)?;
             order_by.push(self.sort(value, &sort.options)?);
         }
         let window_frame = self.frame(spec.window_frame.as_ref().unwrap_or(&ast::WindowFrame::default()), &mut order_by)?;
-        Ok(WindowFunctionParams { args: vec![], partition_by, order_by, window_frame, filter: None, null_treatment: None, distinct: false })
+        Ok(WindowFunctionParams {
+            args: vec![],
+            partition_by,
+            order_by,
+            window_frame,
+            filter: None,
+            null_treatment: None,
+            distinct: false,
+        })
     }
 
     fn frame(&mut self, frame: &ast::WindowFrame, order: &mut [SortExpr]) -> Result<WindowFrame> {
@@ -127,7 +147,9 @@ impl Binder<'_> {
         if rank(ends[0]) > rank(ends[1]) || rank(ends[0]) == 4 || rank(ends[1]) == 0 {
             refuse!("a frame cannot go from {} to {}", ends[0], ends[1]);
         }
-        let mut distances = self.exprs(ends.iter().filter_map(|end| if let Preceding(Some(own)) | Following(Some(own)) = end { Some(&**own) } else { None }))?;
+        let mut distances = self.exprs(
+            ends.iter().filter_map(|end| if let Preceding(Some(own)) | Following(Some(own)) = end { Some(&**own) } else { None }),
+        )?;
         let mut units = WindowFrameUnits::from(frame.units);
         match (units, &mut *order) {
             (WindowFrameUnits::Groups, []) => refuse!("a frame of GROUPS needs an ORDER BY"),
@@ -144,10 +166,17 @@ impl Binder<'_> {
             let value = self.typer.folded(distance).as_literal().filter(|value| !value.is_null() && !is_negative(value)).cloned();
             let value = value.ok_or_else(|| mistake!("the distance in a frame is a constant, and is not negative"))?;
             // DataFusion adds a count to a row's place, which must not overflow.
-            if units == WindowFrameUnits::Range { Ok(value) } else { value.cast_to(&UInt64).map(|count| if count > u64::from(u32::MAX).into() { u64::from(u32::MAX).into() } else { count }) }
+            if units == WindowFrameUnits::Range {
+                Ok(value)
+            } else {
+                value
+                    .cast_to(&UInt64)
+                    .map(|count| if count > u64::from(u32::MAX).into() { u64::from(u32::MAX).into() } else { count })
+            }
         });
         let [start, end] = ends.map(|end| {
-            let mut distance = |own: &Option<_>| own.as_ref().and_then(|_| distances.next()).unwrap_or(Ok(ScalarValue::UInt64(None)));
+            let mut distance =
+                |own: &Option<_>| own.as_ref().and_then(|_| distances.next()).unwrap_or(Ok(ScalarValue::UInt64(None)));
             match end {
                 CurrentRow => Ok(WindowFrameBound::CurrentRow),
                 Preceding(own) => distance(own).map(WindowFrameBound::Preceding),
@@ -180,7 +209,8 @@ impl Binder<'_> {
 
     pub(super) fn noted_aggregate_window(&mut self, function: Arc<AggregateUDF>, args: Vec<Expr>, over: &Over) -> Result<Expr> {
         let Some(mut window) = over.window.clone() else { refuse!("{} needs OVER", function.name()) };
-        (window.filter, window.null_treatment, window.distinct) = (over.filter.clone().map(Box::new), over.nulls, over.is_distinct);
+        (window.filter, window.null_treatment, window.distinct) =
+            (over.filter.clone().map(Box::new), over.nulls, over.is_distinct);
         let is_slid = is_builtin_aggregate(&function) && SLIDE.contains(&function.name());
         let function = match over.is_distinct || !(is_slid || window.window_frame.is_ever_expanding()) {
             true => Formula::Sliding(function.clone()).giving(self.typer.type_of(&function.call(args.clone()))?),
@@ -195,7 +225,9 @@ impl Binder<'_> {
         if let Some((id, _)) = self.scope().windows.iter().find(|(_, earlier)| *earlier == call) {
             return Ok(ident(id));
         }
-        let id = self.id_for(&name, &call).map_err(|error| mistake!("{name} cannot take these arguments: {}", excerpt(error.find_root().message())))?;
+        let id = self
+            .id_for(&name, &call)
+            .map_err(|error| mistake!("{name} cannot take these arguments: {}", excerpt(error.find_root().message())))?;
         self.scope().windows.push((id.clone(), call));
         Ok(ident(id))
     }
@@ -216,6 +248,8 @@ impl Binder<'_> {
                 None => nodes.push((spec, vec![call])),
             }
         }
-        nodes.into_iter().try_fold(self.extend(plan, added)?, |rows, (_, calls)| Window::try_new(calls, rows.into()).map(LogicalPlan::Window))
+        nodes
+            .into_iter()
+            .try_fold(self.extend(plan, added)?, |rows, (_, calls)| Window::try_new(calls, rows.into()).map(LogicalPlan::Window))
     }
 }

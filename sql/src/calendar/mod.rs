@@ -48,7 +48,13 @@ pub(crate) fn micros_of(moment: NaiveDateTime) -> i64 {
 pub(crate) fn show_time(micros: u128) -> String {
     let (seconds, fraction) = (micros / SECOND as u128, micros % SECOND as u128);
     let fraction = format!(".{fraction:06}");
-    format!("{:02}:{:02}:{:02}{}", seconds / 3600, seconds / 60 % 60, seconds % 60, fraction.trim_end_matches('0').trim_end_matches('.'))
+    format!(
+        "{:02}:{:02}:{:02}{}",
+        seconds / 3600,
+        seconds / 60 % 60,
+        seconds % 60,
+        fraction.trim_end_matches('0').trim_end_matches('.')
+    )
 }
 
 /// A date, with `time` between it and its era.

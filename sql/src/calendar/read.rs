@@ -45,7 +45,8 @@ fn date(text: &str) -> Option<([u32; 3], &str)> {
     let (mut parts, mut rest) = ([""; 3], text);
     for part in &mut parts {
         let start = rest.trim_start_matches(['-', '/', '.', ' ', ',']);
-        (*part, rest) = if start.starts_with(char::is_alphabetic) { split_while(start, char::is_alphabetic) } else { digits(start) };
+        (*part, rest) =
+            if start.starts_with(char::is_alphabetic) { split_while(start, char::is_alphabetic) } else { digits(start) };
     }
     let month = |word: &str| {
         let is_it = |name: &&str| word.len() >= 3 && name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
@@ -63,7 +64,8 @@ fn date(text: &str) -> Option<([u32; 3], &str)> {
 fn time(text: &str) -> Option<(i64, &str)> {
     let (hours, rest) = digits(text);
     let (minutes, rest) = digits(rest.strip_prefix(':')?);
-    let (seconds, rest) = rest.strip_prefix(':').map_or(("0", rest), |rest| split_while(rest, |c| c.is_ascii_digit() || c == '.'));
+    let (seconds, rest) =
+        rest.strip_prefix(':').map_or(("0", rest), |rest| split_while(rest, |c| c.is_ascii_digit() || c == '.'));
     let (mut hours, minutes, seconds) = (hours.parse::<u8>().ok()?, minutes.parse::<u8>().ok()?, seconds.parse::<f64>().ok()?);
     let (word, after) = split_while(rest.trim_start(), char::is_alphabetic);
     let half = ["am", "pm"].iter().position(|half| half.eq_ignore_ascii_case(word)).filter(|_| hours <= 12);

@@ -44,7 +44,11 @@ impl Span {
 
     pub(crate) fn plus(self, other: Self) -> Result<Self> {
         let sum = |a: i64, b| a.checked_add(b).ok_or_else(out_of_range);
-        Ok(Self { months: sum(self.months, other.months)?, days: sum(self.days, other.days)?, micros: sum(self.micros, other.micros)? })
+        Ok(Self {
+            months: sum(self.months, other.months)?,
+            days: sum(self.days, other.days)?,
+            micros: sum(self.micros, other.micros)?,
+        })
     }
 
     pub(crate) fn negated(self) -> Self {
@@ -72,7 +76,9 @@ impl Span {
         }
         if self.days != 0 {
             let local = zone.local(instant)?;
-            instant = zone.instant(TimeDelta::try_days(self.days).and_then(|days| local.checked_add_signed(days)).ok_or_else(out_of_range)?)?;
+            instant = zone.instant(
+                TimeDelta::try_days(self.days).and_then(|days| local.checked_add_signed(days)).ok_or_else(out_of_range)?,
+            )?;
         }
         instant.checked_add_signed(TimeDelta::microseconds(self.micros)).ok_or_else(out_of_range)
     }
@@ -108,10 +114,13 @@ impl Span {
     fn in_letters(text: &str) -> Option<Self> {
         let (date, time) = text.split_once('t').unwrap_or((text, ""));
         let parts = [(date, Unit::Month), (time, Unit::Minute)].into_iter();
-        parts.flat_map(|(text, m)| text.split_inclusive(char::is_alphabetic).map(move |part| (part, m))).try_fold(Self::default(), |total, (part, m)| {
-            let (number, letter) = part.split_at_checked(part.len() - 1)?;
-            total.plus(Self::of(number, if letter == "m" { m } else { Unit::named(letter).ok()? })?).ok()
-        })
+        parts.flat_map(|(text, m)| text.split_inclusive(char::is_alphabetic).map(move |part| (part, m))).try_fold(
+            Self::default(),
+            |total, (part, m)| {
+                let (number, letter) = part.split_at_checked(part.len() - 1)?;
+                total.plus(Self::of(number, if letter == "m" { m } else { Unit::named(letter).ok()? })?).ok()
+            },
+        )
     }
 
     fn of(number: &str, unit: Unit) -> Option<Self> {

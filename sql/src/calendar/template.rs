@@ -115,7 +115,8 @@ fn ordinal(number: i64) -> &'static str {
 pub(crate) fn format_moment(local: NaiveDateTime, offset: Option<i32>, template: &str) -> Result<String> {
     let ((is_common, year), seconds) = (local.year_ce(), offset.unwrap_or(0));
     let (month, weekday) = (MONTHS[local.month0() as usize], WEEKDAYS[local.weekday().num_days_from_sunday() as usize]);
-    let (number, word) = (|number: u32, width| Shown::Number(number.into(), width), |word: &str, width| Shown::Word(word.into(), width));
+    let (number, word) =
+        (|number: u32, width| Shown::Number(number.into(), width), |word: &str, width| Shown::Word(word.into(), width));
     format(template, &|pattern| {
         Some(match pattern {
             "YYYY" => number(year, 4),
@@ -193,7 +194,9 @@ fn scanned(mut text: &str, pieces: &[Piece]) -> Option<(NaiveDateTime, Option<Zo
                 _ => (&["AM", "PM"], 2),
             };
             let len = |name: &str| name.len().min(len);
-            let found = names.iter().position(|name| text.get(..len(name)).is_some_and(|own| own.eq_ignore_ascii_case(&name[..len(name)])))?;
+            let found = names
+                .iter()
+                .position(|name| text.get(..len(name)).is_some_and(|own| own.eq_ignore_ascii_case(&name[..len(name)])))?;
             text = &text[len(names[found])..];
             match pattern {
                 "MONTH" | "MON" => month = found as u32 + 1,

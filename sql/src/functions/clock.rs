@@ -12,7 +12,9 @@ use crate::types::{TIME, TIMESTAMP};
 pub(super) fn call(call: &Call) -> Result<Option<Expr>> {
     let zoned = call.typer.zoned();
     let result = match (call.name, call.args.len()) {
-        ("now" | "current_timestamp" | "transaction_timestamp" | "statement_timestamp" | "get_current_timestamp", 0) => zoned.clone(),
+        ("now" | "current_timestamp" | "transaction_timestamp" | "statement_timestamp" | "get_current_timestamp", 0) => {
+            zoned.clone()
+        }
         ("localtimestamp" | "current_localtimestamp", 0) => TIMESTAMP,
         ("current_date" | "today", 0) => DataType::Date32,
         ("current_time" | "localtime", 0) => TIME,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, new_empty_array};
 use arrow::compute::{SortColumn, SortOptions, concat, lexsort_to_indices, partition, take};
-use arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
+use arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, Float64Type};
 use datafusion::common::ScalarValue;
 use datafusion::common::utils::SingleRowListArrayBuilder;
 use datafusion::error::Result;
@@ -22,9 +22,13 @@ type Finish = Arc<dyn Fn(&[ArrayRef]) -> Result<ScalarValue> + Send + Sync>;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Formula {
     /// The first argument of the row that has the least of the second, or the greatest.
-    Extreme { is_greatest: bool },
+    Extreme {
+        is_greatest: bool,
+    },
     /// The first argument at the fraction that the second gives, from the top if the third is true.
-    Percentile { interpolates: bool },
+    Percentile {
+        interpolates: bool,
+    },
     /// The commonest value. Among ties it is the least, or the greatest if the second argument is true.
     Mode,
     Product,
@@ -78,7 +82,9 @@ impl AggregateUDFImpl for Collecting {
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        let field = |(at, input): (usize, &FieldRef)| Field::new(format!("{}[{at}]", args.name), DataType::new_list(input.data_type().clone(), true), true);
+        let field = |(at, input): (usize, &FieldRef)| {
+            Field::new(format!("{}[{at}]", args.name), DataType::new_list(input.data_type().clone(), true), true)
+        };
         Ok(args.input_fields.iter().enumerate().map(field).map(Arc::new).collect())
     }
 
@@ -87,7 +93,8 @@ impl AggregateUDFImpl for Collecting {
         let finish: Finish = match &self.formula {
             Formula::Sliding(function) => {
                 let builder = AggregateExprBuilder::new(function.clone(), call.exprs.to_vec()).schema(call.schema.clone().into());
-                let function = builder.alias(call.name).with_ignore_nulls(call.ignore_nulls).with_distinct(call.is_distinct).build()?;
+                let function =
+                    builder.alias(call.name).with_ignore_nulls(call.ignore_nulls).with_distinct(call.is_distinct).build()?;
                 Arc::new(move |columns| {
                     let mut accumulator = function.create_accumulator()?;
                     accumulator.update_batch(columns).and_then(|()| accumulator.evaluate())
@@ -128,6 +135,14 @@ impl Formula {
             Self::Percentile { interpolates } => match columns[1].as_primitive::<Float64Type>().value(0) {
                 fraction @ 0.0..=1.0 if *interpolates => {
                     let place = fraction * (values.len() - 1) as f64;
+                    if let Some(decimals) = values.as_primitive_opt::<Decimal128Type>() {
+                        // Cut towards zero.
+                        let [low, high] = [place.floor(), place.ceil()].map(|at| decimals.value(at as usize));
+                        let step = high.abs_diff(low) as f64 * place.fract();
+                        let below = low.saturating_add_unsigned(step as u128).min(high);
+                        let digits = below + i128::from(below < 0 && step.fract() > 0.0);
+                        return Ok(Some(ScalarValue::Decimal128(Some(digits), decimals.precision(), decimals.scale())));
+                    }
                     let [low, high] = [place.floor(), place.ceil()].map(|at| float(at as usize));
                     return Ok(Some(if place.fract() == 0.0 { low } else { low + place.fract() * (high - low) }.into()));
                 }

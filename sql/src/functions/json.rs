@@ -28,7 +28,9 @@ fn parsed(text: &str) -> Result<&RawValue> {
 /// The text, which has to be JSON.
 pub(crate) fn valid_json(text: Expr, is_forgiving: bool) -> Expr {
     match is_forgiving {
-        true => Kernel::total("try as JSON", Utf8, |args| args.map_some(&mut |row| Ok(parsed(row.text(0)).ok().map(|_| row.text(0))))),
+        true => {
+            Kernel::total("try as JSON", Utf8, |args| args.map_some(&mut |row| Ok(parsed(row.text(0)).ok().map(|_| row.text(0)))))
+        }
         false => Kernel::new("as JSON", Utf8, |args| args.map(|row| parsed(row.text(0)).map(|_| row.text(0)))),
     }
     .call(vec![text])
@@ -52,7 +54,11 @@ fn compact(value: &RawValue) -> String {
     let (mut text, mut rest) = (String::new(), value.get());
     while let Some(first) = rest.chars().next() {
         let len = match first {
-            '"' => serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>().next().and_then(Result::ok).map_or(1, |own| own.get().len()),
+            '"' => serde_json::Deserializer::from_str(rest)
+                .into_iter::<&RawValue>()
+                .next()
+                .and_then(Result::ok)
+                .map_or(1, |own| own.get().len()),
             '-' | '0'..='9' => rest.find(|c: char| !c.is_ascii_digit() && !"+-.eE".contains(c)).unwrap_or(rest.len()),
             _ => first.len_utf8(),
         };
@@ -133,8 +139,18 @@ fn all_found<'a>(row: Row<'a, '_>) -> Result<Vec<&'a RawValue>> {
     for (at, piece) in path.split('\0').enumerate() {
         let piece = if at == 0 { piece.to_owned() } else { format!("${piece}") };
         let steps = steps(&piece).ok_or_else(|| unsound(row.text(1)))?;
-        let within = |value| if at == 0 { vec![value] } else { items(value).unwrap_or_else(|| in_order(value).into_iter().map(|(_, own)| own).collect()) };
-        parts = parts.into_iter().flat_map(within).filter_map(|value| steps.iter().try_fold(value, |value, step| step.from(value))).collect();
+        let within = |value| {
+            if at == 0 {
+                vec![value]
+            } else {
+                items(value).unwrap_or_else(|| in_order(value).into_iter().map(|(_, own)| own).collect())
+            }
+        };
+        parts = parts
+            .into_iter()
+            .flat_map(within)
+            .filter_map(|value| steps.iter().try_fold(value, |value, step| step.from(value)))
+            .collect();
     }
     Ok(parts)
 }
@@ -168,12 +184,11 @@ pub(super) fn call(call: &Call) -> Result<Option<Expr>> {
     let at_path = |gives: DataType, run: Run| arguments().map(|args| Kernel::new(call.name, gives, run).call(args));
     let path = call.args.get(1).and_then(quoted).filter(|path| path.starts_with('$'));
     let has_many = path.is_some_and(|path| path.contains("[*]") || path.contains(".*"));
-    let is_cast = path.is_none() && matches!(call.args.first(), Some(Expr::ScalarFunction(own)) if [AS_WRITTEN, "as JSON"].contains(&own.name()));
+    let is_cast = path.is_none()
+        && matches!(call.args.first(), Some(Expr::ScalarFunction(own)) if [AS_WRITTEN, "as JSON"].contains(&own.name()));
     let name = call.name.replacen("jsonb_", "json_", 1);
     Ok(Some(match (name.as_str(), call.args.len()) {
-        ("json_extract_path" | "json_extract_path_text", 2..)
-            if !call.types[1].is_list() && path.is_none() =>
-        {
+        ("json_extract_path" | "json_extract_path_text", 2..) if !call.types[1].is_list() && path.is_none() => {
             call.other(&name, vec![call.arg(0), call.other("make_array", call.all_taken(&[Utf8])?.split_off(1))?])?
         }
         ("json_extract" | "json_extract_path", 2) if is_cast => {
@@ -186,12 +201,17 @@ pub(super) fn call(call: &Call) -> Result<Option<Expr>> {
             args.map(|row| Ok(Vec::from_iter(all_found(row)?.into_iter().map(|part| Some(compact(part))))))
         })
         .call(arguments()?),
-        ("json_extract_string", 2) if has_many => {
-            Kernel::new("json_texts", list_of(Utf8), |args| args.map(|row| Ok(Vec::from_iter(all_found(row)?.into_iter().map(compact_text))))).call(arguments()?)
-        }
+        ("json_extract_string", 2) if has_many => Kernel::new("json_texts", list_of(Utf8), |args| {
+            args.map(|row| Ok(Vec::from_iter(all_found(row)?.into_iter().map(compact_text))))
+        })
+        .call(arguments()?),
         ("json_extract" | "json_extract_path", 2) => at_path(Utf8, |args| of_found(args, |value| Ok(Some(compact(value)))))?,
-        ("json_extract_string" | "json_extract_path_text", 2) => at_path(Utf8, |args| of_found(args, |value| Ok(compact_text(value))))?,
-        ("json_value", 2) => at_path(Utf8, |args| of_found(args, |value| Ok(Some(value.get()).filter(|json| !json.starts_with(['{', '[', 'n'])))))?,
+        ("json_extract_string" | "json_extract_path_text", 2) => {
+            at_path(Utf8, |args| of_found(args, |value| Ok(compact_text(value))))?
+        }
+        ("json_value", 2) => {
+            at_path(Utf8, |args| of_found(args, |value| Ok(Some(value.get()).filter(|json| !json.starts_with(['{', '[', 'n'])))))?
+        }
         ("json_exists", 2) => at_path(Boolean, |args| args.map(|row| Ok(found(row)?.is_some())))?,
         ("json_valid", 1) => call.total(&[Utf8], Boolean, |args| args.map(|row| Ok(parsed(row.text(0)).is_ok())))?,
         ("json", 1) => at_path(Utf8, |args| of_found(args, |value| Ok(Some(compact(value)))))?,
@@ -201,10 +221,12 @@ pub(super) fn call(call: &Call) -> Result<Option<Expr>> {
         ("json_array_elements", 1) => at_path(list_of(Utf8), |args| {
             of_found(args, |value| Ok(Some(Vec::from_iter(all_items(value)?.into_iter().map(|item| Some(item.get()))))))
         })?,
-        ("json_array_elements_text", 1) => {
-            at_path(list_of(Utf8), |args| of_found(args, |value| Ok(Some(Vec::from_iter(all_items(value)?.into_iter().map(text_of))))))?
+        ("json_array_elements_text", 1) => at_path(list_of(Utf8), |args| {
+            of_found(args, |value| Ok(Some(Vec::from_iter(all_items(value)?.into_iter().map(text_of)))))
+        })?,
+        ("json_array_length", 1 | 2) => {
+            at_path(Int64, |args| of_found(args, |value| Ok(Some(items(value).map_or(0, |items| items.len() as i64)))))?
         }
-        ("json_array_length", 1 | 2) => at_path(Int64, |args| of_found(args, |value| Ok(Some(items(value).map_or(0, |items| items.len() as i64)))))?,
         ("json_typeof", 1) => at_path(Utf8, |args| of_found(args, |value| Ok(Some(kind(value.get())[0]))))?,
         ("json_type", 1 | 2) => at_path(Utf8, |args| of_found(args, |value| Ok(Some(kind(value.get())[1]))))?,
         _ => return Ok(None),

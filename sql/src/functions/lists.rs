@@ -62,7 +62,11 @@ pub(super) fn call(call: &Call) -> Result<Option<Expr>> {
             if call.args.len() == 2 || call.name == "array_replace" =>
         {
             // PostgreSQL's take every match, and can look for NULL.
-            let name = if matches!(call.name, "array_remove" | "array_replace") { format!("{}_all", call.name) } else { call.name.into() };
+            let name = if matches!(call.name, "array_remove" | "array_replace") {
+                format!("{}_all", call.name)
+            } else {
+                call.name.into()
+            };
             match alike(call)? {
                 (args, _) if name == "array_remove_all" && args[1].as_literal().is_some_and(|value| value.is_null()) => {
                     call.datafusions("array_compact", vec![call.arg(0)])?
@@ -75,7 +79,9 @@ pub(super) fn call(call: &Call) -> Result<Option<Expr>> {
         {
             call.datafusions(call.name, lists)?
         }
-        ("list_distinct", [List(_)]) => call.datafusions("array_distinct", vec![call.datafusions("array_compact", call.args.clone())?])?,
+        ("list_distinct", [List(_)]) => {
+            call.datafusions("array_distinct", vec![call.datafusions("array_compact", call.args.clone())?])?
+        }
         ("list_unique", [List(_)]) => call.other("len_of_list", vec![call.other("list_distinct", call.args.clone())?])?,
         ("array_sort", [List(_), rest @ ..]) if rest.len() < 2 => {
             call.datafusions(call.name, vec![call.arg(0), call.args.get(1).cloned().unwrap_or(lit("ASC")), lit("NULLS LAST")])?
@@ -85,7 +91,8 @@ pub(super) fn call(call: &Call) -> Result<Option<Expr>> {
                 zoned @ Timestamp(_, Some(_)) => zoned,
                 _ => TIMESTAMP,
             };
-            let run: crate::kernel::Run = if call.name == "range" { |args| moments(args, false) } else { |args| moments(args, true) };
+            let run: crate::kernel::Run =
+                if call.name == "range" { |args| moments(args, false) } else { |args| moments(args, true) };
             call.kernel(&[own.clone(), own.clone(), INTERVAL], list_of(own), run)?
         }
         ("generate_series" | "range", [_] | [_, _] | [_, _, _]) => {
@@ -94,7 +101,8 @@ pub(super) fn call(call: &Call) -> Result<Option<Expr>> {
             let mut args = call.all_taken(std::slice::from_ref(&own))?;
             args.splice(..0, (args.len() == 1).then(|| typer.cast(lit(0i64), &own)).transpose()?);
             args.extend((args.len() == 2).then(|| typer.cast(lit(1i64), &own)).transpose()?);
-            let run: crate::kernel::Run = if call.name == "range" { |args| numbers(args, false) } else { |args| numbers(args, true) };
+            let run: crate::kernel::Run =
+                if call.name == "range" { |args| numbers(args, false) } else { |args| numbers(args, true) };
             Kernel::new(call.name, list_of(own), run).call(args)
         }
         ("generate_subscripts", [List(_), _]) => {
@@ -113,7 +121,13 @@ fn alike(call: &Call) -> Result<(Vec<Expr>, DataType)> {
     let common = typed.into_iter().try_fold(item.data_type().clone(), |all, at| common_type(&all, &call.types[at]));
     let common = common.ok_or_else(|| call.misfit())?;
     let is_same = |at| at == list && common == *item.data_type();
-    let cast = |at| if is_same(at) { Ok(call.arg(at)) } else { call.typer.cast(call.arg(at), &if at == list { list_of(common.clone()) } else { common.clone() }) };
+    let cast = |at| {
+        if is_same(at) {
+            Ok(call.arg(at))
+        } else {
+            call.typer.cast(call.arg(at), &if at == list { list_of(common.clone()) } else { common.clone() })
+        }
+    };
     Ok(((0..call.args.len()).map(cast).collect::<Result<_>>()?, common))
 }
 
@@ -129,8 +143,11 @@ fn series<T: PartialOrd + Copy>(
         second => second.map_or(start <= stop, |second| second > start),
     };
     let is_within = |value: &T| if *value == stop { includes_stop } else { (*value < stop) == rises };
-    let values = Vec::from_iter(std::iter::successors(Some(start), |last| next(*last)).take_while(is_within).take(*room + 1).map(Some));
-    *room = room.checked_sub(values.len()).ok_or_else(|| over_limit(format!("a batch's series may have at most {MOST_ITEMS} values")))?;
+    let values =
+        Vec::from_iter(std::iter::successors(Some(start), |last| next(*last)).take_while(is_within).take(*room + 1).map(Some));
+    *room = room
+        .checked_sub(values.len())
+        .ok_or_else(|| over_limit(format!("a batch's series may have at most {MOST_ITEMS} values")))?;
     Ok(values)
 }
 
@@ -140,7 +157,9 @@ fn numbers(args: &Args, includes_stop: bool) -> Result<ArrayRef> {
     let mut room = MOST_ITEMS;
     match args.type_of(0) {
         Int64 => args.map(|row| series([row.int(0), row.int(1)], includes_stop, &mut room, |last| last.checked_add(row.int(2)))),
-        _ => args.map(|row| series([row.decimal(0).0, row.decimal(1).0], includes_stop, &mut room, |last| last.checked_add(row.decimal(2).0))),
+        _ => args.map(|row| {
+            series([row.decimal(0).0, row.decimal(1).0], includes_stop, &mut room, |last| last.checked_add(row.decimal(2).0))
+        }),
     }
 }
 

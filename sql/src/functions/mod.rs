@@ -167,7 +167,11 @@ impl Typer<'_> {
         let coerce = |((arg, own), to): ((Expr, &DataType), &DataType)| match own == to {
             true => arg,
             false if let Ok(value) = self.cast(arg.clone(), &self.plain_type(to)) => {
-                if self.plain_type(to) == *to { value } else { self.arrow_cast(value, to) }
+                if self.plain_type(to) == *to {
+                    value
+                } else {
+                    self.arrow_cast(value, to)
+                }
             }
             false => self.arrow_cast(arg, to),
         };

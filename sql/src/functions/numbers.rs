@@ -22,15 +22,20 @@ fn logarithm(value: f64, of: fn(f64) -> f64) -> Result<f64> {
 
 /// A result that is infinite only if an argument is.
 fn finite(result: f64, arguments: [f64; 2]) -> Result<f64> {
-    if result.is_infinite() && arguments.iter().all(|own| own.is_finite()) { Err(decimal::overflow(&Float64)) } else { Ok(result) }
+    if result.is_infinite() && arguments.iter().all(|own| own.is_finite()) {
+        Err(decimal::overflow(&Float64))
+    } else {
+        Ok(result)
+    }
 }
 
 pub(super) fn call(call: &Call) -> Result<Option<Expr>> {
     let (typer, float) = (call.typer, |run| call.kernel(&[Float64], Float64, run));
     Ok(Some(match (call.name, &call.types[..]) {
-        ("ceil" | "ceiling" | "floor" | "round" | "trunc", [Decimal128(..)] | [Decimal128(..) | Int8 | Int16 | Int32 | Int64, _]) => {
-            to_places(call)?
-        }
+        (
+            "ceil" | "ceiling" | "floor" | "round" | "trunc",
+            [Decimal128(..)] | [Decimal128(..) | Int8 | Int16 | Int32 | Int64, _],
+        ) => to_places(call)?,
         ("ceil" | "ceiling", [_]) => call.total(&[Float64], Float64, |args| args.map(|row| Ok(row.float(0).ceil())))?,
         ("floor", [_]) => call.total(&[Float64], Float64, |args| args.map(|row| Ok(row.float(0).floor())))?,
         ("round", [_]) => call.total(&[Float64], Float64, |args| args.map(|row| Ok(row.float(0).round_ties_even())))?,
@@ -47,7 +52,8 @@ pub(super) fn call(call: &Call) -> Result<Option<Expr>> {
         ("divide", [_, _]) => typer.arithmetic(call.arg(0), Operator::Divide, call.arg(1))?,
         ("div", [a, b]) if decimal::shape(a).is_some() && decimal::shape(b).is_some() => {
             let rest = typer.arithmetic(again(&call.args[0])?, Operator::Modulo, again(&call.args[1])?)?;
-            let quotient = typer.arithmetic(typer.arithmetic(call.arg(0), Operator::Minus, rest)?, Operator::Divide, call.arg(1))?;
+            let quotient =
+                typer.arithmetic(typer.arithmetic(call.arg(0), Operator::Minus, rest)?, Operator::Divide, call.arg(1))?;
             typer.cast(quotient, &Decimal128(decimal::DIGITS, 0))?
         }
         ("xor", [_, _]) => typer.arithmetic(call.arg(0), Operator::BitwiseXor, call.arg(1))?,
@@ -75,9 +81,11 @@ pub(super) fn call(call: &Call) -> Result<Option<Expr>> {
         ("asin", [_]) => float(|args| args.map(|row| of_ratio(row.float(0), f64::asin)))?,
         ("acos", [_]) => float(|args| args.map(|row| of_ratio(row.float(0), f64::acos)))?,
         // DataFusion would work in single precision for an integer.
-        ("cbrt" | "sin" | "cos" | "tan" | "cot" | "atan" | "atan2" | "sinh" | "cosh" | "tanh" | "degrees" | "radians" | "isnan", [_, ..]) => {
-            call.datafusions(call.name, call.all_taken(&[Float64])?)?
-        }
+        (
+            "cbrt" | "sin" | "cos" | "tan" | "cot" | "atan" | "atan2" | "sinh" | "cosh" | "tanh" | "degrees" | "radians"
+            | "isnan",
+            [_, ..],
+        ) => call.datafusions(call.name, call.all_taken(&[Float64])?)?,
         ("isinf", [_]) => call.total(&[Float64], Boolean, |args| args.map(|row| Ok(row.float(0).is_infinite())))?,
         ("isfinite", [_]) => call.total(&[Float64], Boolean, |args| args.map(|row| Ok(row.float(0).is_finite())))?,
         ("width_bucket", [_, _, _, _]) => call.kernel(&[Float64, Float64, Float64, Int64], Int64, |args| {
@@ -125,14 +133,19 @@ fn floats_to_places(args: &Args, whole: fn(f64) -> f64) -> Result<ArrayRef> {
 fn to_places(call: &Call) -> Result<Expr> {
     let (whole, scale) = decimal::shape(&call.types[0]).ok_or_else(|| call.misfit())?;
     let places = if call.args.len() == 2 { call.typer.folded(call.taken(1, &Int64)?) } else { lit(0i64) };
-    let kept = if let Some(ScalarValue::Int64(Some(places))) = places.as_literal() { (*places).clamp(0, 38) as i32 } else { scale };
+    let kept =
+        if let Some(ScalarValue::Int64(Some(places))) = places.as_literal() { (*places).clamp(0, 38) as i32 } else { scale };
     let (value, result) = (call.taken(0, &decimal::holding(whole, scale))?, decimal::holding(whole + 1, kept));
     let kernel = if whole + kept < decimal::DIGITS.into() || kept < scale { Kernel::total } else { Kernel::new };
     let run: crate::kernel::Run = match call.name {
         "round" => |args| decimals_to_places(args, decimal::divided),
         "trunc" => |args| decimals_to_places(args, i256::checked_div),
-        "floor" => |args| decimals_to_places(args, |digits, unit| Some(digits / unit - i256::from(i32::from(digits % unit < i256::ZERO)))),
-        _ => |args| decimals_to_places(args, |digits, unit| Some(digits / unit + i256::from(i32::from(digits % unit > i256::ZERO)))),
+        "floor" => |args| {
+            decimals_to_places(args, |digits, unit| Some(digits / unit - i256::from(i32::from(digits % unit < i256::ZERO))))
+        },
+        _ => |args| {
+            decimals_to_places(args, |digits, unit| Some(digits / unit + i256::from(i32::from(digits % unit > i256::ZERO))))
+        },
     };
     Ok(kernel(call.name, result, run).call(vec![value, places]))
 }

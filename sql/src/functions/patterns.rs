@@ -53,7 +53,8 @@ fn searching<'a, T: Value>(args: &'a Args, each: impl Fn(&Regex, Row<'a, '_>) ->
 
 /// A call of such a kernel, which cannot fail if its pattern is a sound constant.
 fn search(name: &str, gives: arrow::datatypes::DataType, args: Vec<Expr>, run: Run) -> Result<Expr> {
-    let constant = quoted(&args[1]).zip(args.last().and_then(quoted)).map(|(pattern, flags)| compiled(pattern, flags)).transpose()?;
+    let constant =
+        quoted(&args[1]).zip(args.last().and_then(quoted)).map(|(pattern, flags)| compiled(pattern, flags)).transpose()?;
     Ok((if constant.is_some() { Kernel::total } else { Kernel::new })(name, gives, run).call(args))
 }
 
@@ -105,7 +106,8 @@ impl Typer<'_> {
 
     /// `~`, which is true if any part of the text matches.
     pub(crate) fn matches(&self, text: Expr, pattern: Expr, ignores_case: bool) -> Result<Expr> {
-        let args = vec![self.pattern_text(text, "~")?, self.pattern_text(pattern, "~")?, lit(if ignores_case { "i" } else { "" })];
+        let args =
+            vec![self.pattern_text(text, "~")?, self.pattern_text(pattern, "~")?, lit(if ignores_case { "i" } else { "" })];
         self.builtin("regexp_like", args, None)
     }
 }
@@ -151,17 +153,24 @@ pub(super) fn call(call: &Call) -> Result<Option<Expr>> {
         })?,
         ("regexp_extract", 2..=4) => with(&group, Utf8, |args| {
             searching(args, |regex, row| {
-                Ok(Some(regex.captures(row.text(0)).and_then(|found| found.get(row.int(2) as usize)).map_or("", |part| part.as_str())))
+                Ok(Some(
+                    regex.captures(row.text(0)).and_then(|found| found.get(row.int(2) as usize)).map_or("", |part| part.as_str()),
+                ))
             })
         })?,
         ("regexp_extract_all", 2..=4) => with(&group, list_of(Utf8), |args| {
             searching(args, |regex, row| {
-                Ok(Some(Vec::from_iter(regex.captures_iter(row.text(0)).map(|found| Some(found.get(row.int(2) as usize)?.as_str())))))
+                Ok(Some(Vec::from_iter(
+                    regex.captures_iter(row.text(0)).map(|found| Some(found.get(row.int(2) as usize)?.as_str())),
+                )))
             })
         })?,
         ("first_group", 2) => with(&flags, Utf8, |args| {
             searching(args, |regex, row| {
-                Ok(regex.captures(row.text(0)).and_then(|found| found.get(usize::from(found.len() > 1))).map(|part| part.as_str()))
+                Ok(regex
+                    .captures(row.text(0))
+                    .and_then(|found| found.get(usize::from(found.len() > 1)))
+                    .map(|part| part.as_str()))
             })
         })?,
         ("regexp_substr", 2..=5) => with(&[lit(1i64), lit(1i64), lit("")], Utf8, |args| {

@@ -8,7 +8,8 @@ use crate::types::decimal;
 
 /// The number is its digits, and how many of them follow the point.
 pub(super) fn format((digits, scale): (i128, i32), written: &str) -> Result<String> {
-    let unsupported = || invalid!("a number's template takes 9, 0, a point, commas, FM, S, MI and symbols; '{}' has more", excerpt(written));
+    let unsupported =
+        || invalid!("a number's template takes 9, 0, a point, commas, FM, S, MI and symbols; '{}' has more", excerpt(written));
     let template = written.to_ascii_uppercase();
     let is_filled = !template.contains("FM");
     let template = template.replace("FM", "").replace("MI", "M").replace('D', ".").replace('G', ",");

@@ -50,18 +50,25 @@ pub(super) fn call(call: &Call) -> Result<Option<Expr>> {
             (if is_total { Kernel::total } else { Kernel::new })("substr", Utf8, |args| args.map(substring)).call(args)
         }
         ("replace", [_, _, _]) => call.total(&[Utf8], Utf8, |args| {
-            args.map(|row| Ok(if row.text(1).is_empty() { row.text(0).to_owned() } else { row.text(0).replace(row.text(1), row.text(2)) }))
+            args.map(|row| {
+                Ok(if row.text(1).is_empty() { row.text(0).to_owned() } else { row.text(0).replace(row.text(1), row.text(2)) })
+            })
         })?,
         ("repeat", [_, _]) => call.kernel(&[Utf8, Int64], Utf8, |args| {
             args.map(|row| Ok(row.text(0).repeat(within_limit(row.int(1), row.text(0).len())?)))
         })?,
-        ("lpad", [_, _] | [_, _, _]) => call.kernel(&[Utf8, Int64, Utf8], Utf8, |args| args.map(|row| padded(row).map(|(text, pad)| pad + &text)))?,
-        ("rpad", [_, _] | [_, _, _]) => call.kernel(&[Utf8, Int64, Utf8], Utf8, |args| args.map(|row| padded(row).map(|(text, pad)| text + &pad)))?,
+        ("lpad", [_, _] | [_, _, _]) => {
+            call.kernel(&[Utf8, Int64, Utf8], Utf8, |args| args.map(|row| padded(row).map(|(text, pad)| pad + &text)))?
+        }
+        ("rpad", [_, _] | [_, _, _]) => {
+            call.kernel(&[Utf8, Int64, Utf8], Utf8, |args| args.map(|row| padded(row).map(|(text, pad)| text + &pad)))?
+        }
         ("array_slice", [Utf8, _, _]) => call.total(&[Utf8, Int64], Utf8, |args| {
             args.map(|row| {
                 // Both ends are included, and a negative one is from the end.
                 let len = row.text(0).chars().count() as i64;
-                let [first, last] = [1, 2].map(|at| if row.int(at) < 0 { row.int(at) + len + 1 } else { row.int(at) }.max(0) as usize);
+                let [first, last] =
+                    [1, 2].map(|at| if row.int(at) < 0 { row.int(at) + len + 1 } else { row.int(at) }.max(0) as usize);
                 Ok(String::from_iter(row.text(0).chars().take(last).skip(first.saturating_sub(1))))
             })
         })?,
@@ -69,12 +76,20 @@ pub(super) fn call(call: &Call) -> Result<Option<Expr>> {
         ("sha256", [Utf8]) => call.datafusions("encode", vec![call.datafusions("sha256", call.args.clone())?, lit("hex")])?,
         ("encode", [_, _]) => {
             let bytes = match &call.args[0] {
-                Expr::ScalarFunction(own) if let ("encode", [digest @ Expr::ScalarFunction(of), _]) = (own.name(), &own.args[..]) && of.name() == "sha256" => digest,
+                Expr::ScalarFunction(own)
+                    if let ("encode", [digest @ Expr::ScalarFunction(of), _]) = (own.name(), &own.args[..])
+                        && of.name() == "sha256" =>
+                {
+                    digest
+                }
                 other => other,
             };
             let text = call.datafusions("encode", vec![bytes.clone(), call.arg(1)])?;
             match quoted(&call.args[1]) {
-                Some("base64") => Kernel::total("padded", Utf8, |args| args.map(|row| Ok(format!("{:=<1$}", row.text(0), row.text(0).len().next_multiple_of(4))))).call(vec![text]),
+                Some("base64") => Kernel::total("padded", Utf8, |args| {
+                    args.map(|row| Ok(format!("{:=<1$}", row.text(0), row.text(0).len().next_multiple_of(4))))
+                })
+                .call(vec![text]),
                 _ => text,
             }
         }
@@ -169,20 +184,31 @@ fn formatted(call: &Call) -> Result<Expr> {
             "L" => typer.coalesce(vec![call.other("quote_literal", vec![texts[at].clone()])?, lit("NULL")])?,
             "I" => Kernel::total("quote_ident", Utf8, |args| {
                 let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
-                args.map(|row| Ok(if row.text(0).chars().all(is_plain) { row.text(0).to_owned() } else { in_quotes(row.text(0), '"') }))
+                args.map(|row| {
+                    Ok(if row.text(0).chars().all(is_plain) { row.text(0).to_owned() } else { in_quotes(row.text(0), '"') })
+                })
             })
             .call(vec![texts[at].clone()]),
             _ if has_braces || call.name == "printf" => typer.cast(call.arg(at), &Utf8)?,
             _ => typer.coalesce(vec![texts[at].clone(), lit("")])?,
         };
         if let Ok(width) = part("width").parse::<u16>() {
-            let is_left = part("flags").contains(['-', '<']) || (has_braces && call.types[at] == Utf8 && !part("flags").contains('>'));
-            let side = if is_left { "<" } else if part("flags").contains('0') { "0" } else { ">" };
+            let is_left =
+                part("flags").contains(['-', '<']) || (has_braces && call.types[at] == Utf8 && !part("flags").contains('>'));
+            let side = if is_left {
+                "<"
+            } else if part("flags").contains('0') {
+                "0"
+            } else {
+                ">"
+            };
             let widened = Kernel::total("widened", Utf8, |args| {
                 args.map(|row| {
                     Ok(match (row.text(2), row.text(0), row.int(1) as usize) {
                         ("<", text, width) => format!("{text:<width$}"),
-                        ("0", text, width) if let Some(digits) = text.strip_prefix('-') => format!("-{digits:0>0$}", width.saturating_sub(1)),
+                        ("0", text, width) if let Some(digits) = text.strip_prefix('-') => {
+                            format!("-{digits:0>0$}", width.saturating_sub(1))
+                        }
                         ("0", text, width) => format!("{text:0>width$}"),
                         (_, text, width) => format!("{text:>width$}"),
                     })
@@ -193,5 +219,6 @@ fn formatted(call: &Call) -> Result<Expr> {
         parts.push(text);
     }
     parts.push(lit(&template[end..]));
-    Ok(Kernel::total("joined", Utf8, |args| args.map(|row| Ok(String::from_iter((0..row.len()).map(|at| row.text(at)))))).call(parts))
+    Ok(Kernel::total("joined", Utf8, |args| args.map(|row| Ok(String::from_iter((0..row.len()).map(|at| row.text(at))))))
+        .call(parts))
 }

@@ -48,7 +48,9 @@ fn fails_itself(expr: &Expr, schema: &DFSchema) -> Result<bool> {
             let is_total = to.is_string() && !from.is_binary() || to.is_floating() && from.is_numeric();
             !(is_total || is_lossless(&from, to) || from.is_temporal() && to.is_temporal() && !to.to_string().contains("ns"))
         }
-        Expr::ScalarFunction(call) => unwrap_normalised(expr).is_none() && !(is_builtin(&call.func) && TOTAL.contains(&call.name())),
+        Expr::ScalarFunction(call) => {
+            unwrap_normalised(expr).is_none() && !(is_builtin(&call.func) && TOTAL.contains(&call.name()))
+        }
         Expr::HigherOrderFunction(_) | Expr::SimilarTo(_) => true,
         _ => false,
     })

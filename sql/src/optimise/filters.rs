@@ -27,7 +27,8 @@ pub(super) fn conjuncts(predicate: Expr) -> Vec<Expr> {
             all.push(condition);
             continue;
         }
-        let rest = branches.iter().map(|branch| all_of(branch.iter().copied().filter(|part| !is_shared(part)).cloned().collect()));
+        let rest =
+            branches.iter().map(|branch| all_of(branch.iter().copied().filter(|part| !is_shared(part)).cloned().collect()));
         all.extend(branches[0].iter().copied().filter(is_shared).cloned().chain([any_of(rest.collect())]));
     }
     all.retain(|condition| *condition != lit(true));
@@ -73,7 +74,10 @@ impl Mover {
                 let own = conjuncts(step.predicate.clone());
                 let is_never = |condition: &Expr| condition.as_literal().is_some_and(|value| *value != ScalarValue::from(true));
                 if self.0 == Effort::Full && own.iter().any(is_never) {
-                    return Ok(LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema: plan.schema().clone() }));
+                    return Ok(LogicalPlan::EmptyRelation(EmptyRelation {
+                        produce_one_row: false,
+                        schema: plan.schema().clone(),
+                    }));
                 }
                 let moves = |condition: &Expr| self.may_move(condition, plan.schema()) || is_key_within(condition, &step.input);
                 let (moving, staying): (Vec<_>, _) = own.into_iter().partition(moves);
@@ -98,7 +102,9 @@ impl Mover {
             _ if let Some((list, _)) = as_projection(&plan) => list.into_iter().map(|value| Some(value.unalias())).collect(),
             LogicalPlan::Aggregate(step) => step.group_expr.iter().map(|group| Some(group.clone().unalias())).collect(),
             LogicalPlan::Sort(step) if step.fetch.is_none() => copies(&step.input, &|_| true),
-            LogicalPlan::Unnest(step) => copies(&step.input, &|own| own.try_as_col().is_some_and(|own| !step.exec_columns.contains(own))),
+            LogicalPlan::Unnest(step) => {
+                copies(&step.input, &|own| own.try_as_col().is_some_and(|own| !step.exec_columns.contains(own)))
+            }
             LogicalPlan::Window(step) => copies(&step.input, &|own| {
                 let has_it = |call: &Expr| matches!(call.clone().unalias(), Expr::WindowFunction(call) if call.params.partition_by.contains(own));
                 step.window_expr.iter().all(has_it)

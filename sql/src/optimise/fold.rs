@@ -72,17 +72,24 @@ fn spelt_out(expr: Expr, context: &SimplifyContext) -> Result<Expr> {
 fn evaluated(expr: Expr, props: &ExecutionProps) -> Expr {
     let is_pure = match &expr {
         Expr::ScalarFunction(call) => call.func.signature().volatility == Volatility::Immutable,
-        Expr::BinaryExpr(binary) => !matches!(binary.op, Operator::Plus | Operator::Minus | Operator::Multiply) || !overflows(binary),
+        Expr::BinaryExpr(binary) => {
+            !matches!(binary.op, Operator::Plus | Operator::Minus | Operator::Multiply) || !overflows(binary)
+        }
         Expr::Not(_) | Expr::IsNull(_) | Expr::IsNotNull(_) | Expr::Case(_) | Expr::Cast(_) | Expr::TryCast(_) => true,
         Expr::IsTrue(_) | Expr::IsFalse(_) | Expr::IsNotTrue(_) | Expr::IsNotFalse(_) | Expr::InList(_) | Expr::Like(_) => true,
         _ => false,
     };
-    let is_literal = |operand: &Expr| Ok(if operand.as_literal().is_some() { TreeNodeRecursion::Continue } else { TreeNodeRecursion::Stop });
+    let is_literal =
+        |operand: &Expr| Ok(if operand.as_literal().is_some() { TreeNodeRecursion::Continue } else { TreeNodeRecursion::Stop });
     if !is_pure || !expr.apply_children(is_literal).is_ok_and(|end| end == TreeNodeRecursion::Continue) {
         return expr;
     }
     let value = || {
-        let row = RecordBatch::try_new_with_options(Schema::empty().into(), vec![], &RecordBatchOptions::new().with_row_count(Some(1)))?;
+        let row = RecordBatch::try_new_with_options(
+            Schema::empty().into(),
+            vec![],
+            &RecordBatchOptions::new().with_row_count(Some(1)),
+        )?;
         let values = create_physical_expr(&expr, &DFSchema::empty(), props, &Default::default())?.evaluate(&row)?;
         ScalarValue::try_from_array(&values.into_array(1)?, 0)
     };
@@ -112,12 +119,17 @@ fn shortened(expr: Expr, schema: &DFSchema) -> Expr {
     let shorter = match &expr {
         Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
             [(left, right), (right, left)].into_iter().find_map(|(constant, other)| match constant.as_literal()? {
-                ScalarValue::Boolean(Some(truth)) => Some(if *truth == (*op == Operator::And) { other } else { constant }.as_ref().clone()),
+                ScalarValue::Boolean(Some(truth)) => {
+                    Some(if *truth == (*op == Operator::And) { other } else { constant }.as_ref().clone())
+                }
                 _ => None,
             })
         }
-        Expr::BinaryExpr(BinaryExpr { left, op, right }) if let Some(swapped) = op.swap().filter(|_| op.supports_propagation()) => {
-            let compare = |value, op, constant| uncast(value, &[constant]).map(|(value, mut own)| binary_expr(value, op, own.remove(0)));
+        Expr::BinaryExpr(BinaryExpr { left, op, right })
+            if let Some(swapped) = op.swap().filter(|_| op.supports_propagation()) =>
+        {
+            let compare =
+                |value, op, constant| uncast(value, &[constant]).map(|(value, mut own)| binary_expr(value, op, own.remove(0)));
             compare(left, *op, right).or_else(|| compare(right, swapped, left))
         }
         Expr::InList(InList { expr, list, negated }) => {

@@ -47,7 +47,8 @@ fn chain(mut plan: &LogicalPlan) -> (Vec<&LogicalPlan>, Vec<&Join>) {
 /// Whether a condition can be the key of one of a chain of inner joins. It then has to move there, even if it can fail.
 pub(super) fn is_key_within(condition: &Expr, plan: &LogicalPlan) -> bool {
     let others = |table: &LogicalPlan, column: &Column| plan.schema().has_column(column) && !table.schema().has_column(column);
-    as_inner(plan).is_some() && chain(plan).0.into_iter().any(|table| as_key(condition, &|column| others(table, column), table.schema()).is_some())
+    as_inner(plan).is_some()
+        && chain(plan).0.into_iter().any(|table| as_key(condition, &|column| others(table, column), table.schema()).is_some())
 }
 
 fn conditions_of(join: &Join) -> Vec<Expr> {
@@ -69,7 +70,9 @@ fn rejects_padding(condition: &Expr, side: &DFSchema) -> bool {
     }
     use Operator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
     match condition {
-        Expr::BinaryExpr(BinaryExpr { left, op: Eq | NotEq | Lt | LtEq | Gt | GtEq, right }) => is_null(left, side) || is_null(right, side),
+        Expr::BinaryExpr(BinaryExpr { left, op: Eq | NotEq | Lt | LtEq | Gt | GtEq, right }) => {
+            is_null(left, side) || is_null(right, side)
+        }
         Expr::IsNotNull(value) => is_null(value, side),
         Expr::InList(list) => !list.list.is_empty() && is_null(&list.expr, side),
         Expr::Like(like) => is_null(&like.expr, side),
@@ -79,7 +82,8 @@ fn rejects_padding(condition: &Expr, side: &DFSchema) -> bool {
 
 /// An outer join pads no side whose padding a filter above it would remove.
 fn narrowed(join: &Join, above: &[Expr]) -> JoinType {
-    let [left, right] = [&join.left, &join.right].map(|side| above.iter().any(|condition| rejects_padding(condition, side.schema())));
+    let [left, right] =
+        [&join.left, &join.right].map(|side| above.iter().any(|condition| rejects_padding(condition, side.schema())));
     match (join.join_type, left, right) {
         (Left, _, true) | (Right, true, _) | (Full, true, true) => Inner,
         (Full, true, _) => Left,
@@ -92,7 +96,9 @@ fn narrowed(join: &Join, above: &[Expr]) -> JoinType {
 fn implied(condition: &Expr, side: &DFSchema) -> Option<Expr> {
     let branches = Some(split_binary(condition, Operator::Or)).filter(|branches| branches.len() > 1)?;
     let own = |branch| {
-        let parts = Vec::from_iter(split_conjunction(branch).into_iter().filter(|part| is_of(part, |column| side.has_column(column))).cloned());
+        let parts = Vec::from_iter(
+            split_conjunction(branch).into_iter().filter(|part| is_of(part, |column| side.has_column(column))).cloned(),
+        );
         (!parts.is_empty()).then(|| all_of(parts))
     };
     branches.into_iter().map(own).collect::<Option<_>>().map(any_of)
@@ -100,8 +106,11 @@ fn implied(condition: &Expr, side: &DFSchema) -> Option<Expr> {
 
 impl Mover {
     pub(super) fn push_into_join(&self, mut step: Join, above: Vec<Expr>) -> Result<LogicalPlan> {
-        if !is_ordinary(&step) || !matches!(step.join_type, Inner | Left | Right | Full | LeftSemi | LeftAnti | RightSemi | RightAnti) {
-            [step.left, step.right] = [self.push((*step.left).clone(), vec![])?.into(), self.push((*step.right).clone(), vec![])?.into()];
+        if !is_ordinary(&step)
+            || !matches!(step.join_type, Inner | Left | Right | Full | LeftSemi | LeftAnti | RightSemi | RightAnti)
+        {
+            [step.left, step.right] =
+                [self.push((*step.left).clone(), vec![])?.into(), self.push((*step.right).clone(), vec![])?.into()];
             return filtered(LogicalPlan::Join(step), above);
         }
         step.join_type = narrowed(&step, &above);
@@ -129,7 +138,8 @@ impl Mover {
             };
             if let Some(side) = (0..2).find(goes_to) {
                 below[side].push(condition);
-            } else if let Some(key) = as_key(&condition, &|column| schemas[0].has_column(column), &schemas[1]).filter(|_| is_own) {
+            } else if let Some(key) = as_key(&condition, &|column| schemas[0].has_column(column), &schemas[1]).filter(|_| is_own)
+            {
                 keys.extend((!keys.contains(&key)).then_some(key));
             } else {
                 for side in (0..2).filter(|&side| open[side] && may_move) {
@@ -142,12 +152,15 @@ impl Mover {
         let copies = [0, 1].map(|to| {
             let twin = |column: &Column| {
                 let pairs = keys.iter().map(|(left, right)| if to == 0 { (right, left) } else { (left, right) });
-                pairs.filter(|(ours, _)| ours.try_as_col() == Some(column)).find_map(|(_, theirs)| theirs.try_as_col().cloned().map(Expr::Column))
+                pairs
+                    .filter(|(ours, _)| ours.try_as_col() == Some(column))
+                    .find_map(|(_, theirs)| theirs.try_as_col().cloned().map(Expr::Column))
             };
             let known = below[1 - to].iter().filter(|condition| narrows[to] && self.may_move(condition, &both));
             Vec::from_iter(known.filter_map(|condition| replaced(condition, &twin)).filter(|copy| !below[to].contains(copy)))
         });
-        let [left, right] = [0, 1].map(|side| self.push((**inputs[side]).clone(), [&below[side][..], &copies[side]].concat()).map(Arc::new));
+        let [left, right] =
+            [0, 1].map(|side| self.push((**inputs[side]).clone(), [&below[side][..], &copies[side]].concat()).map(Arc::new));
         residual.sort_by_key(|condition| can_fail(condition, &both));
         let filter = (!residual.is_empty()).then(|| all_of(residual));
         filtered(LogicalPlan::Join(Join { left: left?, right: right?, on: keys, filter, ..step }), staying)
@@ -163,7 +176,9 @@ impl Mover {
         let (mut rows, mut is_as_written) = (tables.remove(0).clone(), true);
         while !tables.is_empty() {
             let has_key = |table: &&LogicalPlan| {
-                conditions.iter().any(|condition| as_key(condition, &|column| rows.schema().has_column(column), table.schema()).is_some())
+                conditions
+                    .iter()
+                    .any(|condition| as_key(condition, &|column| rows.schema().has_column(column), table.schema()).is_some())
             };
             let next = tables.iter().position(has_key).unwrap_or(0);
             is_as_written &= next == 0;

@@ -57,7 +57,8 @@ fn keep_only_the_top(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     // DataFusion sets aside room for that many at once.
     const MOST_FETCHED: usize = 1 << 20;
     if let LogicalPlan::Limit(limit) = &node
-        && let (SkipType::Literal(skip), FetchType::Literal(Some(fetch @ 1..))) = (limit.get_skip_type()?, limit.get_fetch_type()?)
+        && let (SkipType::Literal(skip), FetchType::Literal(Some(fetch @ 1..))) =
+            (limit.get_skip_type()?, limit.get_fetch_type()?)
         && skip.saturating_add(fetch) <= MOST_FETCHED
     {
         return with_inputs(&node, [with_fetch(&limit.input, skip + fetch)?]).map(Transformed::yes);

@@ -60,7 +60,9 @@ pub fn evaluated_once(plan: LogicalPlan) -> Result<LogicalPlan> {
         let number = shared.iter().position(|(own, _)| *own == node);
         let input = crate::stack::with_stack(|| node.map_children(|child| mark(child, shared)))?;
         Ok(match number {
-            Some(number) => Transformed::yes(LogicalPlan::Extension(Extension { node: Arc::new(Once { number, input: input.data }) })),
+            Some(number) => {
+                Transformed::yes(LogicalPlan::Extension(Extension { node: Arc::new(Once { number, input: input.data }) }))
+            }
             None => input,
         })
     }
@@ -137,7 +139,8 @@ struct Rows {
 impl Rows {
     async fn read(input: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result<Arc<Self>> {
         let memory = MemoryConsumer::new("rows that are used twice").with_can_spill(true).register(context.memory_pool());
-        let disk = SpillManager::new(context.runtime_env(), SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0), input.schema());
+        let disk =
+            SpillManager::new(context.runtime_env(), SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0), input.schema());
         let (mut rows, mut batches, mut file) = (execute_stream(input, context)?, Vec::new(), None);
         while let Some(batch) = rows.try_next().await? {
             match &mut file {
@@ -160,7 +163,11 @@ struct OnceExec {
 impl OnceExec {
     fn over(input: Arc<dyn ExecutionPlan>, kept: Kept) -> Arc<dyn ExecutionPlan> {
         let (nothing_known, one) = (EquivalenceProperties::new(input.schema()), Partitioning::UnknownPartitioning(1));
-        Arc::new(Self { properties: PlanProperties::new(nothing_known, one, EmissionType::Final, Boundedness::Bounded).into(), input, kept })
+        Arc::new(Self {
+            properties: PlanProperties::new(nothing_known, one, EmissionType::Final, Boundedness::Bounded).into(),
+            input,
+            kept,
+        })
     }
 }
 
@@ -189,12 +196,18 @@ impl ExecutionPlan for OnceExec {
         vec![&self.input]
     }
 
-    fn apply_expressions(&self, _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>) -> Result<TreeNodeRecursion> {
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
         Ok(TreeNodeRecursion::Continue)
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-        children.pop().map(|input| Self::over(input, self.kept.clone())).ok_or_else(|| internal_datafusion_err!("a node lost its input"))
+        children
+            .pop()
+            .map(|input| Self::over(input, self.kept.clone()))
+            .ok_or_else(|| internal_datafusion_err!("a node lost its input"))
     }
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {

@@ -65,7 +65,13 @@ fn fitted(args: &Args) -> Result<ArrayRef> {
 
 /// The decimal, if the expression only makes sure that it fits its type.
 pub fn unwrap_fitted(expr: &Expr) -> Option<&Expr> {
-    if let Expr::ScalarFunction(call) = expr && call.name() == FITTED { Kernel::of(expr).and(call.args.first()) } else { None }
+    if let Expr::ScalarFunction(call) = expr
+        && call.name() == FITTED
+    {
+        Kernel::of(expr).and(call.args.first())
+    } else {
+        None
+    }
 }
 
 /// Those between a call's arguments, if it is a checked one.

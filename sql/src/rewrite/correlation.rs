@@ -18,8 +18,8 @@ use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, Join, LogicalPlan, Operator, SortExpr, Union, Window, WindowFrame, lit,
 };
 
-use super::null_safe::same;
 use super::limit::limited;
+use super::null_safe::same;
 use super::{Names, rewrite_each};
 use crate::nodes::{aggregate, as_projection, columns_of, filter, join, project};
 use crate::stack::with_stack;

@@ -25,7 +25,8 @@ pub(super) fn grafted(subquery: &LogicalPlan, outer: &LogicalPlan, keeps_all: bo
     for step in steps.into_iter().rev() {
         rows = match step {
             LogicalPlan::Projection(step) => {
-                let is_padded = |expr: &Expr, padded: &[Column]| expr.clone().unalias().try_as_col().is_some_and(|own| padded.contains(own));
+                let is_padded =
+                    |expr: &Expr, padded: &[Column]| expr.clone().unalias().try_as_col().is_some_and(|own| padded.contains(own));
                 if padded.as_ref().is_some_and(|padded| !step.expr.iter().all(|expr| is_padded(expr, padded))) {
                     return Ok(None);
                 }
@@ -33,7 +34,9 @@ pub(super) fn grafted(subquery: &LogicalPlan, outer: &LogicalPlan, keeps_all: bo
                 project(rows, columns_of(outer).into_iter().map(Ok).chain(step.expr.iter().map(own)).collect::<Result<_>>()?)?
             }
             LogicalPlan::Filter(step) if !keeps_all => filter(rows, vec![own(&step.predicate)?])?,
-            LogicalPlan::Unnest(step) if !keeps_all => unnest_with_options(rows, step.exec_columns.clone(), step.options.clone())?,
+            LogicalPlan::Unnest(step) if !keeps_all => {
+                unnest_with_options(rows, step.exec_columns.clone(), step.options.clone())?
+            }
             LogicalPlan::Unnest(step) if padded.is_none() && step.exec_columns.len() == step.schema.fields().len() => {
                 padded = Some(step.schema.columns());
                 let options = step.options.clone().with_null_handling(NullHandling::PreserveAndExpandEmpty);

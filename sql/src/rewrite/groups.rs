@@ -41,9 +41,12 @@ pub(crate) fn plain(node: LogicalPlan, names: &Names) -> Result<Transformed<Logi
             }
             project_as(rows, select_expr.clone(), schema)?
         }
-        LogicalPlan::Aggregate(grouped) if let [Expr::GroupingSet(sets)] = &grouped.group_expr[..] => each_set(grouped, sets, names)?,
+        LogicalPlan::Aggregate(grouped) if let [Expr::GroupingSet(sets)] = &grouped.group_expr[..] => {
+            each_set(grouped, sets, names)?
+        }
         LogicalPlan::Aggregate(Aggregate { input, group_expr, aggr_expr, schema, .. })
-            if schema.fields()[..group_expr.len()].iter().any(|field| *field.data_type() == INTERVAL) => {
+            if schema.fields()[..group_expr.len()].iter().any(|field| *field.data_type() == INTERVAL) =>
+        {
             grouped_by((**input).clone(), group_expr.clone(), aggr_expr.clone(), names)?
         }
         // Only set operations make such joins. One with a distinct left side has no counts to lose.

@@ -95,7 +95,9 @@ fn joined(step: Join, names: &Names) -> Result<LogicalPlan> {
     if let Some(rows) = lateral(&right) {
         let is_inner = join_type == JoinType::Inner;
         let is_unconditional = on.is_empty() && condition.as_ref().is_none_or(|condition| *condition == lit(true));
-        if (is_inner || (join_type == JoinType::Left && is_unconditional)) && let Some(rows) = grafted(rows, &left, !is_inner)? {
+        if (is_inner || (join_type == JoinType::Left && is_unconditional))
+            && let Some(rows) = grafted(rows, &left, !is_inner)?
+        {
             return restrict(rows, on.into_iter().chain(condition).reduce(Expr::and).unwrap_or(lit(true)), names);
         }
         let correlation = Correlation { outer: &left, earlier: &left, names };

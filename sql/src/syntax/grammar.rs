@@ -69,9 +69,15 @@ impl Dialect for Grammar {
         use Token::*;
         Some(Ok(match &parser.peek_token_ref().token {
             Caret => POWER,
-            StringConcat | CaretAt | Tilde | TildeAsterisk | ExclamationMarkTilde | ExclamationMarkTildeAsterisk => ANY_OTHER_OPERATOR,
-            DoubleTilde | DoubleTildeAsterisk | ExclamationMarkDoubleTilde | ExclamationMarkDoubleTildeAsterisk => ANY_OTHER_OPERATOR,
-            Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("isnull") => self.prec_value(Precedence::Is),
+            StringConcat | CaretAt | Tilde | TildeAsterisk | ExclamationMarkTilde | ExclamationMarkTildeAsterisk => {
+                ANY_OTHER_OPERATOR
+            }
+            DoubleTilde | DoubleTildeAsterisk | ExclamationMarkDoubleTilde | ExclamationMarkDoubleTildeAsterisk => {
+                ANY_OTHER_OPERATOR
+            }
+            Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("isnull") => {
+                self.prec_value(Precedence::Is)
+            }
             _ => return None,
         }))
     }
@@ -91,7 +97,9 @@ impl Dialect for Grammar {
             // The parser would take all that follows for the right side, an `AND` included.
             () if parser.parse_keywords(&[IS, DISTINCT, FROM]) => Expr::IsDistinctFrom,
             () if parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]) => Expr::IsNotDistinctFrom,
-            () if parser.consume_token(&Token::Sharp) => |left, right| Expr::BinaryOp { left, op: BinaryOperator::PGBitwiseXor, right },
+            () if parser.consume_token(&Token::Sharp) => {
+                |left, right| Expr::BinaryOp { left, op: BinaryOperator::PGBitwiseXor, right }
+            }
             () if parser.peek_token_ref().token.to_string().eq_ignore_ascii_case("isnull") => {
                 parser.advance_token();
                 return Some(Ok(Expr::IsNull(left.clone().into())));

@@ -51,7 +51,9 @@ pub(super) fn check_chains(tokens: &[TokenWithSpan]) -> Result<()> {
             _ => (current + 1, longest),
         };
         if current > LONGEST_CHAIN {
-            return Err(over_limit(format!("SQL may chain at most {LONGEST_CHAIN} words and operators; for many values, use IN or a join")));
+            return Err(over_limit(format!(
+                "SQL may chain at most {LONGEST_CHAIN} words and operators; for many values, use IN or a join"
+            )));
         }
     }
     Ok(())

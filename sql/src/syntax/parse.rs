@@ -128,7 +128,9 @@ impl Binder<'_> {
 
     fn placeholder(&mut self, value: &ScalarValue) -> Result<Token> {
         if self.values.len() == MOST_VALUES {
-            return Err(over_limit(format!("a statement may have at most {MOST_VALUES} bound values; store them as a table, and join it")));
+            return Err(over_limit(format!(
+                "a statement may have at most {MOST_VALUES} bound values; store them as a table, and join it"
+            )));
         }
         // An integer in SQL text is a BIGINT, and some functions take no other.
         let widened = value.data_type().is_integer().then(|| value.cast_to(&DataType::Int64).ok()).flatten();

@@ -17,13 +17,18 @@ fn until<'t>(tokens: &'t [TokenWithSpan], words: &[&str]) -> (&'t [TokenWithSpan
     let mut depth = 0;
     let ends = |token: &TokenWithSpan| {
         depth += i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
-        depth < 0 || (depth == 0 && (token.token == Token::SemiColon || words.iter().chain(&["ORDER", "LIMIT"]).any(|word| is_word(token, word))))
+        depth < 0
+            || (depth == 0
+                && (token.token == Token::SemiColon || words.iter().chain(&["ORDER", "LIMIT"]).any(|word| is_word(token, word))))
     };
     tokens.split_at(tokens.iter().position(ends).unwrap_or(tokens.len()))
 }
 
 /// The tokens start with one of the two words. The statement's other clauses are taken in this order, if they are there.
-fn clauses<'t, const N: usize>(tokens: &'t [TokenWithSpan], names: [&[&str]; N]) -> ([&'t [TokenWithSpan]; N], &'t [TokenWithSpan]) {
+fn clauses<'t, const N: usize>(
+    tokens: &'t [TokenWithSpan],
+    names: [&[&str]; N],
+) -> ([&'t [TokenWithSpan]; N], &'t [TokenWithSpan]) {
     let (mut rest, mut at) = (&tokens[1..], 0);
     let parts = names.map(|name| {
         at += 1;
@@ -40,8 +45,12 @@ fn clauses<'t, const N: usize>(tokens: &'t [TokenWithSpan], names: [&[&str]; N])
 /// Whether the word at the start is followed by a table's name or a subquery, and then by `ON`.
 pub(super) fn is_statement(tokens: &[TokenWithSpan]) -> bool {
     let (table, rest) = until(&tokens[1..], &["ON", "JOIN", "FROM"]);
-    let is_name = table.iter().enumerate().all(|(at, part)| if at % 2 == 0 { matches!(part.token, Token::Word(_)) } else { part.token == Token::Period });
-    let is_subquery = table.get(1).is_some_and(|first| ["SELECT", "FROM", "WITH", "VALUES"].iter().any(|word| is_word(first, word)));
+    let is_name = table
+        .iter()
+        .enumerate()
+        .all(|(at, part)| if at % 2 == 0 { matches!(part.token, Token::Word(_)) } else { part.token == Token::Period });
+    let is_subquery =
+        table.get(1).is_some_and(|first| ["SELECT", "FROM", "WITH", "VALUES"].iter().any(|word| is_word(first, word)));
     !table.is_empty() && (is_name || is_subquery) && rest.first().is_some_and(|next| is_word(next, "ON"))
 }
 

@@ -141,13 +141,19 @@ impl VisitorMut for Survey {
     fn pre_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<Self::Break> {
         let is_cte = self.open.last().is_some_and(|outer| outer.ctes.iter().any(|(_, parts)| parts.is_none()));
         let ctes = query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| (cte.alias.name.value.clone(), None)).collect();
-        self.open.push(Open { parts_before: self.parts, is_cte, is_recursive: query.with.iter().any(|with| with.recursive), ctes });
+        self.open.push(Open {
+            parts_before: self.parts,
+            is_cte,
+            is_recursive: query.with.iter().any(|with| with.recursive),
+            ctes,
+        });
         self.add(query.pipe_operators.len())
     }
 
     fn post_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<Self::Break> {
         if let Some(Open { parts_before, is_cte: true, .. }) = self.open.pop()
-            && let Some((_, parts)) = self.open.last_mut().and_then(|outer| outer.ctes.iter_mut().find(|(_, parts)| parts.is_none()))
+            && let Some((_, parts)) =
+                self.open.last_mut().and_then(|outer| outer.ctes.iter_mut().find(|(_, parts)| parts.is_none()))
         {
             *parts = Some(std::mem::replace(&mut self.parts, parts_before) - parts_before);
         }

@@ -30,7 +30,10 @@ pub(super) fn respelt(mut tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpa
     let (mut own, mut open, mut at) = (Vec::<TokenWithSpan>::with_capacity(tokens.len()), Vec::new(), 0);
     let mut statements = 0;
     while at < tokens.len() {
-        if matches!(keyword(tokens.get(at)), PIVOT | UNPIVOT) && super::pivot::is_statement(&tokens[at..]) && statements < MOST_PARTS {
+        if matches!(keyword(tokens.get(at)), PIVOT | UNPIVOT)
+            && super::pivot::is_statement(&tokens[at..])
+            && statements < MOST_PARTS
+        {
             statements += 1;
             (tokens, at) = (super::pivot::as_select(&tokens[at..])?, 0);
         }
@@ -38,7 +41,8 @@ pub(super) fn respelt(mut tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpa
         let (before, after) = (own.last().map(|last| &last.token), tokens.get(at + 1).map(|next| &next.token));
         let is_join = matches!(keyword(tokens.get(at + 1)), JOIN | LEFT | INNER);
         let start = usize::from(matches!(keyword(own.last()), BOTH | LEADING | TRAILING));
-        let is_in_trim = keyword(own.iter().nth_back(start + 1)) == TRIM && own.iter().nth_back(start).is_some_and(|own| own.token == Token::LParen);
+        let is_in_trim = keyword(own.iter().nth_back(start + 1)) == TRIM
+            && own.iter().nth_back(start).is_some_and(|own| own.token == Token::LParen);
         let (written, used) = match (&current.token, keyword(Some(current))) {
             (Token::Mul, _) if after == Some(&Token::Mul) => (vec![Token::Caret], 2),
             // The parser knows only Snowflake's form. It has a flag for ClickHouse's `GLOBAL`, which is free to mean this.
@@ -55,7 +59,8 @@ pub(super) fn respelt(mut tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpa
                 (vec![Token::make_keyword("LAMBDA"), current.token.clone(), Token::Colon], 2)
             }
             (Token::LParen, _) => {
-                let is_it = |(name, _): &(&str, _)| matches!(before, Some(Token::Word(word)) if word.value.eq_ignore_ascii_case(name));
+                let is_it =
+                    |(name, _): &(&str, _)| matches!(before, Some(Token::Word(word)) if word.value.eq_ignore_ascii_case(name));
                 open.push(TAKES_A_LAMBDA.iter().any(is_it));
                 (vec![Token::LParen], 1)
             }

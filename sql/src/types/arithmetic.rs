@@ -43,17 +43,19 @@ impl Typer<'_> {
                 let exact = |value, (whole, scale)| self.cast(value, &decimal::holding(whole, scale));
                 Ok(of_decimals([exact(left, a)?, exact(right, b)?], operator, a, b))
             }
-            (Int8 | Int16 | Int32 | Int64 | Time64(_), Plus, Date32) | (Interval(_), Plus, Date32 | Timestamp(..) | Time64(_)) => {
-                self.arithmetic(right, operator, left)
-            }
+            (Int8 | Int16 | Int32 | Int64 | Time64(_), Plus, Date32)
+            | (Interval(_), Plus, Date32 | Timestamp(..) | Time64(_)) => self.arithmetic(right, operator, left),
             (_, Multiply, Interval(_)) if a.is_numeric() => self.arithmetic(right, operator, left),
             (Date32, Plus | Minus, _) if b.is_integer() => {
                 let days = if operator == Minus { self.negative(right)? } else { right };
-                let later = Kernel::new("add_days", Date32, |args| args.map(|row| calendar::date_of(row.int(0).saturating_add(row.int(1)))));
+                let later = Kernel::new("add_days", Date32, |args| {
+                    args.map(|row| calendar::date_of(row.int(0).saturating_add(row.int(1))))
+                });
                 Ok(later.call(vec![left, self.cast(days, &Int64)?]))
             }
             (Date32, Minus, Date32) => {
-                Ok(Kernel::total("days_between", Int64, |args| args.map(|row| Ok(row.int(0) - row.int(1)))).call(vec![left, right]))
+                Ok(Kernel::total("days_between", Int64, |args| args.map(|row| Ok(row.int(0) - row.int(1))))
+                    .call(vec![left, right]))
             }
             (Date32 | Timestamp(..), Minus, Date32 | Timestamp(..)) => {
                 let difference = Kernel::total("time_between", INTERVAL, |args| {
@@ -65,7 +67,9 @@ impl Typer<'_> {
                 let left = if a == TIME { self.cast(left, &INTERVAL)? } else { left };
                 self.arithmetic(left, operator, self.cast(right, &INTERVAL)?)
             }
-            (Date32 | Timestamp(..) | Time64(_) | Interval(_), Minus, Interval(_)) => self.arithmetic(left, Plus, self.negative(right)?),
+            (Date32 | Timestamp(..) | Time64(_) | Interval(_), Minus, Interval(_)) => {
+                self.arithmetic(left, Plus, self.negative(right)?)
+            }
             (Date32 | Timestamp(..), Plus, Interval(_)) => {
                 let later = Kernel::new("add_interval", if a == Date32 { TIMESTAMP } else { a }, |args| {
                     let zone = zone_of(args.result)?;
@@ -74,14 +78,18 @@ impl Typer<'_> {
                 Ok(later.call(vec![left, right]))
             }
             (Time64(_), Plus, Interval(_)) => {
-                let later = Kernel::total("add_interval", TIME, |args| args.map(|row| Ok((row.int(0) + row.span(1).micros).rem_euclid(DAY))));
+                let later = Kernel::total("add_interval", TIME, |args| {
+                    args.map(|row| Ok((row.int(0) + row.span(1).micros).rem_euclid(DAY)))
+                });
                 Ok(later.call(vec![left, right]))
             }
             (Interval(_), Plus, Interval(_)) => {
-                Ok(Kernel::new("add_interval", INTERVAL, |args| args.map(|row| row.span(0).plus(row.span(1)))).call(vec![left, right]))
+                Ok(Kernel::new("add_interval", INTERVAL, |args| args.map(|row| row.span(0).plus(row.span(1))))
+                    .call(vec![left, right]))
             }
             (Interval(_), Multiply, _) if b.is_numeric() => {
-                let product = Kernel::new("multiply", INTERVAL, |args| args.map(|row| row.span(0).scaled(|part| part * row.float(1))));
+                let product =
+                    Kernel::new("multiply", INTERVAL, |args| args.map(|row| row.span(0).scaled(|part| part * row.float(1))));
                 Ok(product.call(vec![left, self.cast(right, &Float64)?]))
             }
             (Interval(_), Divide, _) if b.is_numeric() => {
@@ -113,7 +121,9 @@ impl Typer<'_> {
         let (expr, own) = self.plain(expr)?;
         match expr.as_literal().map(ScalarValue::arithmetic_negate) {
             Some(Ok(value)) if own.is_numeric() || own == INTERVAL => Ok(lit(value)),
-            _ if own == INTERVAL => Ok(Kernel::new("negate", INTERVAL, |args| args.map(|row| Ok(row.span(0).negated()))).call(vec![expr])),
+            _ if own == INTERVAL => {
+                Ok(Kernel::new("negate", INTERVAL, |args| args.map(|row| Ok(row.span(0).negated()))).call(vec![expr]))
+            }
             _ if own.is_numeric() => Ok(Expr::Negative(expr.into())),
             _ if own == Null => null(&Int64),
             _ => refuse!("there is no operator -{}", type_name(&own)),
@@ -127,17 +137,27 @@ fn of_decimals([left, right]: [Expr; 2], operator: Operator, a: (i32, i32), b: (
     match operator {
         Divide => {
             let whole = a.0 + b.1;
-            let quotient = Kernel::new("divide", decimal::holding(whole, (room - whole).clamp(PLACES[0], PLACES[1]).max(own_places)), |args| {
-                args.map(|row| {
-                    let ((above, from), (below, by)) = (row.decimal(0), row.decimal(1));
-                    let (above, below) = (decimal::shifted(i256::from_i128(above), decimal::scale_of(args.result) + by - from), nonzero(below)?);
-                    decimal::fitted(above.and_then(|above| decimal::divided(above, i256::from_i128(below))), args.result)
-                })
-            });
+            let quotient = Kernel::new(
+                "divide",
+                decimal::holding(whole, (room - whole).clamp(PLACES[0], PLACES[1]).max(own_places)),
+                |args| {
+                    args.map(|row| {
+                        let ((above, from), (below, by)) = (row.decimal(0), row.decimal(1));
+                        let (above, below) = (
+                            decimal::shifted(i256::from_i128(above), decimal::scale_of(args.result) + by - from),
+                            nonzero(below)?,
+                        );
+                        decimal::fitted(above.and_then(|above| decimal::divided(above, i256::from_i128(below))), args.result)
+                    })
+                },
+            );
             quotient.call(vec![left, right])
         }
         // All of its places would leave a product too little room before the point.
-        Multiply if let places = (room - a.0 - b.0).max(PLACES[1]).max(own_places) && places < a.1 + b.1 => {
+        Multiply
+            if let places = (room - a.0 - b.0).max(PLACES[1]).max(own_places)
+                && places < a.1 + b.1 =>
+        {
             let product = Kernel::new("multiply", decimal::holding(a.0 + b.0 + 1, places), |args| {
                 args.map(|row| {
                     let ((left, a), (right, b)) = (row.decimal(0), row.decimal(1));

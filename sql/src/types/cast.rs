@@ -48,7 +48,9 @@ impl Typer<'_> {
         Ok(match (is_arrows(&from, &to), is_forgiving) {
             (true, false) => cast(expr, to),
             (true, true) => try_cast(expr, to),
-            (false, true) => Kernel::total(format!("try {name}"), to, |args| converted(&args.arrays[0], args.result, true)).call(vec![expr]),
+            (false, true) => {
+                Kernel::total(format!("try {name}"), to, |args| converted(&args.arrays[0], args.result, true)).call(vec![expr])
+            }
             (false, false) => {
                 let is_total = to == Utf8 || (to.is_floating() && from.is_numeric()) || (to.is_temporal() && from.is_temporal());
                 let kernel = if is_total { Kernel::total } else { Kernel::new };
@@ -65,13 +67,17 @@ impl Typer<'_> {
             // With no scale given, a number keeps the digits that it has.
             (Sql::Numeric(ExactNumberInfo::None) | Sql::Decimal(ExactNumberInfo::None), literal) => match literal {
                 Some(Ok(value @ ScalarValue::Decimal128(..))) => return Ok(lit(value)),
-                _ => decimal::shape(&from).map_or(self.data_type(to)?, |(_, scale)| decimal::holding(decimal::DIGITS.into(), scale)),
+                _ => decimal::shape(&from)
+                    .map_or(self.data_type(to)?, |(_, scale)| decimal::holding(decimal::DIGITS.into(), scale)),
             },
             _ => self.data_type(to)?,
         };
         let value = self.cast_or_null(expr, &data_type, is_forgiving)?;
         match to {
-            Sql::Varchar(Some(length)) | Sql::CharacterVarying(Some(length)) | Sql::Char(Some(length)) | Sql::Character(Some(length)) => {
+            Sql::Varchar(Some(length))
+            | Sql::CharacterVarying(Some(length))
+            | Sql::Char(Some(length))
+            | Sql::Character(Some(length)) => {
                 let CharacterLength::IntegerLength { length, .. } = length else { return Ok(value) };
                 self.call("left", vec![value, lit(i64::try_from(*length).unwrap_or(i64::MAX))])
             }
@@ -82,8 +88,13 @@ impl Typer<'_> {
                 Ok(rounded.call(vec![value, lit(10i64.pow(6 - *places as u32))]))
             }
             Sql::JSON | Sql::JSONB => Ok(crate::functions::valid_json(value, is_forgiving)),
-            Sql::Uuid if !is_forgiving => Ok(Kernel::new("as UUID", Utf8, |args| args.map(|row| uuid(row.text(0)))).call(vec![value])),
-            Sql::Uuid => Ok(Kernel::total("try as UUID", Utf8, |args| args.map_some(&mut |row| Ok(uuid(row.text(0)).ok()))).call(vec![value])),
+            Sql::Uuid if !is_forgiving => {
+                Ok(Kernel::new("as UUID", Utf8, |args| args.map(|row| uuid(row.text(0)))).call(vec![value]))
+            }
+            Sql::Uuid => {
+                Ok(Kernel::total("try as UUID", Utf8, |args| args.map_some(&mut |row| Ok(uuid(row.text(0)).ok())))
+                    .call(vec![value]))
+            }
             _ => Ok(value),
         }
     }
@@ -119,7 +130,9 @@ impl Typer<'_> {
             Sql::Timestamp(_, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => self.zoned(),
             Sql::Timestamp(..) | Sql::TimestampNtz(_) | Sql::Datetime(_) => TIMESTAMP,
             Sql::Interval { fields: None, precision: None } => INTERVAL,
-            Sql::Array(ArrayElemTypeDef::AngleBracket(item) | ArrayElemTypeDef::SquareBracket(item, _)) => list_of(self.data_type(item)?),
+            Sql::Array(ArrayElemTypeDef::AngleBracket(item) | ArrayElemTypeDef::SquareBracket(item, _)) => {
+                list_of(self.data_type(item)?)
+            }
             Sql::Struct(fields, _) => {
                 let field = |(at, field): (usize, &ast::StructField)| {
                     let name = field.field_name.as_ref().map_or_else(|| format!("c{at}"), |name| name.value.clone());

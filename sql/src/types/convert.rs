@@ -87,7 +87,9 @@ pub(super) fn converted(values: &ArrayRef, to: &DataType, is_forgiving: bool) ->
     match (from, to) {
         (LargeUtf8 | Utf8View, _) => converted(&arrows(values, &Utf8)?, to, is_forgiving),
         _ if is_arrows(from, to) => arrows(values, to),
-        (Timestamp(unit, zone), _) if *unit != TimeUnit::Microsecond => converted(&arrows(values, &micros(zone))?, to, is_forgiving),
+        (Timestamp(unit, zone), _) if *unit != TimeUnit::Microsecond => {
+            converted(&arrows(values, &micros(zone))?, to, is_forgiving)
+        }
         (_, Timestamp(unit, zone)) if *unit != TimeUnit::Microsecond => by_way_of(&micros(zone)),
         (List(_), List(item)) => {
             let (_, offsets, items, nulls) = compacted(values.as_list())?.into_parts();
@@ -224,7 +226,9 @@ fn to_text(args: &Args) -> Result<ArrayRef> {
         Float32 => args.map(|row| Ok(show_float(single(row), 6))),
         Date32 => args.map(|row| Ok(calendar::show_date(row.moment(0)?.date()))),
         Timestamp(_, None) => args.map(|row| Ok(calendar::show_moment(row.moment(0)?, None))),
-        Timestamp(..) => args.map(|row| Ok(calendar::show_moment(zone.local(row.moment(0)?)?, Some(zone.offset_at(row.moment(0)?))))),
+        Timestamp(..) => {
+            args.map(|row| Ok(calendar::show_moment(zone.local(row.moment(0)?)?, Some(zone.offset_at(row.moment(0)?)))))
+        }
         own if *own == TIME => args.map(|row| Ok(calendar::show_time(row.int(0).unsigned_abs().into()))),
         own if *own == INTERVAL => args.map(|row| Ok(row.span(0).to_string())),
         Binary => args.map(|row| {
@@ -237,7 +241,9 @@ fn to_text(args: &Args) -> Result<ArrayRef> {
                 None => "NULL".to_owned(),
                 Some(text) if matches!(item.data_type(), List(_)) => text.to_owned(),
                 Some(text) if *item.data_type() == Boolean => text[..1].to_owned(),
-                Some(text) if text.is_empty() || text.eq_ignore_ascii_case("null") || text.contains(['{', '}', ',', '"', '\\', ' ']) => {
+                Some(text)
+                    if text.is_empty() || text.eq_ignore_ascii_case("null") || text.contains(['{', '}', ',', '"', '\\', ' ']) =>
+                {
                     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
                 }
                 Some(text) => text.to_owned(),
@@ -246,7 +252,10 @@ fn to_text(args: &Args) -> Result<ArrayRef> {
         }),
         own if can_cast_types(own, &Utf8) => Ok(arrow::compute::cast(values, &Utf8)?),
         own if own.is_nested() => {
-            let shown = arrow::util::display::ArrayFormatter::try_new(values, &arrow::util::display::FormatOptions::new().with_null("NULL"))?;
+            let shown = arrow::util::display::ArrayFormatter::try_new(
+                values,
+                &arrow::util::display::FormatOptions::new().with_null("NULL"),
+            )?;
             args.map(|row| Ok(shown.value(row.any(0).1).try_to_string()?))
         }
         own => refuse!("{} cannot be cast to TEXT", type_name(own)),

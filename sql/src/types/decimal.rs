@@ -41,7 +41,10 @@ pub(crate) fn overflow(data_type: &DataType) -> DataFusionError {
 /// The digits, if a type has room for them.
 pub(crate) fn fitted(digits: Option<i256>, data_type: &DataType) -> Result<i128> {
     let room = shape(data_type).map_or(0, |(whole, scale)| whole + scale).clamp(0, DIGITS.into());
-    digits.and_then(i256::to_i128).filter(|digits| digits.unsigned_abs() < 10u128.pow(room as u32)).ok_or_else(|| overflow(data_type))
+    digits
+        .and_then(i256::to_i128)
+        .filter(|digits| digits.unsigned_abs() < 10u128.pow(room as u32))
+        .ok_or_else(|| overflow(data_type))
 }
 
 pub(crate) fn divided(above: i256, below: i256) -> Option<i256> {
@@ -75,7 +78,10 @@ pub(crate) fn read(text: &str) -> Option<(i256, i32)> {
     let fraction = &fraction[..fraction.len().min(MOST_DIGITS.saturating_sub(unsigned.len()))];
     let add = |digits: i256, byte: u8| digits.checked_mul(10.into())?.checked_add(i32::from(byte - b'0').into());
     let digits = unsigned.bytes().chain(fraction.bytes()).try_fold(i256::ZERO, add)?;
-    Some((if whole.starts_with('-') { -digits } else { digits }, fraction.len() as i32 - i32::from(exponent.parse::<i16>().ok()?)))
+    Some((
+        if whole.starts_with('-') { -digits } else { digits },
+        fraction.len() as i32 - i32::from(exponent.parse::<i16>().ok()?),
+    ))
 }
 
 /// A number with just the digits that it is written with. One that no decimal holds is a float.

@@ -47,7 +47,9 @@ impl Typer<'_> {
             Expr::TryCast(TryCast { expr, field }) if self.plain_type(field.data_type()) == *field.data_type() => {
                 self.cast_or_null(*expr, field.data_type(), true)?
             }
-            Expr::ScalarFunction(ScalarFunction { func, args }) if is_builtin(&func) => self.builtin(func.name(), args, Some(&func))?,
+            Expr::ScalarFunction(ScalarFunction { func, args }) if is_builtin(&func) => {
+                self.builtin(func.name(), args, Some(&func))?
+            }
             Expr::ScalarFunction(ScalarFunction { func, args }) => self.invoke(&func, args)?,
             other => other,
         })

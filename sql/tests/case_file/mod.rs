@@ -16,7 +16,8 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::DataType;
 
 /// What no message may show.
-const INTERNALS: [&str; 8] = ["nternal error", "panicked", "Ident {", "Span(", "Did you mean", "did you mean", "bug in", "Field {"];
+const INTERNALS: [&str; 8] =
+    ["nternal error", "panicked", "Ident {", "Span(", "Did you mean", "did you mean", "bug in", "Field {"];
 
 pub(crate) struct Case {
     pub(crate) place: String,
@@ -28,7 +29,8 @@ pub(crate) struct Case {
 /// Each file's cases. `package` is the folder of `millpond-sql`.
 pub(crate) fn all(package: &str) -> Vec<Vec<Case>> {
     let only = std::env::var("CASES").unwrap_or_default();
-    let mut paths = Vec::from_iter(std::fs::read_dir(format!("{package}/tests/cases")).unwrap().map(|entry| entry.unwrap().path()));
+    let mut paths =
+        Vec::from_iter(std::fs::read_dir(format!("{package}/tests/cases")).unwrap().map(|entry| entry.unwrap().path()));
     paths.retain(|path| path.file_name().unwrap().to_string_lossy().contains(&only));
     paths.sort();
     assert!(!paths.is_empty());
@@ -60,10 +62,13 @@ impl Case {
     }
 
     pub(crate) fn fault_of(&self, result: Result<Vec<RecordBatch>, String>, order_counts: bool) -> Option<String> {
-        let (mut wanted, mut got) = (Vec::from_iter(self.expected.iter().filter_map(|line| line.strip_prefix(['=', '>'])).map(str::to_owned)), vec![]);
+        let (mut wanted, mut got) =
+            (Vec::from_iter(self.expected.iter().filter_map(|line| line.strip_prefix(['=', '>'])).map(str::to_owned)), vec![]);
         let words = self.expected.first().and_then(|line| line.strip_prefix('!')).map(str::trim);
         match (&result, words) {
-            (Err(error), Some(words)) if error.contains(words) && !INTERNALS.iter().any(|inner| error.contains(inner)) => return None,
+            (Err(error), Some(words)) if error.contains(words) && !INTERNALS.iter().any(|inner| error.contains(inner)) => {
+                return None;
+            }
             (Err(error), _) => got.push(format!(" ! {error}")),
             (Ok(batches), _) => got.extend(batches.iter().flat_map(lines)),
         }
@@ -71,7 +76,14 @@ impl Case {
             got.sort();
             wanted.sort();
         }
-        (words.is_some() || got != wanted).then(|| format!("{}: {}\n  wanted {:?}\n     got {got:?}", self.place, self.sql, if words.is_some() { &self.expected } else { &wanted }))
+        (words.is_some() || got != wanted).then(|| {
+            format!(
+                "{}: {}\n  wanted {:?}\n     got {got:?}",
+                self.place,
+                self.sql,
+                if words.is_some() { &self.expected } else { &wanted }
+            )
+        })
     }
 }
 

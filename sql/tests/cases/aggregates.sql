@@ -361,3 +361,7 @@ SELECT max(count(*)) FROM t GROUP BY g
 
 SELECT sum(s) FROM t
 !
+
+-- DuckDB
+SELECT median(x), quantile_cont(x, 0.3), quantile_cont(x, 0.77), median(-abs(x)) FROM (VALUES (-1.00), (1.01)) v(x)
+= 0.00 | -0.39 | 0.54 | -1.00

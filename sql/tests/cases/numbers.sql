@@ -452,3 +452,7 @@ SELECT id, if(i > 0, i, k), ifnull(i, -1) FROM n
 = 3 | 15 | 15
 = 4 | 0 | 0
 = 5 | 3 | -1
+
+-- Millpond: beside a number, a column of text is read as one.
+SELECT greatest(x, 9), coalesce(x, 0) + 1 FROM (VALUES ('10')) v(x)
+= 10 | 11

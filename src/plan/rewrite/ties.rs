@@ -7,14 +7,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, FieldRef};
-use datafusion::common::tree_node::Transformed;
 use datafusion::common::internal_err;
+use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
 use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, LogicalPlan, PartitionEvaluator, Signature, SortExpr, Volatility, Window,
-    WindowFunctionDefinition, WindowUDF, WindowUDFImpl, lit,
+    Expr, ExprSchemable, LogicalPlan, PartitionEvaluator, Signature, SortExpr, Volatility, Window, WindowFunctionDefinition,
+    WindowUDF, WindowUDFImpl, lit,
 };
 use millpond_sql::constant;
 use millpond_sql::nodes::{columns_of, filter, project, project_as, renamed};

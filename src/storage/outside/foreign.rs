@@ -148,7 +148,7 @@ impl Foreign {
 
     pub(in crate::storage) fn convert(&self, column: usize, values: &ArrayRef, stored: &DataType) -> Result<ArrayRef> {
         let converted = self.mapping.convert(values, self.declared[column].data_type(), stored);
-Ok(normalise(&converted.map_err(|error| error.within(format_args!("column {}", self.declared[column].name())))?)?)
+        Ok(normalise(&converted.map_err(|error| error.within(format_args!("column {}", self.declared[column].name())))?)?)
     }
 
     /// A partition column's value, this many times.

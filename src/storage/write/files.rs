@@ -10,8 +10,8 @@ use tokio::sync::Semaphore;
 
 use super::encode::{Encoder, RowGroup};
 use crate::error::{Result, fail};
-use crate::storage::cache::Key;
 use crate::storage::as_text::file_schema;
+use crate::storage::cache::Key;
 use crate::storage::file::{DataFile, File, Holds, Partition};
 use crate::storage::io::Io;
 use crate::storage::layout::{Kind, Layout};

@@ -1,0 +1,1 @@
+SELECT id FROM shop.line WHERE price = 4.11

@@ -1,0 +1,1 @@
+SELECT DISTINCT kind, CAST(price AS INT) AS whole FROM shop.line

@@ -1,0 +1,1 @@
+SELECT sum(gross) AS gross FROM gross

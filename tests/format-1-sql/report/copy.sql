@@ -1,0 +1,1 @@
+SELECT id, gross FROM marts.gross
