@@ -38,12 +38,11 @@ pub(crate) fn checked_key(layout: &Layout) -> Option<Vec<usize>> {
     layout.key.clone().filter(|_| layout.kind == Kind::Merge)
 }
 
-/// `tables` are those of [`references`], in order, each with its [`checked_key`].
-pub(crate) fn plan_query(
-    query: &Query,
-    session: SessionState,
-    tables: Vec<(Arc<dyn TableProvider>, Option<Vec<usize>>)>,
-) -> Result<DataFrame> {
+/// A table's rows, and its [`checked_key`].
+type Keyed = (Arc<dyn TableProvider>, Option<Vec<usize>>);
+
+/// `tables` are those of [`references`], in order.
+pub(crate) fn plan_query(query: &Query, session: SessionState, tables: Vec<Keyed>) -> Result<DataFrame> {
     let table = |(rows, key)| Ok(Table { plan: LogicalPlanBuilder::scan("rows", provider_as_source(rows), None)?.build()?, key });
     let plan = query.plan(&session, &tables.into_iter().map(table).collect::<Result<Vec<_>>>()?, 0)?;
     Ok(DataFrame::new(session, plan))

@@ -74,6 +74,7 @@ impl Attempt {
         whole.skipped |= own.skipped;
         whole.writes.extend(own.writes);
         whole.followed.extend(own.followed);
+        whole.retyped.extend(own.retyped);
         Ok(())
     }
 }

@@ -47,9 +47,10 @@ impl Run {
             let is_whole = published && matches!(author, Author::Ripples(_));
             let deeds = Deeds { version, written, dropped: staged.dropped, is_whole };
             for (table, change) in deeds.retyped(&self.base, &state) {
-                accept(&mut state, &table, &change);
                 staged.writes.iter_mut().filter(|write| write.table == table).for_each(|write| write.warn(change.warning()));
+                staged.retyped.push((table, change));
             }
+            staged.retyped.iter().for_each(|(table, change)| accept(&mut state, table, change));
             deeds.uphold(&self.line.pond, &mut state)?;
         }
 

@@ -11,6 +11,7 @@ use semver::Version;
 use tokio::sync::OwnedMutexGuard;
 
 use super::clock::ClockWatch;
+use super::dialect::Retyped;
 use super::events::deleted_keys;
 use super::objects::Copies;
 use super::order::{Order, Place, Use};
@@ -69,6 +70,8 @@ pub(crate) struct Staged {
     pub(super) writes: Vec<WriteReport>,
     /// Tables that were dropped other than to be rebuilt.
     pub(super) dropped: BTreeSet<String>,
+    /// The columns of trickles' tables whose types a new dialect of SQL has changed.
+    pub(super) retyped: Vec<(String, Retyped)>,
     /// Tables whose change has been read, and so is final.
     pub(super) followed: HashSet<String>,
     /// Writes to one table take turns.

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::append::OnConflict;
-use super::contract::accept;
 use super::dialect::{KEPT_ROWS, Retyped};
 use super::maintain::{Maintained, Maintenance};
 use super::staging::state_table;
@@ -57,11 +56,9 @@ impl Run {
                 ..WriteReport::new(&name, old.as_deref(), &edited, &io, started)
             };
             let mut staged = self.staged()?;
-            for change in &retyped {
-                accept(&mut staged.state, &name, change);
-            }
             let warnings = keeps_rows.then(|| KEPT_ROWS.to_owned()).into_iter().chain(retyped.iter().map(Retyped::warning));
             warnings.for_each(|warning| report.warn(warning));
+            staged.retyped.extend(retyped.into_iter().map(|change| (name.clone(), change)));
             let report = staged.put(edited.table, report)?;
             staged.trace(self.line.origin(&name), origins);
             staged.forget_cursor(&name);

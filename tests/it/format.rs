@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use millpond::prelude::*;
-use millpond::{Node, PondCode, Report, Ripple, Strategy};
+use millpond::{Node, PondCode, Reason, Report, Ripple, Strategy};
 use serde::Deserialize;
 
 use crate::damage::copy;
@@ -15,7 +15,7 @@ use crate::lake::{lines, show};
 use crate::stores::keeping_nothing;
 
 const COLUMNS: &str =
-    "value AS id, value % 3 AS k, value * 1.5 + 0.1 AS x, value % 2 = 0 AS b, CAST(value AS DECIMAL(9, 2)) AS d";
+    "value AS id, value % 3 AS k, value * 1.5::DOUBLE + 0.1 AS x, value % 2 = 0 AS b, CAST(value AS DECIMAL(9, 2)) AS d";
 const TYPES: &str =
     "SELECT 1::TINYINT AS n, 'é' AS s, X'ff' AS bytes, DATE '2024-02-29' AS day, [1, NULL] AS list, {a: 1} AS pair,
     MAP {'k': 2} AS map, TIMESTAMP '2024-01-01 12:00:00' AS naive, arrow_cast(0, 'Timestamp(Second, Some(\"UTC\"))') AS zoned";
@@ -133,7 +133,8 @@ async fn store(root: &Path) -> Result<()> {
     round(&lake, root, 1).await.map(drop)
 }
 
-async fn go_on_from(stored: &Path) -> Result<()> {
+/// `is_outdated` says that its views have the answers of an earlier dialect.
+async fn go_on_from(stored: &Path, is_outdated: bool) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let root = folder.path();
     copy(stored, root);
@@ -150,6 +151,11 @@ async fn go_on_from(stored: &Path) -> Result<()> {
     assert_eq!(lake.table_metadata("shop.line").await?["owner"], "shop");
     assert_eq!(lake.read_object("shop.motto").await?, &b"Onward"[..]);
     assert_eq!(lake.history("marts", 9).await?.len(), 2);
+
+    lake.deploy(marts(root)).await?;
+    let writes = [lake.run("marts").await?.writes, node(root)?.refresh().await?.writes].concat();
+    let recomputed = writes.iter().filter(|write| write.reason == Some(Reason::DefinitionChanged)).count();
+    assert_eq!(recomputed, if is_outdated { 11 } else { 0 }, "{writes:#?}");
 
     let reports = round(&lake, root, 2).await?;
     let trickles = Vec::from_iter(reports.iter().flat_map(|report| &report.writes).filter(|write| write.table != "gone"));
@@ -181,7 +187,7 @@ async fn go_on_from(stored: &Path) -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn format_1_opens_and_refreshes_incrementally() -> Result<()> {
-    go_on_from(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1")).await
+    go_on_from(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1"), true).await
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -189,5 +195,5 @@ async fn so_does_what_this_build_stores() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let root = std::env::var_os("MILLPOND_STORE_AT").map_or(folder.path().to_owned(), PathBuf::from);
     store(&root).await?;
-    go_on_from(&root).await
+    go_on_from(&root, false).await
 }

@@ -109,7 +109,7 @@ async fn a_bad_option_is_a_plan_error() {
     ];
     for (option, words) in options {
         refused(
-            lake.write("SELECT 1 AS id, 1.5 AS x", |pond, rows| option(pond.append_table("t", rows))).await,
+            lake.write("SELECT 1 AS id, 1.5::DOUBLE AS x", |pond, rows| option(pond.append_table("t", rows))).await,
             ErrorKind::Plan,
             words,
         );

@@ -20,7 +20,7 @@ async fn a_retracted_outlier_leaves_no_trace_in_any_bit() {
         let of_two = [agg::covariance, agg::pearson_correlation, agg::ols_slope, agg::ols_intercept, agg::weighted_average];
         pond.trickle("t").p(1.0).aggregate((), of_one.into_iter().chain(of_two.map(|metric| metric("x", "y")))).merge("v")
     };
-    lake.merge("t", "SELECT value AS id, 0.1 * value + 0.7 AS x, 1 / (value + 3.0) AS y FROM range(9)").await;
+    lake.merge("t", "SELECT value AS id, 0.1::DOUBLE * value + 0.7 AS x, 1 / (value + 3::DOUBLE) AS y FROM range(9)").await;
     lake.refresh(view).await.unwrap();
     let before = lake.rows("FROM p.v").await;
     for outlier in ["1e16", "-1e300", "5e-324", "0", "inf", "nan"] {
@@ -36,9 +36,9 @@ async fn a_retracted_outlier_leaves_no_trace_in_any_bit() {
 #[tokio::test]
 async fn spread_is_exact_at_any_scale() {
     let metrics = || [agg::var("x"), agg::stddev("x")];
-    assert_eq!(totals("SELECT 1e15 + value AS x FROM range(3)", metrics()).await.unwrap(), "1.0 1.0");
+    assert_eq!(totals("SELECT 1e15::DOUBLE + value AS x FROM range(3)", metrics()).await.unwrap(), "1.0 1.0");
     assert_eq!(totals("SELECT 9223372036854775800 + value AS x FROM range(3)", metrics()).await.unwrap(), "1.0 1.0");
-    assert_eq!(totals("SELECT 0.1 AS x FROM range(7)", metrics()).await.unwrap(), "0.0 0.0");
+    assert_eq!(totals("SELECT 0.1::DOUBLE AS x FROM range(7)", metrics()).await.unwrap(), "0.0 0.0");
     assert_eq!(totals("FROM (VALUES (-1e200), (0.0), (1e200)) AS t(x)", metrics()).await.unwrap(), "inf 1e200");
     let decimals = "SELECT CAST('99999999999999999999999999999999999.' || value AS DECIMAL(38, 2)) AS x FROM range(3)";
     assert_eq!(totals(decimals, metrics()).await.unwrap(), "0.01 0.1");

@@ -182,7 +182,7 @@ async fn what_follows_is_proved_and_what_nearly_does_is_not() {
             &["v > 2", "z >= 1", "unique(w)"],
         ),
         ("SELECT x - x AS nan, x * 0 AS zero, -x AS low FROM t", &["nan IS NOT NULL"], &["nan = 0", "zero = 0", "low < 0"]),
-        ("SELECT * FROM (SELECT x - x AS y FROM t) WHERE y < 0", &["y IS NOT NULL"], &["y < 0"]),
+        ("SELECT * FROM (SELECT x - x AS y FROM t) WHERE y < 0", &["y IS NOT NULL", "y < 0"], &["y < -1"]),
         ("SELECT coalesce(abs(free), 0) AS v, CASE WHEN n > 5 THEN n ELSE 6 END AS w FROM t", &["v >= 0", "w > 5"], &["v > 0"]),
         ("SELECT a.id, b.n, a.free FROM t a JOIN t b ON a.free = b.id", &["unique(id)", "n > 0", "free > 0"], &["unique(free)"]),
         ("SELECT a.id, b.n FROM t a LEFT JOIN t b ON a.free = b.id", &["unique(id)", "n IS NULL OR n > 0"], &["n > 0"]),

@@ -12,11 +12,11 @@ async fn orders() -> Lake {
 }
 
 #[tokio::test]
-async fn an_unquoted_name_matches_in_any_letter_case() {
+async fn a_name_matches_in_any_letter_case() {
     let lake = orders().await;
     let query = "WITH Few AS (SELECT O.orderid AS Id FROM P.ORDERS o JOIN p.orders USING (ORDERID)) SELECT MAX(ID) FROM few";
     assert_eq!(lake.rows(query).await, ["2"]);
-    refused(lake.catchment.query("SELECT \"orderid\" FROM p.orders").await, Plan, "orderid");
+    assert_eq!(lake.rows("SELECT max(\"orderid\") FROM p.orders").await, ["2"]);
 }
 
 #[tokio::test]

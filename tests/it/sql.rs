@@ -77,7 +77,7 @@ async fn any_aggregate_or_window_function_is_maintained() {
     follow(&[
         ("SELECT k, string_agg(s, '-' ORDER BY id DESC) AS s, median(id * 1.0) AS m, parity(id) AS p FROM a GROUP BY k", &["1 v-x 3.0 4", "2 w 4.0 4", "NULL z 3.0 3"]),
         ("SELECT percentile_cont(0.25) WITHIN GROUP (ORDER BY n DESC) AS q, regr_slope(n, id) AS m, regr_count(n, k) AS c FROM b", &["25.0 10.0 3"]),
-        ("SELECT avg(CAST(n AS DECIMAL(5, 1)) / 7) AS m, array_agg(n ORDER BY k) FILTER (WHERE n > 10) AS l FROM b", &["2.857140000 [20, 30]"]),
+        ("SELECT avg(CAST(n AS DECIMAL(5, 1)) / 7) AS m, array_agg(n ORDER BY k) FILTER (WHERE n > 10) AS l FROM b", &["2.85714285714285714286 [20, 30]"]),
         ("SELECT k, s, count(*) AS n FROM a WHERE id > 9 GROUP BY CUBE (k, s)", &["NULL NULL 0"]),
         ("SELECT DISTINCT ON (k) k, s FROM a ORDER BY k, id DESC", &["1 v", "2 w", "NULL z"]),
         ("SELECT id FROM a QUALIFY row_number() OVER (PARTITION BY k ORDER BY s) = 1", &["3", "4", "5"]),

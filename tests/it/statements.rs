@@ -73,7 +73,7 @@ async fn text_is_read_as_the_type_of_its_column_and_a_mistake_changes_nothing() 
         ("INSERT INTO p.t (id) VALUES (1)", Data, "(id) = (1)"),
         ("UPDATE p.t SET id = 1", Data, "(id) = (1)"),
         ("INSERT INTO p.t (id, at) VALUES (3, 'soon')", Data, "column at"),
-        ("UPDATE p.t SET id = id + 0.5", Data, "without loss"),
+        ("UPDATE p.t SET price = price + 999", Data, "column price"),
         ("INSERT INTO p.t VALUES (3)", Plan, "1 values, for 3 columns"),
         ("UPDATE p.t SET nothing = 1", Plan, "no column nothing"),
         ("UPDATE p.t SET id = 1, ID = 2", Plan, "twice"),
@@ -143,7 +143,7 @@ async fn a_clause_is_never_ignored() {
         ("DELETE FROM p.t TABLESAMPLE (1 PERCENT)", "TABLESAMPLE"),
         ("UPDATE p.t PARTITION (old) SET n = 2", "PARTITION"),
         ("INSERT INTO p.t SELECT n FROM p.t PREWHERE n = 0", "PREWHERE"),
-        ("INSERT INTO p.t SELECT * FROM range(3) WITH ORDINALITY", "ORDINALITY"),
+        ("INSERT INTO p.t SELECT n FROM p.t LIMIT 1 BY n", "LIMIT BY"),
         ("DROP TEMPORARY TABLE p.t", "can be executed"),
     ] {
         refused(catchment.execute(sql).await, Plan, words);

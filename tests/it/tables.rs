@@ -138,7 +138,7 @@ async fn a_merge_changes_the_schema_only_when_it_must() {
     let lake = three().await;
     assert_eq!(counts(lake.merge("t", "SELECT s, CAST(id AS INT) AS id FROM t").await), (0, 0));
     assert_eq!(counts(lake.merge("t", "SELECT id, s, id * 1.5 AS x FROM t").await), (3, 3));
-    assert_eq!(lake.columns("t").await, ["id Int64", "s Utf8", "x Float64"]);
+    assert_eq!(lake.columns("t").await, ["id Int64", "s Utf8", "x Decimal128(23, 1)"]);
 }
 
 #[tokio::test]

@@ -99,7 +99,7 @@ async fn a_plan_that_reads_the_clock_is_recomputed_or_refused() {
     let run = lake.catchment.transaction("p", |pond| async move { Ok((stamped(&pond).await?.report().clone(), pond.f())) });
     let (report, f) = run.await.unwrap();
     assert_eq!((report.reason, report.added), (Some(millpond::Reason::NotIncremental), 6));
-    assert_eq!(lake.rows("SELECT DISTINCT CAST(f AS BIGINT) FROM p.v").await, [f.timestamp_micros().to_string()]);
+    assert_eq!(lake.rows("SELECT DISTINCT epoch_us(f) FROM p.v").await, [f.timestamp_micros().to_string()]);
 }
 
 #[tokio::test]
@@ -139,7 +139,7 @@ async fn a_mistake_names_its_step_and_writes_nothing() {
     type View = fn(Trickle, Trickle) -> Trickle;
     let views: [(View, &str); 14] = [
         (|t, _| t.alias("x").filter("nope > 1"), "step 2 (filter): there is no column nope; there are x.id, x.k, x.v"),
-        (|_, d| d.filter("\"name\" = ''"), "no column \"name\""),
+        (|_, d| d.filter("\"na me\" = ''"), "no column \"na me\""),
         (|t, _| t.filter("v +"), "Expected: an expression"),
         (|t, _| t.filter("v; DROP TABLE t"), "Expected: EOF"),
         (|t, _| t.filter("v"), "true or false"),
@@ -235,7 +235,7 @@ async fn sums_are_exact_or_fail() {
 #[tokio::test]
 async fn a_float_sum_has_the_same_bits_whatever_its_history() {
     let lake = Lake::new().await;
-    lake.merge("t", "SELECT value AS id, 0.1 AS x FROM range(10)").await;
+    lake.merge("t", "SELECT value AS id, 0.1::DOUBLE AS x FROM range(10)").await;
     let view = |pond: &Pond| pond.trickle("t").aggregate((), [agg::sum("x"), agg::mean("x"), agg::max("x")]).merge("v");
     lake.refresh(view).await.unwrap();
     for visitor in ["1e16", "-1e300", "CAST('inf' AS DOUBLE)", "CAST('NaN' AS DOUBLE)", "5e-324"] {

@@ -16,10 +16,12 @@ async fn a_type_that_delta_lacks_is_stored_without_loss() {
         ("arrow_cast('é', 'Utf8View')", "Utf8", "é"),
         ("arrow_cast('x', 'Dictionary(Int8, LargeUtf8)')", "Utf8", "x"),
         ("arrow_cast(DATE '1969-12-31', 'Date64')", "Date32", "1969-12-31"),
-        ("TIMESTAMP '2024-02-29 01:02:03.000004999'", "Timestamp(µs)", "2024-02-29T01:02:03.000004"),
+        ("arrow_cast('2024-02-29 01:02:03.000004999', 'Timestamp(ns)')", "Timestamp(µs)", "2024-02-29T01:02:03.000004"),
         ("arrow_cast('2024-01-01T02:00:00+02:00', 'Timestamp(s, \"+02:00\")')", "Timestamp(µs, \"UTC\")", "2024-01-01T00:00:00Z"),
         ("[arrow_cast(200, 'UInt8'), NULL]", "List(Int16, field: 'element')", "[200, NULL]"),
-        ("-0.0 * value", "Float64", "0.0"),
+        ("-0.0::DOUBLE * value", "Float64", "0.0"),
+        ("arrow_cast(3723::INT, 'Time32(s)')", "Time64(µs)", "01:02:03.000000"),
+        ("arrow_cast(90, 'Duration(s)')", "Interval(MonthDayNano)", "0 months 0 days 90.000000 seconds"),
     ] {
         lake.merge("t", "SELECT 1 AS id").await;
         lake.merge("t", &format!("SELECT 1 AS id, {value} AS x FROM range(1, 2)")).await;
@@ -32,8 +34,6 @@ async fn a_type_that_delta_lacks_is_stored_without_loss() {
 async fn what_cannot_be_stored_is_refused_with_a_way_out() {
     let lake = Lake::new().await;
     for (list, words) in [
-        ("TIME '01:02:03' AS x", "column x: Delta cannot store Time64(ns); cast it"),
-        ("[INTERVAL '1 day'] AS x", "cast it to VARCHAR"),
         ("NULL AS x", "CAST(NULL AS BIGINT)"),
         ("CAST(1 AS DECIMAL(50, 2)) AS x", "38 digits"),
         ("1 AS x, 2 AS \"X\"", "letter case"),
@@ -47,7 +47,9 @@ async fn what_cannot_be_stored_is_refused_with_a_way_out() {
 #[tokio::test]
 async fn in_a_key_nan_equals_nan_and_zeros_are_one() {
     let lake = Lake::new().await;
-    for (a, b) in [("CAST('NaN' AS DOUBLE)", "-CAST('NaN' AS DOUBLE)"), ("0.0", "-0.0"), ("[0.0]", "[-0.0]")] {
+    for (a, b) in
+        [("CAST('NaN' AS DOUBLE)", "-CAST('NaN' AS DOUBLE)"), ("0::DOUBLE", "-0::DOUBLE"), ("[0::DOUBLE]", "[-0::DOUBLE]")]
+    {
         let rows = format!("SELECT {a} AS id UNION ALL SELECT {b}");
         refused(lake.write(&rows, |pond, rows| pond.merge_table("t", rows).pk("id")).await, Data, "appears twice");
     }

@@ -25,7 +25,7 @@ impl Stored {
     /// In a program that holds that pond alone.
     async fn run(&self, pond: &str) -> Result<Report> {
         let lake = Catchment::open(self.folder.path().join("lake")).await?;
-        lake.deploy(PondCode::from_folder(self.folder.path().join(pond))?).await?;
+        lake.deploy(PondCode::from_folder(self.folder.path().join(pond))).await?;
         lake.run(pond).await
     }
 

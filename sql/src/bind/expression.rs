@@ -226,14 +226,11 @@ impl Binder<'_> {
                 self.record(fields.iter().map(|field| (field.key.value.clone(), &*field.value)).collect())?
             }
             Sql::Struct { values, fields } if fields.is_empty() => {
-                let field = |(at, value)| {
-                    if let &Sql::Named { ref expr, ref name } = value {
-                        (name.value.clone(), &**expr)
-                    } else {
-                        (format!("c{at}"), value)
-                    }
-                };
-                self.record(values.iter().enumerate().map(field).collect())?
+                let fields = values.iter().enumerate().map(|(at, value)| match value {
+                    Sql::Named { expr, name } => (name.value.clone(), &**expr),
+                    _ => (format!("c{at}"), value),
+                });
+                self.record(fields.collect())?
             }
             Sql::Map(map) => {
                 let keys = self.builtin("make_array", map.entries.iter().map(|entry| &*entry.key))?;
