@@ -9,7 +9,9 @@ use arrow::datatypes::*;
 use chrono::{NaiveDate, NaiveDateTime};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
-use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
 
 use crate::calendar::{self, Span};
 
@@ -45,6 +47,20 @@ impl Kernel {
     pub(crate) fn of(expr: &Expr) -> Option<&Self> {
         if let Expr::ScalarFunction(call) = expr { call.func.inner().downcast_ref() } else { None }
     }
+}
+
+/// The operator that a call stands for, where DataFusion's own would answer otherwise.
+pub fn operator_of(expr: &Expr) -> Option<Operator> {
+    match Kernel::of(expr)?.name.as_str() {
+        "multiply" => Some(Operator::Multiply),
+        "divide" => Some(Operator::Divide),
+        _ => None,
+    }
+}
+
+/// Whether a call stands for a `CAST`, and so gives what [`convert`](crate::convert) does.
+pub fn is_cast(expr: &Expr) -> bool {
+    Kernel::of(expr).is_some_and(|kernel| kernel.name.starts_with("as "))
 }
 
 impl PartialEq for Kernel {

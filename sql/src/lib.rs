@@ -27,6 +27,7 @@ mod types;
 
 pub use bind::{Resolver, Table, bind_expression, type_expression};
 pub use error::OverLimit;
+pub use kernel::{is_cast, operator_of};
 pub use optimise::{Effort, constant, optimise};
 pub use session::{new_session, plain_session};
 pub use stack::{with_ample_stack, with_stack};

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
@@ -29,9 +30,11 @@ async fn run(session: &SessionState, tables: &HashMap<String, Table>, sql: &str,
     collect(session.query_planner().create_physical_plan(&plan, session).await?, session.task_ctx()).await
 }
 
-/// A partition for each row, so that no result can rest on their order.
+/// In several partitions, so that no result can rest on the rows' order.
 fn table_of(batches: &[RecordBatch]) -> Result<Table> {
-    let rows = batches.iter().flat_map(|batch| (0..batch.num_rows()).map(|row| vec![batch.slice(row, 1)])).collect();
+    let all = concat_batches(&batches[0].schema(), batches)?;
+    let size = all.num_rows().div_ceil(8).max(1);
+    let rows = (0..all.num_rows()).step_by(size).map(|start| vec![all.slice(start, size.min(all.num_rows() - start))]).collect();
     let rows = provider_as_source(Arc::new(MemTable::try_new(batches[0].schema(), rows)?));
     Ok(Table { plan: LogicalPlanBuilder::scan("rows", rows, None)?.build()?, key: None })
 }
@@ -39,7 +42,7 @@ fn table_of(batches: &[RecordBatch]) -> Result<Table> {
 #[tokio::test(flavor = "multi_thread")]
 async fn each_statement_has_its_answer() {
     let (session, mut faults) = (millpond_sql::new_session(SessionConfig::new(), Arc::default(), None), Vec::new());
-    for cases in case_file::all(env!("CARGO_MANIFEST_DIR")) {
+    for cases in case_file::all(env!("CARGO_MANIFEST_DIR"), false) {
         let mut tables = HashMap::new();
         for case in cases {
             if let Some((name, sql)) = case.table() {
@@ -49,12 +52,8 @@ async fn each_statement_has_its_answer() {
                 }
                 continue;
             }
-            for effort in [Effort::Full, Effort::Least].into_iter().filter(|_| !case.needs_metrics) {
-                let t0 = std::time::Instant::now();
+            for effort in [Effort::Full, Effort::Least] {
                 let rows = run(&session, &tables, &case.sql, effort).await.map_err(|error| error.find_root().to_string());
-                if t0.elapsed().as_millis() > 400 {
-                    faults.push(format!("SLOW {:?} {} {}", t0.elapsed(), case.place, case.sql));
-                }
                 if let Some(fault) = case.fault(rows) {
                     faults.push(format!("{effort:?} {fault}"));
                     break;

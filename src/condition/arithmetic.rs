@@ -44,7 +44,20 @@ fn spanning(ends: [Option<ScalarValue>; 2], result: &DataType) -> Option<Range> 
     Some(Range::between(&low, &high))
 }
 
+/// A product or a quotient of two values, or `None` if it fails.
+type Kernel<'a> = &'a dyn Fn(&ScalarValue, &ScalarValue) -> Option<ScalarValue>;
+
 pub(super) fn binary(left: Typed, operator: Operator, right: Typed, result: &DataType) -> Values {
+    binary_by(
+        &|a, b| if operator == Operator::Multiply { a.mul_checked(b) } else { a.div(b) }.ok(),
+        left,
+        operator,
+        right,
+        result,
+    )
+}
+
+pub(super) fn binary_by(kernel: Kernel, left: Typed, operator: Operator, right: Typed, result: &DataType) -> Values {
     let null = left.0.null || right.0.null;
     if !left.0.has_value() || !right.0.has_value() {
         return Values { null, ..Values::NONE };
@@ -60,9 +73,9 @@ pub(super) fn binary(left: Typed, operator: Operator, right: Typed, result: &Dat
             (spanning([0, 1].map(|end| a[end].sub_checked(&b[1 - end]).ok()), result), is_infinite(&a) && is_infinite(&b))
         }
         Operator::Multiply => {
-            (corners(&a, operator, &b, result), is_infinite(&a) && has_zero(&b) || has_zero(&a) && is_infinite(&b))
+            (corners(kernel, &a, operator, &b, result), is_infinite(&a) && has_zero(&b) || has_zero(&a) && is_infinite(&b))
         }
-        Operator::Divide if !has_zero(&b) => (corners(&a, operator, &b, result), is_infinite(&a) && is_infinite(&b)),
+        Operator::Divide if !has_zero(&b) => (corners(kernel, &a, operator, &b, result), is_infinite(&a) && is_infinite(&b)),
         _ => (None, true),
     };
     let has_nan = result.is_floating() && (is_undefined || left.0.has_nan() || right.0.has_nan());
@@ -70,17 +83,17 @@ pub(super) fn binary(left: Typed, operator: Operator, right: Typed, result: &Dat
 }
 
 /// A product or a quotient is least and greatest where both operands are at an end.
-fn corners(a: &[ScalarValue; 2], operator: Operator, b: &[ScalarValue; 2], result: &DataType) -> Option<Range> {
+fn corners(kernel: Kernel, a: &[ScalarValue; 2], operator: Operator, b: &[ScalarValue; 2], result: &DataType) -> Option<Range> {
     let (mut reached, mut is_open, zero) = (Vec::new(), [false; 2], ScalarValue::new_zero(result).ok()?);
     for (a, b) in a.iter().flat_map(|a| b.iter().map(move |b| (a, b))) {
-        match if operator == Operator::Multiply { a.mul_checked(b) } else { a.div(b) } {
+        match kernel(a, b) {
             // Beside an infinity times zero, the results are on the sides of zero that the other corners are.
-            Ok(value) if float_of(&value).is_some_and(f64::is_nan) && operator == Operator::Multiply => {
+            Some(value) if float_of(&value).is_some_and(f64::is_nan) && operator == Operator::Multiply => {
                 reached.push(zero.clone())
             }
-            Ok(value) if float_of(&value).is_some_and(f64::is_nan) => return None,
-            Ok(value) => reached.push(value),
-            Err(_) => {
+            Some(value) if float_of(&value).is_some_and(f64::is_nan) => return None,
+            Some(value) => reached.push(value),
+            None => {
                 is_open[usize::from(sign(a)? * sign(b)? > 0.0)] = true;
                 // A decimal's quotient can fail on the way to a small result.
                 reached.extend((operator == Operator::Divide).then(|| zero.clone()));
@@ -100,15 +113,20 @@ fn cast_end(end: ScalarValue, to: &DataType) -> Option<ScalarValue> {
     }
 }
 
+/// Arrow's.
+pub(super) fn cast(operand: Typed, to: &DataType) -> Values {
+    cast_by(&|end| cast_end(end, to), operand, to)
+}
+
 /// One that fails is an error, not NULL.
-pub(super) fn cast((values, from): Typed, to: &DataType) -> Values {
+pub(super) fn cast_by(kernel: &dyn Fn(ScalarValue) -> Option<ScalarValue>, (values, from): Typed, to: &DataType) -> Values {
     let ends = match (is_ranged(from) && is_ranged(to), is_lossless(from, to)) {
         _ if !values.has_value() => return values.clone(),
         (true, _) => extremes((values, from)),
         (_, true) => values.range.ends(from),
         _ => return Values { null: true, ..Values::any(to) },
     };
-    let range = ends.and_then(|ends| spanning(ends.map(|end| cast_end(end, to)), to));
+    let range = ends.and_then(|ends| spanning(ends.map(kernel), to));
     Values { range: range.unwrap_or(Range::Any), null: values.null, nans: [to.is_floating() && values.has_nan(); 2] }
 }
 

@@ -6,11 +6,12 @@ use std::cell::Cell;
 use std::collections::HashMap;
 
 use arrow::datatypes::DataType;
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::functions::core::coalesce;
 use datafusion::functions::math::abs;
 use datafusion::logical_expr::expr::{Case, InList, ScalarFunction};
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, lit};
+use millpond_sql::{constant, is_cast, operator_of};
 
 use super::arithmetic;
 use super::values::Values;
@@ -116,7 +117,12 @@ impl<'a> Facts<'a> {
             Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_arithmetic(*op) => {
                 [left, right].into_iter().for_each(|part| self.assume_present(part))
             }
-            Expr::ScalarFunction(call) if checked_operators(call).is_some() || unwrap_normalised(term).is_some() => {
+            Expr::ScalarFunction(call)
+                if checked_operators(call).is_some()
+                    || unwrap_normalised(term).is_some()
+                    || is_cast(term)
+                    || operator_of(term).is_some() =>
+            {
                 call.args.iter().for_each(|part| self.assume_present(part))
             }
             _ => {}
@@ -157,6 +163,19 @@ impl<'a> Facts<'a> {
             Expr::BinaryExpr(binary) => self.binary(binary, result),
             Expr::Case(case) => self.case(case),
             Expr::ScalarFunction(_) if let Some(inner) = unwrap_normalised(term) => self.values(inner).normalised(),
+            Expr::ScalarFunction(call) if let (true, [inner]) = (is_cast(term), &call.args[..]) => {
+                arithmetic::cast_by(&|end| result_of(call, vec![end]), (&self.values(inner), &type_of(inner)), result)
+            }
+            Expr::ScalarFunction(call) if let (Some(op), [left, right]) = (operator_of(term), &call.args[..]) => {
+                let kernel = |a: &ScalarValue, b: &ScalarValue| result_of(call, vec![a.clone(), b.clone()]);
+                arithmetic::binary_by(
+                    &kernel,
+                    (&self.values(left), &type_of(left)),
+                    op,
+                    (&self.values(right), &type_of(right)),
+                    result,
+                )
+            }
             Expr::ScalarFunction(call) => self.call(call, result),
             Expr::InList(InList { expr, list, negated }) if list.iter().all(|item| type_of(item) == type_of(expr)) => {
                 let value = self.values(expr);
@@ -223,4 +242,9 @@ impl<'a> Facts<'a> {
         };
         values.unwrap_or_else(|| Values::any(result))
     }
+}
+
+/// What a call's function gives for these values, unless it fails.
+fn result_of(call: &ScalarFunction, arguments: Vec<ScalarValue>) -> Option<ScalarValue> {
+    constant(call.func.call(arguments.into_iter().map(lit).collect())).as_literal().filter(|value| !value.is_null()).cloned()
 }

@@ -43,7 +43,8 @@ async fn answers(cases: Vec<case_file::Case>) -> Vec<String> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_query_and_a_view_have_each_cases_answer() {
-    let files = case_file::all(concat!(env!("CARGO_MANIFEST_DIR"), "/sql")).into_iter().map(|cases| tokio::spawn(answers(cases)));
+    let files =
+        case_file::all(concat!(env!("CARGO_MANIFEST_DIR"), "/sql"), true).into_iter().map(|cases| tokio::spawn(answers(cases)));
     let faults = futures::future::try_join_all(Vec::from_iter(files)).await.unwrap().concat();
     assert!(faults.is_empty(), "{}\n{} faults", faults.join("\n"), faults.len());
 }

@@ -164,7 +164,12 @@ async fn what_follows_is_proved_and_what_nearly_does_is_not() {
     let rows = "SELECT 1 AS id, 5 AS n, 2.5::DOUBLE AS x, 1.50::DECIMAL(9, 2) AS price, 'tea' AS s, 1 AS free";
     let given = ["id > 0", "n BETWEEN 1 AND 9", "x > 1", "price > 0", "s LIKE 't%'", "n >= id"];
     lake.write(rows, |pond, rows| pond.merge_table("t", rows).pk("id").ensures(given.map(Into::into))).await.unwrap();
-    let cases: [(&str, &[&str], &[&str]); 12] = [
+    let cases: [(&str, &[&str], &[&str]); 13] = [
+        (
+            "SELECT x / n AS q, price / n AS r, (n / 2.0)::INT AS h FROM t",
+            &["q > 0.1", "r >= 0", "h BETWEEN 1 AND 5"],
+            &["q > 1", "r >= 0.01", "h <= 4"],
+        ),
         (
             "SELECT CAST(price - 9 AS DECIMAL(20, 4)) AS e, CAST(-price AS DECIMAL(20, 4)) AS f FROM t",
             &["e > -9", "f < 0"],

@@ -82,7 +82,7 @@ async fn text_is_read_as_the_type_of_its_column_and_a_mistake_changes_nothing() 
         ("UPDATE p.t SET id = 9 FROM p.t AS other", Plan, "form UPDATE"),
         ("CREATE TABLE p.u (id INT)", Plan, "form CREATE"),
         ("CREATE TABLE p.T AS SELECT 1 AS id", Plan, "OR REPLACE"),
-        ("CREATE EXTERNAL TABLE u STORED AS CSV LOCATION 'u.csv'", Plan, "only INSERT"),
+        ("CREATE VIEW p.u AS SELECT 1", Plan, "only INSERT"),
         ("DELETE FROM p.t; DROP TABLE p.t", Plan, "exactly one"),
         ("DELETE FROM t", Plan, "name the pond"),
         ("DELETE FROM p.t__changelog", Plan, "reserved"),
@@ -143,7 +143,7 @@ async fn a_clause_is_never_ignored() {
         ("DELETE FROM p.t TABLESAMPLE (1 PERCENT)", "TABLESAMPLE"),
         ("UPDATE p.t PARTITION (old) SET n = 2", "PARTITION"),
         ("INSERT INTO p.t SELECT n FROM p.t PREWHERE n = 0", "PREWHERE"),
-        ("INSERT INTO p.t SELECT n FROM p.t LIMIT 1 BY n", "LIMIT BY"),
+        ("INSERT INTO p.t SELECT n FROM p.t FOR UPDATE", "not supported"),
         ("DROP TEMPORARY TABLE p.t", "can be executed"),
     ] {
         refused(catchment.execute(sql).await, Plan, words);

@@ -143,7 +143,7 @@ async fn a_mistake_names_its_step_and_writes_nothing() {
         (|t, _| t.filter("v +"), "Expected: an expression"),
         (|t, _| t.filter("v; DROP TABLE t"), "Expected: EOF"),
         (|t, _| t.filter("v"), "true or false"),
-        (|t, _| t.select("sum(v)"), "use aggregate"),
+        (|t, _| t.select("sum(v)"), "cannot hold the aggregate sum"),
         (|t, _| t.filter("v IN (SELECT 1)"), "subquery"),
         (|t, _| t.select("k, v"), "needs a key"),
         (|t, _| t.mutate([("id", "id + 1")]), "needs a key"),

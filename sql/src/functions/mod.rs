@@ -30,7 +30,7 @@ pub(crate) use lists::field_of;
 
 use crate::error::{excerpt, mistake, refuse};
 use crate::kernel::{Kernel, Run};
-use crate::types::{Typer, quoted, type_name};
+use crate::types::{Typer, list_of, quoted, type_name};
 
 /// The Rust types of DataFusion's own functions.
 static BUILTINS: LazyLock<HashSet<TypeId>> = LazyLock::new(|| {
@@ -60,6 +60,10 @@ type Family = fn(&Call) -> Result<Option<Expr>>;
 
 const FAMILIES: [Family; 8] =
     [choices::call, numbers::call, text::call, patterns::call, time::call, clock::call, lists::call, json::call];
+
+fn with_items(data_type: &DataType) -> DataType {
+    if let DataType::List(item) = data_type { list_of(with_items(item.data_type())) } else { data_type.clone() }
+}
 
 fn misfit(name: &str, types: &[DataType]) -> DataFusionError {
     mistake!("there is no function {}({})", excerpt(name), excerpt(Vec::from_iter(types.iter().map(type_name)).join(", ")))
@@ -179,7 +183,15 @@ impl Typer<'_> {
     }
 
     pub(crate) fn invoke(&self, function: &ScalarUDF, args: Vec<Expr>) -> Result<Expr> {
-        let call = function.call(self.coerced(function, args)?);
+        let mut args = self.coerced(function, args)?;
+        // DataFusion's functions take a list's items to be called `item`, and a table's are `element`.
+        for arg in args.iter_mut().filter(|_| is_builtin(function)) {
+            let own = self.type_of(arg)?;
+            if with_items(&own) != own {
+                *arg = self.arrow_cast(arg.clone(), &with_items(&own));
+            }
+        }
+        let call = function.call(args);
         match self.type_of(&call) {
             Ok(_) if !is_builtin(function) => Ok(call),
             Ok(_) => self.result(call),

@@ -67,7 +67,12 @@ impl Call<'_> {
         }
         let field =
             Kernel::total("extract", result, |args| naming(args, 0, Unit::named, |unit, row| unit.of_moment(row.moment(1)?)));
-        Ok(field.call(vec![lit(name), if unit == Unit::Epoch { self.moment(at)? } else { self.local(at)? }]))
+        let field = field.call(vec![lit(name), if unit == Unit::Epoch { self.moment(at)? } else { self.local(at)? }]);
+        if unit == Unit::Epoch && self.types[at] == DataType::Date32 {
+            self.typer.cast(field, &decimal::holding(18, 0))
+        } else {
+            Ok(field)
+        }
     }
 }
 

@@ -55,6 +55,12 @@ impl Dialect for Grammar {
         supports_window_clause_named_window_reference supports_window_function_null_treatment_arg
     }
 
+    /// This also tells a column after a comma from the clause that follows a trailing comma.
+    fn is_column_alias(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
+        use Keyword::*;
+        matches!(keyword, TOP | SORT | VIEW | EXPLAIN | CLUSTER | DISTRIBUTE) || GenericDialect.is_column_alias(keyword, parser)
+    }
+
     fn prec_value(&self, precedence: Precedence) -> u8 {
         match precedence {
             Precedence::AtTz => AT_TIME_ZONE,

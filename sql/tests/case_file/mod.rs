@@ -22,12 +22,11 @@ const INTERNALS: [&str; 8] =
 pub(crate) struct Case {
     pub(crate) place: String,
     pub(crate) sql: String,
-    pub(crate) needs_metrics: bool,
     expected: Vec<String>,
 }
 
 /// Each file's cases. `package` is the folder of `millpond-sql`.
-pub(crate) fn all(package: &str) -> Vec<Vec<Case>> {
+pub(crate) fn all(package: &str, has_metrics: bool) -> Vec<Vec<Case>> {
     let only = std::env::var("CASES").unwrap_or_default();
     let mut paths =
         Vec::from_iter(std::fs::read_dir(format!("{package}/tests/cases")).unwrap().map(|entry| entry.unwrap().path()));
@@ -36,15 +35,20 @@ pub(crate) fn all(package: &str) -> Vec<Vec<Case>> {
     assert!(!paths.is_empty());
     let cases = |path: &std::path::PathBuf| {
         let (text, mut number) = (std::fs::read_to_string(path).unwrap(), 1);
-        let case = |block: &str| {
+        let mut case = |block: &str| {
             let place = format!("{}:{number}", path.file_name().unwrap().display());
             number += block.lines().count() + 1;
             let is_expected = |line: &&str| line.starts_with(['=', '>', '!']) || *line == "(no rows)";
             let (expected, sql): (Vec<_>, Vec<_>) = block.lines().filter(|line| !line.starts_with("--")).partition(is_expected);
             let expected = expected.into_iter().map(|line| line.trim_end().to_owned()).collect();
-            Case { place, sql: sql.join("\n"), needs_metrics: block.contains("-- Metrics"), expected }
+            Case { place, sql: sql.join("\n"), expected }
         };
-        text.split("\n\n").map(case).filter(|case| !case.sql.is_empty()).collect()
+        text.split("\n\n")
+            .map(|block| (block, case(block)))
+            .filter(|(block, _)| has_metrics || !block.contains("-- Metrics"))
+            .map(|(_, case)| case)
+            .filter(|case| !case.sql.is_empty())
+            .collect()
     };
     paths.iter().map(cases).collect()
 }
