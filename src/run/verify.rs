@@ -68,21 +68,25 @@ impl Engine {
         };
         let (io, table) = (Io::reading(storage.clone(), self.context.clone()), table.clone());
         let compare = async move {
-            let (plan, session) =
-                (with_ample_stack(|| maintainable(&session, compiled.written.clone(), Effort::Least))?, plain_session(&session));
-            let recomputed = match recompute(&session, &io, &plan, &compiled, &inputs).await {
-                Err(error) if error.is_exhaustion() => recompute(&sorting_joins(&session), &io, &plan, &compiled, &inputs).await,
+            let digest_of = async |plan: &LogicalPlan, session: &SessionState| match recompute(
+                session, &io, plan, &compiled, &inputs,
+            )
+            .await
+            {
+                Err(error) if error.is_exhaustion() => recompute(&sorting_joins(session), &io, plan, &compiled, &inputs).await,
                 recomputed => recomputed,
             };
-            let recomputed = match recomputed {
+            let plain = with_ample_stack(|| maintainable(&session, compiled.written.clone(), Effort::Least))?;
+            let (recomputed, if_equal) = match digest_of(&plain, &plain_session(&session)).await {
                 // The optimiser spares a value that nothing uses, or whose row a later filter removes.
-                Err(error) if error.kind() == ErrorKind::Data => {
-                    return Ok(Verdict::Skipped(format!("without the optimiser, its query fails: {error}")));
+                Err(error) if error.kind() == ErrorKind::Data || error.is_exhaustion() => {
+                    let note = format!("it equals its optimised recompute, but the plain one fails: {error}");
+                    (digest_of(&compiled.plan, &session).await?, Verdict::Skipped(note))
                 }
-                recomputed => recomputed?,
+                recomputed => (recomputed?, Verdict::Equal),
             };
             let stored = digest(io.stream(&table)).await?;
-            Ok(if stored == recomputed { Verdict::Equal } else { Verdict::Differs(stored.0, recomputed.0) })
+            Ok(if stored == recomputed { if_equal } else { Verdict::Differs(stored.0, recomputed.0) })
         };
         self.workers.run(compare).await
     }

@@ -167,3 +167,12 @@ async fn a_year_is_read_into_an_integer() {
     let rows = Catchment::in_memory().query("SELECT extract(year FROM DATE '2024-01-01') AS year").await.unwrap();
     assert_eq!(rows.to_structs::<Row>().await.unwrap(), [Row { year: 2024 }]);
 }
+
+#[tokio::test]
+async fn a_check_says_when_only_the_optimised_query_can_finish() {
+    let lake = prices().await;
+    let query = "SELECT id FROM (SELECT id, 1 / (id - 1) AS unused FROM t)";
+    lake.check(|pond| pond.trickle_sql(query).merge("v"), "first_run", "VALUES (1), (2), (3)").await;
+    let report = lake.catchment.check().recompute().await.unwrap();
+    assert!(report.skipped[0].contains("equals its optimised recompute"), "{report}");
+}

@@ -146,7 +146,8 @@ impl Binder<'_> {
         else {
             refuse!("{} does not take a list and a lambda", excerpt(name));
         };
-        let id = self.names.fresh(&parameter.name.value);
+        // By its depth, so that two calls that are written alike are equal, as `GROUP BY` needs.
+        let id = format!("lambda {}", self.variables.len());
         let variable = LambdaVariable::new(id.clone(), Some(Field::new(&id, item.data_type().clone(), true).into()));
         self.variables.push((parameter.name.value.clone(), Expr::LambdaVariable(variable)));
         let body = self.in_clause("a lambda", Default::default(), |binder| binder.expr(&lambda.body));

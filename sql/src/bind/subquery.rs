@@ -88,7 +88,7 @@ impl Binder<'_> {
             (list, DataType::List(item)) => (list, item.data_type().clone()),
             (_, other) => refuse!("ANY and ALL take a subquery or a list, not {}", type_name(&other)),
         };
-        let id = self.names.fresh("item");
+        let id = "any item".to_owned();
         let variable = Expr::LambdaVariable(LambdaVariable::new(id.clone(), Some(Field::new(&id, item, true).into())));
         let test = Expr::Lambda(Lambda::new(vec![id], self.typer.binary(value, operator, variable)?));
         let any =

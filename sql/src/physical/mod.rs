@@ -2,6 +2,7 @@
 
 mod once;
 mod opaque;
+mod projections;
 
 use std::sync::Arc;
 
@@ -17,7 +18,6 @@ use datafusion::physical_optimizer::ensure_coop::EnsureCooperative;
 use datafusion::physical_optimizer::ensure_requirements::EnsureRequirements;
 use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_optimizer::output_requirements::OutputRequirements;
-use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
@@ -37,7 +37,7 @@ pub(crate) fn rules(effort: Effort) -> Vec<Arc<dyn PhysicalOptimizerRule + Send 
         (Arc::new(EnsureRequirements::new()), true),
         (Arc::new(CombinePartialFinalAggregate::new()), false),
         (Arc::new(OutputRequirements::new_remove_mode()), true),
-        (Arc::new(ProjectionPushdown::new()), false),
+        (Arc::new(projections::MergeProjections), false),
         (Arc::new(EnsureCooperative::new()), true),
         (Arc::new(SanityCheckPlan::new()), true),
         (Arc::new(opaque::GuardStack), true),

@@ -160,6 +160,11 @@ fn from_text(args: &Args) -> Result<ArrayRef> {
     let (to, zone) = (args.result, zone_of(args.result)?);
     let moment = |row: Row| calendar::read_moment(row.text(0)).ok_or_else(|| unreadable(row.text(0), to));
     match to {
+        // `TRY_CAST` is DuckDB's, which rounds.
+        Int64 if args.is_forgiving => args.map(|row| {
+            let rounded = || i64::try_from(read_decimal(row.text(0), &Decimal128(20, 0))?).map_err(|_| decimal::overflow(to));
+            row.text(0).parse().or_else(|_| rounded())
+        }),
         Int64 => args.map(|row| row.text(0).trim().parse::<i64>().map_err(|_| unreadable(row.text(0), to))),
         Float64 => args.map(|row| {
             let is_in_range = |float: &f64| !float.is_infinite() || !row.text(0).contains(|c: char| c.is_ascii_digit());

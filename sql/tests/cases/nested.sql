@@ -496,3 +496,20 @@ SELECT id, MAP {1: 'one', 2: 'two'}[id], map_keys(MAP {'k': id})[1] FROM l
 = 2 | two | k
 = 3 | NULL | k
 = 4 | NULL | k
+
+SELECT 1 = ANY (xs), (2 = ANY (xs)) = ANY (bs), count(*) FROM (VALUES (ARRAY[1], ARRAY[false]), (ARRAY[1, 2], ARRAY[false]), (ARRAY[1, 3], ARRAY[false])) v(xs, bs)
+GROUP BY 1 = ANY (xs), (2 = ANY (xs)) = ANY (bs)
+= true | false | 1
+= true | true | 2
+
+-- DuckDB
+SELECT list_transform(xs, x -> x * 2)[2] AS twice, list_transform(xs, y -> y + twice)[1] FROM (VALUES ([1, 2])) v(xs)
+= 4 | 5
+
+SELECT a.n, b.m FROM (VALUES (1, ARRAY[1, 2]), (2, ARRAY[3])) a(n, xs) LEFT JOIN (VALUES (2), (3)) b(m) ON b.m <> ALL (a.xs) AND a.n = ANY (a.xs)
+= 1 | 3
+= 2 | NULL
+
+SELECT a.n, b.m FROM (VALUES (1), (2)) a(n) LEFT JOIN (VALUES (0), (2)) b(m) ON CASE WHEN a.n * b.m <> 0 THEN 4 / b.m > a.n END
+= 1 | 2
+= 2 | NULL
