@@ -1,4 +1,4 @@
-//! A running value as a window function, so that DataFusion's optimiser can prune and filter around it.
+//! A running value as a window function, so that the optimiser can prune and filter around it.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;

@@ -130,7 +130,7 @@ impl Pond {
         Trickle::new(self.clone(), Start::Table(reference))
     }
 
-    /// Starts a [`Trickle`] from a query in DataFusion's SQL, which finds its tables as [`sql`](Self::sql) does.
+    /// Starts a [`Trickle`] from a SQL query, which finds its tables as [`sql`](Self::sql) does.
     ///
     /// All of it is maintained from the changes to those tables, but for a recursive CTE or a function such as `now()`.
     ///

@@ -4,7 +4,7 @@ use datafusion::logical_expr::{Expr, SortExpr};
 
 /// An expression: SQL text, or a DataFusion [`Expr`].
 ///
-/// In SQL text an unquoted name matches whatever its letter case, and a `"quoted"` one is exact.
+/// In SQL text a name matches whatever its letter case.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Expression(pub(super) Written);
 

@@ -47,7 +47,8 @@ pub enum Strategy {
 pub enum Reason {
     /// No trickle has written the table before.
     FirstRun,
-    /// Its steps, its key or its [`revision`](crate::Merge::revision) are not those of the last run.
+    /// Its steps, its key or its [`revision`](crate::Merge::revision) are not those of the last run, or a release has since
+    /// changed SQL's answers.
     DefinitionChanged,
     /// An input was overwritten or recreated, or its schema changed.
     SourceReplaced,
@@ -81,7 +82,7 @@ pub struct WriteReport {
     /// The [cluster](crate::CatchmentBuilder::offload) that recomputed it. `None` if the work ran in this process.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
-    /// Why a recompute that was large enough for the cluster did not run there.
+    /// What an upgrade did to the table, or why a recompute that was large enough for the cluster did not run there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
     /// Whether the table differs from before the write. Creating one is a change, even with no rows.

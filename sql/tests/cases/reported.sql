@@ -1,3 +1,4 @@
+-- The kinds of statement for which DataFusion or sqlparser have been reported to give a wrong answer.
 CREATE TABLE rp_boat AS SELECT CAST(id AS INTEGER) AS id, CAST(dock AS INTEGER) AS dock, CAST(crew AS INTEGER) AS crew, CAST(name AS TEXT) AS name FROM (VALUES (4, 20, 7, 'wren'), (1, 10, 3, 'tern'), (6, NULL, 2, 'Skua'), (3, 30, NULL, NULL), (2, 10, 5, 'gull'), (7, 40, 9, 'auk'), (5, 20, 3, 'tern')) AS v(id, dock, crew, name)
 
 CREATE TABLE rp_slip AS SELECT CAST(id AS INTEGER) AS id, CAST(dock AS INTEGER) AS dock, CAST(cap AS INTEGER) AS cap FROM (VALUES (13, 20, NULL), (11, 10, 3), (15, 50, 8), (12, 10, 6), (14, 20, 4), (16, NULL, 2)) AS v(id, dock, cap)
