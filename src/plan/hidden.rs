@@ -22,10 +22,18 @@ pub(crate) struct Hidden {
 
 /// A state is named after all that lies beneath it, so one that an optimiser would now fill differently is not found.
 ///
-/// A plan's own text is not enough: it leaves out some parentheses, all but the first rows of a `VALUES`, and parameters.
+/// A plan's own text is not enough: it leaves out some parentheses, all but the first rows of a `VALUES`, parameters,
+/// and the columns of a step that has no rows.
 pub(super) fn state_name(plan: &LogicalPlan) -> String {
     let mut hasher = blake3::Hasher::new();
     hasher.update(plan.display_indent().to_string().as_bytes());
+    let mut add_columns = |node: &LogicalPlan| {
+        for field in node.schema().fields().iter().filter(|_| matches!(node, LogicalPlan::EmptyRelation(_))) {
+            hasher.update(format!("\n{} {}", field.name(), field.data_type()).as_bytes());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    };
+    plan.apply_with_subqueries(&mut add_columns).expect("the visitor never fails");
     let mut add = |expr: &Expr| {
         hasher.update(format!("\n{expr}").as_bytes());
         if let Expr::WindowFunction(call) = expr

@@ -176,3 +176,13 @@ async fn a_check_says_when_only_the_optimised_query_can_finish() {
     let report = lake.catchment.check().recompute().await.unwrap();
     assert!(report.skipped[0].contains("equals its optimised recompute"), "{report}");
 }
+
+#[tokio::test]
+async fn steps_over_no_rows_keep_their_states_apart() {
+    let lake = prices().await;
+    let query = "SELECT id FROM t WHERE id = 1 UNION ALL SELECT id FROM t, (SELECT keep FROM t WHERE false) a, (SELECT keep FROM t WHERE false) b";
+    let view = |pond: &Pond| pond.trickle_sql(query).p(1.0).merge("v").keyless().strict();
+    lake.check(view, "first_run", "SELECT 1").await;
+    lake.delete("t", "id = 1").await;
+    lake.check(view, "incremental", "FROM range(0)").await;
+}

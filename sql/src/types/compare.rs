@@ -38,7 +38,7 @@ impl Typer<'_> {
     pub(crate) fn settled(&self, expr: Expr) -> Result<Expr> {
         let is_settled = match &expr {
             Expr::Column(_) | Expr::OuterReferenceColumn(..) => true,
-            Expr::Literal(value, _) => !value.to_string().contains("NaN"),
+            Expr::Literal(value, _) if holds_floats(&value.data_type()) => return Ok(self.folded(as_normalised(expr))),
             Expr::Cast(cast) => cast.expr.try_as_col().is_some() || !holds_floats(&self.type_of(&cast.expr)?),
             _ => false,
         };

@@ -456,3 +456,6 @@ SELECT id, if(i > 0, i, k), ifnull(i, -1) FROM n
 -- Millpond: beside a number, a column of text is read as one.
 SELECT greatest(x, 9), coalesce(x, 0) + 1 FROM (VALUES ('10')) v(x)
 = 10 | 11
+
+SELECT FLOAT8 '0' IN (FLOAT8 'Infinity', -FLOAT8 '0'), x IN (0, 1), x IN (-FLOAT8 '0', 1) FROM (SELECT -FLOAT8 '0' AS x) v
+= true | true | true
