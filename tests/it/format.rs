@@ -197,3 +197,18 @@ async fn so_does_what_this_build_stores() -> Result<()> {
     store(&root).await?;
     go_on_from(&root, false).await
 }
+
+#[tokio::test]
+async fn stored_times_and_intervals_open_and_refresh_incrementally() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1-times"), folder.path());
+    let lake = Catchment::open(folder.path()).await?;
+    let totals = async || lines(lake.query("SELECT first::TEXT, gaps::TEXT FROM p.totals").await.unwrap()).await;
+    assert_eq!(totals().await, ["09:30:00.5 1 year 2 mons 3 days 01:59:59.75"]);
+    lake.execute("DELETE FROM p.shift WHERE id = 1").await?;
+    let query = "SELECT min(at) AS first, sum(gap) AS gaps FROM shift";
+    let written = lake.transaction("p", |pond| pond.trickle_sql(query).p(1.0).merge("totals").into_future()).await?;
+    assert_eq!(written.report().strategy, Some(Strategy::Incremental));
+    assert_eq!(totals().await, ["23:00:00 -00:00:00.25"]);
+    Ok(())
+}
