@@ -20,6 +20,7 @@ mod run;
 #[cfg(test)]
 mod simulation;
 mod storage;
+mod structs;
 mod task;
 mod zset;
 
@@ -33,7 +34,7 @@ pub use definition::{Expression, Expressions, Names, On, OrderBy};
 pub use error::{Error, ErrorKind, Result};
 pub use millpond_macros::{puddle, ripple};
 pub use node::{Changes, DeltaSink, DeltaSource, MemorySource, Node, NodeStatus, Transform};
-pub use pond::{Change, Contents, Files, Pond, Puddle, Seed, Statement, ToStructs, Write, WrittenObject};
+pub use pond::{Bindable, Change, Contents, Files, Pond, Puddle, Seed, Statement, ToStructs, Write, WrittenObject};
 pub use run::{Reason, Report, RippleReport, Rows, Status, Strategy, WriteReport};
 pub use storage::Position;
 pub use {arrow, chrono, datafusion, deltalake, object_store};
@@ -67,4 +68,5 @@ pub mod __private {
     pub use inventory::submit;
 
     pub use crate::catchment::Registration;
+    pub use crate::pond::how::{ByDataFusion, ByMillpond};
 }

@@ -26,6 +26,7 @@ mod syntax;
 mod types;
 
 pub use bind::{Resolver, Table, bind_expression, type_expression};
+pub use calendar::iso_moment;
 pub use error::OverLimit;
 pub use kernel::{is_cast, operator_of};
 pub use optimise::{Effort, constant, optimise};

@@ -9,12 +9,13 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, FieldRef, Fields};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_arrow::schema::{SchemaLike, TracingOptions};
 use serde_arrow::utils::{Item, Items};
 
 use super::metric::{Kind, Metric};
 use super::running::{Running, decode, encode, with_states};
 use crate::error::{Error, ErrorKind, Result};
-use crate::zset::{fields_of, structs_of};
+use crate::structs::structs_of;
 
 /// A running value of your own: `fold` is given the group's state and each row in turn, and returns the row's result.
 ///
@@ -52,12 +53,17 @@ where
     let custom = Custom {
         columns: serde_aux::serde_introspection::serde_introspect::<R>(),
         init: encode(&init),
-        output: fields_of::<Item<O>>().map(|mut fields| fields.remove(0)),
+        output: field_of::<O>(),
         closure: TypeId::of::<F>(),
         captures: size_of::<F>() > 0,
         run: Arc::new(run),
     };
     Metric { kind: Kind::Custom(Arc::new(custom)), alias: None }
+}
+
+fn field_of<T: DeserializeOwned>() -> Result<FieldRef> {
+    let options = TracingOptions::default().enums_without_data_as_strings(true).map_as_struct(false);
+    Vec::from_type::<Item<T>>(options).map(|mut fields| fields.remove(0)).map_err(|error| Error::caused(ErrorKind::Plan, error))
 }
 
 type Run = dyn Fn(&Bound, &[ArrayRef], &[Range<usize>], &ArrayRef) -> Result<(ArrayRef, ArrayRef)> + Send + Sync;

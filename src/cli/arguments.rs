@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::examples;
+use super::export::Export;
 use super::writes::{Import, View, entry};
 use crate::Position;
 use crate::storage::with_major;
@@ -93,12 +94,8 @@ pub(super) enum Command {
         /// Read a pond as one of its runs left it.
         #[arg(long, value_name = "POND=RUN", value_parser = past)]
         as_of: Vec<(String, u64)>,
-        /// Write the rows to a .csv, .tsv, .jsonl or .parquet file.
-        #[arg(long, value_name = "FILE")]
-        output: Option<PathBuf>,
-        /// In CSV or TSV, put a ' before any text that a spreadsheet would run as a formula.
-        #[arg(long, requires = "output")]
-        guard_formulas: bool,
+        #[command(flatten)]
+        export: Export,
     },
     /// Run INSERT, UPDATE, DELETE, CREATE TABLE … AS or DROP TABLE, as one run of the table's pond.
     #[command(after_help = examples::EXECUTE)]

@@ -6,7 +6,6 @@ use futures::future::BoxFuture;
 
 use super::arguments::{AnyLine, Command, Line};
 use super::changes;
-use super::export::export;
 use super::graph::Lineage;
 use super::held::Held;
 use super::import::import;
@@ -35,12 +34,12 @@ impl Program {
         Ok(match command {
             Command::Import(arguments) => import(catchment, *arguments).await?,
             Command::Run { target, major, .. } => self.run(target, major).await?,
-            Command::Query { sql, as_of, output, guard_formulas } => {
+            Command::Query { sql, as_of, export } => {
                 let query = as_of.into_iter().fold(catchment.query(&sql.text), |query, (pond, run)| query.as_of(pond, run));
                 let rows = bind(query, &sql.parameters)?.await?;
-                match output {
-                    Some(path) => export(rows, path, guard_formulas, catchment.progress()).await?,
-                    None => Reply::Rows(rows.schema().inner().clone(), rows.collect().await?),
+                match export.is_asked() {
+                    true => export.write(rows, catchment.progress()).await?,
+                    false => Reply::Rows(rows.schema().inner().clone(), rows.collect().await?),
                 }
             }
             Command::Execute { sql } => Reply::run(bind(catchment.execute(&sql.text), &sql.parameters)?.await?),

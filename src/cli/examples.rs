@@ -11,6 +11,7 @@ pub(super) const ALL: &str = "Examples:
 pub(super) const IMPORT: &str = "Examples:
   millpond import shop.line lines.csv --pk id
   millpond import shop.line 'drop/*.csv.gz' --mode append --null-text NA --date-format '%d/%m/%Y'
+  millpond import shop.line drop/ --mode append --new-files-only
   millpond import shop.line monday.csv --mode merge --within \"day = '2024-03-04'\"
   millpond import crm.user events.jsonl --mode upsert --pk id --latest-by lsn --delete-when \"op = 'd'\"";
 
@@ -30,7 +31,8 @@ pub(super) const EXPLAIN: &str = "Examples:
 pub(super) const QUERY: &str = "Examples:
   millpond query 'SELECT * FROM shop.line WHERE units > $1' --param 2
   millpond query 'FROM shop.line' --as-of shop=1
-  millpond query 'FROM shop.line' --output lines.csv --guard-formulas";
+  millpond query 'FROM shop.line' --output lines.csv
+  millpond query 'FROM shop.line' --format jsonl | jq .units";
 
 pub(super) const EXECUTE: &str = "Examples:
   millpond execute 'DELETE FROM shop.line WHERE id = $1' --param 7";

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, Float64Array, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, Float64Array, RecordBatch, StringArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
 use serde_json::json;
 
 use crate::error::Result;
+use crate::zset::cast_strictly;
 
 /// Writes NaN and the infinities as strings. JSON has no such numbers, and Arrow's null would hide them.
 #[derive(Debug)]
-pub(super) struct AllFloats;
+pub(super) struct Faithful;
 
 struct Floats(Float64Array);
 
@@ -24,13 +25,17 @@ impl Encoder for Floats {
     }
 }
 
-impl EncoderFactory for AllFloats {
+impl EncoderFactory for Faithful {
     fn make_default_encoder<'a>(
         &self,
         _: &'a FieldRef,
         array: &'a dyn Array,
         _: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
+        // Arrow would write its error in the place of a date that is out of range.
+        if array.data_type().is_temporal() {
+            cast_strictly(array, &DataType::Utf8)?;
+        }
         if !array.data_type().is_floating() {
             return Ok(None);
         }
@@ -49,19 +54,19 @@ pub(super) fn json_fields(schema: &SchemaRef, batches: &[RecordBatch]) -> Result
 }
 
 fn json_rows(batch: &RecordBatch) -> Result<Vec<String>> {
-    let options = EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(AllFloats));
-    let mut rows = vec![Vec::new(); batch.num_rows()];
-    for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-        let mut encoder = make_encoder(field, array, &options)?;
-        for (row, cells) in rows.iter_mut().enumerate() {
-            let mut cell = Vec::new();
-            if encoder.is_null(row) {
-                cell.extend(b"null")
-            } else {
-                encoder.encode(row, &mut cell)
-            }
-            cells.push(String::from_utf8_lossy(&cell).into_owned());
-        }
-    }
-    Ok(rows.iter().map(|cells| format!("[{}]", cells.join(","))).collect())
+    let columns = batch.columns().iter().map(json_values).collect::<Result<Vec<_>>>()?;
+    let cells = |row| Vec::from_iter(columns.iter().map(|text| if text.is_null(row) { "null" } else { text.value(row) }));
+    Ok((0..batch.num_rows()).map(|row| format!("[{}]", cells(row).join(","))).collect())
+}
+
+/// Each value that is not NULL as its JSON.
+pub(super) fn json_values(values: &ArrayRef) -> Result<StringArray> {
+    let options = EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(Faithful));
+    let field = Arc::new(Field::new("", values.data_type().clone(), true));
+    let mut encoder = make_encoder(&field, values, &options)?;
+    let text = |row| {
+        let mut text = Vec::new();
+        (!encoder.is_null(row)).then(|| encoder.encode(row, &mut text)).map(|()| String::from_utf8_lossy(&text).into_owned())
+    };
+    Ok((0..values.len()).map(text).collect())
 }

@@ -3,6 +3,7 @@
 mod arguments;
 mod changes;
 mod commands;
+mod csv;
 mod dispatch;
 mod examples;
 mod export;

@@ -24,8 +24,10 @@ pub(super) enum Style {
 
 impl Style {
     pub(super) fn print(self, reply: Result<Reply>) -> Printed {
-        if let Ok(Reply::Imported(_, warnings)) = &reply {
-            warnings.iter().try_for_each(|warning| writeln!(std::io::stderr(), "warning: {warning}")).ok();
+        let mut warnings = reply.iter().flat_map(Reply::warnings);
+        warnings.try_for_each(|warning| writeln!(std::io::stderr(), "warning: {warning}")).ok();
+        if let Ok(Reply::Piped(_)) = reply {
+            return Printed::default();
         }
         let answer = reply.and_then(|reply| if self == Self::Json { reply.json() } else { reply.text() });
         let printed = match (&answer, self) {

@@ -13,14 +13,14 @@ use serde_json::json;
 use super::arguments::GraphFormat;
 use super::changes::Shown;
 use super::graph::Lineage;
+use super::import::Imported;
 use super::json::json_fields;
 use crate::error::Result;
 use crate::{CheckReport, CheckpointReport, ObjectInfo, PondStatus, Report, TableInfo};
 
 pub(super) enum Reply {
     Run(Box<Report>),
-    /// With its warnings.
-    Imported(Box<Report>, Vec<String>),
+    Imported(Box<Imported>),
     Hydrated(Vec<Report>),
     History(Vec<Report>),
     Status(Vec<PondStatus>),
@@ -34,7 +34,10 @@ pub(super) enum Reply {
     Exported {
         path: PathBuf,
         rows: usize,
+        warnings: Vec<String>,
     },
+    /// Rows that have gone to standard output, after which nothing else may. With its warnings.
+    Piped(Vec<String>),
     Saved(PathBuf),
     Explained(String),
     Help(String),
@@ -45,9 +48,19 @@ impl Reply {
         Self::Run(report.into())
     }
 
+    pub(super) fn warnings(&self) -> &[String] {
+        match self {
+            Self::Imported(imported) => &imported.warnings,
+            Self::Exported { warnings, .. } | Self::Piped(warnings) => warnings,
+            _ => &[],
+        }
+    }
+
     pub(super) fn text(&self) -> Result<String> {
         match self {
-            Self::Run(report) | Self::Imported(report, _) => Ok(report.to_string()),
+            Self::Run(report) => Ok(report.to_string()),
+            Self::Imported(imported) => Ok(imported.to_string()),
+            Self::Piped(_) => Ok(String::new()),
             Self::Hydrated(reports) if reports.is_empty() => Ok("the pond has no puddles".to_owned()),
             Self::Hydrated(reports) => Ok(reports.iter().map(Report::to_string).collect::<Vec<_>>().join("\n")),
             Self::Rows(schema, batches) => grid(schema, batches),
@@ -61,7 +74,7 @@ impl Reply {
             }
             Self::Check(report) => Ok(report.to_string()),
             Self::Checkpoint(report) => Ok(report.to_string()),
-            Self::Exported { path, rows } => Ok(format!("wrote {rows} rows to {}", path.display())),
+            Self::Exported { path, rows, .. } => Ok(format!("wrote {rows} rows to {}", path.display())),
             Self::Saved(path) => Ok(format!("wrote {}", path.display())),
             Self::Help(text) | Self::Explained(text) => Ok(text.trim_end().to_owned()),
             Self::Graph(lineage, format) => Ok(lineage.draw(*format)),
@@ -116,18 +129,17 @@ impl Reply {
     pub(super) fn json(&self) -> Result<String> {
         Ok(match self {
             Self::Run(report) => json!(report).to_string(),
-            Self::Imported(report, warnings) => {
-                let mut reply = json!(report);
-                reply["warnings"] = json!(warnings);
-                reply.to_string()
-            }
+            Self::Imported(imported) => json!(imported).to_string(),
+            Self::Piped(_) => String::new(),
             Self::Hydrated(runs) | Self::History(runs) => json!({"runs": runs}).to_string(),
             Self::Status(statuses) => json!({"ponds": statuses}).to_string(),
             Self::Objects(objects) => json!({"objects": objects}).to_string(),
             Self::Graph(lineage, format) => json!({"reads": lineage.0, "graph": lineage.draw(*format)}).to_string(),
             Self::Saved(path) => json!({"output": path.display().to_string()}).to_string(),
             Self::Tables(tables) => json!({"tables": tables}).to_string(),
-            Self::Exported { path, rows } => json!({"output": path.display().to_string(), "rows": rows}).to_string(),
+            Self::Exported { path, rows, warnings } => {
+                json!({"output": path.display().to_string(), "rows": rows, "warnings": warnings}).to_string()
+            }
             Self::Explained(text) => json!({"explain": text}).to_string(),
             Self::Help(text) => json!({"help": text}).to_string(),
             Self::Check(report) => json!(report).to_string(),

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, IsTerminal, Write};
 use clap::Parser;
 use tokio::sync::mpsc;
 
-use super::arguments::ShellLine;
+use super::arguments::{Command, ShellLine};
 use super::commands::Program;
 use super::dispatch::{perform, usage};
 use super::print::{Printed, Style};
@@ -29,6 +29,9 @@ pub(super) async fn shell(program: &Program, style: Style) -> Result<Printed> {
         let printed = match str::from_utf8(line.trim_ascii()).ok().and_then(shlex::split) {
             Some(words) if words.is_empty() => continue,
             Some(words) => match ShellLine::try_parse_from(words) {
+                Ok(ShellLine { command: Command::Import(import) }) if import.reads_standard_input() => {
+                    style.print(Err(error!(Plan, "the shell reads its commands from standard input, so it cannot import from -")))
+                }
                 Ok(line) => perform(program, line.command, style).await,
                 Err(error) => style.print(usage(&error)),
             },

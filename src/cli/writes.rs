@@ -12,7 +12,8 @@ use crate::run::{Choices, KeyChoice};
 pub(super) struct Import {
     #[arg(value_name = "POND.TABLE")]
     pub(super) table: String,
-    /// .csv, .tsv, .txt or .jsonl, with or without .gz, or .parquet. A pattern such as 'drop/*.csv' names several.
+    /// .csv, .tsv, .txt or .jsonl, with or without .gz, or .parquet. A folder, or a pattern such as 'drop/*.csv', names several, and - is
+    /// standard input.
     #[arg(required = true, value_name = "FILE")]
     pub(super) files: Vec<PathBuf>,
     /// Needed if the table exists. A new one is upserted if it takes events, merged if it has a key, and else overwritten.
@@ -21,9 +22,15 @@ pub(super) struct Import {
     /// With false, an append may repeat a key.
     #[arg(long, default_value_t = true, action = clap::ArgAction::Set, value_name = "BOOL")]
     pub(super) fail_on_conflict: bool,
-    /// Let the files bring columns that the table lacks, or lack some that it has.
+    /// Let the files bring columns that the table lacks, lack some that it has, and widen a type that their values outgrow.
     #[arg(long)]
     pub(super) add_columns: bool,
+    /// Skip the files that the table has already taken. A new table is then upserted if it has a key, and else appended to.
+    #[arg(long)]
+    pub(super) new_files_only: bool,
+    /// Let text files with no rows remove the table's.
+    #[arg(long)]
+    pub(super) allow_empty: bool,
     /// In a merge, state only the rows of which this is true.
     #[arg(long, value_name = "PREDICATE")]
     pub(super) within: Option<String>,
@@ -47,6 +54,18 @@ pub(super) struct TextOptions {
     /// Read quotes as text like any other.
     #[arg(long)]
     pub(super) no_quotes: bool,
+    /// The character that makes the next one text, such as '\'.
+    #[arg(long, value_name = "CHAR")]
+    pub(super) escape: Option<char>,
+    /// The first line is a row. Its fields are the table's columns in their order, or else column1 and so on.
+    #[arg(long)]
+    pub(super) no_header: bool,
+    /// As --no-header, with the names of the fields.
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    pub(super) columns: Option<Vec<String>>,
+    /// The first line names the columns, however much it looks like a row or a title.
+    #[arg(long, conflicts_with_all = ["no_header", "columns"])]
+    pub(super) header: bool,
     /// Such as windows-1252. [default: utf-8, or what a byte-order mark says]
     #[arg(long, value_name = "LABEL")]
     pub(super) encoding: Option<String>,
@@ -56,6 +75,9 @@ pub(super) struct TextOptions {
     /// How many lines sit above the columns' names.
     #[arg(long, default_value_t = 0, value_name = "LINES")]
     pub(super) skip_rows: u64,
+    /// How many rows at the end are not data. With 0, a last row that looks like totals is.
+    #[arg(long, value_name = "ROWS")]
+    pub(super) skip_footer: Option<usize>,
     /// How dates or timestamps are spelt, such as '%d/%m/%Y'. Repeat it for more.
     #[arg(long, value_name = "FORMAT")]
     pub(super) date_format: Vec<String>,

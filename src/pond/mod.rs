@@ -1,5 +1,6 @@
 //! What a ripple or a transaction does with its [`Pond`], other than trickles: reads, writes, SQL, files and objects.
 
+mod bindable;
 mod change;
 mod files;
 mod objects;
@@ -10,6 +11,8 @@ mod statement;
 mod structs;
 mod write;
 
+pub use bindable::Bindable;
+pub(crate) use bindable::how;
 pub use change::Change;
 pub use files::Files;
 pub use objects::{Contents, WrittenObject};

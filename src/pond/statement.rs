@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use datafusion::common::ScalarValue;
 use datafusion::dataframe::DataFrame;
 use futures::future::BoxFuture;
 use millpond_sql::Parameter;
 
+use super::Bindable;
 use crate::error::Result;
 use crate::run::Pasts;
 
@@ -45,14 +45,14 @@ impl<T> Statement<T> {
         Self { sql: Sql { text: text.to_owned(), ..Sql::default() }, finish: Box::new(|sql| Box::pin(finish(sql))) }
     }
 
-    /// Binds a value: a number, a boolean, text, an `Option` of one of those, or any [`ScalarValue`].
-    pub fn bind(self, value: impl Into<ScalarValue>) -> Self {
+    /// Binds a value: a number, a boolean, text, a date, or [the like](Bindable).
+    pub fn bind<How>(self, value: impl Bindable<How>) -> Self {
         self.bind_list([value])
     }
 
     /// Binds values that stand with commas between them, as in `IN ($1)`. A statement takes 10,000 values at most.
-    pub fn bind_list(self, values: impl IntoIterator<Item = impl Into<ScalarValue>>) -> Self {
-        self.with(Parameter::Values(values.into_iter().map(Into::into).collect()))
+    pub fn bind_list<How>(self, values: impl IntoIterator<Item = impl Bindable<How>>) -> Self {
+        self.with(Parameter::Values(values.into_iter().map(Bindable::into_scalar).collect()))
     }
 
     /// Binds the name of a column, a table or a pond, as if it were in double quotes.

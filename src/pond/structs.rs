@@ -5,7 +5,7 @@ use futures::TryStreamExt;
 use serde::de::DeserializeOwned;
 
 use crate::error::Result;
-use crate::zset::structs_of;
+use crate::structs::structs_of;
 
 mod sealed {
     pub trait Sealed {}

@@ -144,6 +144,9 @@ impl Write {
     /// Lets the rows bring columns that the table lacks, which are NULL in its rows so far. No file is rewritten, but its
     /// readers start again.
     ///
+    /// A struct may gain fields too. And if the rows are files, batches or structs, a column in which one of their numbers or times
+    /// does not fit gets a wider type. Both rewrite the table.
+    ///
     /// The rows may also lack columns, other than those of the key and of [`latest_by`](Self::latest_by), and then hold NULL.
     pub fn add_columns(mut self) -> Self {
         self.request.handling.adds_columns = true;

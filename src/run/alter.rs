@@ -1,20 +1,23 @@
-//! SQL's `INSERT`, `UPDATE` and `DELETE`. They take a table of any kind, and leave its kind, key and schema as they are.
+//! SQL's `INSERT`, `UPDATE` and `DELETE`. They take a table of any kind, and leave its kind, key and columns as they are, but for
+//! giving a first type to a column that has none.
 
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, new_null_array};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::dataframe::DataFrame;
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
 use millpond_sql::{Alteration, assign};
 
+use super::growth::{Columns, Growth, columns_of, grown_by_values};
 use super::pins::find_table;
 use super::writing::Writing;
-use super::{Destination, Rows, Run, WriteReport};
+use super::{Destination, Incoming, Rows, Run, WriteReport};
 use crate::error::{Error, Result, error, fail};
-use crate::storage::{Batches, Edited, Kind, Retractions, Table, conform, one_batch, position_of};
-use crate::zset::ZSet;
+use crate::storage::{Batches, Edited, Kind, Options, Retractions, Table, conform, one_batch, position_of, with_stamp};
+use crate::structs::PLACES;
+use crate::zset::{ZSet, with_leaves};
 
 impl Run {
     /// `rows` is awaited once no other write of this run can come between.
@@ -27,24 +30,37 @@ impl Run {
     ) -> Result<WriteReport> {
         let alter = |writing: Writing| async move {
             let table = find_table(&writing.run.line.pond, &writing.run.staged()?.state, &writing.name)?;
-            let ((incoming, rows), schema) =
-                (Rows::from(rows.await?).open(Destination::default()).await?, table.layout.visible());
-            let edited = match alteration {
-                Alteration::Insert(columns) => {
-                    let (sources, given) = (sources(&schema, &columns)?, incoming.fields().len());
-                    let wanted = sources.iter().flatten().count();
-                    if given != wanted {
-                        fail!(Plan, "the rows have {given} values, for {wanted} columns");
-                    }
-                    writing.insert(&table, rows.map(move |rows| assigned(&rows?, &sources, &schema)).boxed()).await?
+            let (Incoming { schema: incoming, .. }, rows) = Rows::from(rows.await?).open(Destination::default()).await?;
+            let (visible, given) = (table.layout.visible(), incoming.fields().len());
+            let sources = match &alteration {
+                Alteration::Insert(columns) => sources(&visible, columns)?,
+                // Each row has the stored columns, and then the new values.
+                Alteration::Update(columns) => {
+                    sources(&visible, columns)?.into_iter().map(|value| Some(visible.fields().len() + value?)).collect()
                 }
-                Alteration::Update(columns) => writing.update(&table, &columns, rows).await?,
+                Alteration::Delete => vec![None; visible.fields().len()],
+            };
+            let wanted = sources.iter().flatten().count();
+            if matches!(alteration, Alteration::Insert(_)) && given != wanted {
+                fail!(Plan, "the rows have {given} values, for {wanted} columns");
+            }
+            let columns = with_first_types(&table, &sources, &incoming)?;
+            let (schema, mut shape) = (columns.schema.clone(), table.layout.shape());
+            shape.schema = if shape.kind == Kind::Append { with_stamp(&schema) } else { schema.clone() };
+            let table = writing.old_or_new(shape).await?;
+            let edited = match alteration {
+                Alteration::Insert(_) => {
+                    let rows = rows.map(move |rows| assigned(&rows?, &sources, &schema));
+                    writing.insert(&table, rows.inspect_ok(columns.watcher()).boxed()).await?
+                }
+                Alteration::Update(_) => writing.update(&table, &sources, rows, columns.watcher()).await?,
                 Alteration::Delete => {
                     let columns = table.layout.visible_columns();
                     writing.io.remove(&table, rows.map(move |rows| conform(&rows?, &columns, &schema)).boxed()).await?
                 }
             };
-            writing.finish(edited, &table.layout.options).await
+            let edited = writing.finish(edited, &Options { untyped: columns.untyped(), ..table.layout.options.clone() }).await?;
+            writing.accept_first_types(&columns.schema).map(|()| edited)
         };
         self.edit(table, alter).await
     }
@@ -55,13 +71,20 @@ impl Writing {
         self.add(table, if table.layout.kind == Kind::Append { self.stamped(table, rows) } else { rows }, true).await
     }
 
-    async fn update(&self, table: &Arc<Table>, columns: &[String], mut rows: Batches) -> Result<Edited> {
+    async fn update(
+        &self,
+        table: &Arc<Table>,
+        set: &[Option<usize>],
+        mut rows: Batches,
+        watch: impl Fn(&RecordBatch),
+    ) -> Result<Edited> {
         let (schema, stored) = (table.layout.visible(), table.layout.visible_columns());
-        let set = sources(&schema, columns)?.into_iter().enumerate();
-        let sources: Vec<_> = set.map(|(column, value)| Some(value.map_or(column, |value| stored.len() + value))).collect();
+        let sources = Vec::from_iter(set.iter().enumerate().map(|(column, value)| value.or(Some(column))));
         let (mut terms, mut bytes) = (Vec::new(), 0);
         while let Some(rows) = rows.try_next().await? {
-            for (image, weight) in [(conform(&rows, &stored, &schema)?, -1), (assigned(&rows, &sources, &schema)?, 1)] {
+            let new = assigned(&rows, &sources, &schema)?;
+            watch(&new);
+            for (image, weight) in [(conform(&rows, &stored, &schema)?, -1), (new, 1)] {
                 terms.push(ZSet::uniform(image, weight));
                 bytes += terms[terms.len() - 1].bytes();
             }
@@ -75,6 +98,21 @@ impl Writing {
         let more = self.insert(&less.table, one_batch(change.expand(1)?)).await?;
         Ok(Edited { table: more.table, tally: less.tally + more.tally })
     }
+}
+
+/// A literal's type has just its own digits, to which later values would be rounded. So a first decimal gets more.
+fn with_first_types(table: &Table, sources: &[Option<usize>], incoming: &Schema) -> Result<Columns> {
+    let roomy = |leaf: &DataType| match leaf {
+        DataType::Decimal128(_, places) => DataType::Decimal128(38, PLACES.max(*places)),
+        other => other.clone(),
+    };
+    let field = |(old, source): (&FieldRef, &Option<usize>)| {
+        let own = source
+            .and_then(|source| incoming.fields().get(source))
+            .map_or(DataType::Null, |own| with_leaves(own.data_type(), &roomy));
+        Field::new(old.name(), grown_by_values(old.data_type(), &own, Growth::FirstTypes), true)
+    };
+    Columns::new(columns_of(&table.layout).fields().iter().zip(sources).map(field).collect())
 }
 
 /// Where each stored column is among some that a statement names. Naming none is naming all.

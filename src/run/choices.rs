@@ -34,6 +34,8 @@ impl Choices {
     /// The options of a table of this kind and these visible columns, which was `old`.
     pub(super) fn options(&self, old: Option<&Table>, kind: Kind, schema: &Schema) -> Result<Options> {
         let mut options = old.filter(|_| !self.reset_options).map(|old| old.layout.options.clone()).unwrap_or_default();
+        // Only the write knows which columns it leaves without a value.
+        options.untyped.clear();
         let columns = |option: &str, stated: &Option<Vec<String>>, remembered: &[String]| match stated {
             Some(names) => positions(option, names, schema).map(|_| names.clone()),
             // A column that is gone takes its part of the layout with it.

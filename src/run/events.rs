@@ -1,30 +1,27 @@
-//! An upsert of change events, and the hidden table of the keys that they have deleted.
+//! An upsert of change events, and the hidden tables that remember what its table cannot.
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use futures::StreamExt;
+use arrow::datatypes::{DataType, SchemaRef};
 
 use super::Choices;
+use super::companions::Companion;
 use super::key::positions;
-use super::staging::state_table;
 use super::writing::{Outcome, Writing};
 use crate::definition::Expression;
 use crate::error::{Result, fail};
-use crate::storage::{Batches, Events, Layout, Options, Table, conform};
+use crate::storage::{Batches, Events, Layout, Options, Table, has_clock};
 use crate::zset::nullable;
 
-/// The name of the hidden table that holds a table's deleted keys.
-pub(super) fn deleted_keys(table: &str) -> String {
-    state_table(table, "deleted")
-}
-
 impl Writing {
+    /// `schema` is that of the rows.
     pub(super) async fn apply_events(
         &self,
         table: &Arc<Table>,
         options: &Options,
         choices: &Choices,
+        schema: &SchemaRef,
         rows: Batches,
     ) -> Result<Outcome> {
         let (key, dated_by) = (table.layout.identity(), positions("latest_by", &options.latest_by, table.schema())?);
@@ -37,25 +34,26 @@ impl Writing {
         let deletes = |rows: &RecordBatch| {
             predicate.as_ref().map_or(Ok(vec![false; rows.num_rows()]), |predicate| predicate.tree.holds(rows))
         };
-        let deleted = self.deleted_so_far(table, &key, &dated_by, choices.reset_options).await?;
-        let (edited, deleted) = self
-            .io
-            .apply_events(table, Events { key: &key, dated_by: &dated_by, deletes: &deletes, deleted: &deleted }, rows)
-            .await?;
-        Ok(Outcome { edited, deleted: Some(deleted) })
+        let named = |role: &str, columns: &[usize]| {
+            let fields = columns.iter().map(|&column| table.schema().field(column));
+            Vec::from_iter(fields.map(|field| (format!("{role} {}", field.name()), field.data_type())))
+        };
+        let dates = [named("key", &key), named("latest_by", &dated_by)].concat();
+        let finer = named("nanoseconds", &dated_by).into_iter().filter(|(_, data_type)| has_clock(data_type));
+        let with_finer = nullable(dates.iter().cloned().chain(finer.map(|(name, _)| (name, &DataType::Int16))));
+        let deleted = &self.so_far(Companion::Deleted, key.len(), nullable(dates), choices.reset_options).await?;
+        let nanoseconds = &self.so_far(Companion::Nanoseconds, key.len(), with_finer, true).await?;
+        let events = Events { schema, table, key: &key, dated_by: &dated_by, deletes: &deletes, deleted, nanoseconds };
+        let (edited, [deleted, nanoseconds]) = self.io.apply_events(events, rows).await?;
+        let companions = vec![(Companion::Deleted, Some(deleted)), (Companion::Nanoseconds, Some(nanoseconds))];
+        Ok(Outcome { companions, ..edited.into() })
     }
 
-    async fn deleted_so_far(&self, table: &Table, key: &[usize], dated_by: &[usize], forgets: bool) -> Result<Arc<Table>> {
-        let fields = [("key", key), ("latest_by", dated_by)].into_iter().flat_map(|(role, columns)| {
-            columns
-                .iter()
-                .map(|&column| table.schema().field(column))
-                .map(move |field| (format!("{role} {}", field.name()), field.data_type()))
-        });
-        let (schema, old) = (nullable(fields), self.run.staged()?.state.tables.get(&deleted_keys(&self.name)).cloned());
-        let empty = Layout::hidden(&self.run.line.folder, Some((0..key.len()).collect()), schema.clone());
+    /// One whose first columns are its key. `forgets` gives up its rows if they have other columns.
+    async fn so_far(&self, companion: Companion, key_len: usize, schema: SchemaRef, forgets: bool) -> Result<Arc<Table>> {
+        let empty = Layout::hidden(&self.run.line.folder, Some((0..key_len).collect()), schema.clone());
         let names = |layout: &Layout| Vec::from_iter(layout.schema.fields().iter().map(|field| field.name().clone()));
-        match old {
+        match self.companion(companion)? {
             Some(old) if *old.schema() == schema => Ok(old),
             Some(old) if names(&old.layout) == names(&empty) => self.copy_of(&old, empty).await,
             Some(old) if !forgets => {
@@ -63,12 +61,5 @@ impl Writing {
             }
             _ => Ok(Arc::new(Table::create(empty, &self.io))),
         }
-    }
-
-    /// A hidden table's rows in a new one, whose types may be wider.
-    pub(super) async fn copy_of(&self, hidden: &Table, layout: Layout) -> Result<Arc<Table>> {
-        let (columns, schema) = (layout.columns(), layout.schema.clone());
-        let rows = self.io.stream(hidden).map(move |rows| conform(&rows?, &columns, &schema)).boxed();
-        Ok(self.io.append(&Arc::new(Table::create(layout, &self.io)), rows).await?.table)
     }
 }

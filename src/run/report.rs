@@ -82,7 +82,7 @@ pub struct WriteReport {
     /// The [cluster](crate::CatchmentBuilder::offload) that recomputed it. `None` if the work ran in this process.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
-    /// What an upgrade did to the table, or why a recompute that was large enough for the cluster did not run there.
+    /// What looks wrong in the files that it read, what an upgrade did to the table, or why a recompute that was large enough for the cluster did not run there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
     /// Whether the table differs from before the write. Creating one is a change, even with no rows.

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::Schema;
-
 use super::Run;
-use super::events::deleted_keys;
+use super::companions::Companion;
 use super::remove::Dropping;
 use super::writing::{Outcome, Writing};
 use crate::error::Result;
@@ -26,10 +24,14 @@ impl Run {
                 let describe = |table: &Arc<Table>| (table.position(), table.layout.clone());
                 self.base.tables.get(name).map(describe) != then.tables.get(name).map(describe)
             };
-            if differs(name) || differs(&deleted_keys(name)) {
-                let (table, deleted) = (table.clone(), then.tables.get(&deleted_keys(name)).cloned());
+            if differs(name) || Companion::ALL.iter().any(|companion| differs(&companion.of(name))) {
+                let (table, hidden) = (table.clone(), Companion::ALL.map(|own| (own, then.tables.get(&own.of(name)).cloned())));
                 let restore = |writing: Writing| async move {
-                    Ok(Outcome { edited: writing.restore(&table).await?, deleted: Some(writing.restore_deleted(deleted).await?) })
+                    let mut outcome = Outcome::from(writing.restore(&table).await?);
+                    for (companion, then) in hidden {
+                        outcome.companions.push((companion, writing.restore_hidden(then).await?));
+                    }
+                    Ok(outcome)
                 };
                 self.edit_own(name, restore).await?;
             }
@@ -42,12 +44,9 @@ impl Run {
 }
 
 impl Writing {
-    async fn restore_deleted(&self, then: Option<Arc<Table>>) -> Result<Arc<Table>> {
-        let hidden = |key, schema| Layout::hidden(&self.run.line.folder, key, schema);
-        match then {
-            Some(then) => self.copy_of(&then, hidden(then.layout.key.clone(), then.schema().clone())).await,
-            None => Ok(Arc::new(Table::create(hidden(None, Schema::empty().into()), &self.io))),
-        }
+    async fn restore_hidden(&self, then: Option<Arc<Table>>) -> Result<Option<Arc<Table>>> {
+        let Some(then) = then else { return Ok(None) };
+        self.copy_of(&then, Layout::hidden(&self.run.line.folder, then.layout.key.clone(), then.schema().clone())).await.map(Some)
     }
 
     async fn restore(&self, then: &Table) -> Result<Edited> {

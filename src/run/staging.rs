@@ -11,8 +11,8 @@ use semver::Version;
 use tokio::sync::OwnedMutexGuard;
 
 use super::clock::ClockWatch;
+use super::companions::Companion;
 use super::dialect::Retyped;
-use super::events::deleted_keys;
 use super::objects::Copies;
 use super::order::{Order, Place, Use};
 use super::{Engine, Open, Pins, WriteReport};
@@ -70,7 +70,7 @@ pub(crate) struct Staged {
     pub(super) writes: Vec<WriteReport>,
     /// Tables that were dropped other than to be rebuilt.
     pub(super) dropped: BTreeSet<String>,
-    /// The columns of trickles' tables whose types a new dialect of SQL has changed.
+    /// The columns whose types a new dialect of SQL has changed, and those that have been given their first.
     pub(super) retyped: Vec<(String, Retyped)>,
     /// Tables whose change has been read, and so is final.
     pub(super) followed: HashSet<String>,
@@ -189,8 +189,8 @@ impl Staged {
         if table.is_none() {
             self.state.lineage.remove(name);
         }
-        if table.as_ref().is_none_or(|table| table.layout.options.latest_by.is_empty()) {
-            self.state.tables.remove(&deleted_keys(name));
+        for companion in Companion::ALL.into_iter().filter(|own| table.as_ref().is_none_or(|table| !own.serves(table))) {
+            self.state.tables.remove(&companion.of(name));
         }
         self.state.tables.extend(table.map(|table| (name.to_owned(), table)));
     }

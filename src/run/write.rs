@@ -4,23 +4,23 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::datatypes::{Field, Int64Type, Schema, SchemaRef};
-use futures::StreamExt;
+use arrow::datatypes::{Int64Type, Schema, SchemaRef};
+use futures::{StreamExt, TryStreamExt};
 
-use super::events::deleted_keys;
+use super::companions::Companion;
+use super::growth::columns_of;
+use super::incoming::Matching;
 use super::key::{self, Key, KeyChoice};
-use super::rows::matched;
 use super::writing::{Outcome, Writing};
-use super::{Choices, Destination, Rows, Run, WriteReport};
+use super::{Choices, Destination, Rows, Run, Warnings, WriteReport};
 use crate::definition::Expression;
 use crate::error::{Result, fail};
-use crate::storage::{
-    Batches, Edited, Io, Kind, Retractions, Shape, Table, Unmatched, is_lossless, position_of, stored_schema, with_stamp,
-};
+use crate::storage::{Batches, Edited, Io, Kind, Options, Retractions, Shape, Table, Unmatched, has_clock, with_stamp};
 use crate::zset::{WEIGHT, ZSet, show_row, with_weight};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Mode {
+    #[default]
     Overwrite,
     Append,
     Merge,
@@ -53,6 +53,7 @@ pub(crate) struct Handling {
     pub(crate) allows_conflicts: bool,
     pub(crate) adds_columns: bool,
     pub(crate) within: Option<Expression>,
+    pub(crate) warnings: Warnings,
 }
 
 impl Request {
@@ -65,11 +66,6 @@ impl Request {
             fail!(Plan, "only a merge of the table takes within");
         }
         Ok(())
-    }
-
-    /// Whether the rows say what the table's columns are.
-    fn states_schema(&self) -> bool {
-        self.mode == Mode::Overwrite || (self.mode == Mode::Merge && self.handling.within.is_none())
     }
 }
 
@@ -105,13 +101,13 @@ impl Run {
             let _turn = self.turn_to_write(name).await?;
             let writing = Writing::new(self, name)?;
             let (old, io) = (writing.old.clone(), writing.io.clone());
-            let Outcome { edited, deleted } = self.engine.workers.run(write(writing)).await?.into();
-            let mut staged = self.staged()?;
-            let report = staged.put(edited.table.clone(), WriteReport::new(name, old.as_deref(), &edited, &io, started))?;
-            match deleted {
-                Some(deleted) if deleted.rows() > 0 => drop(staged.state.tables.insert(deleted_keys(name), deleted)),
-                Some(_) => drop(staged.state.tables.remove(&deleted_keys(name))),
-                None => {}
+            let Outcome { edited, companions, warnings } = self.engine.workers.run(write(writing)).await?.into();
+            let (mut staged, mut report) = (self.staged()?, WriteReport::new(name, old.as_deref(), &edited, &io, started));
+            warnings.into_iter().for_each(|warning| report.warn(warning));
+            let report = staged.put(edited.table, report)?;
+            for (companion, table) in companions {
+                staged.state.tables.remove(&companion.of(name));
+                staged.state.tables.extend(table.filter(|table| table.rows() > 0).map(|table| (companion.of(name), table)));
             }
             Ok(report)
         };
@@ -122,45 +118,84 @@ impl Run {
 impl Writing {
     async fn write(&self, request: Request) -> Result<Outcome> {
         request.check()?;
-        let (states_schema, Request { mode, rows, choices, handling, .. }) = (request.states_schema(), request);
-        if let Some(old) = self.old.as_ref().filter(|old| mode != Mode::Overwrite && old.layout.kind != mode.kind()) {
-            fail!(Plan, "its kind is {}, not {}; only overwriting it changes that", old.layout.kind.name(), mode.kind().name());
+        let (destination, Request { mode, rows, choices, handling, .. }) = (self.destination(&request)?, request);
+        let (incoming, batches) = rows.open(destination.clone()).await?;
+        if let Some(old) = self.old.as_ref().filter(|_| incoming.files.as_ref().is_some_and(|files| files.num_rows() == 0)) {
+            return Ok(Outcome { warnings: handling.warnings.all(), ..Edited::unchanged(old).into() });
         }
-        let stored = self.old.as_ref().map(|old| old.layout.visible());
-        let dated_by = |old: &Table| old.layout.options.latest_by.clone().into_iter().filter(|_| mode == Mode::Upsert);
-        let needed = self.old.iter().flat_map(|old| old.layout.key_names().into_iter().flatten().chain(dated_by(old))).collect();
-        let destination =
-            Destination { stored, needed, is_replaced: mode == Mode::Overwrite, adds_columns: handling.adds_columns };
-        let (incoming, batches) = rows.open(destination).await?;
-        let (kind, schema) = (mode.kind(), self.schema(mode, states_schema, handling.adds_columns, &incoming)?);
+        let (kind, columns) = (mode.kind(), destination.columns(&incoming)?);
+        let schema = columns.schema.clone();
         let (key, options) = (self.key(mode, &choices.key, &schema)?, choices.options(self.old.as_deref(), kind, &schema)?);
         let stored = if kind == Kind::Append { with_stamp(&schema) } else { schema.clone() };
         let shape = Shape { kind, key: key.clone(), schema: stored, options: options.clone() };
 
-        let (columns, dated_by) = (0..schema.fields().len(), key::positions("latest_by", &options.latest_by, &schema)?);
+        let dated_by = key::positions("latest_by", &options.latest_by, &schema)?;
         let is_needed = |column: &usize| key.iter().flatten().chain(&dated_by).any(|needed| needed == column);
-        let optional = Vec::from_iter(columns.filter(|column| handling.adds_columns && !is_needed(column)));
-        if mode == Mode::ZSet {
-            let change = weighted(&self.io, incoming, batches, &schema, optional).await?;
-            let edited = self.io.apply(&self.old_or_new(shape)?, &change, Retractions::Claimed).await?;
-            return self.finish(edited, &options).await.map(Outcome::from);
+        if mode == Mode::ZSet && incoming.schema.index_of(WEIGHT).is_err() {
+            fail!(Plan, "a Z-set needs its weights in a column called {WEIGHT}");
         }
-        let (rows, checks_keys) = (matched(incoming, batches, schema, optional)?, !handling.allows_conflicts);
-        let Outcome { edited, deleted } = match (mode, &handling.within) {
-            (Mode::Overwrite, _) => self.in_place_of_old(self.add(&self.fresh(shape)?, rows, checks_keys).await?).await?.into(),
-            (Mode::Append, _) => {
-                let table = self.old_or_new(shape)?;
-                self.add(&table, self.stamped(&table, rows), checks_keys).await?.into()
-            }
-            (Mode::Merge, None) => self.merge(shape, rows).await?.into(),
-            (Mode::Merge, Some(within)) => self.merge_within(&self.old_or_new(shape)?, within, rows).await?.into(),
-            _ if key.is_none() => fail!(Plan, "an upsert needs a key, and the table has none"),
-            _ if dated_by.is_empty() && options.delete_when.is_none() => {
-                self.io.reconcile(&*self.old_or_new(shape)?, key, rows, Unmatched::Kept).await?.into()
-            }
-            _ => self.apply_events(&self.old_or_new(shape)?, &options, &choices, rows).await?,
+        let matching = Matching {
+            stored: if mode == Mode::ZSet { with_weight(&schema) } else { schema.clone() },
+            optional: (0..schema.fields().len()).filter(|column| handling.adds_columns && !is_needed(column)).collect(),
+            timed: dated_by
+                .iter()
+                .copied()
+                .filter(|&at| mode == Mode::Upsert && has_clock(schema.field(at).data_type()))
+                .collect(),
         };
-        Ok(Outcome { edited: self.finish(edited, &options).await?, deleted })
+        let (matched, checks_keys) = (matching.schema(), !handling.allows_conflicts);
+        let rows = matching.apply(incoming.schema, batches)?.inspect_ok(columns.watcher()).boxed();
+        let Outcome { edited, mut companions, .. } = match (mode, &handling.within) {
+            (Mode::Overwrite, _) => self.in_place_of_old(self.add(&self.fresh(shape)?, rows, checks_keys).await?).await?.into(),
+            (Mode::Merge, None) => self.merge(shape, rows).await?.into(),
+            (Mode::Upsert, _) if key.is_none() => fail!(Plan, "an upsert needs a key, and the table has none"),
+            (_, within) => {
+                let table = self.old_or_new(shape).await?;
+                match (mode, within) {
+                    (Mode::Append, _) => self.add(&table, self.stamped(&table, rows), checks_keys).await?.into(),
+                    (Mode::ZSet, _) => {
+                        self.io.apply(&table, &weighted(&self.io, &matched, rows).await?, Retractions::Claimed).await?.into()
+                    }
+                    (_, Some(within)) => self.merge_within(&table, within, rows).await?.into(),
+                    _ if dated_by.is_empty() && options.delete_when.is_none() => {
+                        self.io.reconcile(&table, key, rows, Unmatched::Kept).await?.into()
+                    }
+                    _ => self.apply_events(&table, &options, &choices, &matched, rows).await?,
+                }
+            }
+        };
+        let edited = self.finish(edited, &Options { untyped: columns.untyped(), ..options }).await?;
+        let others = if destination.states_columns { Unmatched::Removed } else { Unmatched::Kept };
+        match incoming.files {
+            Some(files) => companions.push((Companion::Files, Some(Box::pin(self.with_files(files, others)).await?))),
+            None => companions.extend(destination.states_columns.then_some((Companion::Files, None))),
+        }
+        self.accept_first_types(&schema)?;
+        Ok(Outcome { edited, companions, warnings: handling.warnings.all() })
+    }
+
+    fn destination(&self, Request { mode, choices, handling, .. }: &Request) -> Result<Destination> {
+        let (mode, old) = (*mode, self.old.as_ref().map(|old| &old.layout));
+        if let Some(old) = old.filter(|old| mode != Mode::Overwrite && old.kind != mode.kind()) {
+            fail!(Plan, "its kind is {}, not {}; only overwriting it changes that", old.kind.name(), mode.kind().name());
+        }
+        let dated_by =
+            choices.latest_by.clone().or_else(|| Some(old.filter(|_| !choices.reset_options)?.options.latest_by.clone()));
+        let key = match &choices.key {
+            KeyChoice::Columns(names) => Some(names.clone()),
+            _ => old.and_then(|old| old.key_names()),
+        };
+        Ok(Destination {
+            mode,
+            stored: old.map(|old| columns_of(old)),
+            key: key.unwrap_or_default(),
+            dated_by: dated_by.filter(|_| mode == Mode::Upsert).unwrap_or_default(),
+            states_columns: mode == Mode::Overwrite || (mode == Mode::Merge && handling.within.is_none()),
+            adds_columns: handling.adds_columns,
+            replaces_rows: matches!(mode, Mode::Overwrite | Mode::Merge) && self.old.as_ref().is_some_and(|old| old.rows() > 0),
+            files: self.companion(Companion::Files)?,
+            warnings: handling.warnings.clone(),
+        })
     }
 
     /// Makes the rows all of those in a merge table of which a predicate is true.
@@ -183,47 +218,6 @@ impl Writing {
         }
     }
 
-    /// The shape may have columns that the old table lacks.
-    fn old_or_new(&self, shape: Shape) -> Result<Arc<Table>> {
-        match &self.old {
-            Some(old) if *old.schema() == shape.schema => Ok(old.clone()),
-            Some(old) => Ok(Arc::new(old.widened(shape.schema, &self.io))),
-            None => self.fresh(shape),
-        }
-    }
-
-    /// The columns that the table will have, without system columns.
-    fn schema(&self, mode: Mode, is_stated: bool, adds_columns: bool, incoming: &Schema) -> Result<SchemaRef> {
-        let fields = incoming.fields().iter().filter(|field| mode != Mode::ZSet || field.name() != WEIGHT);
-        let mut fields: Vec<Field> = fields.map(|field| (**field).clone()).collect();
-        match (mode, self.old.as_ref().map(|old| old.layout.visible())) {
-            (_, Some(stored)) if !is_stated => {
-                fields.retain(|field| position_of(&stored, field.name()).is_none());
-                match fields.first() {
-                    None => return Ok(stored),
-                    Some(new) if !adds_columns => {
-                        fail!(Plan, "the table has no column {}; --add-columns, or add_columns in Rust, adds it", new.name())
-                    }
-                    Some(_) => drop(fields.splice(..0, stored.fields().iter().map(|field| (**field).clone()))),
-                }
-            }
-            // A rewrite is costly, so a column stays as it is stored whenever that can hold the incoming type.
-            (Mode::Merge, Some(stored)) => {
-                for field in &mut fields {
-                    let Some(old) = position_of(&stored, field.name()).map(|column| stored.field(column)) else { continue };
-                    let fits = |own: SchemaRef| is_lossless(own.field(0).data_type(), old.data_type());
-                    let fits = field.data_type().is_null() || stored_schema(&Schema::new(vec![field.clone()])).is_ok_and(fits);
-                    *field = if fits { old.clone() } else { field.clone().with_name(old.name()) };
-                }
-                if fields.iter().all(|field| stored.index_of(field.name()).is_ok()) {
-                    fields.sort_by_key(|field| stored.index_of(field.name()).ok());
-                }
-            }
-            _ => {}
-        }
-        stored_schema(&Schema::new(fields))
-    }
-
     fn key(&self, mode: Mode, choice: &KeyChoice, schema: &Schema) -> Result<Key> {
         let stated = choice.stated(schema)?;
         let Some(old) = self.old.as_ref().map(|old| &old.layout).filter(|old| old.kind == mode.kind()) else {
@@ -240,13 +234,9 @@ impl Writing {
 }
 
 /// Splits rows into a change's values and its weights.
-async fn weighted(io: &Io, incoming: SchemaRef, batches: Batches, schema: &SchemaRef, optional: Vec<usize>) -> Result<ZSet> {
-    if incoming.index_of(WEIGHT).is_err() {
-        fail!(Plan, "a Z-set needs its weights in a column called {WEIGHT}");
-    }
-    let with_weights = with_weight(schema);
-    let mut rows = io.collect(&with_weights, matched(incoming, batches, with_weights.clone(), optional)?).await?;
-    let weights = rows.remove_column(schema.fields().len());
+async fn weighted(io: &Io, schema: &SchemaRef, batches: Batches) -> Result<ZSet> {
+    let mut rows = io.collect(schema, batches).await?;
+    let weights = rows.remove_column(schema.fields().len() - 1);
     if weights.null_count() > 0 {
         fail!(Data, "a weight in {WEIGHT} is NULL");
     }

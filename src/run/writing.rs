@@ -6,6 +6,7 @@ use arrow::array::{RecordBatch, TimestampMicrosecondArray};
 use futures::StreamExt;
 
 use super::Run;
+use super::companions::Companion;
 use crate::error::{Result, fail};
 use crate::storage::{Batches, Edited, Io, Kind, Options, Shape, Table, Unmatched, conform, is_lossless, position_of};
 use crate::zset::batch;
@@ -20,13 +21,14 @@ pub(super) struct Writing {
 /// What a write leaves.
 pub(super) struct Outcome {
     pub(super) edited: Edited,
-    /// The table's deleted keys, if the write has a say in them.
-    pub(super) deleted: Option<Arc<Table>>,
+    /// Those in which the write has a say. `None` drops one.
+    pub(super) companions: Vec<(Companion, Option<Arc<Table>>)>,
+    pub(super) warnings: Vec<String>,
 }
 
 impl From<Edited> for Outcome {
     fn from(edited: Edited) -> Self {
-        Self { edited, deleted: None }
+        Self { edited, companions: vec![], warnings: vec![] }
     }
 }
 

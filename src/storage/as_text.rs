@@ -14,6 +14,9 @@ use arrow::datatypes::{
 use crate::error::Result;
 use crate::zset::batch;
 
+/// The key in a field's metadata under which an exported file has the type that its text stands for.
+pub(crate) const TYPE_OF_TEXT: &str = "millpond.type";
+
 /// A type as a file holds it.
 pub(crate) fn file_type(data_type: &DataType) -> DataType {
     use DataType::*;

@@ -14,6 +14,7 @@ use roaring::RoaringBitmap;
 use super::Batches;
 use super::feed::change_type_field;
 use super::read::{PAGE_ROWS, Reader, runs};
+use super::writers::LegacyCalendar;
 use crate::error::Result;
 use crate::task::aside_if_long;
 use crate::zset::{batch, concat};
@@ -22,6 +23,7 @@ use crate::zset::{batch, concat};
 struct Wanted {
     schema: SchemaRef,
     columns: Vec<(usize, Option<usize>)>,
+    calendar: Option<LegacyCalendar>,
 }
 
 impl Reader {
@@ -93,6 +95,7 @@ impl Reader {
         let wanted = Wanted {
             schema: Arc::new(Schema::new(Fields::from_iter(columns.iter().map(|&column| self.field(column))))),
             columns: columns.iter().copied().zip(places).collect(),
+            calendar: LegacyCalendar::of(footer.metadata()),
         };
         let (mask, len) = (ProjectionMask::roots(footer.parquet_schema(), decoded), ranges.iter().map(Range::len).sum::<usize>());
         let mut builder = ParquetRecordBatchStreamBuilder::new_with_metadata(self.clone(), footer).with_projection(mask);
@@ -105,9 +108,10 @@ impl Reader {
     fn assemble(&self, wanted: &Wanted, decoded: &RecordBatch) -> Result<RecordBatch> {
         let columns = wanted.columns.iter().map(|&(column, place)| {
             let Some(values) = place.map(|place| decoded.column(place)) else { return self.absent(column, decoded.num_rows()) };
+            let values = wanted.calendar.map_or_else(|| Ok(values.clone()), |calendar| calendar.rebased(values))?;
             match (&self.layout.foreign, self.layout.schema.fields().get(column)) {
-                (Some(foreign), Some(field)) => foreign.convert(column, values, field.data_type()),
-                _ => Ok(values.clone()),
+                (Some(foreign), Some(field)) => foreign.convert(column, &values, field.data_type()),
+                _ => Ok(values),
             }
         });
         batch(&wanted.schema, columns.collect::<Result<_>>()?, decoded.num_rows())

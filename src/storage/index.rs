@@ -10,6 +10,7 @@ use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::statistics::Statistics;
 
 use super::read::Reader;
+use super::writers::LegacyCalendar;
 use crate::error::Result;
 use crate::zset::KeySet;
 
@@ -93,7 +94,8 @@ impl Pages {
             Type::INT32 | Type::INT64 | Type::BOOLEAN => false,
             other => other == Type::INT96 || group.column(leaf).statistics().is_some_and(Statistics::is_min_max_deprecated),
         };
-        if groups.iter().any(is_unordered) {
+        let is_moved = converter.arrow_field().data_type().is_temporal() && LegacyCalendar::of(metadata).is_some();
+        if is_moved || groups.iter().any(is_unordered) {
             return Ok(None);
         }
         let is_indexed = groups.iter().all(|group| group.column(leaf).column_index_offset().is_some());

@@ -151,6 +151,8 @@ impl Storage {
             if is_folder {
                 file.rewind()?;
                 tar::Archive::new(file).unpack(&draft)?;
+            } else if let Some(old) = path.metadata().ok().filter(|old| old.is_file()) {
+                file.set_permissions(old.permissions())?;
             }
             Ok(std::fs::rename(draft, &path).map_err(at(&path))?)
         })

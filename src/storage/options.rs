@@ -20,6 +20,9 @@ pub(crate) struct Options {
     /// How a merge table takes an upsert. The predicate is SQL.
     pub(crate) latest_by: Vec<String>,
     pub(crate) delete_when: Option<String>,
+    /// The columns and fields that have had no value yet, and so are text only for now. Each is the positions that lead to it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) untyped: Vec<Vec<usize>>,
 }
 
 /// The order of the rows within each data file. With no columns, it is the order in which they were written.

@@ -3,14 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
-use arrow::compute::can_cast_types;
-use arrow::datatypes::{DataType, Decimal128Type, Field, Fields, IntervalUnit, Schema, SchemaRef, TimeUnit};
-use arrow::util::display::array_value_to_string;
+use arrow::datatypes::{DataType, Field, Fields, IntervalUnit, Schema, SchemaRef, TimeUnit};
 
-use super::limits::{check_columns, check_rows};
-use crate::error::{Error, ErrorKind, Result, error, fail};
-use crate::zset::{Encoded, batch, cast_strictly, normalise};
+use super::limits::check_columns;
+use crate::error::{Result, fail};
 
 /// Names that start with this belong to Millpond.
 pub(crate) const RESERVED: &str = "_duckstring_";
@@ -96,48 +92,4 @@ pub(super) fn holds_naive_timestamps(schema: &Schema) -> bool {
 pub(crate) fn position_of(schema: &Schema, name: &str) -> Option<usize> {
     let position = |same: &dyn Fn(&str) -> bool| schema.fields().iter().position(|field| same(field.name()));
     position(&|other| other == name).or_else(|| position(&|other| other.to_lowercase() == name.to_lowercase()))
-}
-
-/// The rows as `schema` stores them. `sources` gives the position in `rows` of each of its columns. One past their end is NULL.
-pub(crate) fn conform(rows: &RecordBatch, sources: &[usize], schema: &SchemaRef) -> Result<RecordBatch> {
-    let columns = sources.iter().zip(schema.fields()).map(|(&source, field)| {
-        let Some(values) = rows.columns().get(source) else { return Ok(new_null_array(field.data_type(), rows.num_rows())) };
-        store_as(values, field.data_type()).map_err(|error| error.within(format_args!("column {}", field.name())))
-    });
-    let rows = batch(schema, columns.collect::<Result<_>>()?, rows.num_rows())?;
-    check_rows(&rows).map(|()| rows)
-}
-
-fn store_as(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
-    if array.data_type() == &DataType::Null {
-        return Ok(cast_strictly(array, data_type)?);
-    }
-    let own_type = if array.data_type() == data_type { data_type.clone() } else { stored_type(array.data_type())? };
-    let array = if array.data_type() == &own_type { normalise(array)? } else { normalise(&cast_strictly(array, &own_type)?)? };
-    let array = if &own_type == data_type { array } else { cast_without_loss(&array, data_type)? };
-    // Decimal arithmetic can outgrow its declared digits, which other readers would misread.
-    if let (DataType::Decimal128(digits, _), Some(decimals)) = (data_type, array.as_primitive_opt::<Decimal128Type>()) {
-        decimals.validate_decimal_precision(*digits).map_err(|error| Error::caused(ErrorKind::Data, error).within("overflow"))?;
-    }
-    Ok(array)
-}
-
-/// A value fits if casting it back gives it again.
-fn cast_without_loss(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
-    let own_type = array.data_type();
-    if array.null_count() == array.len() {
-        return Ok(new_null_array(data_type, array.len()));
-    }
-    if !can_cast_types(own_type, data_type) || !can_cast_types(data_type, own_type) {
-        fail!(Plan, "it is {own_type}, but the table stores {data_type}");
-    }
-    let does_not_fit =
-        |error| Error::from(error).with_kind(ErrorKind::Data).within(format_args!("a value does not fit {data_type}"));
-    let stored = normalise(&cast_strictly(array, data_type).map_err(does_not_fit)?)?;
-    let back = normalise(&cast_strictly(&stored, own_type).map_err(does_not_fit)?)?;
-    let (before, after) = (Encoded::new(std::slice::from_ref(array))?, Encoded::new(&[back])?);
-    match (0..array.len()).find(|&row| before.row(row) != after.row(row)) {
-        Some(row) => Err(error!(Data, "the value {} does not fit {data_type} without loss", array_value_to_string(array, row)?)),
-        None => Ok(stored),
-    }
 }

@@ -1,6 +1,7 @@
 //! Change events, a part of a table stated anew, and columns that are added.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use millpond::ErrorKind::{Data, Plan};
 use millpond::datafusion::dataframe::DataFrame;
@@ -189,4 +190,65 @@ async fn an_append_table_keeps_its_stamps_as_it_gains_columns() {
         ["3 3 NULL NULL", "4 NULL 4 NULL", "5 NULL 5 NULL", "6 NULL 6 NULL", "7 NULL 7 NULL", "8 NULL NULL 8", "9 NULL NULL 9"];
     assert_eq!(lake.rows("FROM p.t").await, kept);
     assert!(delta::rows(&lake, "t").await.iter().zip(kept).all(|(read, row)| read.starts_with(&format!("{row} 20"))));
+}
+
+#[derive(Serialize, Deserialize)]
+struct Timed<T> {
+    id: i64,
+    at: T,
+    v: String,
+}
+
+/// Whichever comes first, in one write or in two, the second event stands. Its value is the lesser, so a tie would go to the first.
+async fn the_second_is_later(rows: impl Fn(&Pond, &[(usize, &str)]) -> Rows + Clone) {
+    for (last, wanted) in [("new", &["new"][..]), ("gone", &[])] {
+        let (first, second) = ((0, "old"), (1, last));
+        for writes in [vec![vec![first, second]], vec![vec![first], vec![second]], vec![vec![second], vec![first]]] {
+            let mut lake = Lake::new().await;
+            for events in writes {
+                let upsert =
+                    |pond: &Pond| pond.upsert("t", rows(pond, &events)).pk("id").latest_by("at").delete_when("v = 'gone'");
+                lake.refresh(upsert).await.unwrap();
+                lake.reopen().await;
+            }
+            assert_eq!(lake.rows("SELECT v FROM p.t").await, wanted);
+        }
+    }
+}
+
+fn timed<T: Clone + Serialize + serde::de::DeserializeOwned>(dates: &[T; 2], events: &[(usize, &str)]) -> Rows {
+    Rows::from_structs(&Vec::from_iter(events.iter().map(|(at, v)| Timed { id: 1, at: dates[*at].clone(), v: (*v).to_owned() })))
+}
+
+#[tokio::test]
+async fn events_are_ordered_by_their_nanoseconds() {
+    use millpond::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, TimestampNanosecondArray};
+    let times = ["9999-01-01T00:00:00.0000001", "9999-01-01T00:00:00.0000009"];
+    the_second_is_later(|_, events| timed(&times.map(|time| time.parse::<chrono::NaiveDateTime>().unwrap()), events)).await;
+    let folder = tempfile::tempdir().unwrap();
+    the_second_is_later(|pond, events| {
+        let lines = String::from_iter(events.iter().map(|(at, v)| format!("1,{},{v}\n", times[*at].replace('-', "/"))));
+        std::fs::write(folder.path().join("a.csv"), format!("id,at,v\n{lines}")).unwrap();
+        pond.read_files(folder.path().join("a.csv")).into()
+    })
+    .await;
+    the_second_is_later(|_, events| {
+        let columns: [(&str, ArrayRef); 3] = [
+            ("id", Arc::new(Int64Array::from_value(1, events.len()))),
+            ("at", Arc::new(TimestampNanosecondArray::from_iter_values(events.iter().map(|(at, _)| [-900, -100][*at])))),
+            ("v", Arc::new(StringArray::from_iter_values(events.iter().map(|(_, v)| v)))),
+        ];
+        RecordBatch::try_from_iter(columns).unwrap().into()
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn text_that_spells_a_number_dates_an_event_as_that_number() {
+    for dates in [["9", "10"], ["-10", "-9"], ["9.5", "10"], ["", "1"], ["012f", "0130"], ["0129", "012a"]] {
+        the_second_is_later(|_, events| timed(&dates.map(String::from), events)).await;
+    }
+    let mixed =
+        |pond: &Pond| pond.upsert("t", timed(&["9f", "100"].map(String::from), &[(0, "a"), (1, "b")])).pk("id").latest_by("at");
+    refused(Lake::new().await.refresh(mixed).await, Data, "only one is a number");
 }

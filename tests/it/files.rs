@@ -90,14 +90,14 @@ async fn a_file_that_would_be_misread_is_refused_with_the_cause() {
         (
             with("3,a,03/04/2024,1"),
             PLAIN,
-            "t.csv: line 5: column day: \"03/04/2024\" is not a value of Date32; dates are YYYY-MM-DD unless --date-format",
+            "t.csv: line 5: column day: \"03/04/2024\" is not a value of DATE; dates are YYYY-MM-DD unless --date-format",
         ),
         (with("3,a,03/04/24,1"), |files| files.date_format("%d/%m/%Y"), "line 5: column day"),
         (with("3,a,2024-01-01 10:00:00,1"), PLAIN, "time of day"),
         (
             with("3,\"a\nb\",2024-01-01,1\n4,a,2024-01-01,NA"),
             PLAIN,
-            "line 7: column price: \"NA\" is not a value of Float64; if it stands for no value, name it with --null-text",
+            "line 7: column price: \"NA\" is not a value of DOUBLE; if it stands for no value, name it with --null-text",
         ),
         (with("3,a,2024-01-01,\"1,5\""), PLAIN, "--decimal-comma"),
         (with("3,a,2024-01-01,\"1,5\""), |files| files.thousands(','), "line 5: column price"),

@@ -112,7 +112,6 @@ async fn structs_come_back_as_they_went_in() {
         assert_eq!(pond.read_table("product").await?.to_structs::<Product>().await?, products);
         refused(pond.read_table("product").await?.to_structs::<Holiday>().await, ErrorKind::Data, "day");
 
-        refused(pond.write_table("holiday", Rows::from_structs(holidays)).await, ErrorKind::Plan, "from_structs_as");
         pond.write_table(
             "holiday",
             Rows::from_structs_as(&Schema::new(vec![Field::new("day", DataType::Date32, true)]), holidays),

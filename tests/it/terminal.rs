@@ -65,22 +65,3 @@ fn ctrl_c_leaves_no_run_and_no_draft() {
         assert_eq!((&folder.shell(["tables"])[0]["tables"], fs::read_dir(&folder.0).unwrap().count()), (&json!([]), 1));
     }
 }
-
-#[test]
-fn exported_text_stays_text() {
-    let folder = Folder::with(&[]);
-    let rows = "FROM (VALUES (-1, '=1+1', 'NaN'::DOUBLE), (2, ' a,\"b\"' || chr(10), NULL), (3, '@x', 0.1)) AS t(n, \"+s\", x)";
-    let export = |name: &str, flags: &[&str]| {
-        assert!(folder.run(&[&["query", rows, "--output", name], flags].concat(), "").status.success());
-        fs::read_to_string(folder.0.path().join(name)).unwrap()
-    };
-    assert_eq!(export("guarded.csv", &["--guard-formulas"]), "n,'+s,x\n-1,'=1+1,NaN\n2,\" a,\"\"b\"\"\n\",\n3,'@x,0.1\n");
-    assert!(export("plain.csv", &[]).starts_with("n,+s,x\n-1,=1+1,NaN\n"));
-    assert!(export("plain.jsonl", &[]).starts_with("{\"n\":-1,\"+s\":\"=1+1\",\"x\":\"NaN\"}\n"));
-    let [_, again, read] =
-        folder.shell(["import p.t plain.csv --pk n", "import p.t plain.jsonl --mode merge", "query 'FROM p.t ORDER BY n'"]);
-    assert_eq!(
-        json!([again["status"], read["rows"]]),
-        json!(["passed", [[-1, "=1+1", "NaN"], [2, " a,\"b\"\n", null], [3, "@x", 0.1]]])
-    );
-}

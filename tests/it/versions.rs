@@ -283,3 +283,16 @@ async fn a_runs_number_never_means_two_majors_or_one_major_two_runs() {
     catchment.restore("p_v1", 1).await.unwrap();
     assert_eq!(rows(&catchment, "FROM p.t AS a, p_v2.t AS b").await, ["1 3"]);
 }
+
+#[tokio::test]
+async fn a_first_type_breaks_no_contract_and_a_wider_one_may() {
+    let lake = Lake::new().await;
+    release(&lake.catchment, p("1.0.0", "SELECT 1 AS n")).await.unwrap();
+    let import = async |text: &str| {
+        std::fs::write(lake.path("a.csv"), text).unwrap();
+        lake.refresh(|pond| pond.upsert("u", pond.read_files(lake.path("a.csv"))).pk("id").add_columns()).await
+    };
+    import("id,n\n1,\n").await.unwrap();
+    import("id,n\n2,7\n").await.unwrap();
+    refused(import("id,n\n3,0.5\n").await, Contract, "the column n of u has gone from Int64 to Float64");
+}

@@ -10,6 +10,7 @@ use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime};
 use datafusion::error::{DataFusionError, Result};
 
 pub(crate) use fields::{Unit, age, bucket};
+pub use read::iso_moment;
 pub(crate) use read::{read_moment, read_time};
 pub(crate) use span::Span;
 pub(crate) use template::{format_moment, format_span, scan, strftime, strptime};

@@ -20,6 +20,28 @@ pub(crate) fn read_moment(text: &str) -> Option<(NaiveDateTime, Option<Zone>)> {
     Some((NaiveDateTime::from(date).checked_add_signed(TimeDelta::microseconds(micros))?, zone(rest)?))
 }
 
+/// A date or a timestamp in ISO 8601, with its nanoseconds, and in UTC if it has a zone.
+///
+/// It is for text that may as well be something else, so it takes fewer spellings than a cast: none that could be a list of numbers,
+/// a version or a serial number.
+pub fn iso_moment(text: &str) -> Option<String> {
+    let (_, rest) = date(text)?;
+    let (day, has_time) = (&text[..text.len() - rest.len()], rest.contains(':'));
+    let has_year = day.split(|c: char| !c.is_ascii_digit()).any(|number| number.len() == 4);
+    let is_doubtful = day.contains([' ', ',']) || (day.contains('.') && day.len() < "2000.01.01".len());
+    if !has_year || (is_doubtful && !day.contains(char::is_alphabetic)) || has_time == rest.is_empty() {
+        return None;
+    }
+    let fraction = rest.find('.').map_or(text.len(), |point| day.len() + point + 1);
+    let (nanos, after) = digits(text.get(fraction + digits(&text[fraction..]).0.len().min(6)..)?);
+    let (local, zone) = read_moment(&[&text[..text.len() - nanos.len() - after.len()], after].concat())?;
+    Some(match zone {
+        Some(zone) => format!("{}{nanos}Z", zone.instant(local).ok()?.format("%FT%T%.6f")),
+        None if has_time => format!("{}{nanos}", local.format("%FT%T%.6f")),
+        None => local.date().to_string(),
+    })
+}
+
 /// The microseconds since midnight.
 pub(crate) fn read_time(text: &str) -> Option<i64> {
     match time(text.trim()) {

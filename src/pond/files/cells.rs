@@ -51,9 +51,12 @@ pub(super) trait Cutter: Send {
 pub(super) struct Column {
     pub(super) name: String,
     text: StringBuilder,
-    /// In JSON: whether any value is a string, and whether any is an object or an array.
+    /// In JSON: whether any value is a string, any a number or a boolean, and any an object or an array.
     pub(super) has_strings: bool,
+    pub(super) has_scalars: bool,
     pub(super) has_nested: bool,
+    /// In CSV. Where semicolons are the separator, a point is often between thousands.
+    pub(super) follows_semicolon: bool,
 }
 
 #[derive(Default)]

@@ -9,6 +9,7 @@ use arrow::array::RecordBatch;
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
+use walkdir::WalkDir;
 
 use super::options::Dialect;
 use crate::error::{Error, ErrorKind, Result, error, fail};
@@ -29,6 +30,10 @@ pub(super) enum Format {
 #[derive(Clone)]
 pub(super) struct Input {
     pub(super) path: PathBuf,
+    /// What messages call it.
+    pub(super) name: String,
+    /// Whether it is a copy of standard input.
+    pub(super) is_piped: bool,
     pub(super) format: Format,
     pub(super) bytes: u64,
     is_gzip: bool,
@@ -54,10 +59,68 @@ pub(in crate::pond) fn paths(pattern: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// A file, or those in and below a folder. Spark and others start the names of their own notes with `_` or `.`.
+fn files_in(path: PathBuf) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path]);
+    }
+    let is_shown = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() == 0
+            || name == "_delta_log"
+            || !name.starts_with(['_', '.'])
+            || (name.starts_with('_') && name.contains('='))
+    };
+    let mut files = Vec::new();
+    for entry in WalkDir::new(&path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown) {
+        let entry = entry.map_err(bad_file)?;
+        if entry.file_name() == "_delta_log" {
+            fail!(Plan, "{} holds a Delta table, whose files may have deleted rows; read it as an outside table", path.display());
+        }
+        files.extend(entry.file_type().is_file().then(|| entry.into_path()));
+    }
+    Ok(files)
+}
+
 impl Input {
-    pub(super) fn find(patterns: &[PathBuf], progress: &Arc<Progress>) -> Result<Vec<Self>> {
-        let paths = patterns.iter().map(|pattern| paths(pattern)).collect::<Result<Vec<_>>>()?.concat();
-        paths.iter().map(|path| Self::new(path, progress).map_err(|error| error.within(path.display()))).collect()
+    /// `piped` is the file that `-` stands for.
+    pub(super) fn find(patterns: &[PathBuf], piped: Option<&Path>, progress: &Arc<Progress>) -> Result<Vec<Self>> {
+        let mut inputs = Vec::new();
+        for pattern in patterns {
+            if let Some(path) = piped.filter(|_| pattern.as_os_str() == "-") {
+                inputs.push(Self::piped(path, progress)?);
+                continue;
+            }
+            let files = paths(pattern)?.into_iter().map(files_in).collect::<Result<Vec<_>>>()?.concat();
+            if files.is_empty() {
+                fail!(Data, "there is no file in {}", pattern.display());
+            }
+            for path in files {
+                inputs.push(Self::new(&path, progress).map_err(|error| error.within(path.display()))?);
+            }
+        }
+        Ok(inputs)
+    }
+
+    /// It has no extension, so its start says what it is.
+    fn piped(path: &Path, progress: &Arc<Progress>) -> Result<Self> {
+        let (name, bytes) = ("standard input".to_owned(), path.metadata()?.len());
+        let mut input = Self {
+            path: path.to_owned(),
+            name,
+            is_piped: true,
+            format: Format::Csv,
+            bytes,
+            is_gzip: false,
+            progress: Arc::default(),
+        };
+        input.format = match input.text(&Dialect::default())?.fill_buf()?.trim_ascii_start() {
+            [b'P', b'A', b'R', b'1', next, ..] if next.is_ascii_control() => Format::Parquet,
+            [b'{', ..] | [b'[', b'{' | b'\n' | b'\r', ..] => Format::JsonLines,
+            start if start.starts_with(b"null\n") => Format::JsonLines,
+            _ => Format::Csv,
+        };
+        Ok(Self { progress: progress.clone(), ..input })
     }
 
     fn new(path: &Path, progress: &Arc<Progress>) -> Result<Self> {
@@ -71,6 +134,8 @@ impl Input {
         };
         Ok(Self {
             path: path.to_owned(),
+            name: path.display().to_string(),
+            is_piped: false,
             format,
             bytes: path.metadata().map_err(bad_file)?.len(),
             is_gzip,
@@ -88,7 +153,7 @@ impl Input {
     }
 
     pub(super) fn blame(&self, error: Error) -> Error {
-        error.within(self.path.display())
+        error.within(&self.name)
     }
 
     /// As UTF-8 if it is in the encoding that is stated, without the lines to skip.

@@ -67,7 +67,8 @@ impl Cutter for JsonLines {
             match bytes {
                 0 => return Ok(false),
                 LONGEST_ROW => return Err(Fault::too_long(self.next - bytes)),
-                _ if self.line.trim_ascii().is_empty() => {}
+                // A dump of a Kafka topic has `null` for the tombstone that follows a delete.
+                _ if matches!(self.line.trim_ascii(), b"" | b"null") => {}
                 _ => break self.next - bytes,
             }
         };
@@ -89,7 +90,9 @@ impl Cutter for JsonLines {
                     serde_json::from_str::<Str>(value.get()).map_err(invalid)?.0
                 }
                 other => {
-                    cells.columns[column].has_nested |= matches!(other, [b'{' | b'[', ..]);
+                    let is_nested = matches!(other, [b'{' | b'[', ..]);
+                    cells.columns[column].has_nested |= is_nested;
+                    cells.columns[column].has_scalars |= !is_nested;
                     value.get().into()
                 }
             };

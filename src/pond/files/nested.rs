@@ -4,9 +4,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray, make_array};
+use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use arrow::datatypes::{DataType, Field, Fields};
 use arrow::json::ReaderBuilder;
 use serde_json::Value;
 
@@ -14,7 +14,12 @@ use super::input::bad_file;
 use super::options::Dialect;
 use super::values::Misfit;
 use crate::error::{Result, error, fail};
+use crate::run::as_text;
 use crate::storage::stored_type;
+use crate::zset::{any_leaf, children, map_children, with_leaves};
+
+/// In a shape, a field that is text because its values are of several kinds.
+const MIXED: DataType = DataType::LargeUtf8;
 
 /// A type that holds these cells too. `None` if only text does. `Null` stands for what is not known yet.
 pub(super) fn shape_of(so_far: DataType, text: &StringArray) -> Option<DataType> {
@@ -54,24 +59,19 @@ fn widened(so_far: DataType, value: &Value) -> Option<DataType> {
         (Null | Boolean, Value::Bool(_)) => Boolean,
         (Null | Int64, Value::Number(number)) if number.is_i64() => Int64,
         (Null | Int64 | Float64, Value::Number(number)) if number.is_i64() || number.is_f64() => Float64,
-        _ => Utf8,
+        (Null | Utf8, Value::String(_)) => Utf8,
+        _ => MIXED,
     })
 }
 
-/// With text wherever nothing was known, or text for all of it if Delta could not store it.
-pub(super) fn settled(shape: DataType) -> DataType {
-    let typed = with_leaves(&shape, &|leaf| if leaf.is_null() { DataType::Utf8 } else { leaf.clone() });
-    if stored_type(&typed).is_ok() { typed } else { DataType::Utf8 }
+pub(super) fn is_mixed(shape: &DataType) -> bool {
+    any_leaf(shape, &|leaf| *leaf == MIXED)
 }
 
-fn with_leaves(data_type: &DataType, leaf: &dyn Fn(&DataType) -> DataType) -> DataType {
-    let field = |field: &FieldRef| Arc::new((**field).clone().with_data_type(with_leaves(field.data_type(), leaf)));
-    match data_type {
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(field).collect()),
-        DataType::List(item) => DataType::List(field(item)),
-        DataType::Map(entries, is_sorted) => DataType::Map(field(entries), *is_sorted),
-        other => leaf(other),
-    }
+/// A shape as a type, or text for all of it if Delta could not store it.
+pub(super) fn settled(shape: &DataType) -> DataType {
+    let typed = with_leaves(shape, &|leaf| if *leaf == MIXED { DataType::Utf8 } else { leaf.clone() });
+    if stored_type(&as_text(&typed)).is_ok() { typed } else { DataType::Utf8 }
 }
 
 impl Dialect {
@@ -93,22 +93,20 @@ impl Dialect {
                 fail!(Data, "it is not one JSON value");
             }
         }
-        let rows = decoder.flush().map_err(bad_file)?.ok_or_else(|| error!(Data, "it is not one JSON value"))?;
+        let misshapen =
+            |error| error!(Data, "{error}; --add-columns adds a new key, and overwriting with --type changes a shape");
+        let rows = decoder.flush().map_err(misshapen)?.ok_or_else(|| error!(Data, "it is not one JSON value"))?;
         self.typed(rows.column(0), data_type)
     }
 
     fn typed(&self, values: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
-        let fields = match data_type {
-            DataType::Struct(fields) => &fields[..],
-            DataType::List(field) | DataType::Map(field, _) => std::slice::from_ref(field),
-            _ => return self.parse(values.as_string(), data_type).map_err(|(_, error)| error),
-        };
-        let data = values.to_data();
-        let children = data.child_data().iter().zip(fields).map(|(child, field)| {
-            let typed = self.typed(&make_array(child.clone()), field.data_type()).map_err(|error| error.within(field.name()))?;
-            Ok(cast(&typed, field.data_type())?.to_data())
-        });
-        let children = children.collect::<Result<_>>()?;
-        Ok(make_array(data.into_builder().data_type(data_type.clone()).child_data(children).build()?))
+        let fields = children(data_type);
+        if fields.is_empty() {
+            return self.parse(values.as_string(), data_type).map_err(|(_, error)| error);
+        }
+        map_children(values, |at, field, child| {
+            let typed = self.typed(child, fields[at].data_type()).map_err(|error| error.within(field.name()))?;
+            Ok(cast(&typed, fields[at].data_type())?)
+        })
     }
 }

@@ -1,42 +1,81 @@
 //! From some files and their options to batches of rows.
 
-use arrow::datatypes::SchemaRef;
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
 use datafusion::dataframe::DataFrame;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
+use super::folders::Folders;
 use super::input::{Blocking, Format, Input, Reading};
 use super::options::{Dialect, Files};
-use super::{parquet, text};
-use crate::error::{Result, error, fail};
+use super::{parquet, taken, text};
+use crate::error::{Result, fail};
 use crate::pond::read::frame;
-use crate::run::{Destination, Rows};
+use crate::run::{Destination, Incoming, Rows, as_text};
 use crate::storage::{Batches, Streamed};
 use crate::task::blocking;
+use crate::zset::{nullable, under};
 
 impl Files {
-    /// Finds the files and their columns. Each call of what it returns reads the rows anew.
-    async fn open(self, destination: Destination) -> Result<(SchemaRef, impl Fn() -> Batches + Send + Sync + 'static)> {
-        let Self { pond, patterns, dialect } = self;
-        blocking(move || {
-            drop(pond.run.staged()?);
-            let inputs = Input::find(&patterns, &pond.run.engine.storage.progress)?;
-            inputs.iter().for_each(Input::expect_a_pass);
-            let (schema, read) = match inputs.iter().filter(|input| input.format == Format::Parquet).count() {
-                0 => text::open(&inputs, dialect, &destination)?,
-                some if some < inputs.len() => fail!(Plan, "the files that are read together are all Parquet, or all text"),
-                _ if dialect != Dialect::default() => {
-                    fail!(Plan, "a Parquet file has its types, so it takes no option for reading text")
-                }
-                _ => parquet::open(inputs.first().ok_or_else(|| error!(Plan, "no file is named"))?, &destination)?,
-            };
-            Ok((schema, move || {
-                let (inputs, read) = (inputs.clone(), read.clone());
-                stream::iter(inputs).map(move |input| aside(input, read.clone())).flatten().boxed()
-            }))
-        })
-        .await
+    async fn find(&self) -> Result<Vec<Input>> {
+        let Self { pond, patterns, piped, .. } = self.clone();
+        drop(pond.run.staged()?);
+        blocking(move || Input::find(&patterns, piped.as_deref().map(AsRef::as_ref), &pond.run.engine.storage.progress)).await
     }
+
+    async fn into_rows(self, destination: Destination) -> Result<(Incoming, Batches)> {
+        let (inputs, files) = taken::sift(&self, self.find().await?, &destination).await?;
+        if inputs.is_empty() {
+            let nothing = Incoming { files: Some(files), ..Arc::new(Schema::empty()).into() };
+            return Ok((nothing, stream::empty().boxed()));
+        }
+        let (incoming, read) = open(inputs, self.dialect, destination).await?;
+        Ok((Incoming { files: Some(files), may_be_untyped: true, ..incoming }, read()))
+    }
+
+    async fn into_frame(self) -> Result<DataFrame> {
+        if self.skips_taken {
+            fail!(Plan, "new_files_only goes by a table's record, so give the files to a write without awaiting them");
+        }
+        let (incoming, read) = open(self.find().await?, self.dialect, Destination::default()).await?;
+        let types = Vec::from_iter(incoming.schema.fields().iter().map(|field| (field.name(), as_text(field.data_type()))));
+        let schema = nullable(types.iter().map(|(name, data_type)| (*name, data_type)));
+        let typed = Streamed::new(schema.clone(), move || {
+            let schema = schema.clone();
+            read().map(move |rows| under(&schema, &rows?)).boxed()
+        });
+        frame(self.pond.run.session(), typed.provider()?)
+    }
+}
+
+/// Finds the files' columns. Each call of what it returns reads the rows anew.
+async fn open(
+    inputs: Vec<Input>,
+    dialect: Dialect,
+    destination: Destination,
+) -> Result<(Incoming, impl Fn() -> Batches + Send + Sync + 'static)> {
+    blocking(move || {
+        inputs.iter().for_each(Input::expect_a_pass);
+        let folders = Folders::of(&inputs);
+        let (incoming, read) = match inputs.iter().filter(|input| input.format == Format::Parquet).count() {
+            0 => text::open(&inputs, dialect.clone(), &destination, &folders)?,
+            some if some < inputs.len() => fail!(Plan, "the files that are read together are all Parquet, or all text"),
+            _ if dialect
+                != Dialect { given: dialect.given.clone(), allows_empty: dialect.allows_empty, ..Dialect::default() } =>
+            {
+                fail!(Plan, "a Parquet file has its types, so it takes no option for reading text")
+            }
+            _ => parquet::open(&inputs, &dialect, &destination, &folders)?,
+        };
+        let (incoming, read) = folders.added_to(incoming, read, &dialect, &destination)?;
+        Ok((incoming, move || {
+            let (inputs, read) = (inputs.clone(), Arc::clone(&read));
+            stream::iter(inputs).map(move |input| aside(input, read.clone())).flatten().boxed()
+        }))
+    })
+    .await
 }
 
 /// A file's batches, each made on another thread while the one before is used.
@@ -54,7 +93,7 @@ fn aside(input: Input, read: Reading) -> Batches {
 
 impl From<Files> for Rows {
     fn from(files: Files) -> Self {
-        Self::untyped(|destination| async { files.open(destination).await.map(|(schema, read)| (schema, read())) })
+        Self::untyped(|destination| files.into_rows(destination))
     }
 }
 
@@ -64,10 +103,6 @@ impl IntoFuture for Files {
 
     fn into_future(self) -> Self::IntoFuture {
         let pond = self.pond.clone();
-        let read = async move {
-            let (session, (schema, read)) = (self.pond.run.session(), self.open(Destination::default()).await?);
-            frame(session, Streamed::new(schema, read).provider()?)
-        };
-        read.map(move |rows| pond.noting(rows)).boxed()
+        self.into_frame().map(move |rows| pond.noting(rows)).boxed()
     }
 }

@@ -1,15 +1,19 @@
 //! What a caller says of some files.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
+use tempfile::TempPath;
 
+use crate::definition::Names;
 use crate::pond::Pond;
 
 impl Pond {
-    /// The local files that a path or a pattern such as `drop/*.csv.gz` names, in the order of their names.
+    /// The local files that a path, a folder or a pattern such as `drop/*.csv.gz` names, in the order of their names.
     pub fn read_files(&self, pattern: impl AsRef<std::path::Path>) -> Files {
-        Files { pond: self.clone(), patterns: vec![pattern.as_ref().to_owned()], dialect: Dialect::default() }
+        let patterns = vec![pattern.as_ref().to_owned()];
+        Files { pond: self.clone(), patterns, piped: None, skips_taken: false, dialect: Dialect::default() }
     }
 }
 
@@ -17,7 +21,8 @@ impl Pond {
 /// [`DataFrame`](datafusion::dataframe::DataFrame).
 ///
 /// A column of text gets the type that is [given](Self::schema), or else that the written table stores, or else the first that all
-/// of its values spell without loss, so that `00123` is text.
+/// of its values spell without loss, so that `00123` is text. What looks wrong but is stored is in the write's
+/// [`warning`](crate::WriteReport::warning).
 ///
 /// ```
 /// # use millpond::prelude::*;
@@ -42,6 +47,9 @@ impl Pond {
 pub struct Files {
     pub(super) pond: Pond,
     pub(crate) patterns: Vec<PathBuf>,
+    /// A copy of standard input, for the pattern `-`.
+    pub(crate) piped: Option<Arc<TempPath>>,
+    pub(super) skips_taken: bool,
     pub(super) dialect: Dialect,
 }
 
@@ -57,10 +65,26 @@ pub(super) struct Dialect {
     pub(super) date_formats: Vec<String>,
     pub(super) has_decimal_comma: bool,
     pub(super) thousands: Option<char>,
+    pub(super) header: Header,
+    /// If it is not stated, the last row is checked for totals.
+    pub(super) footer_rows: Option<usize>,
+    pub(super) escape: Option<char>,
+    pub(super) allows_empty: bool,
+}
+
+/// Whether the first line of a CSV file names its columns.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) enum Header {
+    /// It is checked.
+    #[default]
+    Likely,
+    Sure,
+    /// With any names to use.
+    Absent(Option<Vec<String>>),
 }
 
 impl Files {
-    /// The types of some or all of the columns.
+    /// The types of some or all of the columns. One that is wider than the table's, or is text, becomes the table's.
     pub fn schema(mut self, schema: &Schema) -> Self {
         self.dialect.given = Some(schema.clone().into());
         self
@@ -75,6 +99,49 @@ impl Files {
     /// Reads a CSV file's quotes as text like any other, as some tab-separated files need.
     pub fn no_quotes(mut self) -> Self {
         self.dialect.ignores_quotes = true;
+        self
+    }
+
+    /// Says that a CSV file starts with a row. Its fields are the table's columns in their order, or else `column1` and so on.
+    pub fn no_header(mut self) -> Self {
+        self.dialect.header = Header::Absent(None);
+        self
+    }
+
+    /// As [`no_header`](Self::no_header), with the names of the fields.
+    pub fn columns(mut self, names: impl Into<Names>) -> Self {
+        self.dialect.header = Header::Absent(Some(names.into().0));
+        self
+    }
+
+    /// Says that the first line of a CSV file names its columns, however much it looks like a row or a title.
+    pub fn header(mut self) -> Self {
+        self.dialect.header = Header::Sure;
+        self
+    }
+
+    /// How many rows at the end of each CSV file are not part of its table. With 0, a last row that looks like totals is data.
+    pub fn skip_footer(mut self, rows: usize) -> Self {
+        self.dialect.footer_rows = Some(rows);
+        self
+    }
+
+    /// The character that makes the next one text, as `\` does in MySQL's and PostgreSQL's dumps. With it, `\N` is NULL, and `\n`,
+    /// `\r`, `\t` and `\0` are what they are in Rust.
+    pub fn escape(mut self, escape: char) -> Self {
+        self.dialect.escape = Some(escape);
+        self
+    }
+
+    /// Lets text files with no rows remove a table's. Without it they are refused, since a failed export leaves such a file.
+    pub fn allow_empty(mut self) -> Self {
+        self.dialect.allows_empty = true;
+        self
+    }
+
+    /// Skips each file that the written table has taken before, from the same path and with the same bytes.
+    pub fn new_files_only(mut self) -> Self {
+        self.skips_taken = true;
         self
     }
 

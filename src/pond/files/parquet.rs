@@ -3,55 +3,143 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchReader};
-use arrow::datatypes::{FieldRef, SchemaRef};
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 
+use super::folders::Folders;
 use super::input::{Blocking, Input, Reading, bad_file};
+use super::known::Known;
+use super::options::Dialect;
 use crate::error::{Result, error, fail};
-use crate::run::Destination;
-use crate::storage::{conform, position_of};
-use crate::zset::{nullable, under};
+use crate::run::{Destination, Growth, Incoming, grown, outgrown};
+use crate::storage::{LegacyCalendar, TYPE_OF_TEXT, position_of, store_as, with_int96_whole};
+use crate::zset::{any_leaf, batch, nullable};
 
 const BATCH_ROWS: usize = 1 << 16;
 
-/// Also returns how many rows it has.
-fn reader(input: &Input) -> Result<(ParquetRecordBatchReader, i64)> {
-    let builder = ParquetRecordBatchReaderBuilder::try_new(File::open(&input.path).map_err(bad_file)?).map_err(bad_file)?;
-    let rows = builder.metadata().file_metadata().num_rows();
-    Ok((builder.with_batch_size(BATCH_ROWS).build().map_err(bad_file)?, rows))
+fn footer(input: &Input) -> Result<(File, ArrowReaderMetadata)> {
+    let file = File::open(&input.path).map_err(bad_file)?;
+    let footer = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()).and_then(with_int96_whole).map_err(bad_file)?;
+    Ok((file, footer))
 }
 
-/// The first file says what the columns are.
-pub(super) fn open(first: &Input, destination: &Destination) -> Result<(SchemaRef, Reading)> {
-    let own = reader(first).map_err(|error| first.blame(error))?.0.schema();
-    let schema = nullable(own.fields().iter().map(|field| (field.name(), field.data_type())));
-    let (wanted, may_lack) = (schema.clone(), destination.adds_columns);
-    let read = move |input: &Input| {
-        let ((reader, rows), input, wanted) = (reader(input).map_err(|error| input.blame(error))?, input.clone(), wanted.clone());
-        let batches = reader.map(move |batch| {
-            let batch =
-                batch.map_err(bad_file).and_then(|batch| like(batch, &wanted, may_lack)).map_err(|error| input.blame(error))?;
-            input.progress.bytes_read.add((input.bytes as f64 * batch.num_rows() as f64 / rows as f64) as u64);
-            Ok(batch)
-        });
-        Ok(Box::new(batches) as Blocking)
+fn columns(input: &Input) -> Result<Vec<Field>> {
+    let field = |field: &Arc<Field>| {
+        let exported = field.metadata().get(TYPE_OF_TEXT).and_then(|text| text.parse().ok());
+        Field::new(field.name(), exported.unwrap_or_else(|| field.data_type().clone()), true)
     };
-    Ok((schema, Arc::new(read)))
+    Ok(footer(input).map_err(|error| input.blame(error))?.1.schema().fields().iter().map(field).collect())
 }
 
-fn like(rows: RecordBatch, first: &SchemaRef, may_lack: bool) -> Result<RecordBatch> {
-    let is_same = |(own, other): (&FieldRef, &FieldRef)| (own.name(), own.data_type()) == (other.name(), other.data_type());
-    if rows.num_columns() == first.fields().len() && rows.schema_ref().fields().iter().zip(first.fields()).all(is_same) {
-        return under(first, &rows);
+/// The first file says what the columns are, but for those in which it has no values.
+pub(super) fn open(
+    inputs: &[Input],
+    dialect: &Dialect,
+    destination: &Destination,
+    folders: &Folders,
+) -> Result<(Incoming, Reading)> {
+    let (first, others) = inputs.split_first().ok_or_else(|| error!(Plan, "no file is named"))?;
+    let (known, mut fields) = (Known::new(destination, dialect), columns(first)?);
+    for input in others {
+        if fields.iter().all(|field| !any_leaf(field.data_type(), &DataType::is_null)) {
+            break;
+        }
+        for other in columns(input)? {
+            let own = fields.iter_mut().find(|field| field.name() == other.name());
+            own.into_iter()
+                .for_each(|field| field.set_data_type(grown(field.data_type(), other.data_type(), Growth::FirstTypes)));
+        }
     }
-    if let Some(field) = rows.schema_ref().fields().iter().find(|field| position_of(first, field.name()).is_none()) {
-        fail!(Data, "it has the column {}, which the first file lacks; name this one first", field.name());
+    let mut imposed = Vec::new();
+    for given in known.fields.iter().filter(|field| known.is_given(field.name()) && !folders.gives(field.name())) {
+        let own = fields.iter_mut().find(|field| field.name().to_lowercase() == given.name().to_lowercase());
+        let own = own.ok_or_else(|| error!(Data, "a type is given for the column {}, which no file has", given.name()))?;
+        own.set_data_type(given.data_type().clone());
+        imposed.extend(known.imposed(given));
     }
-    let source = |name: &String| position_of(rows.schema_ref(), name).or(may_lack.then_some(usize::MAX));
-    let sources = first
-        .fields()
-        .iter()
-        .map(|field| source(field.name()).ok_or_else(|| error!(Data, "it lacks the column {}", field.name())));
-    conform(&rows, &sources.collect::<Result<Vec<_>>>()?, first)
+    let may_lack = destination.adds_columns;
+    if let Some(stored) = destination.stored.as_ref().filter(|_| !destination.states_columns) {
+        let own = Arc::new(Schema::new(fields.clone()));
+        if destination.adds_columns {
+            let all = inputs.iter().flat_map(|input| read(&input.uncounted(), &own, may_lack));
+            imposed.extend(outgrown(stored, &own, all)?.into_iter().filter(|field| !known.is_given(field.name())));
+        }
+        // The write would cast these as well, but could not say where a value is that does not fit.
+        for field in fields.iter_mut().filter(|field| field.data_type().is_numeric() && !known.is_given(field.name())) {
+            let old = position_of(stored, field.name()).map(|at| stored.field(at)).filter(|old| old.data_type().is_numeric());
+            if let Some(old) = old.filter(|old| imposed.iter().all(|new| new.name() != old.name())) {
+                field.set_data_type(old.data_type().clone());
+            }
+        }
+    }
+    let schema = nullable(fields.iter().map(|field| (field.name(), field.data_type())));
+    let incoming = Incoming { imposed, ..schema.clone().into() };
+    Ok((incoming, Arc::new(move |input: &Input| Ok(read(input, &schema, may_lack)))))
+}
+
+fn read(input: &Input, schema: &SchemaRef, may_lack: bool) -> Blocking {
+    let opened = footer(input).and_then(|(file, footer)| {
+        let (calendar, rows) = (LegacyCalendar::of(footer.metadata()), footer.metadata().file_metadata().num_rows());
+        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, footer).with_batch_size(BATCH_ROWS).build();
+        Ok((reader.map_err(bad_file)?, calendar, rows))
+    });
+    let (reader, calendar, rows) = match opened {
+        Ok(opened) => opened,
+        Err(error) => return Box::new(std::iter::once(Err(input.blame(error)))),
+    };
+    let (input, mut reading) = (input.clone(), Typing { schema: schema.clone(), may_lack, calendar, rows_before: 0 });
+    Box::new(reader.map(move |own| {
+        let typed = own.map_err(bad_file).and_then(|own| reading.typed(&own)).map_err(|error| input.blame(error))?;
+        input.progress.bytes_read.add((input.bytes as f64 * typed.num_rows() as f64 / rows as f64) as u64);
+        Ok(typed)
+    }))
+}
+
+/// Gives one file's batches the columns of all.
+struct Typing {
+    schema: SchemaRef,
+    may_lack: bool,
+    calendar: Option<LegacyCalendar>,
+    rows_before: usize,
+}
+
+impl Typing {
+    fn typed(&mut self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let own = rows.schema_ref();
+        let is_in_order = own.fields().iter().map(|field| field.name()).eq(self.schema.fields().iter().map(|field| field.name()));
+        if let Some(field) = own.fields().iter().find(|field| !is_in_order && position_of(&self.schema, field.name()).is_none()) {
+            fail!(Data, "it has the column {}, which the first file lacks; name this one first", field.name());
+        }
+        let columns = self.schema.fields().iter().enumerate().map(|(at, field)| {
+            match if is_in_order { Some(at) } else { position_of(own, field.name()) } {
+                Some(at) => self.column(rows.column(at), field),
+                None if self.may_lack => Ok(new_null_array(field.data_type(), rows.num_rows())),
+                None => fail!(Data, "it lacks the column {}", field.name()),
+            }
+        });
+        let typed = batch(&self.schema, columns.collect::<Result<_>>()?, rows.num_rows())?;
+        self.rows_before += rows.num_rows();
+        Ok(typed)
+    }
+
+    fn column(&self, values: &ArrayRef, field: &Field) -> Result<ArrayRef> {
+        let typed = |values: &ArrayRef| {
+            let values = self.calendar.map_or_else(|| Ok(values.clone()), |calendar| calendar.rebased(values))?;
+            if values.data_type() == field.data_type() {
+                return Ok(values);
+            }
+            store_as(&values, field.data_type()).map_err(|error| error!(Data, "{error}; the column needs another --type"))
+        };
+        typed(values).map_err(|error| {
+            // By halves, to the first row that fails.
+            let (mut low, mut high) = (0, values.len());
+            while high - low > 1 {
+                let middle = low.midpoint(high);
+                (low, high) = if typed(&values.slice(low, middle - low)).is_err() { (low, middle) } else { (middle, high) };
+            }
+            let row = if field.data_type().is_nested() { String::new() } else { format!("row {}: ", self.rows_before + low + 1) };
+            error.within(format_args!("{row}column {}", field.name()))
+        })
+    }
 }

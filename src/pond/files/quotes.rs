@@ -1,9 +1,11 @@
 //! Watches the quotes of a CSV file go by. The parser takes any, so a stray one would silently join rows or drop out of a value.
 
+use std::collections::VecDeque;
 use std::io::{self, Read};
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
+    RowStart,
     FieldStart,
     Plain,
     Quoted,
@@ -15,20 +17,30 @@ enum State {
 /// It gives the text up to a fault, and then an error.
 pub(super) struct Quotes<R> {
     text: R,
-    separator: u8,
+    /// `None` if quotes are only text.
+    separator: Option<u8>,
     state: State,
+    passed: u64,
+    /// Where a row starts with a quote, in the text that the parser has not come to yet.
+    openings: VecDeque<u64>,
 }
 
 impl<R> Quotes<R> {
-    pub(super) fn new(text: R, separator: u8) -> Self {
-        Self { text, separator, state: State::FieldStart }
+    pub(super) fn new(text: R, separator: Option<u8>) -> Self {
+        Self { text, separator, state: State::RowStart, passed: 0, openings: VecDeque::new() }
+    }
+
+    /// Whether a row that ends here, and has not been asked about, starts with a quote.
+    pub(super) fn opens_a_row_before(&mut self, end: u64) -> bool {
+        self.openings.pop_front_if(|at| *at < end).is_some()
     }
 }
 
 impl<R: Read> Read for Quotes<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Some(separator) = self.separator else { return self.text.read(buffer) };
         if self.state == State::Stray {
-            let rule = "a quote within quotes is doubled, and if quotes are only text here, say --no-quotes";
+            let rule = "a quote within quotes is doubled, unless --escape '\\' says otherwise, and if quotes are only text here, say --no-quotes";
             return Err(io::Error::other(format!("a quoted field goes on after its closing quote; {rule}")));
         }
         let len = self.text.read(buffer)?;
@@ -37,9 +49,14 @@ impl<R: Read> Read for Quotes<R> {
         }
         for (at, &byte) in buffer[..len].iter().enumerate() {
             self.state = match (self.state, byte) {
+                (State::RowStart, b'"') => {
+                    self.openings.push_back(self.passed + at as u64);
+                    State::Quoted
+                }
                 (State::Quoted, b'"') => State::Closed,
                 (State::Quoted, _) | (State::FieldStart | State::Closed, b'"') => State::Quoted,
-                _ if [self.separator, b'\r', b'\n'].contains(&byte) => State::FieldStart,
+                (_, b'\r' | b'\n') => State::RowStart,
+                _ if byte == separator => State::FieldStart,
                 (State::Closed, _) => State::Stray,
                 _ => State::Plain,
             };
@@ -47,6 +64,7 @@ impl<R: Read> Read for Quotes<R> {
                 return Ok(at + 1);
             }
         }
+        self.passed += len as u64;
         Ok(len)
     }
 }

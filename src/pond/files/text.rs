@@ -1,212 +1,161 @@
-//! Text files as typed rows. Where a column's type is not known, they are all read once beforehand to find it.
+//! Text files as typed rows. Where a column's type is not known, they are all [read once beforehand](super::survey) to find it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, StringArray, new_null_array};
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray, new_null_array};
+use arrow::datatypes::{Field, SchemaRef};
 use chrono::format::StrftimeItems;
 
+use super::blemishes::Blemishes;
 use super::cells::{Cells, Cutter, Fault};
 use super::csv::Csv;
-use super::infer::Guess;
+use super::folders::Folders;
 use super::input::{Blocking, Format, Input, Reading};
 use super::json::JsonLines;
-use super::options::Dialect;
+use super::known::Known;
+use super::options::{Dialect, Header};
+use super::totals::{Totals, Verdict};
+use super::values::Misfit;
 use crate::error::{Error, Result, error, fail};
-use crate::run::Destination;
-use crate::storage::stored_type;
-use crate::zset::batch;
+use crate::run::{Destination, Incoming};
+use crate::storage::has_clock;
+use crate::zset::{cast_strictly, nullable};
 
-/// A name without its letter case, and with one spelling of the gaps between its words.
-fn loosely(name: &str) -> String {
-    name.trim().to_lowercase().replace([' ', '-'], "_")
+pub(super) struct Texts {
+    pub(super) dialect: Dialect,
+    pub(super) known: Known,
+    pub(super) destination: Destination,
+    blemishes: Blemishes,
 }
 
-/// The columns whose types are given or stored.
-#[derive(Default)]
-struct Known {
-    fields: Vec<Field>,
-    exact: HashMap<String, usize>,
-    loose: HashMap<String, usize>,
-}
-
-impl Known {
-    fn new(stored: Option<&SchemaRef>, given: Option<&SchemaRef>) -> Self {
-        let mut known = Self::default();
-        stored.iter().flat_map(|stored| stored.fields()).for_each(|field| known.push(field));
-        for field in given.iter().flat_map(|given| given.fields()) {
-            // As it will be stored, or a timestamp would have to fit in nanoseconds on its way.
-            let stored = stored_type(field.data_type()).ok().filter(|_| field.data_type().is_temporal());
-            let field = &Field::new(field.name(), stored.unwrap_or_else(|| field.data_type().clone()), true);
-            match known.position(field.name()) {
-                Some(at) => known.fields[at].set_data_type(field.data_type().clone()),
-                None => known.push(field),
-            }
-        }
-        known
-    }
-
-    fn push(&mut self, field: &Field) {
-        self.exact.insert(field.name().to_lowercase(), self.fields.len());
-        self.loose.insert(loosely(field.name()), self.fields.len());
-        self.fields.push(field.clone().with_nullable(true));
-    }
-
-    fn position(&self, name: &str) -> Option<usize> {
-        self.exact.get(&name.to_lowercase()).or_else(|| self.loose.get(&loosely(name))).copied()
-    }
-
-    /// What a file's column goes by, in every file.
-    fn id(&self, name: &str) -> String {
-        self.position(name).map_or(name, |at| self.fields[at].name()).to_lowercase()
-    }
-}
-
-struct Texts {
+pub(super) fn open(
+    inputs: &[Input],
     dialect: Dialect,
-    known: Known,
+    destination: &Destination,
+    folders: &Folders,
+) -> Result<(Incoming, Reading)> {
+    check(&dialect, inputs.iter().any(|input| input.format == Format::JsonLines))?;
+    let (known, mut dialect) = (Known::new(destination, &dialect), dialect);
+    if let (Header::Absent(names @ None), Some(stored)) = (&mut dialect.header, &destination.stored) {
+        *names = Some(stored.fields().iter().map(|field| field.name().clone()).filter(|name| !folders.gives(name)).collect());
+    }
+    let texts = Arc::new(Texts { dialect, known, destination: destination.clone(), blemishes: Blemishes::default() });
+    let incoming = texts.survey(inputs, folders)?;
+    let schema = incoming.schema.clone();
+    let read = move |input: &Input| {
+        let (texts, input, schema) = (texts.clone(), input.clone(), schema.clone());
+        let (mut file, mut cells) = texts.cut(&input).map_err(|fault| texts.explain(&input, fault))?;
+        let mut totals = (input.format == Format::Csv && texts.dialect.footer_rows.is_none()).then(Totals::default);
+        let mut next = move || match cells.refill(&mut *file).map_err(|fault| texts.explain(&input, fault))? {
+            Some(text) => {
+                let rows = texts.typed(&input, &cells, &text, &schema).map_err(|fault| texts.explain(&input, fault))?;
+                totals.iter_mut().try_for_each(|totals| totals.add(&rows, cells.starts[cells.starts.len() - 1]))?;
+                Ok(Some(rows))
+            }
+            None => totals.take().map_or(Ok(()), |totals| texts.check_last_row(&input, &cells, totals)).map(|()| None),
+        };
+        Ok(Box::new(std::iter::from_fn(move || Result::transpose(next()))) as Blocking)
+    };
+    Ok((incoming, Arc::new(read)))
 }
 
-pub(super) fn open(inputs: &[Input], dialect: Dialect, destination: &Destination) -> Result<(SchemaRef, Reading)> {
+fn check(dialect: &Dialect, has_json: bool) -> Result<()> {
+    const MOST_FOOTER_ROWS: usize = 1000;
     if dialect.thousands == Some(dialect.decimal_mark()) {
         fail!(Plan, "one mark cannot come both between thousands and before the decimals");
-    }
-    if (dialect.has_decimal_comma || dialect.thousands.is_some()) && inputs.iter().any(|input| input.format == Format::JsonLines)
-    {
+    } else if has_json && (dialect.has_decimal_comma || dialect.thousands.is_some()) {
         fail!(Plan, "JSON spells its numbers in one way, so it takes neither a decimal comma nor a mark between thousands");
+    } else if has_json && (dialect.header != Header::Likely || dialect.escape.is_some() || dialect.footer_rows.is_some()) {
+        fail!(Plan, "JSON Lines has no header, footer or escape to choose");
+    } else if dialect.footer_rows > Some(MOST_FOOTER_ROWS) {
+        fail!(Limit, "a footer may have {MOST_FOOTER_ROWS} rows");
     }
     if let Some(format) =
         dialect.date_formats.iter().find(|format| format.contains("%Z") || StrftimeItems::new(format).parse().is_err())
     {
         fail!(Plan, "{format} is not a date format such as %d/%m/%Y; for a time zone, only an offset can be read, with %z");
     }
-    let texts = Arc::new(Texts { known: Known::new(destination.stored.as_ref(), dialect.given.as_ref()), dialect });
-    let schema = texts.survey(inputs, destination)?;
-    let ids = Arc::new(Vec::from_iter(schema.fields().iter().map(|field| field.name().to_lowercase())));
-    let wanted = schema.clone();
-    let read = move |input: &Input| {
-        let (texts, input, schema, ids) = (texts.clone(), input.clone(), wanted.clone(), ids.clone());
-        let (mut file, mut cells) = texts.cut(&input).map_err(|fault| texts.explain(&input, fault))?;
-        let next = move || {
-            let rows =
-                cells.refill(&mut *file).and_then(|text| text.map(|text| texts.typed(&cells, &text, &schema, &ids)).transpose());
-            rows.map_err(|fault| texts.explain(&input, fault)).transpose()
-        };
-        Ok(Box::new(std::iter::from_fn(next)) as Blocking)
-    };
-    Ok((schema, Arc::new(read)))
+    Ok(())
 }
 
 impl Texts {
-    fn cut(&self, input: &Input) -> Result<(Box<dyn Cutter>, Cells), Fault> {
+    pub(super) fn cut(&self, input: &Input) -> Result<(Box<dyn Cutter>, Cells), Fault> {
         let mut cells = Cells::default();
         let file: Box<dyn Cutter> = match input.format {
             Format::JsonLines => Box::new(JsonLines::new(input.text(&self.dialect)?)),
-            _ => Box::new(Csv::open(input, &self.dialect, &|name| self.known.position(name).is_some(), &mut cells)?),
+            _ => Box::new(Csv::open(input, &self.dialect, &|name| self.known.field(name).is_some(), &mut cells)?),
         };
         Ok((file, cells))
     }
 
-    fn explain(&self, input: &Input, Fault { start, error }: Fault) -> Error {
+    pub(super) fn explain(&self, input: &Input, Fault { start, error }: Fault) -> Error {
         input.blame(match start.and_then(|start| input.line_at(&self.dialect, start).ok()) {
             Some(line) => error.within(format_args!("line {line}")),
             None => error,
         })
     }
 
-    /// The columns of all the files, in the table's order and then in that in which they first appear.
-    fn survey(&self, inputs: &[Input], destination: &Destination) -> Result<SchemaRef> {
-        let (mut guesses, mut columns) = (HashMap::new(), Vec::new());
-        for input in inputs {
-            columns.push(self.survey_file(input, &mut guesses).map_err(|fault| self.explain(input, fault))?);
-        }
-        let (mut fields, mut seen) = (Vec::new(), HashSet::new());
-        for name in columns.iter().flatten().filter(|name| seen.insert(self.known.id(name))) {
-            let guessed = guesses.remove(&self.known.id(name)).unwrap_or_else(|| Guess::new(&self.dialect));
-            fields.push(
-                self.known
-                    .position(name)
-                    .map_or_else(|| Field::new(name, guessed.finish(), true), |at| self.known.fields[at].clone()),
-            );
-        }
-        // A JSON object may leave out what is NULL, but a CSV file names all of its columns.
-        for (input, names) in
-            inputs.iter().zip(&columns).filter(|(input, _)| input.format == Format::Csv && !destination.adds_columns)
-        {
-            let own = HashSet::<_>::from_iter(names.iter().map(|name| self.known.id(name)));
-            if let Some(field) = fields.iter().find(|field| !own.contains(&field.name().to_lowercase())) {
-                return Err(input.blame(error!(
-                    Data,
-                    "it lacks the column {}, which another file has; --add-columns allows that",
-                    field.name()
-                )));
-            }
-        }
-        let is_json = inputs.iter().all(|input| input.format == Format::JsonLines);
-        let is_stored = |name: &String| destination.stored.as_ref().is_some_and(|stored| stored.index_of(name).is_ok());
-        for field in self.known.fields.iter().filter(|field| !seen.contains(&field.name().to_lowercase())) {
-            match is_stored(field.name()) {
-                _ if destination.needed.contains(field.name()) && !destination.is_replaced => {
-                    fail!(Data, "no file has the column {}, by which the table tells its rows apart", field.name())
-                }
-                true => fields.extend((is_json && !destination.is_replaced).then(|| field.clone())),
-                false if is_json => fields.push(field.clone()),
-                false => fail!(Data, "a type is given for the column {}, which no file has", field.name()),
-            }
-        }
-        // Columns that a file has in another order are no change to the table.
-        fields.sort_by_key(|field| {
-            destination.stored.as_ref().and_then(|stored| stored.index_of(field.name()).ok()).unwrap_or(usize::MAX)
-        });
-        Ok(Arc::new(Schema::new(fields)))
+    fn warn(&self, input: &Input, fault: Fault) {
+        self.destination.warnings.add(self.explain(input, fault).to_string());
     }
 
-    /// Returns the names of its columns.
-    fn survey_file(&self, input: &Input, guesses: &mut HashMap<String, Guess>) -> Result<Vec<String>, Fault> {
-        let is_unknown = |name: &str| self.known.position(name).is_none();
-        let (_, mut cells) = self.cut(&input.uncounted())?;
-        if input.format == Format::JsonLines || cells.columns.iter().any(|column| is_unknown(&column.name)) {
-            input.expect_a_pass();
-            let (mut file, mut has_rows);
-            ((file, cells), has_rows) = (self.cut(input)?, input.format == Format::Csv);
-            while let Some(text) = cells.refill(&mut *file)? {
-                has_rows = true;
-                for (column, text) in cells.columns.iter().zip(&text).filter(|(column, _)| is_unknown(&column.name)) {
-                    let guess = guesses.entry(self.known.id(&column.name)).or_insert_with(|| Guess::new(&self.dialect));
-                    guess.observe(&self.dialect, column, text);
-                }
-            }
-            if !has_rows {
-                return Err(error!(Data, "the file is empty").into());
-            }
-        }
-        let mut names = HashMap::new();
-        for name in cells.columns.iter().map(|column| &column.name) {
-            if let Some(other) = names.insert(self.known.id(name), name) {
-                return Err(error!(Data, "{other} and {name} name the same column; rename one").into());
-            }
-        }
-        Ok(cells.columns.into_iter().map(|column| column.name).collect())
-    }
-
-    fn typed(&self, cells: &Cells, text: &[StringArray], schema: &SchemaRef, ids: &[String]) -> Result<RecordBatch, Fault> {
-        let (mut found, len) = (
-            HashMap::<_, _>::from_iter(cells.columns.iter().map(|column| self.known.id(&column.name)).zip(text)),
-            cells.starts.len(),
-        );
-        let columns = schema.fields().iter().zip(ids).map(|(field, id)| {
-            let parsed = match (found.remove(id), field.data_type()) {
-                (None, data_type) => Ok(new_null_array(data_type, len)),
-                (Some(text), data_type) if data_type.is_nested() => self.dialect.parse_nested(text, data_type),
-                (Some(text), data_type) => self.dialect.parse(text, data_type),
+    fn typed(&self, input: &Input, cells: &Cells, text: &[StringArray], schema: &SchemaRef) -> Result<RecordBatch, Fault> {
+        let mut found = HashMap::<_, _>::from_iter(cells.columns.iter().map(|column| self.known.id(&column.name)).zip(text));
+        let (len, mut columns) = (cells.starts.len(), Vec::new());
+        for field in schema.fields() {
+            let fault =
+                |(row, error): Misfit| Fault::at(cells.starts[row], error.within(format_args!("column {}", field.name())));
+            let Some(text) = found.remove(&field.name().to_lowercase()) else {
+                columns.push(new_null_array(field.data_type(), len));
+                continue;
             };
-            parsed.map_err(|(row, error)| Fault::at(cells.starts[row], error.within(format_args!("column {}", field.name()))))
-        });
-        let rows = batch(schema, columns.collect::<Result<_, _>>()?, len)?;
-        found
-            .keys()
-            .next()
-            .map_or(Ok(rows), |name| Err(error!(Data, "it gained the column {name} while it was being read").into()))
+            columns.push(self.column(field, text).map_err(fault)?);
+            if field.data_type().is_string() && !self.known.is_given(field.name()) {
+                self.blemishes.first_in(field.name(), text).into_iter().for_each(|blemish| self.warn(input, fault(blemish)));
+            }
+        }
+        if let Some(name) = found.keys().next() {
+            return Err(error!(Data, "it gained the column {name} while it was being read").into());
+        }
+        let own = nullable(schema.fields().iter().zip(&columns).map(|(field, values)| (field.name(), values.data_type())));
+        Ok(RecordBatch::try_new_with_options(own, columns, &RecordBatchOptions::new().with_row_count(Some(len)))
+            .map_err(Error::from)?)
+    }
+
+    fn column(&self, field: &Field, text: &StringArray) -> Result<ArrayRef, Misfit> {
+        let (name, data_type) = (field.name(), field.data_type());
+        let values = match data_type.is_nested() {
+            true => self.dialect.parse_nested(text, data_type)?,
+            false => self.dialect.parse(&self.known.as_meant(name, text), data_type)?,
+        };
+        // A time that dates an event goes on as text, which has its nanoseconds.
+        if has_clock(data_type)
+            && self.destination.dated_by.contains(name)
+            && let Ok(text) = self.dialect.respelt(text, data_type)
+        {
+            return Ok(Arc::new(text));
+        }
+        if values.data_type() == data_type {
+            Ok(values)
+        } else {
+            cast_strictly(&values, data_type).map_err(|error| (0, error.into()))
+        }
+    }
+
+    fn check_last_row(&self, input: &Input, cells: &Cells, totals: Totals) -> Result<()> {
+        let first = cells.columns.first().map(|column| self.known.id(&column.name)).unwrap_or_default();
+        let Some((start, verdict)) = totals.verdict(&first, &self.destination.key) else { return Ok(()) };
+        let remedy = "--skip-footer 1 leaves it out, and --skip-footer 0 says that it is a row like any other";
+        match verdict {
+            Verdict::Sure(column) => {
+                let error = error!(Data, "column {column}: the last row holds the total of those above it; {remedy}");
+                Err(self.explain(input, Fault::at(start, error)))
+            }
+            Verdict::Likely => {
+                self.warn(input, Fault::at(start, error!(Data, "the last row may hold totals; {remedy}")));
+                Ok(())
+            }
+        }
     }
 }

@@ -1,22 +1,29 @@
-//! Text as values of a type. Nothing is rounded, cut short or turned to NULL on the way, other than nanoseconds.
+//! A file's text as values of a type, in the spellings that its options give.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, StringArray, new_null_array};
-use arrow::compute::cast;
+use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::DataType;
 use chrono::format::{Parsed, StrftimeItems, parse};
 use chrono::{Datelike, NaiveDate};
+use millpond_sql::type_name;
 
 use super::options::Dialect;
 use crate::error::{Error, error};
-
-pub(super) const DIGITS_OF_A_FLOAT: usize = 15;
-pub(super) const ISO_DATE: usize = "2000-01-01".len();
+use crate::storage::from_text::{is_code, is_cut, parse_respelt, respelt};
 
 /// A row whose value does not fit, and why.
 pub(super) type Misfit = (usize, Error);
+
+/// The flag that gives a column a type, as a shell takes it.
+pub(super) fn type_flag(column: &str, sql: &str) -> String {
+    let entry = format!("{column}={sql}");
+    match entry.chars().all(|c| c.is_alphanumeric() || "_=".contains(c)) {
+        true => format!("--type {entry}"),
+        false => format!("--type '{}'", entry.replace('\'', "'\\''")),
+    }
+}
 
 impl Dialect {
     pub(super) fn decimal_mark(&self) -> char {
@@ -39,36 +46,36 @@ impl Dialect {
             return Ok(if self.null_texts.is_empty() { Arc::new(text.clone()) } else { kept() });
         }
         let misfit = |row: usize| (row, self.misfit(text.value(row), data_type));
+        let first_misfit = |row: usize| self.parse(&text.slice(0, row), data_type).err().unwrap_or_else(|| misfit(row));
+        let plain = self.respelt(text, data_type).map_err(first_misfit)?;
+        match data_type {
+            DataType::Binary => {
+                millpond_sql::convert(&(Arc::new(plain) as ArrayRef), data_type).map_err(|error| (0, error.into()))
+            }
+            _ => parse_respelt(&plain, data_type).map_err(misfit),
+        }
+    }
+
+    /// As Arrow spells the values, or else the first row that it would not read all of.
+    pub(super) fn respelt(&self, text: &StringArray, data_type: &DataType) -> Result<StringArray, usize> {
         let plain = text.iter().enumerate().map(|(row, text)| match text.filter(|text| !self.is_null(text)).map(str::trim) {
             None | Some("") => Ok(None),
             Some(text) => self.plain(text, data_type).map(Some).ok_or(row),
         });
-        let first_misfit = |row: usize| self.parse(&text.slice(0, row), data_type).err().unwrap_or_else(|| misfit(row));
-        let plain: StringArray = plain.collect::<Result<_, _>>().map_err(first_misfit)?;
-        let parsed = cast(&plain, data_type).unwrap_or_else(|_| new_null_array(data_type, text.len()));
-        if parsed.null_count() == plain.null_count() {
-            return Ok(parsed);
-        }
-        Err(misfit((0..text.len()).find(|&row| plain.is_valid(row) && parsed.is_null(row)).unwrap_or(0)))
+        plain.collect()
     }
 
-    /// As Arrow spells it. `None` if Arrow would not read all of it.
     fn plain<'a>(&self, text: &'a str, data_type: &DataType) -> Option<Cow<'a, str>> {
-        let plain = match data_type {
-            _ if data_type.is_nested() || data_type.is_binary() => return None,
-            _ if data_type.is_integer() => self.number(self.without_zero_part(text))?,
-            _ if data_type.is_floating() => self.number(text)?,
-            _ if data_type.is_numeric() => without_exponent(self.number(text)?)?,
+        let is_hex = |digits: &str| digits.len().is_multiple_of(2) && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let text = match data_type {
+            DataType::Binary => return text.strip_prefix("\\x").is_some_and(is_hex).then_some(text.into()),
+            // Three zeros would more likely be thousands.
+            _ if data_type.is_integer() => self.number(text).filter(|number| !number.ends_with(".000"))?,
+            _ if data_type.is_numeric() => self.number(text)?,
             _ if data_type.is_temporal() => self.formatted(text).map_or(text.into(), Cow::Owned),
             _ => text.into(),
         };
-        (!is_cut(&plain, data_type)).then_some(plain)
-    }
-
-    /// Three zeros would more likely be thousands.
-    fn without_zero_part<'a>(&self, text: &'a str) -> &'a str {
-        let parts = text.split_once(self.decimal_mark());
-        parts.filter(|(whole, part)| !whole.is_empty() && ["0", "00"].contains(part)).map_or(text, |(whole, _)| whole)
+        respelt(text, data_type)
     }
 
     pub(super) fn number<'a>(&self, text: &'a str) -> Option<Cow<'a, str>> {
@@ -103,62 +110,41 @@ impl Dialect {
     }
 
     fn misfit(&self, text: &str, data_type: &DataType) -> Error {
-        let (shown, has) = (text.chars().take(100).collect::<String>(), |marks: &[char]| text.trim().contains(marks));
-        let remedy = match data_type {
-            _ if data_type.is_nested() || data_type.is_binary() => "import such a column from Parquet",
-            _ if text.starts_with('#') || !text.contains(char::is_numeric) => {
-                "if it stands for no value, name it with --null-text, and if its row holds totals or units, take that out"
+        let remedy =
+            self.remedy(text.trim(), data_type).unwrap_or("it would not be stored whole, so the column needs another --type");
+        error!(Data, "{:?} is not a value of {}; {remedy}", String::from_iter(text.chars().take(100)), type_name(data_type))
+    }
+
+    /// `None` if the text is sound, and the type is what is wrong.
+    pub(super) fn remedy(&self, text: &str, data_type: &DataType) -> Option<&'static str> {
+        let is_iso = text.get(4..5) == Some("-");
+        Some(match data_type {
+            _ if data_type.is_nested() || data_type.is_binary() => "bytes are \\x and then hexadecimal digits",
+            _ if text.starts_with('#') || !text.contains(char::is_numeric) || text.starts_with("0000-00") => {
+                "if it stands for no value, name it with --null-text; if its row holds totals or units, take that out, as --skip-footer \
+                 does at the end"
+            }
+            _ if data_type.is_numeric() && is_code(text) => {
+                "a number would lose its first character; --type with TEXT makes the column text, and with its own type reads a number"
             }
             _ if data_type.is_temporal() && text.len() != "20240131".len() && text.parse::<f64>().is_ok() => {
                 "save a spreadsheet's serial numbers as dates, or read seconds since 1970 with --date-format %s"
             }
-            DataType::Timestamp(_, None) if is_cut(text, data_type) => "it has a time zone, and the column has none",
-            DataType::Date32 if text.get(4..5) == Some("-") && is_cut(text, data_type) => "it has a time of day",
+            DataType::Timestamp(_, None) if is_iso && is_cut(text, data_type) => {
+                "it has a time zone, and the column has none until --type makes it TIMESTAMPTZ"
+            }
+            DataType::Date32 if self.is_moment(text) => "it has a time of day, for which --add-columns widens the column",
             _ if data_type.is_temporal() => {
                 "dates are YYYY-MM-DD unless --date-format says otherwise, as in '%d/%m/%Y' or '%m/%d/%Y'"
             }
-            _ if data_type.is_numeric()
-                && (has(&[',', '\'', ' ', '\u{a0}', '\u{202f}']) || self.number(text.trim()).is_none()) =>
-            {
-                "a number has digits and a decimal point, unless --decimal-comma or --thousands says otherwise"
-            }
-            _ if data_type.is_numeric() && text.trim().parse::<f64>().is_err() => {
-                "a number has plain digits, with any - in front"
-            }
-            _ => "it would not be stored whole, so the column needs another --type",
-        };
-        error!(Data, "{shown:?} is not a value of {data_type}; {remedy}")
+            _ if data_type.is_numeric() => match self.number(text) {
+                Some(number) if number.parse::<f64>().is_ok() => return None,
+                Some(_) if !text.contains([',', '\'', ' ', '\u{a0}', '\u{202f}']) => {
+                    "a number has plain digits, with any - in front"
+                }
+                _ => "a number has only digits and a decimal point, unless --decimal-comma or --thousands says otherwise",
+            },
+            _ => return None,
+        })
     }
-}
-
-/// By way of a float, where that is exact.
-fn without_exponent(number: Cow<'_, str>) -> Option<Cow<'_, str>> {
-    let Some((digits, exponent)) = number.split_once(['e', 'E']) else { return Some(number) };
-    let is_exact = digits.matches(char::is_numeric).count() <= DIGITS_OF_A_FLOAT && exponent.parse::<i8>().is_ok();
-    number.parse::<f64>().ok().filter(|_| is_exact).map(|float| float.to_string().into())
-}
-
-/// Whether parsing would silently drop a part of the value.
-fn is_cut(text: &str, data_type: &DataType) -> bool {
-    let time = || text.get(ISO_DATE..).unwrap_or_default();
-    match data_type {
-        DataType::Decimal128(_, scale) => {
-            let places = text.split_once('.').map_or(0, |(_, part)| part.trim_end_matches('0').len());
-            places > *scale as usize || !text.contains(|c: char| c.is_ascii_digit())
-        }
-        DataType::Float32 => overflows(text, text.parse::<f32>().is_ok_and(f32::is_infinite)),
-        DataType::Float64 if text.len() > DIGITS_OF_A_FLOAT || text.contains(['e', 'E']) => {
-            text.parse::<f64>().is_ok_and(|float| {
-                let is_integer = text.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
-                overflows(text, float.is_infinite()) || (is_integer && text != float.to_string() && text != format!("{float:.0}"))
-            })
-        }
-        DataType::Date32 => time().contains(|c| ('1'..='9').contains(&c)),
-        DataType::Timestamp(_, None) => time().contains(|c: char| "+-".contains(c) || (c.is_alphabetic() && !"Tt".contains(c))),
-        _ => false,
-    }
-}
-
-fn overflows(text: &str, is_infinite: bool) -> bool {
-    is_infinite && text.contains(|c: char| c.is_ascii_digit())
 }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray, UInt32Array};
 use arrow::compute::take;
-use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
-use datafusion::datasource::file_format::parquet::Int96Coercer;
+use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
@@ -26,7 +25,7 @@ use crate::storage::layout::{Kind, Layout, Shape};
 use crate::storage::read::{ROW_GROUP_ROWS, Reader};
 use crate::storage::stats::{Stats, has_range};
 use crate::storage::store::if_found;
-use crate::storage::{RESERVED, Storage, stored_schema, vectors};
+use crate::storage::{RESERVED, Storage, stored_schema, vectors, with_int96_whole};
 use crate::zset::normalise;
 
 #[derive(Debug)]
@@ -132,13 +131,9 @@ impl Foreign {
         }))
     }
 
-    /// Reads types from Parquet's own schema. Spark's INT96 would otherwise be nanoseconds, which end in the year 2262.
+    /// Reads types from Parquet's own schema.
     pub(in crate::storage) fn footer(metadata: Arc<ParquetMetaData>) -> parquet::errors::Result<ArrowReaderMetadata> {
-        let footer = ArrowReaderMetadata::try_new(metadata.clone(), ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
-        match Int96Coercer::new(footer.parquet_schema(), footer.schema(), &TimeUnit::Microsecond).coerce() {
-            Some(schema) => ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new().with_schema(Arc::new(schema))),
-            None => Ok(footer),
-        }
+        with_int96_whole(ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new().with_skip_arrow_metadata(true))?)
     }
 
     /// Where a column is among a file's. A partition column is taken from the log, even if the file has it too.

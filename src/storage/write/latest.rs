@@ -1,13 +1,17 @@
 //! Applies change events to a merge table, so that neither their order nor their repetition matters.
 //!
-//! Each key ends with its greatest event: by the columns that date it, NULL least; then one that deletes over one that does
-//! not; then by its values from left to right. A key whose greatest event deleted it is kept, with that date, in a hidden table.
+//! Each key ends with its greatest event: by the columns that [date](super::dates) it, NULL least; then one that deletes over one that
+//! does not; then by its values from left to right. Two hidden tables keep what the table cannot: the date of each event that deleted
+//! its key, and the nanoseconds of each that had any.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, AsArray, Int16Array, RecordBatch};
+use arrow::datatypes::{Int16Type, SchemaRef};
 use futures::StreamExt;
 
+use super::dates::Dates;
 use super::order::gather;
 use super::{Batches, Edit, Edited, duplicate_key};
 use crate::error::Result;
@@ -20,47 +24,53 @@ type Deletes<'a> = &'a (dyn Fn(&RecordBatch) -> Result<Vec<bool>> + Sync);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Events<'a> {
+    /// The table's columns, and then the nanoseconds of each of `dated_by` that has a clock.
+    pub(crate) schema: &'a SchemaRef,
+    pub(crate) table: &'a Arc<Table>,
     pub(crate) key: &'a [usize],
     /// The columns that date an event. With none, a key may have only one, which stands whatever is stored.
     pub(crate) dated_by: &'a [usize],
     pub(crate) deletes: Deletes<'a>,
     /// The deleted keys: the key's columns, and then those that date them.
     pub(crate) deleted: &'a Arc<Table>,
+    /// The same columns, and then the nanoseconds.
+    pub(crate) nanoseconds: &'a Arc<Table>,
 }
 
 /// Rows, ready to be compared.
 struct Ranked {
-    dates: Encoded,
+    dates: Dates,
     values: Encoded,
     deletes: Vec<bool>,
 }
 
 impl Ranked {
-    fn new(rows: &RecordBatch, dated_by: &[usize], deletes: Vec<bool>) -> Result<Self> {
-        Ok(Self { dates: Encoded::new(&columns_at(rows, dated_by))?, values: Encoded::new(rows.columns())?, deletes })
+    fn compare(&self, row: usize, others: &Self, other: usize) -> Result<Ordering> {
+        Ok(self.dates.compare(row, &others.dates, other)?.then_with(|| self.rest(row).cmp(&others.rest(other))))
     }
 
-    fn rank(&self, row: usize) -> (&[u8], bool, &[u8]) {
-        (self.dates.row(row), self.deletes[row], if self.deletes[row] { &[] } else { self.values.row(row) })
+    fn rest(&self, row: usize) -> (bool, &[u8]) {
+        (self.deletes[row], if self.deletes[row] { &[] } else { self.values.row(row) })
     }
 }
 
-/// Where each key's row is among those that were found.
-fn by_key(found: &Found, keys: usize) -> Vec<Option<usize>> {
-    let mut places = vec![None; keys];
-    found.keys.iter().enumerate().for_each(|(at, &key)| places[key as usize] = Some(at));
-    places
+/// The rows that a table has for some keys, and where each key's is among them.
+struct Held {
+    found: Found,
+    places: Vec<Option<usize>>,
+}
+
+impl Held {
+    fn of_keys(&self, keys: &[u32]) -> Result<Found> {
+        self.found.take(&Vec::from_iter(keys.iter().filter_map(|&key| Some(self.places[key as usize]? as u32))))
+    }
 }
 
 impl Io {
-    /// Returns the deleted keys too.
-    pub(crate) async fn apply_events(
-        &self,
-        table: &Arc<Table>,
-        events: Events<'_>,
-        rows: Batches,
-    ) -> Result<(Edited, Arc<Table>)> {
-        let (schema, mut edits) = (table.schema(), [Edit::new(self, table), Edit::new(self, events.deleted)]);
+    /// Also returns the deleted keys and the nanoseconds.
+    pub(crate) async fn apply_events(&self, events: Events<'_>, rows: Batches) -> Result<(Edited, [Arc<Table>; 2])> {
+        let Events { schema, table, .. } = events;
+        let mut edits = [table, events.deleted, events.nanoseconds].map(|table| Edit::new(self, table));
         let (mut sorted, mut held) = (self.sorted(schema, rows, &table.layout.order(), None).fuse().boxed(), None);
         loop {
             let batches = gather(&mut sorted).await?;
@@ -70,46 +80,88 @@ impl Io {
             if let (false, Some(last)) = (is_last, latest.num_rows().checked_sub(1)) {
                 (held, latest) = (Some(latest.slice(last, 1)), latest.slice(0, last));
             }
-            self.apply_greatest(table, &events, &latest, &mut edits).await?;
+            self.apply_greatest(&events, &latest, &mut edits).await?;
             if is_last {
-                let [edit, deleted] = edits;
-                return Ok((edit.finish().await?, deleted.finish().await?.table));
+                let [edit, deleted, nanoseconds] = edits;
+                return Ok((edit.finish().await?, [deleted.finish().await?.table, nanoseconds.finish().await?.table]));
             }
         }
     }
 
-    /// Sets one event for each key against what is stored of it.
-    async fn apply_greatest(&self, table: &Table, events: &Events<'_>, rows: &RecordBatch, edits: &mut [Edit; 2]) -> Result<()> {
-        let (Events { key, dated_by, deleted, .. }, len) = (*events, rows.num_rows());
-        let keys = KeySet::new(&columns_at(rows, key), len)?;
-        let live = self.lookup(table, key, &keys, &table.layout.columns()).await?;
-        let dead = self.lookup(deleted, &deleted.layout.identity(), &keys, &deleted.layout.columns()).await?;
-        let (live_at, dead_at) = (by_key(&live, len), by_key(&dead, len));
-        let new = Ranked::new(rows, dated_by, (events.deletes)(rows)?)?;
-        let stored = Ranked::new(&live.rows, dated_by, vec![false; live.len()])?;
-        let remembered = Ranked::new(&dead.rows, &deleted.layout.columns()[key.len()..], vec![true; dead.len()])?;
-        let wins = |&row: &usize| {
-            let old = live_at[row].map(|at| stored.rank(at)).or(dead_at[row].map(|at| remembered.rank(at)));
-            if dated_by.is_empty() { old != Some(new.rank(row)) } else { old < Some(new.rank(row)) }
-        };
-        let winners = Vec::from_iter((0..len).filter(wins));
-        let replaced = |places: &[Option<usize>]| Vec::from_iter(winners.iter().filter_map(|&row| Some(places[row]? as u32)));
-        let (deleting, kept): (Vec<u32>, Vec<u32>) =
-            winners.iter().map(|&row| row as u32).partition(|&row| new.deletes[row as usize]);
+    async fn held(&self, table: &Table, key: &[usize], keys: &KeySet) -> Result<Held> {
+        let (found, mut places) = (self.lookup(table, key, keys, &table.layout.columns()).await?, vec![None; keys.len()]);
+        found.keys.iter().enumerate().for_each(|(at, &key)| places[key as usize] = Some(at));
+        Ok(Held { found, places })
+    }
 
-        let ([edit, graves], gone) = (edits, live.take(&replaced(&live_at))?);
+    /// Sets one event for each key against what is stored of it.
+    async fn apply_greatest(&self, events: &Events<'_>, rows: &RecordBatch, edits: &mut [Edit; 3]) -> Result<()> {
+        let Events { table, key, dated_by, deleted, nanoseconds, .. } = *events;
+        let (keys, hidden_key) = (KeySet::new(&columns_at(rows, key), rows.num_rows())?, deleted.layout.identity());
+        let live = self.held(table, key, &keys).await?;
+        let dead = self.held(deleted, &hidden_key, &keys).await?;
+        let fine = self.held(nanoseconds, &hidden_key, &keys).await?;
+        let new = events.ranked(rows)?;
+        let stored = events.ranked_as_held(&live.found, dated_by, false, &fine)?;
+        let remembered = events.ranked_as_held(&dead.found, &deleted.layout.columns()[key.len()..], true, &fine)?;
+        let mut winners = Vec::new();
+        for row in 0..rows.num_rows() {
+            let old = live.places[row].map(|at| (&stored, at)).or(dead.places[row].map(|at| (&remembered, at)));
+            let order = old.map_or(Ok(Ordering::Greater), |(old, at)| new.compare(row, old, at))?;
+            winners.extend((order.is_gt() || (order.is_lt() && dated_by.is_empty())).then_some(row as u32));
+        }
+        let (deleting, kept): (Vec<u32>, Vec<u32>) = winners.iter().partition(|&&row| new.deletes[row as usize]);
+
+        let ([edit, graves, clocks], gone) = (edits, live.of_keys(&winners)?);
         edit.remove(&gone, |at| !new.deletes[gone.keys[at] as usize]).await?;
-        edit.add(take_rows(rows, kept.iter().copied())?, |at| live_at[kept[at] as usize].is_some()).await?;
+        let added = take_rows(&events.values(rows)?, kept.iter().copied())?;
+        edit.add(added, |at| live.places[kept[at] as usize].is_some()).await?;
         if !dated_by.is_empty() {
             let dates = take_rows(&rows.project(&[key, dated_by].concat())?, deleting)?;
-            graves.remove(&dead.take(&replaced(&dead_at))?, |_| false).await?;
+            graves.remove(&dead.of_keys(&winners)?, |_| false).await?;
             graves.add(under(deleted.schema(), &dates)?, |_| false).await?;
+
+            let finer = events.finer();
+            let has_any =
+                |row: &u32| finer.iter().any(|&at| rows.column(at).as_primitive::<Int16Type>().value(*row as usize) != 0);
+            let timed = take_rows(&rows.project(&[key, dated_by, &finer].concat())?, winners.iter().copied().filter(has_any))?;
+            clocks.remove(&fine.of_keys(&winners)?, |_| false).await?;
+            clocks.add(under(nanoseconds.schema(), &timed)?, |_| false).await?;
         }
         Ok(())
     }
 }
 
 impl Events<'_> {
+    fn values(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        under(self.table.schema(), &rows.project(&self.table.layout.columns())?)
+    }
+
+    /// Where the nanoseconds are among an event's columns.
+    fn finer(&self) -> Vec<usize> {
+        (self.table.schema().fields().len()..self.schema.fields().len()).collect()
+    }
+
+    fn ranked(&self, rows: &RecordBatch) -> Result<Ranked> {
+        let (dates, values) =
+            (Dates::new(&columns_at(rows, self.dated_by), &columns_at(rows, &self.finer()))?, self.values(rows)?);
+        Ok(Ranked { dates, values: Encoded::new(values.columns())?, deletes: (self.deletes)(&values)? })
+    }
+
+    /// A key's nanoseconds count only while it has the date that they came with, since another kind of write may have changed that.
+    fn ranked_as_held(&self, held: &Found, dated_by: &[usize], deletes: bool, fine: &Held) -> Result<Ranked> {
+        let (dates, (their_dates, nanoseconds)) =
+            (columns_at(&held.rows, dated_by), fine.found.rows.columns()[self.key.len()..].split_at(dated_by.len()));
+        let (ours, theirs) = (Encoded::new(&dates)?, Encoded::new(their_dates)?);
+        let place = |row: usize| fine.places[held.keys[row] as usize].filter(|&at| theirs.row(at) == ours.row(row));
+        let aligned = |column: &ArrayRef| {
+            let value = |row| place(row).map_or(0, |at| column.as_primitive::<Int16Type>().value(at));
+            Arc::new(Int16Array::from_iter_values((0..held.len()).map(value))) as ArrayRef
+        };
+        let dates = Dates::new(&dates, &Vec::from_iter(nanoseconds.iter().map(aligned)))?;
+        Ok(Ranked { dates, values: Encoded::new(held.rows.columns())?, deletes: vec![deletes; held.len()] })
+    }
+
     /// Each key's greatest, out of rows that are in the order of their keys.
     fn greatest(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         let runs = runs_of(rows, self.key)?;
@@ -117,8 +169,10 @@ impl Events<'_> {
             None => Ok(rows.clone()),
             Some(run) if self.dated_by.is_empty() => Err(duplicate_key(rows, self.key, run.start)),
             Some(_) => {
-                let ranked = Ranked::new(rows, self.dated_by, (self.deletes)(rows)?)?;
-                take_rows(rows, runs.into_iter().filter_map(|run| Some(run.max_by_key(|&row| ranked.rank(row))? as u32)))
+                let ranked = self.ranked(rows)?;
+                let later = |best, row| ranked.compare(row, &ranked, best).map(|order| if order.is_gt() { row } else { best });
+                let greatest = runs.into_iter().map(|run| Ok(run.clone().try_fold(run.start, later)? as u32));
+                take_rows(rows, greatest.collect::<Result<Vec<_>>>()?)
             }
         }
     }

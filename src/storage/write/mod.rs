@@ -3,6 +3,7 @@
 mod apply;
 mod cluster;
 mod compact;
+mod dates;
 mod edit;
 mod encode;
 mod files;
@@ -17,6 +18,7 @@ use arrow::array::RecordBatch;
 
 pub(crate) use apply::Retractions;
 pub(crate) use compact::Compaction;
+pub(crate) use dates::{has_clock, nanoseconds_of};
 pub(crate) use edit::{Edit, Edited};
 pub(super) use files::FileWriter;
 pub(crate) use latest::Events;
