@@ -32,7 +32,7 @@ pub(super) const QUERY: &str = "Examples:
   millpond query 'SELECT * FROM shop.line WHERE units > $1' --param 2
   millpond query 'FROM shop.line' --as-of shop=1
   millpond query 'FROM shop.line' --output lines.csv
-  millpond query 'FROM shop.line' --format jsonl | jq .units";
+  millpond query 'FROM shop.line' --format jsonl";
 
 pub(super) const EXECUTE: &str = "Examples:
   millpond execute 'DELETE FROM shop.line WHERE id = $1' --param 7";

@@ -31,6 +31,16 @@ pub(crate) struct Choices {
 }
 
 impl Choices {
+    /// With the columns that it names in a schema's letter case, since whoever saves a file chooses that.
+    pub(super) fn spelt_as(mut self, schema: &Schema) -> Self {
+        let key = if let KeyChoice::Columns(names) = &mut self.key { Some(names) } else { None };
+        let lists = [key, self.cluster_by.as_mut(), self.partition_by.as_mut(), self.latest_by.as_mut()];
+        for name in lists.into_iter().flatten().flatten() {
+            *name = position_of(schema, name).map_or(&*name, |at| schema.field(at).name()).clone();
+        }
+        self
+    }
+
     /// The options of a table of this kind and these visible columns, which was `old`.
     pub(super) fn options(&self, old: Option<&Table>, kind: Kind, schema: &Schema) -> Result<Options> {
         let mut options = old.filter(|_| !self.reset_options).map(|old| old.layout.options.clone()).unwrap_or_default();

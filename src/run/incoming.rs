@@ -19,7 +19,7 @@ pub(crate) struct Destination {
     /// The table's visible columns, if it exists, with `Null` for [no type yet](super::growth).
     pub(crate) stored: Option<SchemaRef>,
     /// The columns of its key, and those that date its events, as they will be.
-    pub(crate) key: Vec<String>,
+    pub(super) key: Vec<String>,
     pub(crate) dated_by: Vec<String>,
     /// Whether the rows say what the table's columns are.
     pub(crate) states_columns: bool,
@@ -29,6 +29,16 @@ pub(crate) struct Destination {
     /// The record of the files that the table has taken.
     pub(crate) files: Option<Arc<Table>>,
     pub(crate) warnings: Warnings,
+}
+
+impl Destination {
+    pub(crate) fn is_keyed_by(&self, column: &str) -> bool {
+        self.key.iter().any(|name| name.to_lowercase() == column.to_lowercase())
+    }
+
+    pub(crate) fn dates_events_by(&self, column: &str) -> bool {
+        self.dated_by.iter().any(|name| name.to_lowercase() == column.to_lowercase())
+    }
 }
 
 /// What a write has noticed of its rows, though it has stored them.
@@ -62,15 +72,18 @@ pub(crate) struct Incoming {
     pub(crate) absent: Vec<String>,
     /// For the record of the table's files. It has no rows if every file was skipped.
     pub(crate) files: Option<RecordBatch>,
+    /// In an upsert: further rows, each lot of which takes the place of those before it that have its keys.
+    pub(crate) later: Vec<Batches>,
 }
 
 impl From<SchemaRef> for Incoming {
     fn from(schema: SchemaRef) -> Self {
-        Self { schema, may_be_untyped: false, imposed: vec![], absent: vec![], files: None }
+        Self { schema, may_be_untyped: false, imposed: vec![], absent: vec![], files: None, later: vec![] }
     }
 }
 
 /// Makes incoming rows those of a table, matching columns by name.
+#[derive(Clone)]
 pub(super) struct Matching {
     pub(super) stored: SchemaRef,
     /// The columns that are NULL if the rows lack them.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::dataframe::DataFrame;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::future::BoxFuture;
@@ -14,9 +14,9 @@ use serde::de::DeserializeOwned;
 use super::growth::outgrown;
 use super::incoming::{Destination, Incoming, sources};
 use crate::error::{Error, Result, error, fail};
-use crate::storage::{Batches, conform, position_of, store_as, stored_schema};
+use crate::storage::{Batches, conform, position_of, store_as, stored_schema, stored_type};
 use crate::structs::Structs;
-use crate::zset::concat;
+use crate::zset::{batch, concat, nullable};
 
 /// The rows of a write: a [`DataFrame`], one or more [`RecordBatch`]es, a stream of them, structs, or [`Files`](crate::Files).
 ///
@@ -27,10 +27,8 @@ type Opening = Box<dyn FnOnce(Destination) -> BoxFuture<'static, Result<(Incomin
 
 enum Source {
     Frame(Box<DataFrame>),
-    /// With the types that they are meant to have.
-    Held(SchemaRef, Vec<RecordBatch>),
-    /// Structs whose type does not say how many digits their decimals have.
-    Traced(Structs),
+    Held(Vec<RecordBatch>),
+    Structs(Structs),
     Batches(SchemaRef, Batches),
     /// Files, whose types depend on where they go.
     Untyped(Opening),
@@ -59,16 +57,13 @@ impl Rows {
     /// let rows = millpond::Rows::from_structs(&[Product { id: 1, name: None, since: Default::default() }]);
     /// ```
     pub fn from_structs<T: Serialize + DeserializeOwned>(structs: &[T]) -> Self {
-        Self(Structs::traced(structs).map_or_else(Source::Failed, Source::Traced))
+        Self(Structs::traced(structs).map_or_else(Source::Failed, Source::Structs))
     }
 
     /// As [`from_structs`](Self::from_structs), with these columns. A value that does not fit its column is an error, and so is a
     /// field that has none.
     pub fn from_structs_as<T: Serialize>(schema: &Schema, structs: &[T]) -> Self {
-        Self(
-            Structs::stated(schema, structs)
-                .map_or_else(Source::Failed, |Structs { schema, rows }| Source::Held(schema, vec![rows])),
-        )
+        Self(Structs::stated(schema, structs).map_or_else(Source::Failed, Source::Structs))
     }
 
     pub(crate) fn untyped<F>(open: impl FnOnce(Destination) -> F + Send + 'static) -> Self
@@ -80,13 +75,13 @@ impl Rows {
 
     /// Batches or structs as one batch: of a table's columns, or else as a table would store their own.
     pub(crate) fn in_hand(self, stored: Option<&SchemaRef>) -> Result<RecordBatch> {
-        let (own, batches) = match self.0 {
-            Source::Held(schema, batches) => (schema, batches),
-            Source::Traced(Structs { schema, rows }) => (schema, vec![rows]),
+        let batches = match self.0 {
+            Source::Held(batches) => batches,
+            Source::Structs(structs) => vec![typed(&structs, &Destination::default())?.1],
             Source::Failed(error) => return Err(error),
             _ => fail!(Plan, "these rows have to be record batches or structs, so collect them first"),
         };
-        let stored = stored.map_or_else(|| stored_schema(&own), |stored| Ok(stored.clone()))?;
+        let stored = stored.map_or_else(|| stored_schema(&*first_schema(&batches)?), |stored| Ok(stored.clone()))?;
         let conformed = batches.iter().map(|batch| conform(batch, &sources(batch.schema_ref(), &stored, &[])?, &stored));
         concat(&stored, conformed.collect::<Result<Vec<_>>>()?)
     }
@@ -100,8 +95,8 @@ impl Rows {
             Source::Batches(schema, batches) => return Ok((schema.into(), batches)),
             Source::Untyped(open) => return open(destination).await,
             Source::Failed(error) => return Err(error),
-            Source::Held(schema, batches) => (schema, batches),
-            Source::Traced(structs) => (with_stored_decimals(&structs, destination.stored.as_ref()), vec![structs.rows]),
+            Source::Held(batches) => (first_schema(&batches)?, batches),
+            Source::Structs(structs) => typed(&structs, &destination).map(|(schema, rows)| (schema, vec![rows]))?,
         };
         let imposed = match destination.stored.filter(|_| destination.adds_columns && !destination.states_columns) {
             Some(stored) => outgrown(&stored, &schema, batches.iter().cloned().map(Ok))?,
@@ -111,14 +106,34 @@ impl Rows {
     }
 }
 
-/// So that a write which states the table's columns does not change a decimal's type for nothing.
-fn with_stored_decimals(Structs { schema, rows }: &Structs, stored: Option<&SchemaRef>) -> SchemaRef {
-    let field = |(own, values): (&FieldRef, _)| {
-        let old = stored.and_then(|stored| Some(stored.field(position_of(stored, own.name())?).data_type()));
-        let old = old.filter(|old| old.is_decimal() && own.data_type().is_decimal() && store_as(values, old).is_ok());
-        Field::new(own.name(), old.unwrap_or(own.data_type()).clone(), true)
-    };
-    Schema::new(Vec::from_iter(schema.fields().iter().zip(rows.columns()).map(field))).into()
+/// The columns of some structs, and their rows in those types. A time that dates an event stays text, which has its nanoseconds.
+fn typed(Structs { schema, rows, are_stated }: &Structs, destination: &Destination) -> Result<(SchemaRef, RecordBatch)> {
+    let (mut fields, mut columns) = (Vec::new(), Vec::new());
+    for (field, carried) in schema.fields().iter().zip(rows.columns()) {
+        let (name, own) = (field.name(), field.data_type());
+        let stored = destination.stored.as_ref().and_then(|stored| Some(stored.field(position_of(stored, name)?).data_type()));
+        // Or else a write that states the table's columns would change a decimal's type for nothing.
+        let kept =
+            stored.filter(|stored| !are_stated && stored.is_decimal() && own.is_decimal() && store_as(carried, stored).is_ok());
+        let column = || {
+            let data_type = if carried.data_type() == own { own.clone() } else { stored_type(kept.unwrap_or(own))? };
+            let values = store_as(carried, &data_type)?;
+            let is_date = destination.dates_events_by(name) && stored.is_none_or(|old| old.is_null() || *old == data_type);
+            Result::<_>::Ok((data_type, if is_date { carried.clone() } else { values }))
+        };
+        let (data_type, values) = column().map_err(|error| error.within(format_args!("column {name}")))?;
+        fields.push(Field::new(name, data_type, true));
+        columns.push(values);
+    }
+    let in_batch = nullable(fields.iter().zip(&columns).map(|(field, values)| (field.name(), values.data_type())));
+    Ok((Schema::new(fields).into(), batch(&in_batch, columns, rows.num_rows())?))
+}
+
+fn first_schema(batches: &[RecordBatch]) -> Result<SchemaRef> {
+    batches
+        .first()
+        .map(RecordBatch::schema)
+        .ok_or_else(|| error!(Plan, "an empty list of batches has no schema; pass one empty batch"))
 }
 
 impl fmt::Debug for Rows {
@@ -141,9 +156,6 @@ impl From<RecordBatch> for Rows {
 
 impl From<Vec<RecordBatch>> for Rows {
     fn from(batches: Vec<RecordBatch>) -> Self {
-        Self(match batches.first() {
-            Some(first) => Source::Held(first.schema(), batches),
-            None => Source::Failed(error!(Plan, "an empty list of batches has no schema; pass one empty batch")),
-        })
+        Self(Source::Held(batches))
     }
 }

@@ -125,6 +125,7 @@ impl Writing {
         }
         let (kind, columns) = (mode.kind(), destination.columns(&incoming)?);
         let schema = columns.schema.clone();
+        let choices = if incoming.files.is_some() { choices.spelt_as(&schema) } else { choices };
         let (key, options) = (self.key(mode, &choices.key, &schema)?, choices.options(self.old.as_deref(), kind, &schema)?);
         let stored = if kind == Kind::Append { with_stamp(&schema) } else { schema.clone() };
         let shape = Shape { kind, key: key.clone(), schema: stored, options: options.clone() };
@@ -144,7 +145,10 @@ impl Writing {
                 .collect(),
         };
         let (matched, checks_keys) = (matching.schema(), !handling.allows_conflicts);
-        let rows = matching.apply(incoming.schema, batches)?.inspect_ok(columns.watcher()).boxed();
+        let rows_of = |batches| {
+            matching.clone().apply(incoming.schema.clone(), batches).map(|rows| rows.inspect_ok(columns.watcher()).boxed())
+        };
+        let (rows, later) = (rows_of(batches)?, incoming.later.into_iter().map(rows_of).collect::<Result<Vec<_>>>()?);
         let Outcome { edited, mut companions, .. } = match (mode, &handling.within) {
             (Mode::Overwrite, _) => self.in_place_of_old(self.add(&self.fresh(shape)?, rows, checks_keys).await?).await?.into(),
             (Mode::Merge, None) => self.merge(shape, rows).await?.into(),
@@ -157,10 +161,18 @@ impl Writing {
                         self.io.apply(&table, &weighted(&self.io, &matched, rows).await?, Retractions::Claimed).await?.into()
                     }
                     (_, Some(within)) => self.merge_within(&table, within, rows).await?.into(),
-                    _ if dated_by.is_empty() && options.delete_when.is_none() => {
-                        self.io.reconcile(&table, key, rows, Unmatched::Kept).await?.into()
+                    _ => {
+                        let mut outcome = Outcome::from(Edited::unchanged(&table));
+                        for rows in [rows].into_iter().chain(later) {
+                            let Edited { table, tally } = outcome.edited;
+                            outcome = match dated_by.is_empty() && options.delete_when.is_none() {
+                                true => self.io.reconcile(&table, key.clone(), rows, Unmatched::Kept).await?.into(),
+                                false => self.apply_events(&table, &options, &choices, &matched, rows).await?,
+                            };
+                            outcome.edited.tally = tally + outcome.edited.tally;
+                        }
+                        outcome
                     }
-                    _ => self.apply_events(&table, &options, &choices, &matched, rows).await?,
                 }
             }
         };

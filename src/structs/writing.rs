@@ -20,6 +20,8 @@ pub(crate) struct Structs {
     pub(crate) schema: SchemaRef,
     /// With text for whatever serde would round on its way to that type.
     pub(crate) rows: RecordBatch,
+    /// Whether the caller chose the types. A Rust type does not say how many digits its decimals have.
+    pub(crate) are_stated: bool,
 }
 
 fn misfit(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
@@ -51,12 +53,20 @@ impl Structs {
             serde_arrow::to_record_batch(&carried, &structs).map_err(misfit)?
         };
         let field = |(own, values): (&Arc<Field>, _)| Field::new(own.name(), with_places(own.data_type(), values), true);
-        Ok(Self { schema: Schema::new(Vec::from_iter(fields.iter().zip(rows.columns()).map(field))).into(), rows })
+        Ok(Self {
+            schema: Schema::new(Vec::from_iter(fields.iter().zip(rows.columns()).map(field))).into(),
+            rows,
+            are_stated: false,
+        })
     }
 
     pub(crate) fn stated<T: Serialize>(schema: &Schema, structs: &[T]) -> Result<Self> {
         let carried = as_text(schema.fields(), |leaf| is_moment(leaf) || leaf.is_decimal() || leaf.is_floating());
-        Ok(Self { schema: schema.clone().into(), rows: one_by_one(structs, schema.fields(), &carried, &Shape::Opaque)? })
+        Ok(Self {
+            schema: schema.clone().into(),
+            rows: one_by_one(structs, schema.fields(), &carried, &Shape::Opaque)?,
+            are_stated: true,
+        })
     }
 }
 

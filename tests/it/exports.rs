@@ -39,7 +39,7 @@ const VALUES: [(&str, &[&str]); 16] = [
     ("INTERVAL", &["'0 seconds'", "'1 year 2 months -3 days 04:05:06.000007'", "'-0.25 seconds'", "'-25 hours'"]),
     ("TEXT[]", &["[]", "['', NULL, 'a\"b']"]),
     ("DATE[]", &["[]", "[DATE '2024-01-01', NULL]"]),
-    ("STRUCT(n DECIMAL(30, 2), b BYTEA)", &["{'n': 1234567890123456789012.34, 'b': 'x'::BYTEA}", "{'n': NULL, 'b': NULL}"]),
+    ("STRUCT<n DECIMAL(30, 2), b BYTEA>", &["{'n': 1234567890123456789012.34, 'b': 'x'::BYTEA}", "{'n': NULL, 'b': NULL}"]),
 ];
 
 /// The types of a table, and a query for its rows.
@@ -92,7 +92,7 @@ fn random_tables_come_back_unchanged_from_each_format() {
             assert_eq!(sorted(&replies[3]), sorted(&replies[2]), "{format}: {rows}");
             let stored =
                 Vec::from_iter(replies[1]["columns"].as_array().unwrap().iter().map(|column| column["type"].as_str().unwrap()));
-            assert_eq!(stored, types, "{format}");
+            assert_eq!(stored.join(" "), types.join(" ").replace('<', "(").replace('>', ")"), "{format}");
         }
     }
 }
@@ -129,9 +129,7 @@ fn what_a_format_cannot_hold_fails_and_leaves_the_old_file() {
         "query 'SELECT 1 AS a, 2 AS a' --output a.jsonl",
     ]);
     [json, csv, shown].iter().for_each(|reply| assert_error(reply, "data", "9223372036854775807"));
-    assert!(
-        twice["error"].is_object() || fs::read_to_string(folder.0.path().join("a.jsonl")).unwrap().matches("\"a\"").count() == 1
-    );
+    assert_eq!(twice["error"]["kind"], "plan");
     assert_eq!(fs::read_to_string(folder.0.path().join("a.csv")).unwrap(), "old");
 }
 

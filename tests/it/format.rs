@@ -212,3 +212,17 @@ async fn stored_times_and_intervals_open_and_refresh_incrementally() -> Result<(
     assert_eq!(totals().await, ["23:00:00 -00:00:00.25"]);
     Ok(())
 }
+
+/// It took one event from standard input, dated with nanoseconds and with no value for `n`.
+#[test]
+fn a_stored_import_remembers_its_file_its_nanoseconds_and_its_untyped_column() {
+    let folder = crate::cli::Folder::with(&[]);
+    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1-imports"), &folder.0.path().join("lake"));
+    let import =
+        |text: &str| assert!(folder.run(&["import", "p.t", "-", "--mode", "upsert", "--new-files-only"], text).status.success());
+    import("id,at,n\n1,2024-01-01T00:00:00.0000001,10\n2,2024-01-01,9\n");
+    let [rows, _] = folder.shell(["query 'SELECT n FROM p.t ORDER BY id'", "execute 'DELETE FROM p.t'"]);
+    import("id,at,n\n1,2024-01-01T00:00:00.0000009,\n");
+    let [left] = folder.shell(["query 'FROM p.t'"]);
+    assert_eq!(serde_json::json!([rows["rows"], left["rows"]]), serde_json::json!([[[null], [9]], []]));
+}

@@ -98,8 +98,6 @@ fn what_may_be_meant_otherwise_is_warned_of_until_its_type_is_given() {
         (column(&["45355", "45316", "45598"]), "a spreadsheet's dates", "--type x=BIGINT"),
         (column(&["1", "12345678901234567890"]), "more digits", "--type 'x=DECIMAL(20,0)'"),
         (column(&["f", "f"]), "may be booleans", "--type x=BOOLEAN"),
-        (column(&["a", " b"]), "line 3: column x: \" b\" has a space", "--type x=TEXT"),
-        (column(&["Zoe\u{308}"]), "an accent apart", "--type x=TEXT"),
         ("id;x\n11;1.200\n12;900\n".to_owned(), "between thousands", "--decimal-comma --thousands ."),
     ];
     let runs = Vec::from_iter(cases.iter().flat_map(|(text, _, flags)| [(text.clone(), ""), (text.clone(), *flags)]));
@@ -360,4 +358,21 @@ fn a_file_is_taken_once() {
     let [partial, _] = folder.shell(["import p.t moved --mode overwrite --new-files-only", "execute 'DROP TABLE p.t'"]);
     assert_error(&partial, "plan", "would then remove their rows");
     assert_eq!(added("moved"), 4);
+}
+
+#[test]
+fn new_files_are_upserted_as_if_each_came_alone() {
+    let folder = Folder::with(&[("drop/1.csv", "ID,N\n1,1\n2,1\n"), ("drop/2.csv", "id,n\n2,2\n3,2\n")]);
+    let view = "view p.v 'SELECT sum(n) AS n FROM t' --p 1";
+    folder.shell(["import p.t drop --pk id --new-files-only", "execute 'DELETE FROM p.t WHERE id = 1'", view]);
+    folder.write("drop/3.csv", "id,n\n3,30\n4,30\n");
+    folder.write("drop/4.csv", "id,n\n4,400\n");
+    let [_, refreshed, rows, total] = folder.shell([
+        "import p.t drop --mode upsert --new-files-only",
+        view,
+        "query 'FROM p.t ORDER BY id'",
+        "query 'FROM p.v'",
+    ]);
+    assert_eq!(rows["rows"], json!([[2, 2], [3, 30], [4, 400]]));
+    assert_eq!(json!([refreshed["writes"][0]["strategy"], total["rows"]]), json!(["incremental", [[432]]]));
 }

@@ -59,7 +59,7 @@ fn a_table_fed_by_change_events() {
 
 #[test]
 fn a_nightly_drop_of_csv_files() {
-    assert_eq!(walk(include_str!("../../docs/jobs/csv.md")), 5);
+    assert_eq!(walk(include_str!("../../docs/jobs/csv.md")), 7);
 }
 
 #[test]

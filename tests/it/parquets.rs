@@ -17,14 +17,17 @@ use serde_json::json;
 use crate::cli::{Folder, assert_error};
 use crate::lake::{Lake, refused};
 
-/// A date, and an INT96 of one second into it, for each count of days since 1970. `notes` are Spark's, for the footer.
+/// A date, and an INT96 of one second into it and a nanosecond more for each row before, for each count of days since 1970.
+/// `notes` are Spark's, for the footer.
 fn write_as_spark(path: &Path, days: &[i32], notes: &[(&str, &str)]) {
     const JULIAN_DAY_OF_1970: i32 = 2_440_588;
     let schema = parse_message_type("message spark_schema { required int32 d (DATE); required int96 ts; }").unwrap();
     let notes = notes.iter().map(|(name, value)| KeyValue::new(format!("org.apache.spark.{name}"), (*value).to_owned()));
     let properties = WriterProperties::builder().set_key_value_metadata(Some(notes.collect())).build();
     let mut file = SerializedFileWriter::new(File::create(path).unwrap(), Arc::new(schema), properties.into()).unwrap();
-    let times = Vec::from_iter(days.iter().map(|day| Int96::from(vec![1_000_000_000, 0, (day + JULIAN_DAY_OF_1970) as u32])));
+    let times = Vec::from_iter(
+        days.iter().zip(1_000_000_000..).map(|(day, nanos)| Int96::from(vec![nanos, 0, (day + JULIAN_DAY_OF_1970) as u32])),
+    );
     let mut group = file.next_row_group().unwrap();
     let mut column = group.next_column().unwrap().unwrap();
     column.typed::<Int32Type>().write_batch(days, None, None).and_then(|_| column.close()).unwrap();
@@ -119,4 +122,16 @@ async fn a_page_that_fails_its_checksum_is_refused() {
     fs::write(lake.path("a.parquet"), &bytes).unwrap();
     refused(import(&lake, "a.parquet").await, Data, "checksum");
     assert_eq!(lake.rows("FROM p.t").await, ["sound"]);
+}
+
+#[tokio::test]
+async fn an_int96_dates_an_event_with_its_nanoseconds() {
+    let lake = Lake::new().await;
+    write_as_spark(&lake.path("a.parquet"), &[2_932_896; 3], &LEGACY[..1]);
+    lake.refresh(|pond| pond.upsert("t", pond.read_files(lake.path("a.parquet"))).pk("d").latest_by("ts")).await.unwrap();
+    for (nanos, wins) in [(1, false), (3, true)] {
+        let event = format!("SELECT DATE '9999-12-31' AS d, '9999-12-31T00:00:01.00000000{nanos}' AS ts, 'x' AS v");
+        let report = lake.write(&event, |pond, rows| pond.upsert("t", rows).add_columns()).await.unwrap();
+        assert_eq!(report.added == 1, wins);
+    }
 }

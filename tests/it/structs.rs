@@ -108,7 +108,7 @@ async fn a_decimal_keeps_the_type_of_its_column_while_it_fits() {
     let rows = |price: &str| Rows::from_structs(&[Price { id: 1, price: parsed::<Decimal>(price) }]);
     lake.refresh(|pond| pond.merge_table("t", rows("1.500"))).await.unwrap();
     assert_eq!(lake.rows("FROM p.t").await, ["1 1.50"]);
-    refused(lake.refresh(|pond| pond.upsert("t", rows("0.009"))).await, Data, "column price: the value 0.009 does not fit");
+    refused(lake.refresh(|pond| pond.upsert("t", rows("0.009"))).await, Data, "does not fit Decimal128(9, 2) without loss");
     lake.refresh(|pond| pond.upsert("t", rows("0.009")).add_columns()).await.unwrap();
     assert_eq!(read::<(i64, Decimal)>(&lake, "FROM p.t").await.unwrap(), [(1, parsed("0.009"))]);
 }
@@ -140,7 +140,9 @@ async fn stated_columns_cut_nothing_and_drop_nothing() {
     let inner = || Rows::from_structs_as(&schema("price", "Struct(\"id\": Int64)"), &[Price { id: 1, price: &cents[0] }]);
     refused(append(&lake, "new", inner).await, Plan, "the field price matches no column");
     append(&lake, "new", || Rows::from_structs_as(&schema("price", "Timestamp(s)"), &[(1, 86_400)])).await.unwrap();
-    assert_eq!(lake.rows("FROM p.new").await, ["1 1970-01-02T00:00:00"]);
+    let zoned = schema("price", "Timestamp(µs, \"UTC\")");
+    append(&lake, "new", || Rows::from_structs_as(&zoned, &[(2, DateTime::UNIX_EPOCH)])).await.unwrap();
+    assert_eq!(lake.rows("FROM p.new").await, ["1 1970-01-02T00:00:00", "2 1970-01-01T00:00:00"]);
 }
 
 #[tokio::test]
@@ -154,8 +156,8 @@ async fn a_value_that_fits_is_taken_however_it_is_spelt() {
         ("INT", &["'7.0'", "7.00"], "7"),
         ("TIMESTAMPTZ", &["'2026-01-01T00:00:00+00:00'", "'2026-01-01 01:00:00.000000001+01'"], "2026-01-01T00:00:00Z"),
     ] {
-        lake.write(&format!("SELECT NULL::{sql} AS x"), |pond, rows| pond.write_table("t", rows)).await.unwrap();
-        lake.catchment.execute("CREATE OR REPLACE TABLE p.u (PRIMARY KEY (id)) AS SELECT 1 AS id, x FROM p.t").await.unwrap();
+        lake.catchment.execute("DROP TABLE IF EXISTS p.u").await.unwrap();
+        lake.merge("u", &format!("SELECT 1 AS id, NULL::{sql} AS x")).await;
         for value in values {
             lake.upsert("u", &format!("SELECT 1 AS id, {value} AS x")).await;
             assert_eq!(lake.rows("SELECT x FROM p.u").await, [shown], "{value}");

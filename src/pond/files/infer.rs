@@ -77,9 +77,9 @@ impl Guess {
         self.has_cells |= cells().next().is_some();
         let Some((first_row, first)) = values().next() else { return };
         (self.has_strings, self.has_scalars) = (self.has_strings || column.has_strings, self.has_scalars || column.has_scalars);
-        self.stored = self.stored.take().filter(|stored| dialect.parse(text, stored).is_ok());
-        self.shape =
-            self.shape.take().filter(|_| column.has_nested && !column.has_strings).and_then(|shape| shape_of(shape, text));
+        self.stored = self.stored.take().filter(|stored| stored.is_nested() || dialect.parse(text, stored).is_ok());
+        let is_json = (column.has_nested && !column.has_strings) || self.stored.as_ref().is_some_and(DataType::is_nested);
+        self.shape = self.shape.take().filter(|_| is_json).and_then(|shape| shape_of(shape, text));
         let mut are_integers = false;
         self.types.retain(|data_type| {
             let fits = values().all(|(_, text)| dialect.spells(text, data_type))

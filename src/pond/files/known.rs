@@ -89,9 +89,9 @@ impl Known {
         !self.is_given(name) && self.field(name).is_none_or(|field| may_grow(field.data_type()))
     }
 
-    /// Its stored type, if values that do not fit that may widen it.
+    /// Its stored type, if values that do not fit that may widen it, or be its new fields' first.
     pub(super) fn widenable(&self, name: &str) -> Option<&DataType> {
-        self.stored(name).filter(|own| self.adds_columns && !own.is_nested() && !own.is_null())
+        self.stored(name).filter(|own| own.is_nested() || (self.adds_columns && !own.is_null()))
     }
 
     /// A column as its values have it, with any doubt about that.
@@ -122,7 +122,8 @@ impl Known {
 
     /// Whoever gives a column a number's type has said that `007` is 7.
     pub(super) fn as_meant(&self, name: &str, text: &StringArray) -> StringArray {
-        if !self.is_given(name) || self.field(name).is_none_or(|field| !field.data_type().is_numeric()) {
+        let is_number = self.is_given(name) && self.field(name).is_some_and(|field| field.data_type().is_numeric());
+        if !is_number || !text.iter().flatten().any(|text| is_code(text.trim())) {
             return text.clone();
         }
         let number = |text: &str| match text.trim().parse::<i128>() {

@@ -3,7 +3,6 @@
 //! Both kinds of text are first cut into [cells](cells::Cells), and one set of rules then gives those their types. Arrow's own
 //! readers would cut 1.5 down to an integer, and cannot tell which line a value is on.
 
-mod blemishes;
 mod cells;
 mod csv;
 mod escapes;
@@ -11,6 +10,7 @@ mod folders;
 mod header;
 mod infer;
 mod input;
+mod int96;
 mod json;
 mod known;
 mod looks;

@@ -13,7 +13,7 @@ use super::options::{Dialect, Files};
 use super::{parquet, taken, text};
 use crate::error::{Result, fail};
 use crate::pond::read::frame;
-use crate::run::{Destination, Incoming, Rows, as_text};
+use crate::run::{Destination, Incoming, Mode, Rows, as_text};
 use crate::storage::{Batches, Streamed};
 use crate::task::blocking;
 use crate::zset::{nullable, under};
@@ -31,31 +31,32 @@ impl Files {
             let nothing = Incoming { files: Some(files), ..Arc::new(Schema::empty()).into() };
             return Ok((nothing, stream::empty().boxed()));
         }
-        let (incoming, read) = open(inputs, self.dialect, destination).await?;
-        Ok((Incoming { files: Some(files), may_be_untyped: true, ..incoming }, read()))
+        // Two nights' files that are taken together have to leave what they would have left apart.
+        let is_in_turn = self.skips_taken && destination.mode == Mode::Upsert && destination.dated_by.is_empty();
+        let (incoming, read) = open(inputs.clone(), self.dialect, destination).await?;
+        let (first, later) = inputs.split_at(if is_in_turn { 1 } else { inputs.len() });
+        let later = later.iter().map(|input| aside(input.clone(), read.clone())).collect();
+        Ok((Incoming { files: Some(files), may_be_untyped: true, later, ..incoming }, all(first, &read)))
     }
 
     async fn into_frame(self) -> Result<DataFrame> {
         if self.skips_taken {
             fail!(Plan, "new_files_only goes by a table's record, so give the files to a write without awaiting them");
         }
-        let (incoming, read) = open(self.find().await?, self.dialect, Destination::default()).await?;
+        let inputs = self.find().await?;
+        let (incoming, read) = open(inputs.clone(), self.dialect, Destination::default()).await?;
         let types = Vec::from_iter(incoming.schema.fields().iter().map(|field| (field.name(), as_text(field.data_type()))));
         let schema = nullable(types.iter().map(|(name, data_type)| (*name, data_type)));
         let typed = Streamed::new(schema.clone(), move || {
             let schema = schema.clone();
-            read().map(move |rows| under(&schema, &rows?)).boxed()
+            all(&inputs, &read).map(move |rows| under(&schema, &rows?)).boxed()
         });
         frame(self.pond.run.session(), typed.provider()?)
     }
 }
 
-/// Finds the files' columns. Each call of what it returns reads the rows anew.
-async fn open(
-    inputs: Vec<Input>,
-    dialect: Dialect,
-    destination: Destination,
-) -> Result<(Incoming, impl Fn() -> Batches + Send + Sync + 'static)> {
+/// Finds the files' columns.
+async fn open(inputs: Vec<Input>, dialect: Dialect, destination: Destination) -> Result<(Incoming, Reading)> {
     blocking(move || {
         inputs.iter().for_each(Input::expect_a_pass);
         let folders = Folders::of(&inputs);
@@ -69,13 +70,13 @@ async fn open(
             }
             _ => parquet::open(&inputs, &dialect, &destination, &folders)?,
         };
-        let (incoming, read) = folders.added_to(incoming, read, &dialect, &destination)?;
-        Ok((incoming, move || {
-            let (inputs, read) = (inputs.clone(), Arc::clone(&read));
-            stream::iter(inputs).map(move |input| aside(input, read.clone())).flatten().boxed()
-        }))
+        folders.added_to(incoming, read, &dialect, &destination)
     })
     .await
+}
+
+fn all(inputs: &[Input], read: &Reading) -> Batches {
+    stream::iter(Vec::from_iter(inputs.iter().map(|input| aside(input.clone(), read.clone())))).flatten().boxed()
 }
 
 /// A file's batches, each made on another thread while the one before is used.

@@ -139,7 +139,8 @@ impl Files {
         self
     }
 
-    /// Skips each file that the written table has taken before, from the same path and with the same bytes.
+    /// Skips each file that the written table has taken before, from the same path and with the same bytes. An upsert takes the
+    /// others in turn, so a later file's row replaces an earlier one's.
     pub fn new_files_only(mut self) -> Self {
         self.skips_taken = true;
         self

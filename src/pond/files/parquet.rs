@@ -9,6 +9,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, Parq
 
 use super::folders::Folders;
 use super::input::{Blocking, Input, Reading, bad_file};
+use super::int96::Nanoseconds;
 use super::known::Known;
 use super::options::Dialect;
 use crate::error::{Result, error, fail};
@@ -58,11 +59,10 @@ pub(super) fn open(
         own.set_data_type(given.data_type().clone());
         imposed.extend(known.imposed(given));
     }
-    let may_lack = destination.adds_columns;
     if let Some(stored) = destination.stored.as_ref().filter(|_| !destination.states_columns) {
         let own = Arc::new(Schema::new(fields.clone()));
         if destination.adds_columns {
-            let all = inputs.iter().flat_map(|input| read(&input.uncounted(), &own, may_lack));
+            let all = inputs.iter().flat_map(|input| read(&input.uncounted(), &own, destination));
             imposed.extend(outgrown(stored, &own, all)?.into_iter().filter(|field| !known.is_given(field.name())));
         }
         // The write would cast these as well, but could not say where a value is that does not fit.
@@ -74,23 +74,24 @@ pub(super) fn open(
         }
     }
     let schema = nullable(fields.iter().map(|field| (field.name(), field.data_type())));
-    let incoming = Incoming { imposed, ..schema.clone().into() };
-    Ok((incoming, Arc::new(move |input: &Input| Ok(read(input, &schema, may_lack)))))
+    let (incoming, destination) = (Incoming { imposed, ..schema.clone().into() }, destination.clone());
+    Ok((incoming, Arc::new(move |input: &Input| Ok(read(input, &schema, &destination)))))
 }
 
-fn read(input: &Input, schema: &SchemaRef, may_lack: bool) -> Blocking {
+fn read(input: &Input, schema: &SchemaRef, destination: &Destination) -> Blocking {
     let opened = footer(input).and_then(|(file, footer)| {
         let (calendar, rows) = (LegacyCalendar::of(footer.metadata()), footer.metadata().file_metadata().num_rows());
+        let nanoseconds = Nanoseconds::open(input, destination, BATCH_ROWS)?;
+        let typing = Typing { schema: schema.clone(), may_lack: destination.adds_columns, calendar, nanoseconds, rows_before: 0 };
         let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, footer).with_batch_size(BATCH_ROWS).build();
-        Ok((reader.map_err(bad_file)?, calendar, rows))
+        Ok((reader.map_err(bad_file)?, typing, rows))
     });
-    let (reader, calendar, rows) = match opened {
-        Ok(opened) => opened,
+    let (input, (reader, mut typing, rows)) = match opened {
+        Ok(opened) => (input.clone(), opened),
         Err(error) => return Box::new(std::iter::once(Err(input.blame(error)))),
     };
-    let (input, mut reading) = (input.clone(), Typing { schema: schema.clone(), may_lack, calendar, rows_before: 0 });
     Box::new(reader.map(move |own| {
-        let typed = own.map_err(bad_file).and_then(|own| reading.typed(&own)).map_err(|error| input.blame(error))?;
+        let typed = own.map_err(bad_file).and_then(|own| typing.typed(&own)).map_err(|error| input.blame(error))?;
         input.progress.bytes_read.add((input.bytes as f64 * typed.num_rows() as f64 / rows as f64) as u64);
         Ok(typed)
     }))
@@ -101,6 +102,7 @@ struct Typing {
     schema: SchemaRef,
     may_lack: bool,
     calendar: Option<LegacyCalendar>,
+    nanoseconds: Option<Nanoseconds>,
     rows_before: usize,
 }
 
@@ -120,7 +122,10 @@ impl Typing {
         });
         let typed = batch(&self.schema, columns.collect::<Result<_>>()?, rows.num_rows())?;
         self.rows_before += rows.num_rows();
-        Ok(typed)
+        match &mut self.nanoseconds {
+            Some(nanoseconds) => nanoseconds.added_to(typed, rows),
+            None => Ok(typed),
+        }
     }
 
     fn column(&self, values: &ArrayRef, field: &Field) -> Result<ArrayRef> {

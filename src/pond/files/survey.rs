@@ -72,7 +72,7 @@ impl Texts {
     fn is_null_if_absent(&self, field: &Field, is_json: bool, has_rows: bool) -> Result<bool> {
         let (name, destination) = (field.name(), &self.destination);
         let (is_replaced, is_needed) =
-            (destination.mode == Mode::Overwrite, destination.key.contains(name) || destination.dated_by.contains(name));
+            (destination.mode == Mode::Overwrite, destination.is_keyed_by(name) || destination.dates_events_by(name));
         match self.known.stored(name) {
             _ if is_json && !has_rows => Ok(true),
             Some(_) if is_needed && !is_replaced => {

@@ -7,7 +7,6 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray, new_n
 use arrow::datatypes::{Field, SchemaRef};
 use chrono::format::StrftimeItems;
 
-use super::blemishes::Blemishes;
 use super::cells::{Cells, Cutter, Fault};
 use super::csv::Csv;
 use super::folders::Folders;
@@ -26,7 +25,6 @@ pub(super) struct Texts {
     pub(super) dialect: Dialect,
     pub(super) known: Known,
     pub(super) destination: Destination,
-    blemishes: Blemishes,
 }
 
 pub(super) fn open(
@@ -40,7 +38,7 @@ pub(super) fn open(
     if let (Header::Absent(names @ None), Some(stored)) = (&mut dialect.header, &destination.stored) {
         *names = Some(stored.fields().iter().map(|field| field.name().clone()).filter(|name| !folders.gives(name)).collect());
     }
-    let texts = Arc::new(Texts { dialect, known, destination: destination.clone(), blemishes: Blemishes::default() });
+    let texts = Arc::new(Texts { dialect, known, destination: destination.clone() });
     let incoming = texts.survey(inputs, folders)?;
     let schema = incoming.schema.clone();
     let read = move |input: &Input| {
@@ -49,7 +47,7 @@ pub(super) fn open(
         let mut totals = (input.format == Format::Csv && texts.dialect.footer_rows.is_none()).then(Totals::default);
         let mut next = move || match cells.refill(&mut *file).map_err(|fault| texts.explain(&input, fault))? {
             Some(text) => {
-                let rows = texts.typed(&input, &cells, &text, &schema).map_err(|fault| texts.explain(&input, fault))?;
+                let rows = texts.typed(&cells, &text, &schema).map_err(|fault| texts.explain(&input, fault))?;
                 totals.iter_mut().try_for_each(|totals| totals.add(&rows, cells.starts[cells.starts.len() - 1]))?;
                 Ok(Some(rows))
             }
@@ -96,11 +94,7 @@ impl Texts {
         })
     }
 
-    fn warn(&self, input: &Input, fault: Fault) {
-        self.destination.warnings.add(self.explain(input, fault).to_string());
-    }
-
-    fn typed(&self, input: &Input, cells: &Cells, text: &[StringArray], schema: &SchemaRef) -> Result<RecordBatch, Fault> {
+    fn typed(&self, cells: &Cells, text: &[StringArray], schema: &SchemaRef) -> Result<RecordBatch, Fault> {
         let mut found = HashMap::<_, _>::from_iter(cells.columns.iter().map(|column| self.known.id(&column.name)).zip(text));
         let (len, mut columns) = (cells.starts.len(), Vec::new());
         for field in schema.fields() {
@@ -111,9 +105,6 @@ impl Texts {
                 continue;
             };
             columns.push(self.column(field, text).map_err(fault)?);
-            if field.data_type().is_string() && !self.known.is_given(field.name()) {
-                self.blemishes.first_in(field.name(), text).into_iter().for_each(|blemish| self.warn(input, fault(blemish)));
-            }
         }
         if let Some(name) = found.keys().next() {
             return Err(error!(Data, "it gained the column {name} while it was being read").into());
@@ -131,7 +122,7 @@ impl Texts {
         };
         // A time that dates an event goes on as text, which has its nanoseconds.
         if has_clock(data_type)
-            && self.destination.dated_by.contains(name)
+            && self.destination.dates_events_by(name)
             && let Ok(text) = self.dialect.respelt(text, data_type)
         {
             return Ok(Arc::new(text));
@@ -145,7 +136,7 @@ impl Texts {
 
     fn check_last_row(&self, input: &Input, cells: &Cells, totals: Totals) -> Result<()> {
         let first = cells.columns.first().map(|column| self.known.id(&column.name)).unwrap_or_default();
-        let Some((start, verdict)) = totals.verdict(&first, &self.destination.key) else { return Ok(()) };
+        let Some((start, verdict)) = totals.verdict(&first, &self.destination) else { return Ok(()) };
         let remedy = "--skip-footer 1 leaves it out, and --skip-footer 0 says that it is a row like any other";
         match verdict {
             Verdict::Sure(column) => {
@@ -153,7 +144,8 @@ impl Texts {
                 Err(self.explain(input, Fault::at(start, error)))
             }
             Verdict::Likely => {
-                self.warn(input, Fault::at(start, error!(Data, "the last row may hold totals; {remedy}")));
+                let doubt = Fault::at(start, error!(Data, "the last row may hold totals; {remedy}"));
+                self.destination.warnings.add(self.explain(input, doubt).to_string());
                 Ok(())
             }
         }

@@ -5,6 +5,7 @@ use arrow::compute::{cast, sum};
 use arrow::datatypes::{DataType, Float64Type};
 
 use crate::error::Result;
+use crate::run::Destination;
 
 const LABELS: [&str; 12] =
     ["total", "totals", "subtotal", "sum", "summe", "gesamt", "totaal", "totale", "totalt", "suma", "итого", "合計"];
@@ -36,7 +37,7 @@ impl Totals {
     }
 
     /// Small numbers often add up by chance, as the ids 1, 2 and 3 do. So the row has to have a label, or lack what others have.
-    pub(super) fn verdict(self, first_column: &str, key: &[String]) -> Option<(u64, Verdict)> {
+    pub(super) fn verdict(self, first_column: &str, destination: &Destination) -> Option<(u64, Verdict)> {
         let ((start, row), mut sums, mut misses, mut texts) = (self.last?, Vec::new(), 0, Vec::new());
         let cells = row.schema_ref().fields().iter().zip(row.columns()).zip(self.sums);
         for ((field, cell), (total, terms)) in cells.filter(|((_, cell), _)| cell.logical_null_count() == 0) {
@@ -56,7 +57,8 @@ impl Totals {
             words.len() <= 3 && words.iter().any(|word| LABELS.contains(word))
         };
         let is_labelled = texts.len() == 1 && is_label(&texts[0]);
-        let lacks_key = key.iter().any(|name| row.column_by_name(name).is_some_and(|cell| cell.logical_null_count() > 0));
+        let mut cells = row.schema_ref().fields().iter().zip(row.columns());
+        let lacks_key = cells.any(|(field, cell)| destination.is_keyed_by(field.name()) && cell.logical_null_count() > 0);
         let only_adds_up = misses == 0 && sums.iter().all(|(name, _)| name.to_lowercase() != first_column);
         match sums.first() {
             Some((name, _)) if is_labelled || (only_adds_up && texts.is_empty() && lacks_key) => {

@@ -110,8 +110,9 @@ impl Dialect {
     }
 
     fn misfit(&self, text: &str, data_type: &DataType) -> Error {
-        let remedy =
-            self.remedy(text.trim(), data_type).unwrap_or("it would not be stored whole, so the column needs another --type");
+        let remedy = self.remedy(text.trim(), data_type).unwrap_or(
+            "it would not be stored whole, so the column needs another --type, or --add-columns to widen a stored one",
+        );
         error!(Data, "{:?} is not a value of {}; {remedy}", String::from_iter(text.chars().take(100)), type_name(data_type))
     }
 
