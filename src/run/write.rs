@@ -161,18 +161,7 @@ impl Writing {
                         self.io.apply(&table, &weighted(&self.io, &matched, rows).await?, Retractions::Claimed).await?.into()
                     }
                     (_, Some(within)) => self.merge_within(&table, within, rows).await?.into(),
-                    _ => {
-                        let mut outcome = Outcome::from(Edited::unchanged(&table));
-                        for rows in [rows].into_iter().chain(later) {
-                            let Edited { table, tally } = outcome.edited;
-                            outcome = match dated_by.is_empty() && options.delete_when.is_none() {
-                                true => self.io.reconcile(&table, key.clone(), rows, Unmatched::Kept).await?.into(),
-                                false => self.apply_events(&table, &options, &choices, &matched, rows).await?,
-                            };
-                            outcome.edited.tally = tally + outcome.edited.tally;
-                        }
-                        outcome
-                    }
+                    _ => self.upsert(table, &options, &choices, &matched, [rows].into_iter().chain(later).collect()).await?,
                 }
             }
         };
@@ -208,6 +197,27 @@ impl Writing {
             files: self.companion(Companion::Files)?,
             warnings: handling.warnings.clone(),
         })
+    }
+
+    /// Each lot of rows, which have this schema, goes over those before it.
+    async fn upsert(
+        &self,
+        table: Arc<Table>,
+        options: &Options,
+        choices: &Choices,
+        schema: &SchemaRef,
+        lots: Vec<Batches>,
+    ) -> Result<Outcome> {
+        let mut outcome = Outcome::from(Edited::unchanged(&table));
+        for rows in lots {
+            let Edited { table, tally } = outcome.edited;
+            outcome = match options.latest_by.is_empty() && options.delete_when.is_none() {
+                true => self.io.reconcile(&table, table.layout.key.clone(), rows, Unmatched::Kept).await?.into(),
+                false => self.apply_events(&table, options, choices, schema, rows).await?,
+            };
+            outcome.edited.tally = tally + outcome.edited.tally;
+        }
+        Ok(outcome)
     }
 
     /// Makes the rows all of those in a merge table of which a predicate is true.

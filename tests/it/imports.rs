@@ -325,8 +325,20 @@ fn standard_input_is_a_file() {
     assert!(String::from_utf8(import("id;n\n1;10\n").stdout).unwrap().ends_with("\n  column id: BIGINT\n  column n: BIGINT\n"));
     assert!(import("{\"id\": 2}\nnull\n{\"id\": 3, \"n\": 30}").status.success());
     assert!(String::from_utf8(import("id,n\n4,x\n").stderr).unwrap().contains("standard input: line 2: column n"));
+    let mut piped = folder.command(std::path::Path::new(env!("CARGO_BIN_EXE_millpond")));
+    let mut export = folder.start(&["query", "SELECT 4 AS id, 40 AS n", "--format", "parquet"]);
+    assert!(
+        piped
+            .args(["import", "p.t", "-", "--mode", "upsert"])
+            .stdin(export.stdout.take().unwrap())
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    assert!(export.wait().unwrap().success());
     let [rows, in_shell] = folder.shell(["query 'FROM p.t ORDER BY id'", "import p.t - --mode upsert"]);
-    assert_eq!(rows["rows"], json!([[1, 10], [2, null], [3, 30]]));
+    assert_eq!(rows["rows"], json!([[1, 10], [2, null], [3, 30], [4, 40]]));
     assert_error(&in_shell, "plan", "standard input");
 }
 

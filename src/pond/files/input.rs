@@ -114,7 +114,9 @@ impl Input {
             is_gzip: false,
             progress: Arc::default(),
         };
-        input.format = match input.text(&Dialect::default())?.fill_buf()?.trim_ascii_start() {
+        let mut start = Vec::new();
+        input.text(&Dialect::default())?.take(1024).read_to_end(&mut start)?;
+        input.format = match start.trim_ascii_start() {
             [b'P', b'A', b'R', b'1', next, ..] if next.is_ascii_control() => Format::Parquet,
             [b'{', ..] | [b'[', b'{' | b'\n' | b'\r', ..] => Format::JsonLines,
             start if start.starts_with(b"null\n") => Format::JsonLines,

@@ -86,15 +86,15 @@ impl Dialect {
         let builder = ReaderBuilder::new_with_field(Field::new("value", with_leaves(data_type, &|_| DataType::Utf8), true));
         let builder = builder.with_coerce_primitive(true).with_strict_mode(true).with_batch_size(text.len() + 1);
         let mut decoder = builder.build_decoder().map_err(bad_file)?;
+        let misshapen =
+            |error| error!(Data, "{error}; --add-columns adds a new key, and overwriting with --type changes a shape");
         for (row, text) in text.iter().enumerate() {
             let text = text.filter(|text| !self.is_null(text)).unwrap_or("null");
-            decoder.decode(text.as_bytes()).and_then(|_| decoder.decode(b"\n")).map_err(bad_file)?;
+            decoder.decode(text.as_bytes()).and_then(|_| decoder.decode(b"\n")).map_err(misshapen)?;
             if decoder.len() != row + 1 || decoder.has_partial_record() {
                 fail!(Data, "it is not one JSON value");
             }
         }
-        let misshapen =
-            |error| error!(Data, "{error}; --add-columns adds a new key, and overwriting with --type changes a shape");
         let rows = decoder.flush().map_err(misshapen)?.ok_or_else(|| error!(Data, "it is not one JSON value"))?;
         self.typed(rows.column(0), data_type)
     }
