@@ -51,16 +51,18 @@ impl Import {
 
 pub(super) async fn import(catchment: &Catchment, arguments: Import) -> Result<Reply> {
     let (pond, _) = Reference::qualified(&arguments.table)?;
-    // Text may be read twice, and a run that loses a race starts again.
-    let keep = || {
-        let mut copy = NamedTempFile::new()?;
-        std::io::copy(&mut std::io::stdin().lock(), &mut copy)?;
-        Ok(Arc::new(copy.into_temp_path()))
-    };
-    let piped = if arguments.reads_standard_input() { Some(blocking(keep).await?) } else { None };
+    let piped = if arguments.reads_standard_input() { Some(copy_of_standard_input().await?) } else { None };
     let ((columns, warnings), mut report) = catchment.reported(&pond, move |pond| write(pond, arguments, piped)).await?;
     report.writes.iter_mut().for_each(|write| write.warning = None);
     Ok(Reply::Imported(Box::new(Imported { report, columns, warnings })))
+}
+
+/// Text may be read twice, and a run that loses a race starts again.
+async fn copy_of_standard_input() -> Result<Arc<TempPath>> {
+    // The path stays with this task, so that Ctrl-C deletes the file though the read goes on.
+    let (mut file, path) = NamedTempFile::new()?.into_parts();
+    blocking(move || Ok(std::io::copy(&mut std::io::stdin().lock(), &mut file)?)).await?;
+    Ok(Arc::new(path))
 }
 
 async fn stored_columns(pond: &Pond, table: &str) -> Result<Option<SchemaRef>> {
