@@ -26,7 +26,7 @@ pub enum ErrorKind {
     Contract,
     /// Try again: another writer got there first.
     Conflict,
-    /// Try again: the disk or the object store failed.
+    /// Try again: the disk or the object store failed, and the run is not published.
     Storage,
     /// Raise a limit, or send less.
     Limit,
@@ -34,6 +34,10 @@ pub enum ErrorKind {
     Corrupt,
     /// Run the ripple as it is: no plan says exactly what it does.
     NonCapturable,
+    /// Look before trying again: a commit got no answer, so its run may or may not be published.
+    UnknownOutcome,
+    /// Report it: Millpond, or a library beneath it, is at fault.
+    Internal,
 }
 
 /// A failure, with its [`ErrorKind`], a message that names the cause, and the error beneath it.
@@ -44,16 +48,29 @@ pub enum ErrorKind {
 /// assert_eq!(error.kind(), millpond::ErrorKind::Missing);
 /// # }
 /// ```
-#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
-#[error("{message}")]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
-    #[source]
     #[serde(skip)]
     cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
     #[serde(skip)]
     pub(crate) awaits: Option<Awaited>,
+    /// Lets the pond that returned the error tell whether anything still holds it.
+    #[serde(skip)]
+    pub(crate) tether: Option<Arc<()>>,
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.cause.as_deref().map(|cause| cause as _)
+    }
 }
 
 /// The source that lacks what a `missing` error is about.
@@ -66,7 +83,7 @@ pub(crate) enum Awaited {
 impl Error {
     /// An error of the caller's own, such as a transaction's closure returns to give up.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), cause: None, awaits: None }
+        Self { kind, message: message.into(), cause: None, awaits: None, tether: None }
     }
 
     /// What to do about it.
@@ -77,12 +94,18 @@ impl Error {
     /// One of the caller's own that has another error as its message and its [source](std::error::Error::source).
     pub fn caused(kind: ErrorKind, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         let cause = cause.into();
-        Self { kind, message: cause.to_string(), cause: Some(cause.into()), awaits: None }
+        let error = Self::new(kind, cause.to_string());
+        Self { cause: Some(cause.into()), ..error }
     }
 
     /// Says where it happened, in front of the message.
     pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
         self.message = format!("{place}: {}", self.message);
+        self
+    }
+
+    pub(crate) fn in_row(mut self, row: impl fmt::Display) -> Self {
+        self.message = format!("{}, in the row with {row}", self.message);
         self
     }
 
@@ -102,10 +125,24 @@ impl Error {
         self
     }
 
+    fn cause_as<T: std::error::Error + 'static>(&self) -> Option<&T> {
+        self.cause.as_deref()?.downcast_ref()
+    }
+
     /// Whether one of DataFusion's operators ran out of memory.
     pub(crate) fn is_exhaustion(&self) -> bool {
-        let cause = self.cause.as_deref().and_then(|cause| cause.downcast_ref::<DataFusionError>());
-        cause.is_some_and(|cause| matches!(cause.find_root(), DataFusionError::ResourcesExhausted(_)))
+        self.cause_as::<DataFusionError>()
+            .is_some_and(|cause| matches!(cause.find_root(), DataFusionError::ResourcesExhausted(_)))
+    }
+
+    /// Whether an expression failed on some value.
+    pub(crate) fn is_bad_value(&self) -> bool {
+        self.kind == ErrorKind::Data && (self.cause_as::<DataFusionError>().is_some() || self.cause_as::<ArrowError>().is_some())
+    }
+
+    pub(crate) fn is_full_disk(&self) -> bool {
+        use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+        self.cause_as::<std::io::Error>().is_some_and(|cause| matches!(cause.kind(), StorageFull | QuotaExceeded))
     }
 
     /// Our own error, if a dependency or a ripple has only wrapped it.
@@ -170,13 +207,14 @@ impl From<DataFusionError> for Error {
             DataFusionError::ResourcesExhausted(_) => ErrorKind::Limit,
             DataFusionError::IoError(_) | DataFusionError::ObjectStore(_) => ErrorKind::Storage,
             DataFusionError::ParquetError(_) => ErrorKind::Corrupt,
+            DataFusionError::Internal(_) => ErrorKind::Internal,
             _ => ErrorKind::Plan,
         };
         let message = match root {
             DataFusionError::ResourcesExhausted(detail) => format!("the work does not fit the memory limit; raise it: {detail}"),
             _ => root.message().into_owned(),
         };
-        Self { kind, message, cause: Some(Arc::new(error)), awaits: None }
+        Self { cause: Some(Arc::new(error)), ..Self::new(kind, message) }
     }
 }
 

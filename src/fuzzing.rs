@@ -74,7 +74,8 @@ pub fn record(bytes: &[u8]) {
             line.changes(name, table, Position { run: 0, ..table.position() }).await?.ok();
         }
         line.summarise().await?;
-        line.collect(chrono::DateTime::<chrono::Utc>::MAX_UTC).await.map(drop)
+        let ever = chrono::DateTime::<chrono::Utc>::MAX_UTC;
+        line.collect(line.known_state().ripe(ever), Some(ever)).await.map(drop)
     });
 }
 

@@ -26,8 +26,8 @@ mod zset;
 
 pub use builder::{Append, Grouped, Merge, Plan, Trickle, Written};
 pub use catchment::{
-    Catchment, CatchmentBuilder, Check, CheckReport, CheckpointReport, Events, ObjectInfo, PondCode, PondState, PondStatus,
-    Ripple, TableInfo, TableKind, Watch,
+    BackupReport, Catchment, CatchmentBuilder, Check, CheckReport, CheckpointReport, Events, ObjectInfo, PondCode, PondState,
+    PondStatus, Ripple, TableInfo, TableKind, Watch,
 };
 pub use condition::{Condition, unique};
 pub use definition::{Expression, Expressions, Names, On, OrderBy};

@@ -1,14 +1,15 @@
 //! Moves long work off the async runtime, and turns its panics into errors.
 
 use std::any::Any;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, Either, select};
 pub(crate) use millpond_sql::{with_ample_stack, with_stack};
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::task::JoinError;
 
 use crate::error::{Error, Result, error};
@@ -27,6 +28,11 @@ pub(crate) fn simulated_delay() -> Option<u32> {
         .with_borrow_mut(|rng| rng.as_mut().map(|rng| if rng.u32(..500) == 0 { rng.u32(..5000) } else { rng.u32(..4) }));
     #[cfg(not(test))]
     None
+}
+
+/// Whatever goes by the system's clock would keep a seed from repeating.
+pub(crate) fn is_simulated() -> bool {
+    simulated_delay().is_some()
 }
 
 pub(crate) async fn yield_for(turns: u32) {
@@ -78,7 +84,7 @@ pub(crate) fn side_by_side<I: Sync, T: Send>(
         let others = shares.map(|share| std::thread::Builder::new().spawn_scoped(scope, || work(share)));
         let (others, mut results) = (others.collect::<Result<Vec<_>, _>>()?, work(own)?);
         for other in others {
-            results.extend(other.join().map_err(panicked)??);
+            results.extend(other.join().map_err(broke)??);
         }
         Ok(results)
     })
@@ -95,8 +101,16 @@ impl Workers {
         Self(Arc::new(Semaphore::new(AT_ONCE)))
     }
 
+    /// The work stops at its next wait if the caller stops waiting.
     pub(crate) async fn run<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-        if simulated_delay().is_some() {
+        let ((_waiting, gone), work) = (oneshot::channel::<()>(), Box::pin(work));
+        let work = async move {
+            match select(pin!(gone), work).await {
+                Either::Left(_) => Err(error!(Internal, "nobody waits for the work")),
+                Either::Right((outcome, _)) => outcome,
+            }
+        };
+        if is_simulated() {
             return spawned(work).await;
         }
         let (permit, runtime) = (self.0.clone().acquire_owned().await, Handle::current());
@@ -118,6 +132,29 @@ where
     async { task.await.map_err(unfinished)? }
 }
 
+/// Tasks that nobody awaits, but whose end can be waited for.
+#[derive(Default)]
+pub(crate) struct Background(watch::Sender<()>);
+
+impl Background {
+    /// `work` counts from now until it has ended or is dropped.
+    pub(crate) fn counting<W: Future>(&self, work: W) -> impl Future<Output = W::Output> + use<W> {
+        let alive = self.0.subscribe();
+        work.inspect(move |_| drop(alive))
+    }
+
+    /// Outside a runtime, the work is left undone.
+    pub(crate) fn start(&self, work: impl Future<Output = ()> + Send + 'static) {
+        if let Ok(runtime) = Handle::try_current() {
+            runtime.spawn(self.counting(work));
+        }
+    }
+
+    pub(crate) async fn ended(&self) {
+        self.0.closed().await
+    }
+}
+
 /// As [`with_stack`], for a future, whose polls nest as its calls do.
 pub(crate) fn recursive<'a, T>(level: impl Future<Output = T> + Send + 'a) -> BoxFuture<'a, T> {
     let mut level = Box::pin(level);
@@ -129,11 +166,20 @@ pub(crate) fn cores() -> usize {
     datafusion::common::utils::get_available_parallelism()
 }
 
-pub(crate) fn panicked(payload: Box<dyn Any + Send>) -> Error {
-    let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
-    error!(Plan, "panicked: {}", text.unwrap_or("no message"))
+fn text_of(panic: &(dyn Any + Send)) -> &str {
+    panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str)).unwrap_or("no message")
+}
+
+/// For a panic in the caller's code.
+pub(crate) fn panicked(panic: Box<dyn Any + Send>) -> Error {
+    error!(Plan, "panicked: {}", text_of(&*panic))
+}
+
+/// For one on a thread of Millpond's own.
+pub(crate) fn broke(panic: Box<dyn Any + Send>) -> Error {
+    error!(Internal, "Millpond, or a function that it was given, panicked: {}", text_of(&*panic))
 }
 
 pub(crate) fn unfinished(error: JoinError) -> Error {
-    error.try_into_panic().map_or_else(|_| error!(Storage, "the runtime shut down"), panicked)
+    error.try_into_panic().map_or_else(|_| error!(Storage, "the runtime shut down"), broke)
 }

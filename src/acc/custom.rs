@@ -3,6 +3,7 @@
 use std::any::TypeId;
 use std::fmt;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
@@ -16,6 +17,7 @@ use super::metric::{Kind, Metric};
 use super::running::{Running, decode, encode, with_states};
 use crate::error::{Error, ErrorKind, Result};
 use crate::structs::structs_of;
+use crate::task::panicked;
 
 /// A running value of your own: `fold` is given the group's state and each row in turn, and returns the row's result.
 ///
@@ -43,8 +45,8 @@ where
         let (rows, mut results) = (structs_of::<R>(&bound.inputs, inputs)?, Vec::new());
         let mut rows = rows.into_iter();
         let advance = |state: &mut S, group: Range<usize>| {
-            results.extend(rows.by_ref().take(group.len()).map(|row| fold(state, row)));
-            Ok(())
+            let folding = || results.extend(rows.by_ref().take(group.len()).map(|row| fold(state, row)));
+            catch_unwind(AssertUnwindSafe(folding)).map_err(panicked)
         };
         let states = with_states(groups, carried, || decode(&bound.init), advance)?;
         let results = serde_arrow::to_arrow(std::slice::from_ref(&bound.output), Items(&results));

@@ -2,7 +2,7 @@
 
 use std::any::{TypeId, type_name};
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
@@ -27,7 +27,7 @@ pub struct Pond {
 pub(super) struct RippleState {
     /// The source tables that it has read, which its SQL can name without their pond.
     pub(super) seen: Mutex<Vec<Reference>>,
-    last_error: Mutex<Option<Error>>,
+    last_error: Mutex<Option<(Error, Weak<()>)>>,
     recording: Option<Arc<Recording>>,
 }
 
@@ -60,7 +60,7 @@ impl Pond {
 
     /// The pond's deployed version, such as `1.2.0`.
     pub fn version(&self) -> Option<String> {
-        self.run.shared.terms.version.as_ref().map(ToString::to_string)
+        self.run.shared.terms.version().map(ToString::to_string)
     }
 
     /// The path or the URL of the catchment.
@@ -80,7 +80,8 @@ impl Pond {
         }))
     }
 
-    /// The run's time, in whole microseconds. It is later than that of every earlier run, and is what `now()` gives.
+    /// The run's time, in whole microseconds. It is later than that of every run that it follows, but for one whose clock
+    /// was over a day ahead, and is what `now()` gives.
     ///
     /// It stays the same across a ripple's retries, and when a deployed pond runs again after a crash. A pond that reads it
     /// executes on every run, whether or not its sources have changed.
@@ -93,7 +94,8 @@ impl Pond {
     /// The [`f`](Self::f) of the last published run.
     pub fn previous_f(&self) -> Option<DateTime<Utc>> {
         self.run.note_use();
-        self.run.base.published_f
+        self.run.shared.footprint.add_all();
+        self.run.base.published_before(self.run.f)
     }
 
     /// Whether a source has published since the pond's ripples last ran, for an [`always_run`](crate::Ripple::always_run)
@@ -102,7 +104,12 @@ impl Pond {
     /// It is true wherever that cannot be known: with no sources, on puddles, in a transaction and after one.
     pub fn sources_changed(&self) -> bool {
         self.run.note_use();
-        self.run.shared.terms.sources_changed
+        let has_changed = self.run.shared.terms.sources_changed;
+        // Any transaction before the run would make it true.
+        if !has_changed {
+            self.run.shared.footprint.add_all();
+        }
+        has_changed
     }
 
     /// Lets the run end as [passed](crate::Status::Passed), so that the ponds which read this one pass too.
@@ -159,11 +166,17 @@ impl Pond {
 
     /// Remembers an error on its way to a ripple, whose own error type may lose the kind.
     pub(crate) fn noting<T>(&self, result: Result<T>) -> Result<T> {
-        result.inspect_err(|error| *self.ripple.last_error.lock() = Some(error.clone()))
+        result.map_err(|mut error| {
+            let tether = error.tether.take().unwrap_or_default();
+            *self.ripple.last_error.lock() = Some((error.clone(), Arc::downgrade(&tether)));
+            error.tether = Some(tether);
+            error
+        })
     }
 
-    pub(crate) fn last_error(&self) -> Option<Error> {
-        self.ripple.last_error.lock().clone()
+    /// With whether anything still holds it.
+    pub(crate) fn last_error(&self) -> Option<(Error, bool)> {
+        self.ripple.last_error.lock().as_ref().map(|(error, tether)| (error.clone(), tether.strong_count() > 0))
     }
 }
 

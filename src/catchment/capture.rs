@@ -74,14 +74,16 @@ impl Catchment {
     {
         let (line, deployments) = self.engine.catalog.served(pond).await?;
         let held = self.deployed.lock().get(&(line.pond.clone(), line.major)).map(|held| held.values.clone());
-        let run = self.begin(&line, deployments.majors.contains_key(&line.major), &held.unwrap_or_default()).await?;
+        let run = self
+            .begin(&line, line.latest().await?, deployments.majors.contains_key(&line.major), &held.unwrap_or_default())
+            .await?;
         let recording = Recording::new(&run, answers);
         let pond = Pond::recording_to(&recording);
         let outcome = guarded(&pond, async { ripple(pond.clone()).map_err(Into::into).await }).await;
         pond.run.check_unused()?;
         outcome?;
         // What it did next may not be what it does when the call succeeds.
-        if let Some(error) = pond.last_error() {
+        if let Some((error, _)) = pond.last_error() {
             return Err(error.with_kind(ErrorKind::NonCapturable).within("the ripple went on after an error"));
         }
         Ok(recording.finish())

@@ -10,7 +10,7 @@ use super::Catchment;
 use super::standing::Standing;
 use crate::error::{Result, error, fail};
 use crate::run::Verdict;
-use crate::storage::{Audit, Catalog, Kind, Line, Retention, Storage};
+use crate::storage::{Audit, Catalog, Line, Retention, Storage};
 
 /// An error lists this many, so that it stays readable.
 const FAULTS_SHOWN: usize = 20;
@@ -36,8 +36,11 @@ pub struct CheckReport {
     pub bytes: u64,
     /// How many tables equalled their recomputes.
     pub recomputed: u64,
-    /// The files of Delta logs that were missing or torn, and were written again.
+    /// The files of Delta logs that were missing or damaged, and were written again.
     pub repaired: Vec<String>,
+    /// The runs that the Delta logs had and the records lacked, as in a copy that was taken beside writers. Their entries are now
+    /// in the pond's `_set_aside`.
+    pub left_out: Vec<String>,
     /// Each recompute or repair that it could not make, with the reason.
     pub skipped: Vec<String>,
 }
@@ -49,13 +52,14 @@ impl fmt::Display for CheckReport {
             write!(formatter, "; {} tables equal their recomputes", self.recomputed)?;
         }
         self.repaired.iter().try_for_each(|path| write!(formatter, "\nrepaired {path}"))?;
+        self.left_out.iter().try_for_each(|run| write!(formatter, "\nleft out, for lack of its record: {run}"))?;
         self.skipped.iter().try_for_each(|note| write!(formatter, "\nskipped {note}"))
     }
 }
 
 impl Catchment {
     /// Reads every record and file that the catchment needs, past any cache, and compares each with its checksum. It writes again
-    /// what a Delta log lacks, and changes nothing else. It is safe beside writers.
+    /// what a Delta log lacks, sets aside the entries that no record has, and changes nothing else. It is safe beside writers.
     ///
     /// ```
     /// # #[tokio::main] async fn main() -> millpond::Result<()> {
@@ -115,13 +119,15 @@ impl Check {
         }
         if !audit.faults.is_empty() {
             let shown: String = audit.faults.iter().take(FAULTS_SHOWN).map(|fault| format!("\n{fault}")).collect();
-            fail!(Corrupt, "the check found {} fault(s):{shown}", audit.faults.len());
+            let left_out: String =
+                audit.left_out.iter().map(|run| format!("\nleft out, for lack of its record: {run}")).collect();
+            fail!(Corrupt, "the check found {} fault(s):{shown}{left_out}", audit.faults.len());
         }
         match storage.read_only {
             true => report.skipped.extend(audit.unsound.iter().map(|path| format!("{path}: a read-only check cannot repair it"))),
             false => report.repaired = audit.unsound,
         }
-        Ok(CheckReport { files: audit.files, bytes: audit.bytes, ..report })
+        Ok(CheckReport { files: audit.files, bytes: audit.bytes, left_out: audit.left_out, ..report })
     }
 
     async fn check_views(
@@ -133,7 +139,7 @@ impl Check {
         report: &mut CheckReport,
     ) -> Result<()> {
         let Some(state) = audit.note(line.latest().await)? else { return Ok(()) };
-        report.tables += state.tables.values().filter(|table| table.layout.kind != Kind::State).count() as u64;
+        report.tables += state.shown().count() as u64;
         for name in Vec::from_iter(state.cursors.keys().filter(|_| self.recomputes)) {
             let table = format!("{}.{name}", if line.major == 0 { line.pond.clone() } else { line.name() });
             let verdict = self.catchment.engine.verify(storage, catalog, &state, name).await;

@@ -61,6 +61,7 @@ pub struct CatchmentBuilder {
     clock: Option<Clock>,
     offload: Option<(Arc<dyn Offload>, u64)>,
     catalog: Option<PathBuf>,
+    has_moved: bool,
     read_only: bool,
     settings: Settings,
 }
@@ -74,7 +75,7 @@ impl CatchmentBuilder {
     /// How many bytes the cache and the work in progress may take between them. The default is 4 GiB.
     ///
     /// The cache gets three eighths. A recompute spills to the temporary folder when it outgrows the rest. What cannot spill is
-    /// a `limit` error, as is a change whose rows take a quarter of the limit at any one step.
+    /// a `limit` error, as is a write whose rows take a quarter of the limit at once. A trickle then recomputes, or takes slices.
     pub fn memory_limit(self, bytes: usize) -> Self {
         Self { memory_limit: Some(bytes), ..self }
     }
@@ -119,6 +120,12 @@ impl CatchmentBuilder {
         Self { catalog: Some(address.as_ref().to_owned()), ..self }
     }
 
+    /// Tells a [catalog](Self::catalog) that is apart that this data has taken the place of its own for good, as after a move to another
+    /// disk or a restore. Without it, a copy of the data opens only as [read-only](Self::read_only).
+    pub fn data_moved(self) -> Self {
+        Self { has_moved: true, ..self }
+    }
+
     /// Writes nothing at all to the catchment, which has to exist. Whatever would is a `plan` error.
     pub fn read_only(self) -> Self {
         Self { read_only: true, ..self }
@@ -143,17 +150,20 @@ impl CatchmentBuilder {
         self
     }
 
-    /// Lets a [`checkpoint`](Catchment::checkpoint) expire each snapshot that another replaced at least this long ago. It can
-    /// then no longer be read or restored, and a trickle or a watch that is still there starts again.
+    /// For how long a snapshot stays after another has replaced it. It can then no longer be read or restored, and a trickle or a
+    /// watch that is still there starts again. The default is seven days, but for a catchment that format 1 made, which keeps all.
     ///
-    /// The catchment remembers it for every process. [`Duration::MAX`] keeps everything again.
+    /// A pond's writers expire its snapshots as they go, sparing the changes that an append output has yet to read. A
+    /// [`checkpoint`](Catchment::checkpoint) spares those only under the default.
+    ///
+    /// The catchment remembers it for every process. [`Duration::MAX`] keeps everything.
     pub fn expire_older_than(mut self, span: Duration) -> Self {
         self.settings.retention.expire_older_than = Some(span);
         self
     }
 
-    /// Lets a checkpoint delete the files that nothing has needed for this long: those of expired snapshots, and of runs that
-    /// failed. Make it longer than your longest query or run. It is remembered in the same way.
+    /// For how long the files of expired snapshots stay, for readers that are under way. Make it longer than your longest query or
+    /// run. The default is a day, and it is remembered in the same way.
     pub fn delete_older_than(mut self, span: Duration) -> Self {
         self.settings.retention.delete_older_than = Some(span);
         self
@@ -199,7 +209,7 @@ impl CatchmentBuilder {
         if let Some(address) = &self.catalog {
             homes.catalog = Some(catalog_at(address, self.read_only).await?);
         }
-        homes.check().await?;
+        homes.check(self.has_moved).await?;
         // Once it is stored, a later change by another process holds for this one too.
         let (retention, catchment) = (std::mem::take(&mut self.settings.retention), self.on(homes));
         if retention != Retention::default() && !catchment.engine.storage.read_only {

@@ -1,5 +1,6 @@
 //! Deploying a pond's code: recording its version, and holding its ripples for a run.
 
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -19,12 +20,15 @@ pub(super) struct Deployed {
     pub(super) values: Values,
     /// Differs whenever the ripples might do something else.
     pub(super) code: String,
+    /// The tables of its SQL files, if it has no other ripples.
+    models: Option<BTreeSet<String>>,
 }
 
 impl Deployed {
     async fn new(engine: &Engine, PondCode { manifest, mut ripples, models, values, .. }: PondCode) -> Result<Self> {
         let manifest = manifest?;
         let in_pond = |error: Error| error.within(format_args!("pond {}", manifest.name));
+        let tables = ripples.is_empty().then(|| models.keys().cloned().collect());
         if !models.is_empty() || !manifest.tables.is_empty() {
             let state = engine.catalog.line(&manifest.name, manifest.version.major).latest().await?;
             let folder = Folder { manifest: &manifest, models: &models, session: &engine.session, state: &state };
@@ -40,7 +44,7 @@ impl Deployed {
         // Where the linker has left no id, any start of the program may be a new build.
         let build = buildid::build_id().map_or_else(|| Uuid::new_v4().into_bytes().to_vec(), <[u8]>::to_vec);
         let code = blake3::Hasher::new().update(&build).update(&hasher.finish().to_le_bytes()).finalize().to_hex().to_string();
-        Ok(Self { manifest, graph, values, code })
+        Ok(Self { manifest, graph, values, code, models: tables })
     }
 
     pub(super) fn is(&self, deployment: &Deployment) -> bool {
@@ -63,7 +67,11 @@ impl Catchment {
     pub async fn deploy(&self, code: PondCode) -> Result<()> {
         let (may_roll_back, pond) = (code.may_roll_back, Box::pin(Deployed::new(&self.engine, code)).await?);
         let Manifest { name, version, sources, outside, .. } = &pond.manifest;
-        let is_current = |deployments: &Deployments| deployments.live(version.major).is_some_and(|current| pond.is(current));
+        let waives_contract = !pond.manifest.has_contract;
+        let is_alike = |current: &Deployment| {
+            pond.is(current) && (&current.models, current.waives_contract) == (&pond.models, waives_contract)
+        };
+        let is_current = |deployments: &Deployments| deployments.live(version.major).is_some_and(is_alike);
         if !is_current(&*self.engine.catalog.deployments(name).await?) {
             self.check_sources(&pond.manifest).await?;
             let readers = self.readers(name, version.major).await?;
@@ -91,6 +99,8 @@ impl Catchment {
                     outside: outside.clone(),
                     life,
                     epoch: next.sequence,
+                    models: pond.models.clone(),
+                    waives_contract,
                 };
                 next.majors.insert(version.major, deployment);
                 Ok(())

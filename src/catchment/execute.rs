@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::Catchment;
 use super::deploy::Deployed;
+use super::retry::Race;
 use super::standing::{Standing, Trouble};
 use crate::error::{Error, Result};
 use crate::run::{Mounts, Pins, Report, Run, Sightings, Status, Terms};
@@ -39,8 +40,8 @@ impl<'a> Turn<'a> {
     /// An error means that the run could not be begun or noted. Any other failure is in the report.
     #[tracing::instrument(name = "run", skip_all, fields(pond = self.line.pond))]
     pub(super) async fn take(self, seen: &mut Sightings) -> Result<Report> {
-        let _turn = self.line.queue.lock().await;
-        let (started, mut contention, mut is_first) = (Instant::now(), self.catchment.settings.retry.begin(), true);
+        let _queued = self.line.enqueue().await?;
+        let (started, mut race, mut is_first) = (Instant::now(), Race::new(&self.line, self.catchment.settings.retry), true);
         loop {
             let (outset, pins, mut report) = self.prepare(seen, is_first).await?;
             if let Some(cause) = self.catchment.blocker(&outset.deployment).await? {
@@ -52,11 +53,11 @@ impl<'a> Turn<'a> {
             if let Some(cause) = self.hold(&outset) {
                 return Ok(report.stopped(Status::Failed, cause));
             }
-            let error = match self.execute(&outset, pins, &mut report, started).await {
+            let error = match self.execute(&outset, pins, &mut race, &mut report, started).await {
                 Ok(report) => return self.conclude(&outset, report, started).await,
                 Err(error) => error,
             };
-            if let Err(cause) = contention.outwait(error).await {
+            if let Err(cause) = race.outwait(error).await {
                 let status = if cause.awaits.is_some() { Status::Parked } else { Status::Failed };
                 return self.conclude(&outset, report.stopped(status, cause), started).await;
             }
@@ -67,17 +68,19 @@ impl<'a> Turn<'a> {
     async fn prepare(&self, seen: &mut Sightings, is_first: bool) -> Result<(Outset, Pins, Report)> {
         let (Self { line, pond, .. }, engine) = (self, &self.catchment.engine);
         // The state comes first: neither the deployment nor the sources can then be older than what it was made from.
-        let base = line.latest().await?;
+        let base = self.catchment.tended(line).await?;
         line.install().await?;
         let deployment = pond.runnable(engine.catalog.deployments(&line.pond).await?.live(line.major))?.clone();
         // Another writer's run may have read later sources than this call has pinned.
-        if base.sequence != self.found || !is_first {
+        if base.written > self.found || !is_first {
             seen.clear();
         }
         let pins = self.catchment.pins(&deployment, seen).await?;
         let Standing { begun, trouble, .. } = Standing::of(line, &base, &deployment).await?;
-        let f = begun.filter(|_| is_first).unwrap_or_else(|| engine.next_f(&base));
-        let report = Report::new(line, Some(&deployment.version), f);
+        let now = engine.next_f(&base);
+        let f = begun.filter(|f| is_first && !State::is_far_ahead(*f, now)).unwrap_or(now);
+        let report =
+            Report { stale: deployment.unmodelled(&base).cloned().collect(), ..Report::new(line, Some(&deployment.version), f) };
         let trouble = trouble.filter(|trouble| trouble.basis.code == pond.code);
         let earlier = base.basis.as_deref().into_iter().chain(trouble.as_ref().map(|trouble| &trouble.basis));
         for earlier in Vec::from_iter(earlier.filter(|earlier| earlier.code == pond.code)) {
@@ -115,15 +118,29 @@ impl<'a> Turn<'a> {
         Some(failure.cause.clone().within(format_args!("{} has failed, and does not run until {until}", self.line.pond)))
     }
 
-    async fn execute(&self, outset: &Outset, pins: Pins, report: &mut Report, started: Instant) -> Result<Report> {
+    async fn execute(
+        &self,
+        outset: &Outset,
+        pins: Pins,
+        race: &mut Race<'_>,
+        report: &mut Report,
+        started: Instant,
+    ) -> Result<Report> {
         let (Self { line, pond, .. }, Outset { base, deployment, basis, .. }, f) = (self, outset, report.f);
-        Standing::amend(line, base, deployment, |standing| standing.begun = Some(f)).await?;
+        let begin = |standing: &mut Standing| {
+            (standing.begun, standing.passed) = (Some(f), standing.passed.filter(|passed| !State::is_far_ahead(*passed, f)))
+        };
+        Standing::amend(line, base, deployment, begin).await?;
         let is_as_before = |last: &Arc<Basis>| last.sources == basis.sources && last.outside == basis.outside;
         let sources_changed = !outset.follows_sources() || !base.basis.as_ref().is_some_and(is_as_before);
-        let terms = Terms { pins, version: Some(deployment.version.clone()), sources_changed, values: pond.values.clone() };
+        let (deployment, patience) = (Some(deployment.clone()), self.catchment.settings.retry.timeout);
+        let terms = Terms { pins, deployment, sources_changed, values: pond.values.clone(), patience };
         let run = Run::begin(&self.catchment.engine, line, base.clone(), f, terms);
-        pond.graph.execute(&run, pond.manifest.immediate_retries, &mut report.ripples).await?;
-        run.publish(Author::Ripples(Arc::new(basis.clone())), report.clone(), started).await
+        let attempt = async {
+            pond.graph.execute(&run, pond.manifest.immediate_retries, &mut report.ripples).await?;
+            run.publish(Author::Ripples(Arc::new(basis.clone())), report.clone(), started).await
+        };
+        race.attempt(&run, attempt).await
     }
 
     async fn conclude(&self, outset: &Outset, report: Report, started: Instant) -> Result<Report> {

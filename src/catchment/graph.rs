@@ -10,6 +10,7 @@ use tracing::Instrument;
 use super::Ripple;
 use crate::error::{ErrorKind, Result, fail};
 use crate::run::{Place, RippleReport, Run};
+use crate::storage::inheriting;
 use crate::task::unfinished;
 
 /// Each attempt starts from a copy of the pond's list of tables, so more would take time by their square, and memory too if
@@ -65,7 +66,7 @@ impl Graph {
             let room = if errors.is_empty() { MOST_AT_ONCE - tasks.len() } else { 0 };
             for (ripple, place) in waiting.extract_if(.., |(_, place)| place.ancestors.is_subset(&done)).take(room) {
                 let span = tracing::info_span!("ripple", name = ripple.name);
-                tasks.spawn(attempts(ripple.clone(), place.clone(), run.clone(), retries).instrument(span));
+                tasks.spawn(inheriting(attempts(ripple.clone(), place.clone(), run.clone(), retries).instrument(span)));
             }
             let Some(finished) = tasks.join_next().await else { break };
             let (number, report, outcome) = finished.map_err(unfinished)?;

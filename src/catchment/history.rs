@@ -61,7 +61,8 @@ impl Catchment {
     }
 
     /// Up to `limit` runs of a pond by any process, the latest first: every run of its ripples, and each transaction that
-    /// was published. The name means its highest major, unless it is one such as `sales_v1`.
+    /// was published. A run that passed stays only until the next that does, and so does a repeat of one that was parked or blocked.
+    /// The name means its highest major, unless it is one such as `sales_v1`.
     ///
     /// # Errors
     ///
@@ -72,7 +73,7 @@ impl Catchment {
         let (mut note, mut sequence, mut reports) = (line.note::<Standing>(number).await?, state.sequence, Vec::new());
         let before_first = state.wiped.max(line.first_record().await? - 1);
         while reports.len() < limit {
-            if let Some(later) = note.take_if(|note| note.sequence >= sequence) {
+            if let Some(later) = note.take_if(|note| note.place() >= sequence) {
                 reports.extend(later.report);
                 number -= 1;
                 note = line.note(number).await?;

@@ -19,6 +19,7 @@ pub(crate) struct Manifest {
     pub(super) immediate_retries: u8,
     /// Without a budget, every run of a failed pond executes.
     pub(super) source_retries: Option<u32>,
+    pub(super) has_contract: bool,
     pub(crate) sources: BTreeMap<String, Pin>,
     /// The URL of each folder of outside tables.
     pub(super) outside: BTreeMap<String, String>,
@@ -43,6 +44,7 @@ struct Heading {
     #[serde(default)]
     immediate_retries: u8,
     source_retries: Option<u32>,
+    contract: Option<bool>,
 }
 
 fn version(text: &str) -> Result<Version> {
@@ -53,7 +55,16 @@ impl Manifest {
     pub(super) fn new(name: &str, version: &str) -> Result<Self> {
         Catalog::check_name(name)?;
         let (version, (sources, outside, tables)) = (self::version(version)?, Default::default());
-        Ok(Self { name: name.to_owned(), version, immediate_retries: 0, source_retries: None, sources, outside, tables })
+        Ok(Self {
+            name: name.to_owned(),
+            version,
+            immediate_retries: 0,
+            source_retries: None,
+            has_contract: true,
+            sources,
+            outside,
+            tables,
+        })
     }
 
     /// A relative path in it starts from `folder`.
@@ -66,6 +77,7 @@ impl Manifest {
         Catalog::check_name(pond.name.get_ref()).map_err(at(pond.name.span()))?;
         let mut manifest = Self::new(pond.name.get_ref(), pond.version.get_ref()).map_err(at(pond.version.span()))?;
         (manifest.immediate_retries, manifest.source_retries) = (pond.immediate_retries, pond.source_retries);
+        manifest.has_contract = pond.contract.unwrap_or(true);
         for (name, source) in sources {
             let declared = match source.get_ref() {
                 Value::String(pin) => manifest.with_source(&name, pin),

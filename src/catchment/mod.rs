@@ -1,5 +1,6 @@
 //! The database: opening it, deploying ponds to it, running them, and querying it.
 
+mod backup;
 mod capture;
 mod check;
 mod checkpoint;
@@ -22,9 +23,11 @@ mod schedule;
 mod standing;
 mod status;
 mod transaction;
+mod upkeep;
 mod versions;
 mod watch;
 
+pub use backup::BackupReport;
 pub use check::{Check, CheckReport};
 pub use checkpoint::CheckpointReport;
 pub use code::{PondCode, Registration};

@@ -1,10 +1,11 @@
 //! A pond that is a folder of SQL. Each `NAME.sql` is a model: a ripple that maintains the table `NAME`.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use datafusion::execution::SessionState;
 use millpond_sql::{Query, spelling};
+use walkdir::WalkDir;
 
 use super::manifest::Manifest;
 use super::{PondCode, Ripple};
@@ -32,22 +33,36 @@ fn text_of(path: &Path) -> Result<String> {
     Ok(std::fs::read_to_string(path).map_err(unreadable(path))?.trim_start_matches('\u{feff}').to_owned())
 }
 
+/// In a folder and below it.
+fn sql_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    // Editors leave hidden files beside the real ones. A subfolder may also be another pond, or hold tables.
+    let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let is_other = |path: &Path| [MANIFEST, "_retention.json", "_runs", "_delta_log"].iter().any(|name| path.join(name).exists());
+    let is_sql = |path: &Path| !is_hidden(path) && path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("sql"));
+    let entries = WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
+    let mut files = Vec::new();
+    for entry in entries.filter_entry(|entry| !is_hidden(entry.path()) && !is_other(entry.path())) {
+        match entry {
+            Ok(entry) => files.extend((!entry.file_type().is_dir() && is_sql(entry.path())).then(|| entry.into_path())),
+            Err(error) if error.path().is_some_and(|path| is_sql(path) || path.is_dir() && error.loop_ancestor().is_none()) => {
+                return Err(Error::caused(ErrorKind::Plan, error));
+            }
+            Err(_) => {}
+        }
+    }
+    Ok(files)
+}
+
 fn read(folder: &Path) -> Result<(Manifest, Models)> {
     let (path, mut models) = (folder.join(MANIFEST), Models::new());
     let manifest = Manifest::parse(&text_of(&path)?, folder).map_err(|error| error.within(path.display()))?;
-    for entry in std::fs::read_dir(folder).map_err(unreadable(folder))? {
-        let entry = entry.map_err(unreadable(folder))?;
-        let file = entry.file_name().to_string_lossy().into_owned();
-        // Editors leave hidden files beside the real ones.
-        let Some((table, _)) =
-            file.rsplit_once('.').filter(|(_, ending)| ending.eq_ignore_ascii_case("sql") && !file.starts_with('.'))
-        else {
-            continue;
-        };
+    for path in sql_files(folder)? {
+        let file = path.strip_prefix(folder).unwrap_or(&path).to_string_lossy().into_owned();
+        let table = &*path.file_stem().unwrap_or_default().to_string_lossy();
         if let Some((_, other)) = models.iter().find(|(other, _)| other.to_lowercase() == table.to_lowercase()) {
             fail!(Plan, "{} and {file} would write tables of one name, letter case aside", other.file);
         }
-        models.insert(table.to_owned(), Model { sql: text_of(&entry.path())?, file: file.clone() });
+        models.insert(table.to_owned(), Model { sql: text_of(&path)?, file });
     }
     if models.is_empty() {
         fail!(Plan, "{} holds no NAME.sql file", folder.display());
@@ -56,7 +71,7 @@ fn read(folder: &Path) -> Result<(Manifest, Models)> {
 }
 
 impl PondCode {
-    /// Reads a pond from a folder: its `pond.toml`, and a `NAME.sql` with the query of each table.
+    /// Reads a pond from a folder: its `pond.toml`, and in it or below it a `NAME.sql` with the query of each table.
     ///
     /// The tables are maintained in the order in which they read each other, and `[tables.NAME]` in the manifest gives the options
     /// of one. A cycle or an unknown table is a `plan` error when it is deployed, which names the file.

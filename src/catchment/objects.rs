@@ -9,7 +9,7 @@ use super::Catchment;
 use crate::definition::Reference;
 use crate::error::Result;
 use crate::run::Pins;
-use crate::storage::Object;
+use crate::storage::{Line, Object};
 
 /// One object, as [`Catchment::objects`] lists it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -44,16 +44,20 @@ impl Catchment {
 
     /// Every object, in order of their ponds, majors and names. It fails as [`tables`](Self::tables) does.
     pub async fn objects(&self) -> Result<Vec<ObjectInfo>> {
+        Ok(Self::objects_of(self.open_lines(&mut Err).await?))
+    }
+
+    pub(crate) fn objects_of(lines: Vec<(String, Arc<Line>)>) -> Vec<ObjectInfo> {
         let mut objects = Vec::new();
-        for (pond, line) in self.open_lines().await? {
-            objects.extend(line.latest().await?.objects.iter().map(|(name, object)| ObjectInfo {
+        for (pond, line) in lines {
+            objects.extend(line.known_state().objects.iter().map(|(name, object)| ObjectInfo {
                 pond: pond.clone(),
                 name: name.clone(),
                 is_folder: object.is_folder,
                 bytes: object.bytes,
             }));
         }
-        Ok(objects)
+        objects
     }
 
     async fn object(&self, reference: &str) -> Result<Arc<Object>> {

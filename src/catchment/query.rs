@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::Catchment;
 use crate::definition::{Reference, plan_query, pond_spelling, references, stamps};
-use crate::error::{Result, display_as_json, fail};
+use crate::error::{Error, ErrorKind, Result, display_as_json, fail};
 use crate::plan::clock_at;
 use crate::pond::{Sql, Statement};
 use crate::run::{Engine, Pins, Report};
@@ -107,44 +107,55 @@ impl Catchment {
     ///
     /// `storage` or `corrupt` if a pond's log cannot be read.
     pub async fn tables(&self) -> Result<Vec<TableInfo>> {
-        let (lines, mut tables) = (self.open_lines().await?, Vec::new());
+        Ok(self.tables_of(self.open_lines(&mut Err).await?))
+    }
+
+    pub(crate) fn tables_of(&self, lines: Vec<(String, Arc<Line>)>) -> Vec<TableInfo> {
+        let mut tables = Vec::new();
         let spelt = |Origin { pond, major, table }: &Origin| {
             let known = lines.iter().find(|(_, line)| line.pond == *pond && Some(line.major) == *major);
             let pond = known.map(|(name, _)| name.clone()).or(major.map(|major| with_major(pond, major))).unwrap_or(pond.clone());
             Reference { pond: Some(pond), table: table.clone() }.to_string()
         };
         for (pond, line) in &lines {
-            let state = line.latest().await?;
-            // The locations are about to be opened, and the last writer may have stopped short of the Delta logs.
-            line.install().await?;
-            tables.extend(state.tables.iter().filter(|(_, table)| table.layout.kind != Kind::State).map(|(name, table)| {
-                TableInfo {
-                    pond: pond.clone(),
-                    table: name.clone(),
-                    kind: match table.layout.kind {
-                        Kind::Overwrite => TableKind::Overwrite,
-                        Kind::Append => TableKind::Append,
-                        Kind::Merge | Kind::State => TableKind::Merge,
-                    },
-                    pk: table.layout.key_names(),
-                    rows: table.rows(),
-                    files: table.file_count() as u64,
-                    version: table.version.number,
-                    location: self.engine.storage.location(table),
-                    reads: state.lineage.get(name).into_iter().flat_map(|origins| origins.iter()).map(spelt).collect(),
-                }
+            let state = line.known_state();
+            tables.extend(state.shown().map(|(name, table)| TableInfo {
+                pond: pond.clone(),
+                table: name.clone(),
+                kind: match table.layout.kind {
+                    Kind::Overwrite => TableKind::Overwrite,
+                    Kind::Append => TableKind::Append,
+                    Kind::Merge | Kind::State => TableKind::Merge,
+                },
+                pk: table.layout.key_names(),
+                rows: table.rows(),
+                files: table.file_count() as u64,
+                version: table.version.number,
+                location: self.engine.storage.location(table),
+                reads: state.lineage.get(name).into_iter().flat_map(|origins| origins.iter()).map(spelt).collect(),
             }));
         }
-        Ok(tables)
+        tables
     }
 
-    /// Each line that can be read, with its name in SQL.
-    pub(super) async fn open_lines(&self) -> Result<Vec<(String, Arc<Line>)>> {
+    /// Each line that can be read, with its name in SQL, as of now. `damaged` is given the error of each pond that is so.
+    pub(crate) async fn open_lines(
+        &self,
+        damaged: &mut (dyn FnMut(Error) -> Result<()> + Send),
+    ) -> Result<Vec<(String, Arc<Line>)>> {
         let mut open = Vec::new();
         for pond in self.engine.catalog.ponds().await? {
-            let (mut lines, deployments) = self.engine.catalog.lines(&pond).await?;
-            lines.retain(|line| deployments.is_open(line.major));
-            open.extend(lines.into_iter().map(|line| (deployments.name_of(&pond, line.major), line)));
+            let of_pond = async {
+                let (lines, deployments) = self.engine.catalog.lines(&pond).await?;
+                for line in lines.into_iter().filter(|line| deployments.is_open(line.major)).collect::<Vec<_>>() {
+                    line.latest().await?;
+                    // The locations are about to be opened, and the last writer may have stopped short of the Delta logs.
+                    line.install().await?;
+                    open.push((deployments.name_of(&pond, line.major), line));
+                }
+                Result::<_>::Ok(())
+            };
+            of_pond.await.or_else(|error| if error.kind() == ErrorKind::Corrupt { damaged(error) } else { Err(error) })?;
         }
         Ok(open)
     }

@@ -79,22 +79,22 @@ impl Ripple {
         let attempt = Attempt::begin(run, place)?;
         let pond = Pond::new(&attempt.run);
         let outcome = guarded(&pond, async { (self.body)(pond.clone()).await }).await;
-        outcome.and_then(|()| attempt.keep()).map_err(|error| error.within(format_args!("ripple {}", self.name)))
+        let outcome = outcome.and_then(|()| attempt.keep());
+        attempt.run.close().await;
+        outcome.map_err(|error| error.within(format_args!("ripple {}", self.name)))
     }
 }
 
 /// Runs a user's code. A panic becomes an error, and an error of theirs gets back the kind of the pond's error behind it.
 pub(super) async fn guarded<T>(pond: &Pond, body: impl Future<Output = Result<T, BoxError>>) -> Result<T> {
     AssertUnwindSafe(body).catch_unwind().await.map_err(panicked)?.map_err(|error| {
-        let causes = || std::iter::successors(Some(&*error as &dyn std::error::Error), |error| error.source());
-        // Wrapping can hide the error that the pond returned, but seldom its message. A ripple can cope with the lack of
-        // an optional source or of its own table, and then fail for another reason.
-        let is_the_cause = |last: &Error| {
-            last.kind() == ErrorKind::Conflict
-                || last.awaits == Some(Awaited::Required)
-                || causes().any(|cause| cause.to_string().contains(&last.to_string()))
+        // A wrapper can hide the type of the error that the pond returned, but it keeps that alive. One that was dropped, the
+        // ripple may have coped with, as it can with the lack of an optional source or of its own table.
+        let is_the_cause = |(last, is_held): &(Error, bool)| {
+            let is_the_ripples = matches!(last.kind(), ErrorKind::Plan | ErrorKind::Data | ErrorKind::Missing);
+            *is_held || !is_the_ripples || last.awaits == Some(Awaited::Required)
         };
-        let ours = Error::inside(&*error).or(pond.last_error().filter(is_the_cause));
+        let ours = Error::inside(&*error).or(pond.last_error().filter(is_the_cause).map(|(last, _)| last));
         let (kind, awaits) = ours.map_or((ErrorKind::Data, None), |ours| (ours.kind(), ours.awaits));
         Error::caused(kind, error).awaiting(awaits)
     })

@@ -6,17 +6,21 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::Catchment;
+use super::upkeep::before;
 use crate::error::{Error, Result};
-use crate::run::Report;
-use crate::storage::{Basis, Deployment, Line, Outcome, State};
+use crate::run::{Report, Status};
+use crate::storage::{Basis, Deployment, Line, Outcome, Retention, State};
 
 /// A published run is its record, and adds no note. So each field here lapses by itself once a record has overtaken it.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Standing {
     /// The last record that its writer knew of.
     pub(super) sequence: u64,
     /// The run that this note ends.
     pub(super) report: Option<Report>,
+    /// The last record before that run, if the note has since been rewritten.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) reported: Option<u64>,
     /// The `f` of a run that is executing, or has crashed.
     pub(super) begun: Option<DateTime<Utc>>,
     /// The `f` of the last run that passed.
@@ -25,7 +29,7 @@ pub(super) struct Standing {
 }
 
 /// Why the last run was parked or failed.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Trouble {
     pub(super) is_failure: bool,
     pub(super) cause: Error,
@@ -40,34 +44,78 @@ pub(super) struct Trouble {
 impl Standing {
     /// The `f` of the run that it begins or ends.
     pub(super) fn time(&self) -> Option<DateTime<Utc>> {
-        self.report.as_ref().map(|report| report.f).or(self.begun)
+        self.report.as_ref().map(|report| report.f).max(self.begun)
+    }
+
+    /// The last record before its report, in the history.
+    pub(super) fn place(&self) -> u64 {
+        self.reported.unwrap_or(self.sequence)
     }
 
     pub(super) async fn of(line: &Line, state: &State, deployment: &Deployment) -> Result<Self> {
-        Self::at(line, line.notes().await?, state, deployment).await
+        Ok(Self::after(line.note(line.notes().await?).await?, state, deployment))
     }
 
-    async fn at(line: &Line, number: u64, state: &State, deployment: &Deployment) -> Result<Self> {
-        let note = line.note::<Self>(number).await?.filter(|note| note.sequence >= state.wiped).unwrap_or_default();
-        Ok(Self {
+    fn after(note: Option<Self>, state: &State, deployment: &Deployment) -> Self {
+        let note = note.filter(|note| note.sequence >= state.wiped).unwrap_or_default();
+        Self {
             sequence: state.sequence,
             report: None,
-            begun: note.begun.filter(|f| Some(*f) > state.f),
+            reported: None,
+            begun: note.begun.filter(|f| Some(*f) > state.f && note.sequence >= state.executed),
             passed: note.passed,
             trouble: note.trouble.filter(|trouble| trouble.sequence >= state.executed && trouble.epoch == deployment.epoch),
-        })
+        }
     }
 
-    /// Adds a note, again if another writer does first.
+    /// Whether the history can do without it, given the next note.
+    fn gives_way_to(&self, next: &Self, state: &State) -> bool {
+        match [self, next].map(|note| note.report.as_ref().map(|report| report.status)) {
+            [_, Some(Status::Failed)] => false,
+            [None, _] | [Some(Status::Passed), None | Some(Status::Passed)] => true,
+            [Some(own), next] => own != Status::Failed && next.is_none_or(|next| next == own) && self.place() >= state.edited,
+        }
+    }
+
+    /// Adds a note, again if another writer does first. One that only repeats the last takes its place, and so adds no file.
     pub(super) async fn amend(line: &Line, state: &State, deployment: &Deployment, change: impl Fn(&mut Self)) -> Result<()> {
         loop {
-            let last = line.notes().await?;
-            let mut next = Self::at(line, last, state, deployment).await?;
+            let number = line.notes().await?;
+            let last = line.note::<Self>(number).await?;
+            let mut next = Self::after(last.clone(), state, deployment);
             change(&mut next);
-            if line.add_note(last + 1, &next).await? == Outcome::Committed {
+            if let Some(last) = last.filter(|last| last.gives_way_to(&next, state)) {
+                if next.report.is_none() && last.report.is_some() && last.sequence >= state.wiped {
+                    (next.reported, next.report) = (Some(last.place()), last.report);
+                }
+                return line.replace_note(number, &next).await;
+            }
+            if line.add_note(number + 1, &next).await? == Outcome::Committed {
                 return Ok(());
             }
         }
+    }
+
+    /// Deletes the notes that are as old as the records which a checkpoint deletes. Returns how many files went.
+    pub(super) async fn forget_expired(line: &Line, retention: Retention, now: DateTime<Utc>) -> Result<u64> {
+        let Some((history, grace)) = retention.history().zip(retention.grace()) else { return Ok(0) };
+        Self::forget(line, before(now, history.saturating_add(grace))).await
+    }
+
+    /// Those that do not make up a block are emptied if they have an error, which may quote a row.
+    pub(super) async fn forget(line: &Line, limit: DateTime<Utc>) -> Result<u64> {
+        let (is_old, state) = (|note: &Self| note.time() <= Some(limit), line.known_state());
+        let (deleted, left) = line.delete_notes(is_old).await?;
+        for number in left.clone() {
+            let Some(note) = line.note::<Self>(number).await?.filter(is_old) else { break };
+            // The last note says how the line stands, until a later run of ripples or a wipe is committed.
+            let is_current = number == *left.end() && note.sequence >= state.executed.max(state.wiped);
+            let may_quote = note.report.is_some_and(|report| report.cause.is_some() || !report.writes.is_empty());
+            if !is_current && (may_quote || note.trouble.is_some()) {
+                line.replace_note(number, &Self { sequence: note.sequence, ..Self::default() }).await?;
+            }
+        }
+        Ok(deleted)
     }
 }
 

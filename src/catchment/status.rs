@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::Catchment;
 use super::standing::Standing;
-use crate::error::{Error, Result, display_as_json};
+use crate::error::{Error, ErrorKind, Result, display_as_json};
 use crate::storage::{Deployments, Life, Line};
 
 /// What a line is doing, or what holds it up.
@@ -27,6 +27,8 @@ pub enum PondState {
     Asleep,
     /// It has been [removed](Catchment::remove).
     Removed,
+    /// Its log is damaged, so that nothing else is known of it.
+    Corrupt,
 }
 
 display_as_json!(PondState);
@@ -58,14 +60,37 @@ impl Catchment {
     ///
     /// # Errors
     ///
-    /// `storage` or `corrupt` if a pond's log cannot be read.
+    /// `storage` if a pond's log cannot be read. One that is damaged is listed as [that](PondState::Corrupt).
     pub async fn status(&self) -> Result<Vec<PondStatus>> {
         let mut statuses = Vec::new();
         for pond in self.engine.catalog.ponds().await? {
-            let (lines, deployments) = self.engine.catalog.lines(&pond).await?;
-            for line in lines {
-                statuses.push(self.status_of(&line, &deployments).await?);
-            }
+            statuses.extend(self.status_of_pond(&pond).await?);
+        }
+        Ok(statuses)
+    }
+
+    pub(crate) async fn status_of_pond(&self, pond: &str) -> Result<Vec<PondStatus>> {
+        let damaged = |major, error: Error| {
+            let (version, served, fresh, published) = Default::default();
+            let status = PondStatus {
+                pond: pond.to_owned(),
+                major,
+                version,
+                served,
+                state: PondState::Corrupt,
+                fresh,
+                published,
+                cause: Some(error.clone()),
+            };
+            if error.kind() == ErrorKind::Corrupt { Ok(status) } else { Err(error) }
+        };
+        let (lines, deployments) = match self.engine.catalog.lines(pond).await {
+            Ok(lines) => lines,
+            Err(error) => return Ok(vec![damaged(0, error)?]),
+        };
+        let mut statuses = Vec::new();
+        for line in lines {
+            statuses.push(self.status_of(&line, &deployments).await.or_else(|error| damaged(line.major, error))?);
         }
         Ok(statuses)
     }
@@ -73,7 +98,12 @@ impl Catchment {
     async fn status_of(&self, line: &Line, deployments: &Deployments) -> Result<PondStatus> {
         let (state, deployment) = (line.latest().await?, deployments.majors.get(&line.major));
         let (Standing { begun, passed, trouble, .. }, blocker) = match deployment {
-            Some(deployment) => (Standing::of(line, &state, deployment).await?, self.blocker(deployment).await?),
+            Some(deployment) => {
+                let blocker = self.blocker(deployment).await;
+                let blocker =
+                    blocker.or_else(|error| if error.kind() == ErrorKind::Corrupt { Ok(Some(error)) } else { Err(error) });
+                (Standing::of(line, &state, deployment).await?, blocker?)
+            }
             None => Default::default(),
         };
         Ok(PondStatus {

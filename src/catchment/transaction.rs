@@ -10,29 +10,30 @@ use futures::future::BoxFuture;
 
 use super::Catchment;
 use super::manifest::check_source;
+use super::retry::Race;
 use crate::builder::Plan;
 use crate::definition::Reference;
 use crate::error::{Result, fail};
 use crate::pond::Pond;
 use crate::run::{Open, Pins, Report, Run, Sightings, Status, Terms, Values};
-use crate::storage::{Author, Line, outside_url, with_major};
+use crate::storage::{Author, Line, State, outside_url, with_major};
 use crate::task::panicked;
 
 impl Catchment {
     /// Runs a closure as one run of a pond, which need not exist yet, and returns its value.
     ///
     /// All that it wrote is published if it returns `Ok`, and nothing otherwise. Transactions on a pond are
-    /// serialisable: within a process they queue, so one must not await another on the same pond, and one that loses a
-    /// race with another process is run again from the top.
+    /// serialisable. Within a process they queue. One that loses a race with another process is committed after it, or run again
+    /// from the top if that changed something which it has used. Dropping the future stops its work, and deletes its files.
     ///
     /// On a deployed pond it obeys the contract and runs no ripples. It writes the served major, or the one that a name such
     /// as `sales_v2` gives.
     ///
     /// # Errors
     ///
-    /// The closure's own; `plan` if it panics; `contract` if it breaks one; `conflict` once it has lost races for
-    /// [too long](crate::CatchmentBuilder::retry_timeout); `storage` if the commit fails,
-    /// with a message that says whether the run may have been published all the same.
+    /// The closure's own; `plan` if it panics, or is inside another run of the same pond; `contract` if it breaks one; `conflict`
+    /// once it has lost races for [too long](crate::CatchmentBuilder::retry_timeout); `storage` if the commit fails;
+    /// `unknown_outcome` if it may have been published all the same.
     pub async fn transaction<T, F, Fut>(&self, pond: &str, body: F) -> Result<T>
     where
         F: FnOnce(Pond) -> Fut + Clone,
@@ -47,10 +48,10 @@ impl Catchment {
     }
 
     pub(super) async fn execute_plan(&self, plan: &Plan, pond: Pond) -> Result<()> {
-        let Terms { pins, version, .. } = &pond.run.shared.terms;
+        let Terms { pins, deployment, .. } = &pond.run.shared.terms;
         for (source, address) in plan.sources() {
             check_source(pond.name(), source)?;
-            if version.is_some() && !pins.mounts.names().contains(source) {
+            if deployment.is_some() && !pins.mounts.names().contains(source) {
                 fail!(Plan, "{} is deployed, so it reads only the sources that it declares, and not {source}", pond.name());
             }
             self.mount(&pins.mounts, source, &outside_url(Path::new(address), Path::new("."))?)?;
@@ -133,19 +134,19 @@ impl Catchment {
         F: FnOnce(Pond) -> Fut + Clone,
         Fut: Future<Output = Result<T>>,
     {
-        let _turn = line.queue.lock().await;
-        let (started, mut contention) = (Instant::now(), self.settings.retry.begin());
+        let _queued = line.enqueue().await?;
+        let (started, mut race) = (Instant::now(), Race::new(line, self.settings.retry));
         loop {
-            let run = self.begin(line, is_deployed, values).await?;
-            let (body, author) = (body.clone(), author.clone());
+            let run = self.begin(line, self.tended(line).await?, is_deployed, values).await?;
+            let (body, author, pond) = (body.clone(), author.clone(), Pond::new(&run));
             let attempt = async move {
-                let pond = Pond::new(&run);
+                let run = pond.run.clone();
                 let value = AssertUnwindSafe(async move { body(pond).await }).catch_unwind().await.map_err(panicked)??;
-                let report = Report::new(&run.line, run.shared.terms.version.as_ref(), run.f);
+                let report = Report::new(&run.line, run.shared.terms.version(), run.f);
                 Result::<_>::Ok((value, run.publish(author, report, started).await?))
             };
             // Boxed, so that the closure's futures do not nest in the caller's, past the compiler's limit.
-            let error = match Box::pin(attempt).await {
+            let error = match race.attempt(&run, Box::pin(attempt)).await {
                 Ok((value, report)) => {
                     if report.status == Status::Published {
                         self.subscribers.tell(&report);
@@ -154,24 +155,30 @@ impl Catchment {
                 }
                 Err(error) => error,
             };
-            contention.outwait(error).await?;
+            Box::pin(race.outwait(error)).await?;
         }
     }
 
     /// Boxed for the reason that [`Run::publish`] is.
-    pub(super) fn begin<'a>(&'a self, line: &'a Arc<Line>, is_deployed: bool, values: &'a Values) -> BoxFuture<'a, Result<Open>> {
+    pub(super) fn begin<'a>(
+        &'a self,
+        line: &'a Arc<Line>,
+        base: Arc<State>,
+        is_deployed: bool,
+        values: &'a Values,
+    ) -> BoxFuture<'a, Result<Open>> {
         Box::pin(async move {
-            let base = line.latest().await?;
             line.install().await?;
-            let (mut pins, mut version) = (Pins::any(&self.engine), None);
+            let (mut pins, mut deployment) = (Pins::any(&self.engine), None);
             // Read again after the state, so that it is no older than the deployment under which that was written.
             if is_deployed {
                 let deployments = self.engine.catalog.deployments(&line.pond).await?;
-                let Some(deployment) = deployments.live(line.major) else { fail!(Missing, "{} has been removed", line.name()) };
-                pins = self.pins(deployment, &mut Sightings::new()).await?;
-                version = Some(deployment.version.clone());
+                let Some(live) = deployments.live(line.major) else { fail!(Missing, "{} has been removed", line.name()) };
+                (pins, deployment) = (self.pins(live, &mut Sightings::new()).await?, Some(live.clone()));
             }
-            let (f, terms) = (self.engine.next_f(&base), Terms { pins, version, sources_changed: true, values: values.clone() });
+            let terms =
+                Terms { pins, deployment, sources_changed: true, values: values.clone(), patience: self.settings.retry.timeout };
+            let f = self.engine.next_f(&base);
             Ok(Run::begin(&self.engine, line, base, f, terms))
         })
     }

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
+
 use super::Catchment;
-use crate::error::{Result, error, fail};
+use super::standing::Standing;
+use crate::error::{ErrorKind, Result, error, fail};
 use crate::pond::Pond;
 use crate::storage::{Deployments, Life, Line, Pin};
 
@@ -49,7 +52,10 @@ impl Catchment {
     /// Makes a line forget the schemas that it has promised, so that its next run sets them anew.
     pub async fn reset_contract(&self, pond: &str) -> Result<()> {
         let (line, _) = self.engine.catalog.highest(pond).await?;
-        let forget = |pond: Pond| async move { pond.run.staged().map(|mut staged| staged.state.contracts.clear()) };
+        let forget = |pond: Pond| async move {
+            pond.run.shared.footprint.add_all();
+            pond.run.staged().map(|mut staged| staged.state.contracts.clear())
+        };
         self.transaction(&line.name(), forget).await
     }
 
@@ -69,9 +75,10 @@ impl Catchment {
     /// As [`remove`](Self::remove), and deletes the line's tables, objects, contract and history for good.
     pub async fn wipe(&self, pond: &str) -> Result<()> {
         let (line, _) = self.engine.catalog.highest(pond).await?;
-        let _turn = line.queue.lock().await;
+        let _queued = line.enqueue().await?;
         self.retire(&line).await?;
         line.wipe((self.engine.clock)()).await?;
+        Standing::forget(&line, DateTime::<Utc>::MAX_UTC).await?;
         let forget = |next: &mut Deployments| {
             next.majors.retain(|major, deployment| *major != line.major || deployment.life != Life::Removed);
             next.served = if next.majors.is_empty() { 0 } else { next.served };
@@ -107,7 +114,11 @@ impl Catchment {
     pub(super) async fn readers(&self, source: &str, major: u64) -> Result<Vec<(String, Pin)>> {
         let (own, mut readers) = (self.engine.catalog.deployments(source).await?, Vec::new());
         for pond in self.engine.catalog.ponds().await? {
-            let deployments = self.engine.catalog.deployments(&pond).await?;
+            let deployments = match self.engine.catalog.deployments(&pond).await {
+                // A pond that cannot run requires nothing.
+                Err(error) if error.kind() == ErrorKind::Corrupt => continue,
+                deployments => deployments?,
+            };
             for deployment in deployments.majors.values().filter(|deployment| deployment.life != Life::Removed) {
                 let pin = deployment.sources.get(source).filter(|pin| own.meeting(pin) == Some(major));
                 readers.extend(pin.map(|pin| (format!("{pond} {}", deployment.version), pin.clone())));

@@ -24,6 +24,9 @@ pub(super) struct Arguments {
     /// Where the log of runs is, if not with the data: a folder, an S3 URL, or postgres://USER@HOST/DATABASE.
     #[arg(long, help_heading = GLOBAL, global = true, env = "MILLPOND_CATALOG", hide_env_values = true, value_name = "DIR|URL")]
     pub(super) catalog: Option<PathBuf>,
+    /// With --catalog: this root has taken the place of the catalog's own for good.
+    #[arg(long, help_heading = GLOBAL, global = true)]
+    pub(super) data_moved: bool,
     /// Write nothing to the catchment.
     #[arg(long, help_heading = GLOBAL, global = true)]
     pub(super) read_only: bool,
@@ -126,10 +129,10 @@ pub(super) enum Command {
     /// Compact every table, expire old snapshots, and delete the files that nothing needs. The catchment remembers both spans.
     #[command(after_help = examples::CHECKPOINT)]
     Checkpoint {
-        /// Expire the snapshots that were replaced this long ago, such as 7d.
+        /// Expire the snapshots that were replaced this long ago, such as 30d. A new catchment starts with 7d.
         #[arg(long, value_name = "SPAN", value_parser = humantime::parse_duration)]
         expire_older_than: Option<Duration>,
-        /// Delete the files that nothing has needed for this long, such as 1d.
+        /// Delete the files that nothing has needed for this long. A new catchment starts with 1d.
         #[arg(long, value_name = "SPAN", value_parser = humantime::parse_duration)]
         delete_older_than: Option<Duration>,
     },
@@ -141,6 +144,12 @@ pub(super) enum Command {
         /// Also compare each trickle's table with a recompute.
         #[arg(long)]
         recompute: bool,
+    },
+    /// Copy the catchment, beside its writers. Another backup to the same place copies only what is new.
+    #[command(after_help = examples::BACKUP)]
+    Backup {
+        #[arg(value_name = "DIR|URL")]
+        destination: PathBuf,
     },
     /// Discard a trickle's table with its state, so that the next run builds it afresh.
     Rebuild {

@@ -1,6 +1,7 @@
 //! What each command asks of the catchment.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
@@ -15,15 +16,16 @@ use super::writes::View;
 use crate::definition::Reference;
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::run::KeyChoice;
-use crate::storage::{Retention, split_major};
+use crate::storage::{self, Retention, split_major};
 use crate::{Catchment, Check, Plan, Pond};
 
-pub(super) struct Program {
+/// What one command works with.
+pub(super) struct Program<'a> {
     pub(super) catchment: Catchment,
-    pub(super) held: Held,
+    pub(super) held: &'a Held,
 }
 
-impl Program {
+impl Program<'_> {
     /// It is boxed, or else the program that calls [`main`](super::main) would compile every command once more.
     pub(super) fn execute(&self, command: Command) -> BoxFuture<'_, Result<Reply>> {
         Box::pin(self.reply_to(command))
@@ -46,12 +48,13 @@ impl Program {
             Command::Changes { table, after, .. } => changes::so_far(catchment, &table, after).await?,
             Command::Restore { line, run } => Reply::run(catchment.restore(&line.name(), run).await?),
             Command::Checkpoint { expire_older_than, delete_older_than } => {
-                Reply::Checkpoint(catchment.checkpoint_with(Retention { expire_older_than, delete_older_than }).await?)
+                Reply::Checkpoint(catchment.checkpoint_with(Retention::given(expire_older_than, delete_older_than)).await?)
             }
             Command::Check { pond, recompute } => {
                 let check = pond.into_iter().fold(catchment.check(), Check::pond);
                 Reply::Check(if recompute { check.recompute() } else { check }.await?)
             }
+            Command::Backup { destination } => Reply::Backup(catchment.backup(destination).await?),
             Command::View(view) => self.view(*view).await?,
             Command::Explain { pond, sql, ensures } => {
                 let explain = |pond: Pond| async move {
@@ -65,11 +68,13 @@ impl Program {
                 Reply::Explained(catchment.transaction(&pond, explain).await?)
             }
             Command::Rebuild { table } => Reply::run(catchment.rebuild(&table).await?),
-            Command::Tables => Reply::Tables(catchment.tables().await?),
-            Command::Graph { format } => Reply::Graph(Lineage::of(catchment.tables().await?), format),
+            Command::Tables => self.listing(|lines| Reply::Tables(catchment.tables_of(lines))).await?,
+            Command::Graph { format } => {
+                self.listing(|lines| Reply::Graph(Lineage::of(catchment.tables_of(lines)), format)).await?
+            }
             Command::Status { line } => self.status(line.name().as_deref()).await?,
             Command::History { line, limit } => Reply::History(catchment.history(&line.name(), limit).await?),
-            Command::Objects => Reply::Objects(catchment.objects().await?),
+            Command::Objects => self.listing(|lines| Reply::Objects(Catchment::objects_of(lines))).await?,
             Command::GetObject { line, name, output } => {
                 let reference = Reference { pond: Some(line.name()), table: name };
                 let path = output.unwrap_or_else(|| PathBuf::from(&reference.table));
@@ -96,6 +101,17 @@ impl Program {
             Command::Remove { line, wipe: false } => self.after(catchment.remove(&line.name()).await, &line).await?,
             Command::Remove { line, wipe: true } => self.after(catchment.wipe(&line.name()).await, &line).await?,
         })
+    }
+
+    /// Of the ponds that are sound, with a warning for each of the others.
+    async fn listing(&self, list: impl FnOnce(Vec<(String, Arc<storage::Line>)>) -> Reply) -> Result<Reply> {
+        let mut warnings = Vec::new();
+        let mut warn = |error| {
+            warnings.push(format!("a damaged pond is left out: {error}"));
+            Ok(())
+        };
+        let reply = list(self.catchment.open_lines(&mut warn).await?);
+        Ok(if warnings.is_empty() { reply } else { Reply::Partial(Box::new(reply), warnings) })
     }
 
     /// A pond that the program holds comes before a folder of its name.
@@ -132,13 +148,12 @@ impl Program {
     }
 
     async fn status(&self, name: Option<&str>) -> Result<Reply> {
-        let mut statuses = self.catchment.status().await?;
-        if let Some(name) = name {
-            let (pond, major) = split_major(name);
-            statuses.retain(|status| status.pond == pond && major.is_none_or(|major| major == status.major));
-            if statuses.is_empty() {
-                fail!(Missing, "there is no pond {name}");
-            }
+        let Some(name) = name else { return Ok(Reply::Status(self.catchment.status().await?)) };
+        let (pond, major) = split_major(name);
+        let mut statuses = self.catchment.status_of_pond(pond).await?;
+        statuses.retain(|status| major.is_none_or(|major| major == status.major));
+        if statuses.is_empty() {
+            fail!(Missing, "there is no pond {name}");
         }
         Ok(Reply::Status(statuses))
     }
@@ -146,9 +161,7 @@ impl Program {
     /// How each major of a pond stands after a change to one.
     async fn after(&self, change: Result<()>, line: &Line) -> Result<Reply> {
         change?;
-        let mut statuses = self.catchment.status().await?;
-        statuses.retain(|status| status.pond == split_major(&line.pond).0);
-        Ok(Reply::Status(statuses))
+        Ok(Reply::Status(self.catchment.status_of_pond(split_major(&line.pond).0).await?))
     }
 }
 

@@ -9,19 +9,23 @@ use super::arguments::{Action, Arguments, Command};
 use super::changes::follow;
 use super::commands::Program;
 use super::held::Held;
-use super::interrupt::{INTERRUPTED, until_interrupted};
+use super::interrupt::until_interrupted;
 use super::print::{Printed, Style};
 use super::progress::showing_progress;
 use super::reply::Reply;
+use super::root::Root;
 use super::shell::shell;
 use crate::error::{Error, ErrorKind, Result};
 use crate::{Catchment, PondCode};
 
+const FAILED: u8 = 1;
 const WRONG_USAGE: u8 = 2;
+const PARKED: u8 = 3;
 
-/// Runs the command in the program's arguments. The exit status is 0, 1 for a failure, or 2 for wrong usage.
+/// Runs the command in the program's arguments. The exit status is 0, 1 for a failure, 2 for wrong usage, or 3 for
+/// a run that waits for a source.
 ///
-/// It takes over Ctrl-C, after which the status is 130, and the process ends within two seconds.
+/// It takes over Ctrl-C and SIGTERM, after which the status is 130 or 143, and the process ends within two seconds.
 ///
 /// ```no_run
 /// #[tokio::main]
@@ -46,7 +50,7 @@ pub async fn main_with(ponds: impl IntoIterator<Item = PondCode>) -> ExitCode {
     let offer = |command: clap::Command| command.hide(ponds.is_empty());
     let mut commands = Arguments::command().mut_subcommand("hydrate", offer);
     let matches = commands.try_get_matches_from_mut(std::env::args_os());
-    let Arguments { root, catalog, read_only, json, memory_limit, action } =
+    let Arguments { root, catalog, data_moved, read_only, json, memory_limit, action } =
         match matches.and_then(|matches| Arguments::from_arg_matches(&matches)) {
             Ok(arguments) => arguments,
             Err(error) => {
@@ -57,18 +61,18 @@ pub async fn main_with(ponds: impl IntoIterator<Item = PondCode>) -> ExitCode {
             }
         };
     let style = if json { Style::Json } else { Style::Text };
-    let mut settings = if read_only { Catchment::builder().read_only() } else { Catchment::builder() };
+    let mut settings = if data_moved { Catchment::builder().data_moved() } else { Catchment::builder() };
     if let Some(catalog) = catalog {
         settings = settings.catalog(catalog);
     }
     if let Some(size) = memory_limit {
         settings = settings.memory_limit(size.as_u64().try_into().unwrap_or(usize::MAX));
     }
-    let program = async { Result::<_>::Ok(Program { held: Held::new(ponds)?, catchment: settings.open(root).await? }) };
+    let root = Root::new(root, settings, read_only);
     let act = async {
         match action {
-            Action::Once(command) => Ok(perform(&program.await?, command, style).await),
-            Action::Shell => shell(&program.await?, style).await,
+            Action::Once(command) => Ok(perform(&root, &Held::new(ponds)?, command, style).await),
+            Action::Shell => shell(&root, &Held::new(ponds)?, style).await,
             Action::Completions { shell } => {
                 let (name, mut script) = (commands.get_bin_name().unwrap_or(commands.get_name()).to_owned(), Vec::new());
                 clap_complete::generate(shell, &mut commands, name, &mut script);
@@ -76,8 +80,17 @@ pub async fn main_with(ponds: impl IntoIterator<Item = PondCode>) -> ExitCode {
             }
         }
     };
-    let status = |outcome: Result<Printed>| u8::from(outcome.unwrap_or_else(|error| style.print(Err(error))).has_failed);
-    until_interrupted(Box::pin(act), style).await.map_or(INTERRUPTED, status).into()
+    let status = match until_interrupted(Box::pin(act), style)
+        .await
+        .map(|outcome| outcome.unwrap_or_else(|error| style.print(Err(error))))
+    {
+        Ok(Printed { has_failed: true, .. }) => FAILED,
+        Ok(Printed { is_parked: true, .. }) => PARKED,
+        Ok(_) => 0,
+        Err(signalled) => signalled,
+    };
+    root.close().await;
+    status.into()
 }
 
 pub(super) fn usage(error: &clap::Error) -> Result<Reply> {
@@ -87,7 +100,11 @@ pub(super) fn usage(error: &clap::Error) -> Result<Reply> {
 }
 
 /// A command with `--every` goes on after an error, for as long as anything reads its answers.
-pub(super) async fn perform(program: &Program, command: Command, style: Style) -> Printed {
+pub(super) async fn perform(root: &Root, held: &Held, command: Command, style: Style) -> Printed {
+    let program = match Box::pin(root.open_for(&command)).await {
+        Ok(catchment) => Program { catchment, held },
+        Err(error) => return style.print(Err(error)),
+    };
     if let Command::Changes { table, after, follow: true } = &command {
         return Box::pin(follow(&program.catchment, table, *after, style)).await.unwrap_or_else(|error| style.print(Err(error)));
     }

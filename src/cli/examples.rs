@@ -45,11 +45,16 @@ pub(super) const RESTORE: &str = "Examples:
   millpond restore shop 1";
 
 pub(super) const CHECKPOINT: &str = "Examples:
-  millpond checkpoint --expire-older-than 7d --delete-older-than 1d";
+  millpond checkpoint
+  millpond checkpoint --expire-older-than 30d --delete-older-than 2d";
 
 pub(super) const CHECK: &str = "Examples:
   millpond check
   millpond check marts --recompute";
+
+pub(super) const BACKUP: &str = "Examples:
+  millpond backup /mnt/backups/lake
+  millpond --root /mnt/backups/lake check";
 
 pub(super) const COMPLETIONS: &str = "Examples:
   millpond completions bash > ~/.local/share/bash-completion/completions/millpond

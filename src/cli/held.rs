@@ -6,7 +6,7 @@ use crate::catchment::Manifest;
 use crate::error::{Result, error, fail};
 use crate::storage::{split_major, with_major};
 use crate::task::blocking;
-use crate::{Catchment, PondCode, PondState, Report};
+use crate::{Catchment, PondCode, Report};
 
 pub(super) struct Held(Vec<(Manifest, PondCode)>);
 
@@ -81,11 +81,10 @@ impl Held {
 
     /// Deploys a pond that is about to run, with its sources. Only `deploy` brings back a removed one, or displaces a puddle.
     pub(super) async fn start(&self, catchment: &Catchment, target: usize) -> Result<String> {
-        let statuses = catchment.status().await?;
         for at in self.with_sources(&[target]) {
             let (Manifest { name, version, .. }, code) = &self.0[at];
-            let mut own = statuses.iter().filter(|status| status.pond == *name && status.major == version.major);
-            match own.any(|status| status.state == PondState::Removed) {
+            let deployments = catchment.engine.catalog.deployments(name).await?;
+            match deployments.majors.contains_key(&version.major) && !deployments.is_open(version.major) {
                 true if at == target => fail!(Plan, "{name} {version} has been removed; deploy it to restore it"),
                 false if at == target || !catchment.is_puddle(name).await? => catchment.deploy(code.clone()).await?,
                 _ => {}

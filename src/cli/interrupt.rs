@@ -1,4 +1,4 @@
-//! Ctrl-C. A run survives being cut off anywhere, so all there is to do is to drop the work, and its temporary files with it.
+//! Ctrl-C and SIGTERM. A run survives being cut off anywhere, so all there is to do is to drop the work, and its files with it.
 
 use std::io::Write;
 use std::time::Duration;
@@ -7,34 +7,48 @@ use futures::FutureExt;
 
 use super::print::Style;
 
-/// What a shell reports of any program that Ctrl-C has ended.
-pub(super) const INTERRUPTED: u8 = 130;
 /// How long work on other threads gets to notice.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// `None` if it was.
-pub(super) async fn until_interrupted<T>(work: impl Future<Output = T>, style: Style) -> Option<T> {
-    let mut signal = Box::pin(tokio::signal::ctrl_c());
-    // The first poll installs the handler. Where that fails, Ctrl-C ends the process as it would any other.
+/// The status that a shell reports of any program that the signal has ended. `None` at once if the handlers cannot be installed.
+async fn signalled() -> Option<u8> {
+    let interrupted = tokio::signal::ctrl_c().map(|outcome| outcome.ok().map(|()| 130));
+    #[cfg(unix)]
+    {
+        let mut terminated = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()).ok()?;
+        tokio::select! {
+            status = interrupted => status,
+            _ = terminated.recv() => Some(143),
+        }
+    }
+    #[cfg(not(unix))]
+    interrupted.await
+}
+
+/// If it was, the error is the exit status.
+pub(super) async fn until_interrupted<T>(work: impl Future<Output = T>, style: Style) -> Result<T, u8> {
+    let mut signal = Box::pin(signalled());
+    // The first poll installs the handlers. Where that fails, a signal ends the process as it would any other.
     if (&mut signal).now_or_never().is_some() {
-        return Some(work.await);
+        return Ok(work.await);
     }
     // A task of its own, since the work may be stuck in a write to a full pipe.
     let mut watcher = tokio::spawn(async {
-        signal.await.ok();
+        let status = signal.await?;
         // Dependencies panic when the runtime shuts down under them.
         std::panic::set_hook(Box::new(|_| {}));
-        std::thread::spawn(|| {
+        std::thread::spawn(move || {
             std::thread::sleep(GRACE);
-            std::process::exit(INTERRUPTED.into())
+            std::process::exit(status.into())
         });
+        Some(status)
     });
     let outcome = tokio::select! {
-        outcome = work => Some(outcome),
-        _ = &mut watcher => None,
+        outcome = work => Ok(outcome),
+        Ok(Some(status)) = &mut watcher => Err(status),
     };
     watcher.abort();
-    if outcome.is_none() && style == Style::Text {
+    if outcome.is_err() && style == Style::Text {
         writeln!(std::io::stderr(), "interrupted; a run that was under way is published whole or not at all").ok();
     }
     outcome

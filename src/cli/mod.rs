@@ -16,6 +16,7 @@ mod parameters;
 mod print;
 mod progress;
 mod reply;
+mod root;
 mod shell;
 mod writes;
 

@@ -6,12 +6,15 @@ use std::io::Write;
 use serde_json::json;
 
 use super::reply::Reply;
+use crate::Status;
 use crate::error::Result;
 
 /// What came of a command.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Printed {
     pub(super) has_failed: bool,
+    /// Whether a run has refreshed nothing for lack of a source.
+    pub(super) is_parked: bool,
     /// Whether no more can be printed, as when `head` has had enough.
     pub(super) is_last: bool,
 }
@@ -29,6 +32,7 @@ impl Style {
         if let Ok(Reply::Piped(_)) = reply {
             return Printed::default();
         }
+        let is_parked = matches!(&reply, Ok(Reply::Run(report)) if report.status == Status::Parked);
         let answer = reply.and_then(|reply| if self == Self::Json { reply.json() } else { reply.text() });
         let printed = match (&answer, self) {
             (Ok(answer), _) => writeln!(std::io::stdout(), "{answer}"),
@@ -41,6 +45,6 @@ impl Style {
         if let Some(error) = lost {
             writeln!(std::io::stderr(), "storage error: the answer could not be written: {error}").ok();
         }
-        Printed { has_failed: answer.is_err() || lost.is_some(), is_last: printed.is_err() }
+        Printed { has_failed: answer.is_err() || lost.is_some(), is_parked, is_last: printed.is_err() }
     }
 }

@@ -16,7 +16,7 @@ use super::graph::Lineage;
 use super::import::Imported;
 use super::json::json_fields;
 use crate::error::Result;
-use crate::{CheckReport, CheckpointReport, ObjectInfo, PondStatus, Report, TableInfo};
+use crate::{BackupReport, CheckReport, CheckpointReport, ObjectInfo, PondStatus, Report, TableInfo};
 
 pub(super) enum Reply {
     Run(Box<Report>),
@@ -31,6 +31,9 @@ pub(super) enum Reply {
     Changes(Vec<Shown>),
     Checkpoint(CheckpointReport),
     Check(CheckReport),
+    Backup(BackupReport),
+    /// A listing, and a warning for each pond that it lacks.
+    Partial(Box<Self>, Vec<String>),
     Exported {
         path: PathBuf,
         rows: usize,
@@ -51,7 +54,7 @@ impl Reply {
     pub(super) fn warnings(&self) -> &[String] {
         match self {
             Self::Imported(imported) => &imported.warnings,
-            Self::Exported { warnings, .. } | Self::Piped(warnings) => warnings,
+            Self::Exported { warnings, .. } | Self::Piped(warnings) | Self::Partial(_, warnings) => warnings,
             _ => &[],
         }
     }
@@ -73,6 +76,8 @@ impl Reply {
                 Ok(changes.iter().map(show).collect::<Result<Vec<_>>>()?.join("\n"))
             }
             Self::Check(report) => Ok(report.to_string()),
+            Self::Backup(report) => Ok(report.to_string()),
+            Self::Partial(listing, _) => listing.text(),
             Self::Checkpoint(report) => Ok(report.to_string()),
             Self::Exported { path, rows, .. } => Ok(format!("wrote {rows} rows to {}", path.display())),
             Self::Saved(path) => Ok(format!("wrote {}", path.display())),
@@ -143,6 +148,8 @@ impl Reply {
             Self::Explained(text) => json!({"explain": text}).to_string(),
             Self::Help(text) => json!({"help": text}).to_string(),
             Self::Check(report) => json!(report).to_string(),
+            Self::Backup(report) => json!(report).to_string(),
+            Self::Partial(listing, warnings) => format!(r#"{{"warnings":{},{}"#, json!(warnings), &listing.json()?[1..]),
             Self::Checkpoint(report) => json!(report).to_string(),
             Self::Rows(schema, batches) => format!("{{{}}}", json_fields(schema, batches)?),
             Self::Changes(changes) => {

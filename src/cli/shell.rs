@@ -6,9 +6,10 @@ use clap::Parser;
 use tokio::sync::mpsc;
 
 use super::arguments::{Command, ShellLine};
-use super::commands::Program;
 use super::dispatch::{perform, usage};
+use super::held::Held;
 use super::print::{Printed, Style};
+use super::root::Root;
 use crate::error::{Result, error};
 
 /// From a thread that is not the runtime's, which would wait for a read to end before it shut down.
@@ -18,8 +19,8 @@ fn lines() -> Result<mpsc::Receiver<io::Result<Vec<u8>>>> {
     Ok(lines)
 }
 
-/// It has failed if any command has.
-pub(super) async fn shell(program: &Program, style: Style) -> Result<Printed> {
+/// It has failed, or is parked, if any command has or is.
+pub(super) async fn shell(root: &Root, held: &Held, style: Style) -> Result<Printed> {
     let (mut lines, mut so_far) = (lines()?, Printed::default());
     while !so_far.is_last {
         if style == Style::Text && io::stdin().is_terminal() {
@@ -32,12 +33,13 @@ pub(super) async fn shell(program: &Program, style: Style) -> Result<Printed> {
                 Ok(ShellLine { command: Command::Import(import) }) if import.reads_standard_input() => {
                     style.print(Err(error!(Plan, "the shell reads its commands from standard input, so it cannot import from -")))
                 }
-                Ok(line) => perform(program, line.command, style).await,
+                Ok(line) => perform(root, held, line.command, style).await,
                 Err(error) => style.print(usage(&error)),
             },
             None => style.print(Err(error!(Plan, "the line has an unclosed quote, or is not UTF-8"))),
         };
-        so_far = Printed { has_failed: so_far.has_failed || printed.has_failed, ..printed };
+        let (has_failed, is_parked) = (so_far.has_failed || printed.has_failed, so_far.is_parked || printed.is_parked);
+        so_far = Printed { has_failed, is_parked, ..printed };
     }
     Ok(so_far)
 }

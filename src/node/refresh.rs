@@ -98,9 +98,9 @@ impl Node {
 
     /// Runs a [checkpoint](crate::Catchment::checkpoint) on it and on all that it reads, other than a
     /// [`DeltaSource`](crate::DeltaSource). History expires after this span, and its files go once that has passed again.
+    /// Each node remembers the span, in place of the default of seven days and one.
     pub async fn checkpoint(&self, older_than: Duration) -> Result<CheckpointReport> {
-        let (retention, mut report) =
-            (Retention { expire_older_than: Some(older_than), delete_older_than: Some(older_than) }, Default::default());
+        let (given, mut report) = (Retention::given(Some(older_than), Some(older_than)), Default::default());
         for node in self.stored_inputs().into_iter().chain([self]) {
             let sources = node
                 .rows()
@@ -108,7 +108,7 @@ impl Node {
                 .into_iter()
                 .filter_map(|table| if let Kind::Memory(memory) = &table.0.kind { Some(&memory.site) } else { None });
             for Site { catchment, line, .. } in Vec::from_iter(sources).into_iter().chain([node.site().await?]) {
-                catchment.checkpoint_line(line, retention, &mut report).await?;
+                catchment.checkpoint_line(line, catchment.engine.storage.retention(given).await?, &mut report).await?;
             }
         }
         Ok(report)
@@ -200,6 +200,7 @@ impl Node {
             }
             reads.insert(marker, table.position());
         }
+        run.shared.footprint.add_all();
         run.staged()?.state.reads = reads;
         run.shared.terms.pins.mounts.give(INPUTS, inputs);
 

@@ -12,7 +12,7 @@ use super::graph::Kind;
 use crate::error::{Result, error};
 use crate::run::Engine;
 use crate::storage::{Outside, Table, outside_at, outside_url};
-use crate::task::panicked;
+use crate::task::broke;
 
 fn last_part(address: &Path) -> String {
     address.file_name().map_or("table".into(), |name| name.to_string_lossy().into_owned())
@@ -69,8 +69,7 @@ impl Delta {
         // The caller may be on a runtime's only thread. So this has a runtime of its own, and connections that end with that.
         let outside = outside_at(self.outside.as_ref().map_err(Clone::clone)?.url().as_str())?;
         let read = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(latest(&outside, engine));
-        let table =
-            std::thread::scope(|scope| std::thread::Builder::new().spawn_scoped(scope, read)?.join().map_err(panicked)?)?;
+        let table = std::thread::scope(|scope| std::thread::Builder::new().spawn_scoped(scope, read)?.join().map_err(broke)?)?;
         Ok(self.schema.lock().insert(table.schema().clone()).clone())
     }
 }

@@ -66,6 +66,11 @@ impl Accumulate {
         Ok(Some(Self { by, order, metrics, appends_along: first.appends_along, schema: arrow_schema(schema), state }))
     }
 
+    /// Under an append terminal: the order in which rows have to come.
+    pub(super) fn along(&self) -> Option<Order> {
+        self.appends_along.map(|columns| Order(self.order.0[..columns].to_vec()))
+    }
+
     /// By group, and then within each.
     pub(super) fn whole_order(&self) -> Order {
         Order([Order::ascending(self.by.clone()).0, self.order.0.clone()].concat())
@@ -145,7 +150,7 @@ impl Accumulate {
         let mut state_of = vec![None; keys.len()];
         stored.keys.iter().enumerate().for_each(|(row, &group)| state_of[group as usize] = Some(row));
 
-        let order = Order(self.order.0[..self.appends_along.unwrap_or(self.order.0.len())].to_vec());
+        let order = self.along().unwrap_or_else(|| self.order.clone());
         let mark = Order(order.0.iter().enumerate().map(|(at, &(_, options))| (self.by.len() + at, options)).collect());
         let (places, marks, mut is_refolded) =
             (order.encode(change.rows())?, mark.encode(&stored.rows)?, vec![false; keys.len()]);

@@ -6,7 +6,9 @@
 
 mod accumulate;
 mod aggregate;
+mod arrival;
 mod columns;
+mod culprit;
 mod descent;
 mod explain;
 mod extension;

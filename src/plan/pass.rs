@@ -135,6 +135,7 @@ impl Pass<'_> {
         keys: &KeySet,
         quota: Option<&Quota>,
     ) -> Result<RecordBatch> {
+        input.check_whole()?;
         let stored = if self.key_filter {
             let by: Vec<_> = by.iter().map(|&column| columns[column]).collect();
             self.io.lookup_some(&input.table, &by, keys, columns, quota).await?.rows

@@ -24,7 +24,17 @@ pub(crate) fn new_session(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -
     if joins.hash_join_single_partition_threshold_rows == defaults.hash_join_single_partition_threshold_rows {
         joins.hash_join_single_partition_threshold_rows = SHARED_HASH_TABLE_ROWS;
     }
+    // A sort sets this much aside before its first row, which under a small limit would be the whole pool.
+    let reserved = &mut options.execution.sort_spill_reservation_bytes;
+    *reserved = (*reserved).min(pool_bytes(&runtime) / 8);
     millpond_sql::new_session(config, runtime, Some(Arc::new(Metrics { separates_distinct: true })))
+}
+
+fn pool_bytes(runtime: &RuntimeEnv) -> usize {
+    match runtime.memory_pool.memory_limit() {
+        MemoryLimit::Finite(bytes) => bytes,
+        _ => usize::MAX,
+    }
 }
 
 /// A session in which `now()` is `f`.
@@ -39,10 +49,7 @@ pub(crate) fn sorting_joins(session: &SessionState) -> SessionState {
     const BYTES_PER_PARTITION: usize = 128 << 20;
     const BYTES_PER_BATCH_ROW: usize = 256 << 10;
     let mut session = session.clone();
-    let pool = match session.runtime_env().memory_pool.memory_limit() {
-        MemoryLimit::Finite(bytes) => bytes,
-        _ => usize::MAX,
-    };
+    let pool = pool_bytes(session.runtime_env());
     let options = session.config_mut().options_mut();
     options.optimizer.prefer_hash_join = false;
     // Each partition of each side is sorted apart, with a share of the pool that has to hold several batches. With one

@@ -12,15 +12,15 @@ use datafusion::logical_expr::lit;
 
 use super::Pond;
 use super::read::frame;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::storage::{Position, Snapshot, Storage, Table};
 use crate::zset::{KeySet, WEIGHT, ZSet, columns_at, take_rows};
 
 impl Pond {
     /// A table's change since this ripple last read it in a run that was committed.
     ///
-    /// The first read, and one after the table was overwritten or has let those changes expire, is the whole table: see [`Change::is_full`]. All of a
-    /// pond's transactions count as one ripple. This run may not write the table afterwards.
+    /// It is [the whole table](Change::is_full) at the first read, after the table was overwritten, and if those changes have
+    /// expired or are over a quarter of the memory limit. All of a pond's transactions count as one ripple. This run may not write the table afterwards.
     ///
     /// It fails as [`read_table`](Self::read_table) does.
     pub async fn read_delta(&self, reference: &str) -> Result<Change> {
@@ -28,13 +28,17 @@ impl Pond {
             let input = self.run.follow(&self.see(reference)?).await?;
             let ripple = self.run.ripple.as_ref().map_or("", |ripple| &ripple.name);
             let reader = serde_json::json!([ripple, input.home.name(), input.name]).to_string();
+            self.run.shared.footprint.add(&reader);
             let changes = match self.run.base.reads.get(&reader) {
                 Some(since) => input.changes(&self.run.engine.storage, *since).await?.ok(),
                 None => None,
             };
             let (io, columns) = (self.run.io(), Vec::from_iter(0..input.table.layout.visible().fields().len()));
             let change = match changes {
-                Some(changes) => Some(self.run.engine.workers.run(async move { changes.read(&io, &columns).await }).await?),
+                Some(changes) => match self.run.engine.workers.run(async move { changes.read(&io, &columns).await }).await {
+                    Err(error) if error.kind() == ErrorKind::Limit => None,
+                    change => Some(change?),
+                },
                 None => None,
             };
             let mut staged = self.run.staged()?;

@@ -17,7 +17,7 @@ use super::{Destination, Incoming, Rows, Run, WriteReport};
 use crate::error::{Error, Result, error, fail};
 use crate::storage::{Batches, Edited, Kind, Options, Retractions, Table, conform, one_batch, position_of, with_stamp};
 use crate::structs::PLACES;
-use crate::zset::{ZSet, with_leaves};
+use crate::zset::{ZSet, naming_row, with_leaves};
 
 impl Run {
     /// `rows` is awaited once no other write of this run can come between.
@@ -30,7 +30,8 @@ impl Run {
     ) -> Result<WriteReport> {
         let alter = |writing: Writing| async move {
             let table = find_table(&writing.run.line.pond, &writing.run.staged()?.state, &writing.name)?;
-            let (Incoming { schema: incoming, .. }, rows) = Rows::from(rows.await?).open(Destination::default()).await?;
+            let (Incoming { schema: incoming, .. }, rows) =
+                Rows::from(rows.await?).open(Destination::default(), &writing.io).await?;
             let (visible, given) = (table.layout.visible(), incoming.fields().len());
             let sources = match &alteration {
                 Alteration::Insert(columns) => sources(&visible, columns)?,
@@ -50,7 +51,8 @@ impl Run {
             let table = writing.old_or_new(shape).await?;
             let edited = match alteration {
                 Alteration::Insert(_) => {
-                    let rows = rows.map(move |rows| assigned(&rows?, &sources, &schema));
+                    let key = table.layout.key.clone().unwrap_or_default();
+                    let rows = rows.map(move |rows| assigned(&rows?, &sources, &schema, &key));
                     writing.insert(&table, rows.inspect_ok(columns.watcher()).boxed()).await?
                 }
                 Alteration::Update(_) => writing.update(&table, &sources, rows, columns.watcher()).await?,
@@ -82,7 +84,7 @@ impl Writing {
         let sources = Vec::from_iter(set.iter().enumerate().map(|(column, value)| value.or(Some(column))));
         let (mut terms, mut bytes) = (Vec::new(), 0);
         while let Some(rows) = rows.try_next().await? {
-            let new = assigned(&rows, &sources, &schema)?;
+            let new = assigned(&rows, &sources, &schema, table.layout.key.as_deref().unwrap_or_default())?;
             watch(&new);
             for (image, weight) in [(conform(&rows, &stored, &schema)?, -1), (new, 1)] {
                 terms.push(ZSet::uniform(image, weight));
@@ -128,7 +130,14 @@ fn sources(stored: &Schema, named: &[String]) -> Result<Vec<Option<usize>>> {
 }
 
 /// As [`conform`], but a column with no source is NULL, text is read as its column's type, and a number is rounded to it.
-fn assigned(rows: &RecordBatch, sources: &[Option<usize>], schema: &SchemaRef) -> Result<RecordBatch> {
+fn assigned(rows: &RecordBatch, sources: &[Option<usize>], schema: &SchemaRef, key: &[usize]) -> Result<RecordBatch> {
+    let given = key.iter().filter_map(|&column| Some((schema.field(column).name(), rows.column(sources[column]?).clone())));
+    let named = rows.schema_ref().fields().iter().map(|field| field.name()).zip(rows.columns().iter().cloned()).chain(given);
+    let named = RecordBatch::try_from_iter(named)?;
+    naming_row(&named, &Vec::from_iter(rows.num_columns()..named.num_columns()), |rows| converted(rows, sources, schema))
+}
+
+fn converted(rows: &RecordBatch, sources: &[Option<usize>], schema: &SchemaRef) -> Result<RecordBatch> {
     let mut columns = Vec::new();
     for (source, field) in sources.iter().zip(schema.fields()) {
         let column = match source.map(|source| rows.column(source)) {

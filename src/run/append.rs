@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream;
+use parking_lot::Mutex;
 
 use super::writing::Writing;
 use crate::definition::DROPLOG;
 use crate::error::{Result, fail};
-use crate::storage::{Batches, Edited, Kind, Options, Shape, Table, one_batch, with_stamp};
+use crate::storage::{Batches, Edited, Kind, Options, Shape, Table, Terms, with_stamp};
 use crate::zset::{ZSet, show_row, with_weight};
 
 /// What an append does with a conflict.
@@ -31,14 +32,26 @@ pub(super) struct Appending<'a> {
 }
 
 impl Appending<'_> {
-    pub(super) async fn follow(&mut self, table: &Arc<Table>, change: &ZSet) -> Result<Edited> {
-        let change = change.consolidate()?;
-        let added = one_batch(change.expand(1)?);
+    /// The slices are consolidated, and share no row.
+    pub(super) async fn follow(&mut self, table: &Arc<Table>, change: Terms) -> Result<Edited> {
+        let (retracted, on_conflict) = (Arc::<Mutex<Vec<ZSet>>>::default(), self.on_conflict);
+        let split = {
+            let retracted = retracted.clone();
+            move |slice: Result<ZSet>| {
+                let (slice, mut retracted) = (slice?, retracted.lock());
+                if on_conflict == OnConflict::Log || (on_conflict == OnConflict::Fail && retracted.is_empty()) {
+                    retracted.extend(Some(ZSet::uniform(slice.expand(-1)?, -1)).filter(|rows| !rows.is_empty()));
+                }
+                slice.expand(1)
+            }
+        };
+        let added = change.map(split).boxed();
         let edited = match table.layout.key {
             Some(_) => self.complete(table, added).await?,
             None => self.writing.io.append(table, self.writing.stamped(table, added)).await?,
         };
-        self.conflict(ZSet::uniform(change.expand(-1)?, -1)).map(|()| edited)
+        let retracted = std::mem::take(&mut *retracted.lock());
+        retracted.into_iter().try_for_each(|rows| self.conflict(rows)).map(|()| edited)
     }
 
     /// Adds those of the rows that the table lacks.

@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 use super::staging::Staged;
 use super::{Place, Run};
 use crate::error::{Result, fail};
-use crate::storage::State;
+use crate::storage::{Drafts, State};
 
-/// Ends a run when it is dropped, since a `Pond` that outlives a failed or abandoned run must fail too.
+/// Ends a run when it is dropped, and deletes the files that it has not committed. That is also because a `Pond` that outlives a failed or abandoned run must fail too.
 pub(crate) struct Open(pub(super) Arc<Run>);
 
 impl Deref for Open {
@@ -22,16 +22,26 @@ impl Deref for Open {
     }
 }
 
+impl Open {
+    /// As dropping it, and waits until the files are gone.
+    pub(crate) async fn close(&self) {
+        self.0.end().ok();
+        self.0.drafts.discard().await;
+    }
+}
+
 impl Drop for Open {
     fn drop(&mut self) {
         self.0.end().ok();
+        self.0.drafts.abandon();
     }
 }
 
 impl Run {
     fn ended_copy(&self) -> Self {
         let (engine, line, base, shared) = (self.engine.clone(), self.line.clone(), self.base.clone(), self.shared.clone());
-        Self { engine, line, base, f: self.f, shared, ripple: None, staged: Mutex::new(None), was_used: None }
+        let drafts = Drafts::new(&engine.storage);
+        Self { engine, line, base, f: self.f, shared, ripple: None, drafts, staged: Mutex::new(None), was_used: None }
     }
 
     /// The run that a captured ripple is given. It refuses all that an ended run does, and remembers having been asked.
@@ -68,9 +78,10 @@ impl Attempt {
     }
 
     /// Makes its writes the run's. The order check has made sure that no other ripple touched the same ones meanwhile.
-    pub(crate) fn keep(self) -> Result<()> {
+    pub(crate) fn keep(&self) -> Result<()> {
         let (own, mut whole) = (self.run.end()?, self.whole.staged()?);
         whole.state.absorb(&self.found, own.state);
+        self.whole.drafts.add(self.run.drafts.take());
         whole.skipped |= own.skipped;
         whole.writes.extend(own.writes);
         whole.followed.extend(own.followed);

@@ -1,81 +1,105 @@
-//! The record that a checkpoint commits: it compacts a line's tables, and lets its old states expire.
+//! The record that a checkpoint or a step of the upkeep commits: it compacts a line's tables, and lets its old states expire.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use chrono::{DateTime, TimeDelta, Utc};
 use uuid::Uuid;
 
 use super::Engine;
 use crate::error::{Result, fail};
-use crate::storage::{Author, Compaction, Heading, Io, Line, Outcome, Record, Retention, State};
+use crate::storage::{Author, Compaction, DataFiles, Drafts, Heading, Io, Line, Outcome, Record, State};
 
-/// What a checkpoint has prepared from one state.
+/// What is to be done to a line, as decided from one state. Its files are deleted with it, unless they are committed.
 pub(crate) struct Upkeep {
-    found: u64,
+    found: Arc<State>,
     /// By table.
     compactions: Vec<(String, Vec<Compaction>)>,
-    earliest: u64,
-    retention: Retention,
+    pub(crate) drafts: Arc<Drafts>,
+    /// The earliest state that stays, and the earliest whose expiry is past its grace.
+    pub(crate) earliest: u64,
+    pub(crate) ripe: u64,
+    /// Whether all runs are old enough to expire, and so the state that a compaction replaces is too.
+    pub(crate) keeps_none: bool,
+    /// Whether it has to be committed even so, for the files of failed runs to be collected.
+    pub(crate) is_forced: bool,
+    pub(crate) is_step: bool,
 }
 
 #[derive(Default)]
-pub(crate) struct Kept {
+pub(crate) struct Tended {
+    pub(crate) is_committed: bool,
     pub(crate) files_compacted: u64,
     pub(crate) snapshots_expired: u64,
 }
 
-impl Engine {
-    /// The time a while ago. It counts from the last run, if the clock is behind that.
-    pub(crate) fn ago(&self, state: &State, span: Duration) -> DateTime<Utc> {
-        let now = (self.clock)().max(state.f.unwrap_or(DateTime::<Utc>::MIN_UTC));
-        TimeDelta::from_std(span).ok().and_then(|span| now.checked_sub_signed(span)).unwrap_or(DateTime::<Utc>::MIN_UTC)
+impl Drop for Upkeep {
+    fn drop(&mut self) {
+        self.drafts.abandon();
+    }
+}
+
+impl Upkeep {
+    /// One that does nothing yet.
+    pub(crate) fn new(engine: &Engine, found: &Arc<State>) -> Self {
+        let (drafts, earliest, (keeps_none, is_forced, is_step)) =
+            (Drafts::new(&engine.storage), found.earliest, Default::default());
+        Self { found: found.clone(), compactions: vec![], drafts, earliest, ripe: 0, keeps_none, is_forced, is_step }
     }
 
-    pub(crate) async fn prepare_upkeep(&self, line: &Line, retention: Retention) -> Result<Upkeep> {
-        let state = line.latest().await?;
-        let earliest = match retention.expire_older_than {
-            Some(span) => line.record_at(&state, self.ago(&state, span)).await?,
-            None => 0,
-        };
-        let (found, io) = (state.sequence, Io::new(self.storage.clone(), self.context.clone(), false, state.sequence + 1, 0));
+    /// The sets of a full compaction.
+    pub(crate) fn loose(&self) -> Vec<(String, Vec<DataFiles>)> {
+        self.found.tables.iter().map(|(name, table)| (name.clone(), table.loose())).collect()
+    }
+
+    /// Writes each of some sets of a table's files anew. After an error it holds none of them.
+    pub(crate) async fn compact(&mut self, engine: &Engine, sets: Vec<(String, Vec<DataFiles>)>) -> Result<()> {
+        let (state, drafts) = (self.found.clone(), self.drafts.clone());
+        let io = Io::new(engine.storage.clone(), engine.context.clone(), drafts, state.sequence + 1, 0);
         let compact = async move {
             let mut compactions = Vec::new();
-            for (name, table) in &state.tables {
-                let compacted = io.compact(table).await.map_err(|error| error.within(format_args!("compacting {name}")))?;
-                compactions.push((name.clone(), compacted));
+            for (name, sets) in sets {
+                let compacted = io.rewrite(&state.tables[&name], sets).await;
+                compactions.push((name.clone(), compacted.map_err(|error| error.within(format_args!("compacting {name}")))?));
             }
             Ok(compactions)
         };
-        Ok(Upkeep { found, compactions: self.workers.run(compact).await?, earliest, retention })
+        let outcome = engine.workers.run(compact).await.map(|compactions| self.compactions = compactions);
+        if outcome.is_err() {
+            self.drafts.discard().await;
+        }
+        outcome
     }
 
     /// Commits what still fits the latest state, if that is anything. It is a `conflict` if another writer gets there first.
-    pub(crate) async fn commit_upkeep(&self, line: &Arc<Line>, upkeep: &Upkeep) -> Result<Kept> {
-        let (base, mut kept, mut tidied) = (line.latest().await?, Kept::default(), BTreeMap::new());
-        line.install().await?;
+    pub(crate) async fn commit(&self, engine: &Engine, line: &Arc<Line>) -> Result<Tended> {
+        let (base, mut files_compacted, mut tidied) = (line.latest().await?, 0, BTreeMap::new());
         // The new files carry a number that runs have since passed, so a later checkpoint takes them for abandoned.
-        for (name, compactions) in upkeep.compactions.iter().filter(|_| base.checkpointed <= upkeep.found) {
+        for (name, compactions) in self.compactions.iter().filter(|_| base.checkpointed <= self.found.sequence) {
             let Some(table) = base.tables.get(name) else { continue };
             let fitting: Vec<_> = compactions.iter().filter(|compaction| compaction.fits(table)).collect();
-            kept.files_compacted += fitting.iter().map(|compaction| compaction.replaced()).sum::<u64>();
+            files_compacted += fitting.iter().map(|compaction| compaction.replaced()).sum::<u64>();
             tidied.extend((!fitting.is_empty()).then(|| (name.clone(), table.compacted(&fitting))));
         }
-        let Retention { expire_older_than, delete_older_than } = upkeep.retention;
-        let keeps_none = expire_older_than == Some(Duration::ZERO) && !tidied.is_empty();
-        let earliest = base.earliest.max(if keeps_none { base.sequence + 1 } else { upkeep.earliest });
-        let may_hide_garbage = delete_older_than.is_some() && base.written > base.checkpointed;
-        if tidied.is_empty() && earliest == base.earliest && !may_hide_garbage {
-            return Ok(kept);
+        for (name, table) in base.tables.iter().filter(|(_, table)| table.is_unguarded()) {
+            tidied.entry(name.clone()).or_insert_with(|| table.compacted(&[]));
         }
-        let (f, author) = (self.ago(&base, Duration::ZERO), Author::Checkpoint { earliest });
+        let keeps_none = self.keeps_none && !tidied.is_empty() && base.written == self.found.written;
+        let (earliest, f) =
+            (base.earliest.max(if keeps_none { base.sequence + 1 } else { self.earliest }), base.now((engine.clock)()));
+        if tidied.is_empty() && earliest == base.earliest && !self.is_forced {
+            return Ok(Tended::default());
+        }
+        // Its record must not take the number of one that is lost.
+        for name in Vec::from_iter(base.shown().map(|(name, _)| name)) {
+            line.vouch_for(name).await?;
+        }
+        let author = Author::Checkpoint { earliest, ripe: self.ripe, is_step: self.is_step };
         let record =
             Record::between(&base, &base, &tidied, Heading { id: Uuid::new_v4(), f, ended: f, published: false, author })?;
-        if line.commit(record, vec![]).await? == Outcome::Lost {
+        line.install().await?;
+        if line.commit_drafts(record, &self.drafts, vec![]).await? == Outcome::Lost {
             fail!(Conflict, "another run of {} was published first", line.pond);
         }
-        line.summarise().await?;
-        Ok(Kept { snapshots_expired: earliest.saturating_sub(base.earliest.max(1)), ..kept })
+        Ok(Tended { is_committed: true, files_compacted, snapshots_expired: earliest.saturating_sub(base.earliest.max(1)) })
     }
 }

@@ -8,11 +8,11 @@ use semver::Version;
 
 use super::dialect::Retyped;
 use crate::error::{Result, error};
-use crate::storage::{Columns, DIALECT, State};
+use crate::storage::{Columns, DIALECT, Deployment, State};
 
 /// What a run did, as far as its contract cares.
 pub(super) struct Deeds<'a> {
-    pub(super) version: &'a Version,
+    pub(super) deployment: &'a Deployment,
     pub(super) written: BTreeSet<String>,
     pub(super) dropped: BTreeSet<String>,
     /// Whether ripples are publishing it. A transaction writes only some tables, and may leave one to be rebuilt.
@@ -20,28 +20,43 @@ pub(super) struct Deeds<'a> {
 }
 
 impl Deeds<'_> {
+    fn version(&self) -> &Version {
+        &self.deployment.version
+    }
+
     /// Checks a state against the contracts of the versions up to this one, and records in it what is new.
-    pub(super) fn uphold(mut self, pond: &str, state: &mut State) -> Result<()> {
+    pub(super) fn uphold(&self, pond: &str, base: &State, state: &mut State) -> Result<()> {
+        if self.deployment.waives_contract {
+            state.contracts.clear();
+            return Ok(());
+        }
+        for name in self.deployment.unmodelled(base).filter(|name| self.dropped.contains(*name)) {
+            for contract in state.contracts.values_mut().map(Arc::make_mut) {
+                contract.tables.remove(name);
+                contract.staples.iter_mut().for_each(|staples| staples.retain(|other| other != name));
+            }
+        }
         if let Some((since, breach)) = self.breach(state) {
             let remedy = "release that as a new major version, or reset the contract if no reader would mind";
-            return Err(error!(Contract, "{pond} {} breaks the contract of {since}: {breach}; {remedy}", self.version));
+            return Err(error!(Contract, "{pond} {} breaks the contract of {since}: {breach}; {remedy}", self.version()));
         }
-        let mut own = state.contracts.get(self.version).map(|own| (**own).clone()).unwrap_or_default();
+        let mut own = state.contracts.get(self.version()).map(|own| (**own).clone()).unwrap_or_default();
         let public: Vec<_> = state.public().filter(|(name, _)| self.written.contains(*name)).collect();
         for (name, table) in &public {
             let columns = Columns(table.layout.visible());
-            if state.contracts.range(..=self.version).rev().find_map(|(_, promised)| promised.tables.get(*name)) != Some(&columns)
+            if state.contracts.range(..=self.version()).rev().find_map(|(_, promised)| promised.tables.get(*name))
+                != Some(&columns)
             {
                 own.tables.insert((*name).clone(), columns);
             }
         }
         if self.is_whole {
-            self.written = public.into_iter().map(|(name, _)| name.clone()).collect();
+            let written = BTreeSet::from_iter(public.into_iter().map(|(name, _)| name.clone()));
             own.dialect = DIALECT;
-            own.staples = Some(own.staples.map_or(self.written.clone(), |staples| &staples & &self.written));
+            own.staples = Some(own.staples.map_or(written.clone(), |staples| &staples & &written));
         }
         if own != Default::default() {
-            state.contracts.insert(self.version.clone(), Arc::new(own));
+            state.contracts.insert(self.version().clone(), Arc::new(own));
         }
         Ok(())
     }
@@ -51,7 +66,7 @@ impl Deeds<'_> {
     /// Its query is not known. So this takes any change from one kind of number or of time to another, in the first run under that
     /// dialect of a version that has run before.
     pub(super) fn retyped(&self, base: &State, state: &State) -> Vec<(String, Retyped)> {
-        let is_first = state.contracts.get(self.version).is_some_and(|own| own.staples.is_some() && own.dialect < DIALECT);
+        let is_first = state.contracts.get(self.version()).is_some_and(|own| own.staples.is_some() && own.dialect < DIALECT);
         let given = self.written.iter().filter(|name| is_first && self.is_whole && !state.cursors.contains_key(*name));
         let changes = given.filter_map(|name| {
             let changes = Retyped::between(&base.tables.get(name)?.layout.visible(), &state.tables.get(name)?.layout.visible());
@@ -64,7 +79,7 @@ impl Deeds<'_> {
     }
 
     fn breach<'a>(&self, state: &'a State) -> Option<(&'a Version, String)> {
-        let contracts = || state.contracts.range(..=self.version);
+        let contracts = || state.contracts.range(..=self.version());
         for (since, contract) in contracts() {
             for (name, Columns(promised)) in &contract.tables {
                 let breach = match state.tables.get(name) {
@@ -78,9 +93,11 @@ impl Deeds<'_> {
                 }
             }
         }
-        // A table outlives the code that wrote it, so this is the only sign that a new version has dropped or renamed it.
+        // A table outlives the code that wrote it, so this is the only sign that a new version has dropped or renamed it. A folder
+        // of SQL names such a table in each run instead.
         let (since, staples) = contracts().rev().find_map(|(since, contract)| Some((since, contract.staples.as_ref()?)))?;
-        let dropped = staples.difference(&self.written).next().filter(|_| self.is_whole && since != self.version)?;
+        let is_new_code = self.is_whole && since != self.version() && self.deployment.models.is_none();
+        let dropped = staples.difference(&self.written).next().filter(|_| is_new_code)?;
         Some((since, format!("no ripple writes the table {dropped} any more")))
     }
 }

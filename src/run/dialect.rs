@@ -4,11 +4,10 @@
 //! new one, and its columns may then change their types, whatever its pond's contract says. An append output cannot give up its
 //! rows: its states are rebuilt as they would have been at its last run, and it goes on from there.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef, Schema};
-use datafusion::catalog::TableProvider;
 use futures::{StreamExt, TryStreamExt};
 use millpond_sql::{type_name, with_ample_stack};
 use parking_lot::Mutex;
@@ -17,9 +16,9 @@ use super::Run;
 use super::maintain::{Goal, Maintenance};
 use crate::definition::{Definition, Reference};
 use crate::error::Result;
-use crate::plan::{Recompute, States, Tree};
-use crate::storage::{Changes, Cursor, DIALECT, Io, Origin, Shape, Streamed, Table, conform, one_batch, position_of};
-use crate::zset::{KeySet, batch, take_rows};
+use crate::plan::{States, Tree};
+use crate::storage::{Changes, Cursor, DIALECT, Origin, Shape, Table, conform, position_of};
+use crate::zset::batch;
 
 pub(super) const KEPT_ROWS: &str = "it keeps its rows so far, though SQL now gives other answers to some queries (see the changelog); rebuild it to work them out again";
 
@@ -104,48 +103,14 @@ impl Maintenance {
 
     /// The states that a recompute would have left before these changes.
     pub(super) async fn states_before(&self, goal: &Goal, tree: &Tree, changes: &[Changes]) -> Result<States> {
-        let (io, run, states) = (&self.writing.io, &self.writing.run, Arc::<Mutex<States>>::default());
+        let states = Arc::<Mutex<States>>::default();
         if tree.states().next().is_some() {
-            let mut inputs = BTreeMap::new();
-            for change in changes {
-                inputs.insert(inputs.len(), rows_before(io, change).await?);
-            }
-            let recompute = Recompute {
-                session: &run.engine.session,
-                io,
-                inputs: &inputs,
-                tree: Some(tree),
-                folder: &run.line.folder,
-                states: states.clone(),
-            };
-            recompute.run(&goal.compiled.plan).await?.try_for_each(async |_| Ok(())).await?;
+            let inputs = changes.iter().map(|change| change.rows_before(&self.writing.io)).collect::<Result<_>>()?;
+            let rows = self.rows_over(&self.writing.run.engine.session, goal, inputs, Some(&states)).await?;
+            rows.try_for_each(async |_| Ok(())).await?;
         }
         Ok(std::mem::take(&mut *states.lock()))
     }
-}
-
-/// A table's rows without those that a change has added, and with those that it has taken away.
-async fn rows_before(io: &Io, changes: &Changes) -> Result<Arc<dyn TableProvider>> {
-    let (table, columns, io) = (changes.table.clone(), changes.table.layout.visible_columns(), io.clone());
-    let change = changes.read(&io, &columns).await?;
-    let (added, removed) = (change.expand(1)?, change.expand(-1)?);
-    let (keys, numbers) = KeySet::group(added.columns(), added.num_rows())?;
-    let (keys, mut copies) = (Arc::new(keys), vec![0usize; numbers.len()]);
-    numbers.iter().for_each(|&key| copies[key as usize] += 1);
-    let open = move || {
-        let (keys, mut left, columns) = (keys.clone(), copies.clone(), columns.clone());
-        let earlier = io.stream(&table).map(move |rows| {
-            let rows = rows?.project(&columns)?;
-            let found = keys.find(rows.columns(), rows.num_rows())?;
-            let mut is_added = |row: u32| {
-                found[row as usize]
-                    .is_some_and(|key| left[key as usize].checked_sub(1).map(|rest| left[key as usize] = rest).is_some())
-            };
-            take_rows(&rows, (0..rows.num_rows() as u32).filter(|&row| !is_added(row)))
-        });
-        earlier.chain(one_batch(removed.clone())).boxed()
-    };
-    Streamed::new(changes.table.layout.visible(), open).provider()
 }
 
 /// A column that has another type than it had.

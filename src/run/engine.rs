@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 use datafusion::execution::{SessionState, TaskContext};
 
 use super::{Input, Run};
@@ -50,8 +50,7 @@ impl Engine {
 
     /// The time of a run that follows this state.
     pub(crate) fn next_f(&self, base: &State) -> DateTime<Utc> {
-        let now = (self.clock)().trunc_subsecs(6);
-        base.f.map_or(now, |last| now.max(last.checked_add_signed(TimeDelta::microseconds(1)).unwrap_or(last)))
+        base.next_f((self.clock)())
     }
 }
 

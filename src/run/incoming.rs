@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::Mode;
 use crate::error::{Result, error, fail};
 use crate::storage::{Batches, Table, conform, nanoseconds_of, position_of};
-use crate::zset::batch;
+use crate::zset::{batch, naming_row};
 
 /// What rows are about to be written to. The default is no table.
 #[derive(Clone, Default)]
@@ -86,6 +86,7 @@ impl From<SchemaRef> for Incoming {
 #[derive(Clone)]
 pub(super) struct Matching {
     pub(super) stored: SchemaRef,
+    pub(super) key: Vec<usize>,
     /// The columns that are NULL if the rows lack them.
     pub(super) optional: Vec<usize>,
     /// The columns whose nanoseconds are to follow the stored ones.
@@ -105,7 +106,8 @@ impl Matching {
             if !Arc::ptr_eq(own.schema_ref(), &known.1) {
                 known = (sources(own.schema_ref(), &self.stored, &self.optional)?, own.schema());
             }
-            let rows = conform(&own, &known.0, &self.stored)?;
+            let key = Vec::from_iter(self.key.iter().map(|&column| known.0[column]));
+            let rows = naming_row(&own, &key, |own| conform(own, &known.0, &self.stored))?;
             if self.timed.is_empty() {
                 return Ok(rows);
             }

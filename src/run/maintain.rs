@@ -4,20 +4,22 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
+use futures::{StreamExt, stream};
 
 use super::append::{Appending, OnConflict};
 use super::dialect::Retyped;
 use super::key::{self, Key};
 use super::recompute::Venue;
+use super::slices::Slicing;
 use super::writing::Writing;
 use super::{Input, KeyChoice, Reason, Strategy, Terminal};
 use crate::definition::Compiled;
-use crate::error::{Result, error, fail};
-use crate::plan::{Hidden, Pass, States, Tree};
+use crate::error::{ErrorKind, Result, error, fail};
+use crate::plan::{Hidden, Pass, Recompute, States, Tree};
 use crate::storage::{
     Changes, Cursor, DIALECT, Edited, Gap, Kind, Origin, Recipe, Retractions, Shape, Table, conform, with_stamp,
 };
-use crate::zset::ZSet;
+use crate::zset::{ZSet, naming_row};
 
 pub(super) struct Maintained {
     pub(super) edited: Edited,
@@ -93,22 +95,35 @@ impl Maintenance {
         let on_conflict = terminal.append.map(|own| if keeps_rows && own == OnConflict::Fail { OnConflict::Log } else { own });
         let mut appending = on_conflict.map(|on_conflict| Appending { writing, on_conflict, remedy, dropped: vec![] });
         let mut venue = Venue::default();
-        let (strategy, reason, edited, states) = match approach {
-            Approach::Leave(old) => (Strategy::Unchanged, None, Edited::unchanged(old), self.states.clone()),
-            Approach::Follow { old, tree, ref changes } | Approach::Resume { old, tree, ref changes } => {
-                let reason = matches!(approach, Approach::Resume { .. }).then_some(Reason::DefinitionChanged);
-                let states = if reason.is_some() { self.states_before(&goal, tree, changes).await? } else { self.states.clone() };
-                let (change, states) = self.follow(old, tree, changes, states).await?;
-                let edited = match &mut appending {
-                    Some(appending) => appending.follow(old, &change).await?,
-                    None => writing.io.apply(old, &change, Retractions::Derived).await?,
-                };
-                (if reason.is_some() { Strategy::Comprehensive } else { Strategy::Incremental }, reason, edited, states)
-            }
-            Approach::Recompute(reason) => {
-                let (edited, states);
-                (edited, states, venue) = self.recompute(&goal, &mut appending).await?;
-                (Strategy::Comprehensive, Some(reason), edited, states)
+        let outcome = async {
+            let reason = match approach {
+                Approach::Leave(old) => return Ok((Strategy::Unchanged, None, Edited::unchanged(old), self.states.clone())),
+                Approach::Follow { old, tree, ref changes } | Approach::Resume { old, tree, ref changes } => {
+                    let reason = matches!(approach, Approach::Resume { .. }).then_some(Reason::DefinitionChanged);
+                    let states =
+                        if reason.is_some() { self.states_before(&goal, tree, changes).await? } else { self.states.clone() };
+                    match self.take_in(Slicing { task: &self, goal: &goal, old, tree, changes }, states, &mut appending).await {
+                        Err(error) if error.kind() == ErrorKind::Limit && appending.is_none() => Reason::OverMemory,
+                        taken => {
+                            let (edited, states, own) = taken?;
+                            let strategy = if reason.or(own).is_some() { Strategy::Comprehensive } else { Strategy::Incremental };
+                            return Ok((strategy, reason.or(own), edited, states));
+                        }
+                    }
+                }
+                Approach::Recompute(reason) => reason,
+            };
+            let (edited, states);
+            (edited, states, venue) = self.recompute(&goal, &mut appending).await?;
+            Ok((Strategy::Comprehensive, Some(reason), edited, states))
+        };
+        let (strategy, reason, edited, states) = match outcome.await {
+            Ok(outcome) => outcome,
+            Err(error) => {
+                let inputs = self.snapshots().into_iter().enumerate().collect();
+                return Err(Recompute::stateless(&writing.run.engine.session, &writing.io, &inputs)
+                    .blame(&goal.compiled.plan, error)
+                    .await);
             }
         };
         let edited =
@@ -118,7 +133,7 @@ impl Maintenance {
             None => None,
         };
         if goal.compiled.tree.iter().flat_map(Tree::states).any(|state| !states.contains_key(&state.name)) {
-            fail!(Plan, "the recompute left out an operator's state, which is a fault in Millpond");
+            fail!(Internal, "the recompute left out an operator's state");
         }
         let cursor = Cursor {
             fingerprint: goal.fingerprint,
@@ -181,14 +196,19 @@ impl Maintenance {
         }
     }
 
-    /// A table that no trickle has written may be somebody's only copy, so one that differs is taken for a mistaken name.
+    /// A table that no trickle has written may be somebody's only copy. So a trickle takes over only one that is empty, or that its
+    /// pond's ripples have made in every run, and then only if it is alike.
     fn check_takeover(&self, kind: Kind, key: &Key, schema: &Schema) -> Result<()> {
         const REMEDY: &str = "give the trickle another name, or first discard the table with DROP TABLE";
-        match self.writing.old.as_ref().filter(|_| self.cursor.is_none()).map(|old| &old.layout) {
-            Some(old) if old.kind != kind => fail!(Plan, "its kind is {}, not {}; {REMEDY}", old.kind.name(), kind.name()),
-            Some(old) if !key::remembered(old, schema).is_some_and(|stored| key::is_same(&stored, key)) => {
+        let (Writing { run, name, old, .. }, None) = (&self.writing, &self.cursor) else { return Ok(()) };
+        let is_staple =
+            run.base.contracts.values().rev().find_map(|own| own.staples.as_ref()).is_some_and(|own| own.contains(name));
+        match old.as_ref().map(|old| (&old.layout, old.rows())) {
+            Some((old, _)) if old.kind != kind => fail!(Plan, "its kind is {}, not {}; {REMEDY}", old.kind.name(), kind.name()),
+            Some((old, _)) if !key::remembered(old, schema).is_some_and(|stored| key::is_same(&stored, key)) => {
                 fail!(Plan, "it has {}; {REMEDY}", key::describe(old))
             }
+            Some((_, rows @ 1..)) if !is_staple => fail!(Plan, "it holds {rows} rows that no trickle wrote; {REMEDY}"),
             _ => Ok(()),
         }
     }
@@ -230,8 +250,11 @@ impl Maintenance {
             return recompute(Reason::DefinitionChanged);
         }
         for (change, &share) in changes.iter().zip(&self.shares).filter(|_| !appends) {
-            if change.exceed(&self.writing.io, share).await? {
-                return recompute(Reason::OverThreshold);
+            match change.exceed(&self.writing.io, share).await {
+                Ok(false) => {}
+                Ok(true) => return recompute(Reason::OverThreshold),
+                Err(error) if error.kind() != ErrorKind::Limit => return Err(error),
+                Err(_) => return recompute(if self.terminal.ivm { Reason::OverMemory } else { Reason::Requested }),
             }
         }
         match &goal.compiled.tree {
@@ -242,12 +265,40 @@ impl Maintenance {
         }
     }
 
+    /// Writes what the inputs' changes do to the output. A reason says that an append output needed recomputes to find that.
+    async fn take_in(
+        &self,
+        work: Slicing<'_>,
+        states: States,
+        appending: &mut Option<Appending<'_>>,
+    ) -> Result<(Edited, States, Option<Reason>)> {
+        let (old, followed) = (work.old, self.follow(work.old, work.tree, work.changes, states.clone()).await);
+        let Some(appending) = appending else {
+            let (change, states) = followed?;
+            return Ok((self.writing.io.apply(old, &change, Retractions::Derived).await?, states, None));
+        };
+        let at_once = async {
+            let (change, states) = followed?;
+            Ok((appending.follow(old, stream::iter([change.consolidate()]).boxed()).await?, states, None))
+        };
+        match at_once.await {
+            Err::<_, crate::Error>(error) if error.kind() == ErrorKind::Limit => {
+                appending.dropped.clear();
+                Box::pin(work.run(states, appending)).await
+            }
+            taken => taken,
+        }
+    }
+
     /// The change of the output's visible columns, and the states after it.
-    async fn follow(&self, old: &Table, tree: &Tree, inputs: &[Changes], states: States) -> Result<(ZSet, States)> {
+    pub(super) async fn follow(&self, old: &Table, tree: &Tree, inputs: &[Changes], states: States) -> Result<(ZSet, States)> {
         let key = old.layout.key.as_ref().filter(|_| self.terminal.append == Some(OnConflict::Forget));
         let (io, spine) = (&self.writing.io, key.map(|key| tree.spine(key)).unwrap_or_default());
         let mut pass = Pass { tree, io, inputs, states, key_filter: self.terminal.key_filter, spine };
         let change = pass.run().await?;
-        Ok((change.with_rows(conform(change.rows(), &old.layout.visible_columns(), &old.layout.visible())?), pass.states))
+        let (columns, schema) = (old.layout.visible_columns(), old.layout.visible());
+        let rows =
+            naming_row(change.rows(), old.layout.key.as_deref().unwrap_or_default(), |rows| conform(rows, &columns, &schema))?;
+        Ok((change.with_rows(rows), pass.states))
     }
 }

@@ -26,11 +26,13 @@ mod pins;
 mod predicate;
 mod publish;
 mod reading;
+mod rebase;
 mod recompute;
 mod remove;
 mod report;
 mod restore;
 mod rows;
+mod slices;
 mod staging;
 mod terminal;
 mod verify;
@@ -39,6 +41,7 @@ mod writing;
 
 pub(crate) use append::OnConflict;
 pub(crate) use attempt::{Attempt, Open};
+pub(crate) use checkpoint::Upkeep;
 pub(crate) use choices::Choices;
 pub(crate) use engine::{Clock, Engine};
 #[cfg(feature = "cli")]

@@ -32,7 +32,7 @@ impl Mounts {
     }
 
     pub(crate) fn give(&self, source: &str, tables: BTreeMap<String, Arc<Table>>) {
-        self.given.lock().insert(source.to_owned(), Arc::new(State { tables, ..State::default() }));
+        self.given.lock().insert(source.to_owned(), Arc::new(State::holding(tables, BTreeMap::new())));
     }
 
     pub(crate) fn url(&self, source: &str) -> Option<String> {
@@ -54,11 +54,15 @@ impl Mounts {
             let table = slot.get_or_try_init(|| folder.table(storage, name)).await?.clone();
             Result::<_>::Ok(table.map(|table| (name.to_owned(), table)))
         };
-        let found = match find(name).await? {
-            None => find(spelling(name, &folder.names().await?)).await?,
-            found => found,
-        };
-        Ok(Some(pinned(Arc::new(State { tables: found.into_iter().collect(), ..State::default() }))))
+        let (mut found, mut names) = (find(name).await?, vec![]);
+        if found.is_none() {
+            names = folder.names().await?;
+            found = find(spelling(name, &names)).await?;
+        }
+        // A table is waited for only while the folder has no other.
+        let is_first = names.iter().all(|other| other == spelling(name, &names));
+        let pinned = pinned(Arc::new(State::holding(found.into_iter().collect(), BTreeMap::new())));
+        Ok(Some(Pinned { role: pinned.role.filter(|_| is_first), ..pinned }))
     }
 
     /// Pins the tables that an earlier run read. One that cannot be read now is left for the ripple that needs it to report.

@@ -29,13 +29,18 @@ impl Pinned {
         checked_key(&self.state.tables.get(table)?.layout)
     }
 
+    /// What a source lacks is waited for only until that has published. After that, its name is taken for a mistake.
+    fn awaited(&self) -> Option<Awaited> {
+        self.role.filter(|_| self.state.edition.is_none())
+    }
+
     pub(crate) fn table(&self, name: &str) -> Result<Arc<Table>> {
-        find_table(self.home.name(), &self.state, name).map_err(|error| error.awaiting(self.role))
+        find_table(self.home.name(), &self.state, name).map_err(|error| error.awaiting(self.awaited()))
     }
 
     pub(crate) fn object(&self, name: &str) -> Result<Arc<Object>> {
         let (line, object) = (self.home.line()?, self.state.objects.get(name).cloned());
-        object.ok_or_else(|| error!(Missing, "the pond {} has no object {name} yet", line.pond).awaiting(self.role))
+        object.ok_or_else(|| error!(Missing, "the pond {} has no object {name} yet", line.pond).awaiting(self.awaited()))
     }
 
     pub(crate) fn metadata(&self, name: &str) -> BTreeMap<String, String> {

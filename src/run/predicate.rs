@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 
 use super::writing::Writing;
 use super::{Home, Input};
@@ -41,6 +41,14 @@ impl Writing {
         let (session, io) = (&self.run.engine.session, &self.io);
         let rows = Recompute::stateless(session, io, &inputs).run(&compiled.plan).await?;
         let (columns, schema) = (table.layout.visible_columns(), table.layout.visible());
-        Ok(rows.map(move |rows| conform(&rows?, &columns, &schema)).boxed())
+        let work = Arc::new((self.run.engine.clone(), io.clone(), inputs, compiled));
+        let blame = move |error| {
+            let work = work.clone();
+            async move {
+                let (engine, io, inputs, compiled) = &*work;
+                Err(Recompute::stateless(&engine.session, io, inputs).blame(&compiled.plan, error).await)
+            }
+        };
+        Ok(rows.or_else(blame).map(move |rows| conform(&rows?, &columns, &schema)).boxed())
     }
 }

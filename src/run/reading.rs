@@ -25,7 +25,7 @@ impl Run {
                 Some((name, table)) => [(name.clone(), table.clone())].into(),
                 None => tables.clone(),
             };
-            let state = Arc::new(State { tables, objects: objects.clone(), ..State::default() });
+            let state = Arc::new(State::holding(tables, objects.clone()));
             return Ok(Pinned { home: Home::Line(self.line.clone()), state, role: None });
         };
         drop(self.staged()?);

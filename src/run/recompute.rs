@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::catalog::TableProvider;
 use datafusion::execution::SessionState;
 use futures::StreamExt;
 use parking_lot::Mutex;
@@ -12,6 +13,7 @@ use crate::error::Result;
 use crate::offload::Remote;
 use crate::plan::{Recompute, States, sorting_joins};
 use crate::storage::{Batches, Edited, Kind, Snapshot, conform};
+use crate::zset::naming_row;
 
 /// Where a recompute ran.
 #[derive(Default)]
@@ -28,7 +30,7 @@ impl Maintenance {
             let name = remote.cluster.offload.name();
             let attempt = async {
                 let (rows, states) = remote.run(&self.writing.run.line.folder).await?;
-                Result::<_>::Ok((self.write(goal, rows, appending).await?, states))
+                Result::<_>::Ok((self.write(goal, as_stored(goal, rows), appending).await?, states))
             };
             match (Box::pin(attempt).await, remote.failure.get()) {
                 (Ok((edited, states)), _) => return Ok((edited, states, Venue { cluster: Some(name), warning: None })),
@@ -71,18 +73,32 @@ impl Maintenance {
         goal: &Goal,
         appending: &mut Option<Appending<'_>>,
     ) -> Result<(Edited, States)> {
-        let (io, compiled, states) = (&self.writing.io, &goal.compiled, Arc::<Mutex<States>>::default());
-        let inputs = &self.inputs.iter().map(|input| Snapshot::provider(&io.storage, &input.table)).enumerate().collect();
-        let (tree, folder) = (compiled.tree.as_ref().ok(), &self.writing.run.line.folder);
-        let rows = Recompute { session, io, inputs, tree, folder, states: states.clone() }.run(&compiled.plan).await?;
+        let states = Arc::<Mutex<States>>::default();
+        let rows = self.rows_over(session, goal, self.snapshots(), Some(&states)).await?;
         let edited = self.write(goal, rows, appending).await?;
         Ok((edited, std::mem::take(&mut *states.lock())))
     }
 
+    pub(super) fn snapshots(&self) -> Vec<Arc<dyn TableProvider>> {
+        self.inputs.iter().map(|input| Snapshot::provider(&self.writing.io.storage, &input.table)).collect()
+    }
+
+    /// The trickle's rows over some inputs. Its hidden tables are written too if they are given a place.
+    pub(super) async fn rows_over(
+        &self,
+        session: &SessionState,
+        goal: &Goal,
+        inputs: Vec<Arc<dyn TableProvider>>,
+        states: Option<&Arc<Mutex<States>>>,
+    ) -> Result<Batches> {
+        let (io, compiled, inputs) = (&self.writing.io, &goal.compiled, &inputs.into_iter().enumerate().collect());
+        let (tree, folder) = (states.and(compiled.tree.as_ref().ok()), &self.writing.run.line.folder);
+        let recompute = Recompute { session, io, inputs, tree, folder, states: states.cloned().unwrap_or_default() };
+        Ok(as_stored(goal, recompute.run(&compiled.plan).await?))
+    }
+
     async fn write(&self, goal: &Goal, rows: Batches, appending: &mut Option<Appending<'_>>) -> Result<Edited> {
-        let (schema, shape) = (goal.compiled.schema.clone(), goal.shape.clone());
-        let columns = Vec::from_iter(0..schema.fields().len());
-        let rows = rows.map(move |rows| conform(&rows?, &columns, &schema)).boxed();
+        let shape = goal.shape.clone();
         match appending {
             Some(appending) => {
                 appending.dropped.clear();
@@ -95,4 +111,10 @@ impl Maintenance {
             None => self.writing.merge(shape, rows).await,
         }
     }
+}
+
+fn as_stored(goal: &Goal, rows: Batches) -> Batches {
+    let (schema, key) = (goal.compiled.schema.clone(), goal.shape.key.clone().unwrap_or_default());
+    let columns = Vec::from_iter(0..schema.fields().len());
+    rows.map(move |rows| naming_row(&rows?, &key, |rows| conform(rows, &columns, &schema))).boxed()
 }

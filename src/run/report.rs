@@ -19,7 +19,7 @@ pub enum Status {
     Published,
     /// It changed nothing.
     Passed,
-    /// It waits for a source, or for a table or an object that a source has not published yet.
+    /// It waits for a source that has not published yet.
     Parked,
     /// It did not execute, because a source that it needs has failed.
     Blocked,
@@ -62,6 +62,8 @@ pub enum Reason {
     Requested,
     /// The plan cannot be maintained, as when it calls `now()` or `random()`.
     NotIncremental,
+    /// The change, or what comes of it, does not fit the [memory limit](crate::CatchmentBuilder::memory_limit).
+    OverMemory,
 }
 
 display_as_json!(Status, Strategy, Reason);
@@ -182,6 +184,9 @@ pub struct Report {
     pub ripples: Vec<RippleReport>,
     /// The names of the objects that it changed or deleted.
     pub objects: Vec<String>,
+    /// In a folder of SQL: the tables that no file refreshes any more, until they are dropped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stale: Vec<String>,
     /// In the order that they finished.
     pub writes: Vec<WriteReport>,
     /// How long the run took. In the history, which a commit stores, the commit itself is left out.
@@ -202,6 +207,7 @@ impl Report {
             f,
             ripples: vec![],
             objects: vec![],
+            stale: vec![],
             writes: vec![],
             elapsed: Duration::ZERO,
         }
@@ -232,6 +238,9 @@ impl fmt::Display for Report {
         }
         for write in &self.writes {
             write.warning.iter().try_for_each(|warning| write!(formatter, "\n  warning: {}: {warning}", write.table))?;
+        }
+        for table in &self.stale {
+            write!(formatter, "\n  warning: {table}: no model refreshes it; bring back its file, or drop the table")?;
         }
         self.objects.iter().try_for_each(|name| write!(formatter, "\n  object {name}"))
     }

@@ -7,12 +7,13 @@ use super::companions::Companion;
 use super::remove::Dropping;
 use super::writing::{Outcome, Writing};
 use crate::error::Result;
-use crate::storage::{Edited, Kind, Layout, Table, Unmatched};
+use crate::storage::{Cursor, Edited, Kind, Layout, Table, Unmatched};
 
 impl Run {
     /// A trickle's table that this changes is then `output_modified`, so no cursor or hidden table has to go back.
     pub(crate) async fn restore(self: &Arc<Self>, run: u64) -> Result<()> {
         let then = self.line.as_of(run).await?;
+        self.shared.footprint.add_all();
         let is_shown = |(_, table): &(&String, &Arc<Table>)| table.layout.kind != Kind::State;
         for (name, _) in
             self.base.tables.iter().filter(is_shown).filter(|(name, _)| !then.tables.contains_key(*name)).collect::<Vec<_>>()
@@ -39,6 +40,11 @@ impl Run {
         // A ripple's own work is back where it was, and has to take in the changes since then again.
         let state = &mut self.staged()?.state;
         (state.objects, state.reads, state.lineage) = (then.objects.clone(), then.reads.clone(), then.lineage.clone());
+        // A trickle's table that comes back after it was dropped is still that trickle's.
+        for (name, cursor) in then.cursors.iter().filter(|(name, _)| !self.base.cursors.contains_key(*name)) {
+            state.cursors.insert(name.clone(), Arc::new(Cursor { states: vec![], ..(**cursor).clone() }));
+            state.recipes.extend(then.recipes.get(name).map(|recipe| (name.clone(), recipe.clone())));
+        }
         Ok(())
     }
 }

@@ -1,20 +1,23 @@
 //! Rows on their way into a table.
 
 use std::fmt;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::dataframe::DataFrame;
+use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::future::BoxFuture;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::growth::outgrown;
 use super::incoming::{Destination, Incoming, sources};
 use crate::error::{Error, Result, error, fail};
-use crate::storage::{Batches, conform, position_of, store_as, stored_schema, stored_type};
+use crate::plan::Recompute;
+use crate::storage::{Batches, Io, conform, position_of, store_as, stored_schema, stored_type};
 use crate::structs::Structs;
 use crate::zset::{batch, concat, nullable};
 
@@ -86,11 +89,13 @@ impl Rows {
         concat(&stored, conformed.collect::<Result<Vec<_>>>()?)
     }
 
-    pub(super) async fn open(self, destination: Destination) -> Result<(Incoming, Batches)> {
+    pub(super) async fn open(self, destination: Destination, io: &Io) -> Result<(Incoming, Batches)> {
         let (schema, batches) = match self.0 {
             Source::Frame(frame) => {
-                let rows = frame.execute_stream().await?;
-                return Ok((rows.schema().into(), rows.err_into().boxed()));
+                let (rows, io) = (frame.clone().execute_stream().await?, io.clone());
+                let (schema, frame) = (rows.schema(), Arc::new(*frame));
+                let blame = move |error: DataFusionError| blame(frame.clone(), io.clone(), error.into()).map(Err);
+                return Ok((schema.into(), rows.or_else(blame).boxed()));
             }
             Source::Batches(schema, batches) => return Ok((schema.into(), batches)),
             Source::Untyped(open) => return open(destination).await,
@@ -103,6 +108,14 @@ impl Rows {
             None => vec![],
         };
         Ok((Incoming { imposed, ..schema.into() }, stream::iter(batches).map(Ok).boxed()))
+    }
+}
+
+async fn blame(frame: Arc<DataFrame>, io: Io, error: Error) -> Error {
+    let (session, plan) = (*frame).clone().into_parts();
+    match error.is_bad_value().then(|| session.optimize(&plan)) {
+        Some(Ok(plan)) => Recompute::stateless(&session, &io, &Default::default()).blame(&plan, error).await,
+        _ => error,
     }
 }
 

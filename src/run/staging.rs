@@ -4,6 +4,7 @@ use std::any::{Any, TypeId};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
@@ -15,10 +16,11 @@ use super::companions::Companion;
 use super::dialect::Retyped;
 use super::objects::Copies;
 use super::order::{Order, Place, Use};
+use super::rebase::Footprint;
 use super::{Engine, Open, Pins, WriteReport};
-use crate::definition::Reference;
+use crate::definition::{DROPLOG, Reference};
 use crate::error::{Result, error, fail};
-use crate::storage::{Io, Layout, Line, Origin, RESERVED, Shape, State, Table};
+use crate::storage::{Deployment, Drafts, Io, Layout, Line, Origin, RESERVED, Shape, State, Table};
 
 /// What `with_state` was given, by type.
 pub(crate) type Values = HashMap<TypeId, Arc<dyn Any + Send + Sync>>;
@@ -27,9 +29,17 @@ pub(crate) type Values = HashMap<TypeId, Arc<dyn Any + Send + Sync>>;
 pub(crate) struct Terms {
     pub(crate) pins: Pins,
     /// `None` for a pond that was never deployed.
-    pub(crate) version: Option<Version>,
+    pub(crate) deployment: Option<Deployment>,
     pub(crate) sources_changed: bool,
     pub(crate) values: Values,
+    /// For how long its commit may wait for other runs.
+    pub(crate) patience: Duration,
+}
+
+impl Terms {
+    pub(crate) fn version(&self) -> Option<&Version> {
+        self.deployment.as_ref().map(|deployment| &deployment.version)
+    }
 }
 
 /// A run, or one attempt at one of its ripples.
@@ -41,6 +51,7 @@ pub(crate) struct Run {
     pub(crate) f: DateTime<Utc>,
     pub(crate) shared: Arc<Shared>,
     pub(crate) ripple: Option<Arc<Place>>,
+    pub(crate) drafts: Arc<Drafts>,
     /// `None` once it has ended.
     pub(super) staged: Mutex<Option<Staged>>,
     /// Only in the [stand-in](Self::stand_in) of a capture: whether anything was asked of it.
@@ -51,6 +62,7 @@ pub(crate) struct Run {
 pub(crate) struct Shared {
     pub(crate) terms: Terms,
     pub(crate) clock: Arc<ClockWatch>,
+    pub(crate) footprint: Footprint,
     pub(super) copies: Copies,
     /// The last value of each `next_id`. An attempt that fails gives none back.
     pub(super) ids: Mutex<BTreeMap<String, i64>>,
@@ -85,6 +97,7 @@ impl Run {
         let shared = Arc::new(Shared {
             terms,
             clock: Arc::default(),
+            footprint: Footprint::default(),
             copies,
             ids: base.ids.clone().into(),
             is_warm: line.warm_up(),
@@ -92,7 +105,18 @@ impl Run {
             folders,
         });
         let staged = Mutex::new(Some(Staged { state: (*base).clone(), ..Staged::default() }));
-        Open(Arc::new(Self { engine: engine.clone(), line: line.clone(), base, f, shared, ripple: None, staged, was_used: None }))
+        let drafts = Drafts::new(&engine.storage);
+        Open(Arc::new(Self {
+            engine: engine.clone(),
+            line: line.clone(),
+            base,
+            f,
+            shared,
+            ripple: None,
+            drafts,
+            staged,
+            was_used: None,
+        }))
     }
 
     pub(crate) fn staged(&self) -> Result<MappedMutexGuard<'_, Staged>> {
@@ -111,22 +135,21 @@ impl Run {
     }
 
     pub(crate) fn io(&self) -> Io {
-        Io::new(
-            self.engine.storage.clone(),
-            self.engine.context.clone(),
-            self.shared.is_warm,
-            self.base.sequence + 1,
-            self.f.timestamp_micros(),
-        )
+        let (storage, context) = (self.engine.storage.clone(), self.engine.context.clone());
+        let mut io = Io::new(storage, context, self.drafts.clone(), self.base.sequence + 1, self.f.timestamp_micros());
+        (io.is_warm, io.ages_from) = (self.shared.is_warm, self.base.ages_from(self.f).timestamp_micros());
+        io
     }
 
     /// Checks a use of one of the pond's own tables or objects against the order of its ripples.
     pub(super) fn note(&self, used: Use, kind: &str, name: &str) -> Result<()> {
+        self.shared.footprint.add(name);
         self.ripple.as_ref().map_or(Ok(()), |ripple| self.shared.order.note(ripple, used, format!("the {kind} {name}")))
     }
 
     pub(crate) fn next_id(&self, name: &str) -> Result<i64> {
         let (_staged, mut ids) = (self.staged()?, self.shared.ids.lock());
+        self.shared.footprint.add(name);
         let last = ids.entry(name.to_owned()).or_default();
         *last += 1;
         Ok(*last)
@@ -214,4 +237,10 @@ impl Staged {
 
 pub(super) fn state_table(output: &str, state: &str) -> String {
     format!("{RESERVED}state/{output}/{state}")
+}
+
+/// The table that a hidden table or a droplog belongs to. Any other name is its own.
+pub(super) fn owner_of(name: &str) -> &str {
+    let hidden = name.strip_prefix(RESERVED).and_then(|rest| rest.strip_prefix("state/")?.rsplit_once('/'));
+    hidden.map_or(name.strip_suffix(DROPLOG).unwrap_or(name), |(output, _)| output)
 }

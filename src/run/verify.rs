@@ -104,15 +104,7 @@ async fn input_at(
         let Some(url) = url else { return Ok(None) };
         return Ok(outside_at(url)?.table(storage, &origin.table).await?.filter(is_it));
     };
-    let (line, find) =
-        (catalog.line(&origin.pond, major), |state: Arc<State>| state.tables.get(&origin.table).cloned().filter(is_it));
-    if let Some(table) = find(line.latest().await?) {
-        return Ok(Some(table));
-    }
-    match line.as_of(position.run).await {
-        Err(error) if error.kind() == ErrorKind::Missing => Ok(None),
-        state => state.map(find),
-    }
+    catalog.line(&origin.pond, major).table_at(&origin.table, position).await
 }
 
 /// With no operators, and so with no hidden table read or written.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::datatypes::{Int64Type, Schema, SchemaRef};
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt};
 
 use super::companions::Companion;
@@ -15,7 +15,7 @@ use super::writing::{Outcome, Writing};
 use super::{Choices, Destination, Rows, Run, Warnings, WriteReport};
 use crate::definition::Expression;
 use crate::error::{Result, fail};
-use crate::storage::{Batches, Edited, Io, Kind, Options, Retractions, Shape, Table, Unmatched, has_clock, with_stamp};
+use crate::storage::{Batches, Edited, Kind, Options, Retractions, Shape, Table, Unmatched, has_clock, with_stamp};
 use crate::zset::{WEIGHT, ZSet, show_row, with_weight};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -119,7 +119,7 @@ impl Writing {
     async fn write(&self, request: Request) -> Result<Outcome> {
         request.check()?;
         let (destination, Request { mode, rows, choices, handling, .. }) = (self.destination(&request)?, request);
-        let (incoming, batches) = rows.open(destination.clone()).await?;
+        let (incoming, batches) = rows.open(destination.clone(), &self.io).await?;
         if let Some(old) = self.old.as_ref().filter(|_| incoming.files.as_ref().is_some_and(|files| files.num_rows() == 0)) {
             return Ok(Outcome { warnings: handling.warnings.all(), ..Edited::unchanged(old).into() });
         }
@@ -136,6 +136,7 @@ impl Writing {
             fail!(Plan, "a Z-set needs its weights in a column called {WEIGHT}");
         }
         let matching = Matching {
+            key: key.clone().unwrap_or_default(),
             stored: if mode == Mode::ZSet { with_weight(&schema) } else { schema.clone() },
             optional: (0..schema.fields().len()).filter(|column| handling.adds_columns && !is_needed(column)).collect(),
             timed: dated_by
@@ -158,7 +159,8 @@ impl Writing {
                 match (mode, within) {
                     (Mode::Append, _) => self.add(&table, self.stamped(&table, rows), checks_keys).await?.into(),
                     (Mode::ZSet, _) => {
-                        self.io.apply(&table, &weighted(&self.io, &matched, rows).await?, Retractions::Claimed).await?.into()
+                        let change = ZSet::from_batch(self.io.collect(&matched, rows).await?)?;
+                        self.io.apply(&table, &change, Retractions::Claimed).await?.into()
                     }
                     (_, Some(within)) => self.merge_within(&table, within, rows).await?.into(),
                     _ => self.upsert(table, &options, &choices, &matched, [rows].into_iter().chain(later).collect()).await?,
@@ -253,14 +255,4 @@ impl Writing {
             _ => fail!(Plan, "it has {}, which only overwriting it changes", key::describe(old)),
         }
     }
-}
-
-/// Splits rows into a change's values and its weights.
-async fn weighted(io: &Io, schema: &SchemaRef, batches: Batches) -> Result<ZSet> {
-    let mut rows = io.collect(schema, batches).await?;
-    let weights = rows.remove_column(schema.fields().len() - 1);
-    if weights.null_count() > 0 {
-        fail!(Data, "a weight in {WEIGHT} is NULL");
-    }
-    Ok(ZSet::new(rows, weights.as_primitive::<Int64Type>().values().iter().copied()))
 }

@@ -14,6 +14,7 @@ use crate::{Catchment, Error, ErrorKind, Position, Result, Status, ToStructs, Wa
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Step {
     Write,
+    WriteAside,
     Refresh,
     Total,
     Read,
@@ -24,7 +25,8 @@ pub(super) enum Step {
 impl Step {
     pub(super) fn any(rng: &mut Rng) -> Self {
         use Step::*;
-        rng.choice([Write, Write, Write, Write, Write, Refresh, Refresh, Total, Read, Checkpoint, Checkpoint, Check]).unwrap()
+        rng.choice([Write, Write, Write, Write, Write, WriteAside, WriteAside, Refresh, Refresh, Total, Read, Checkpoint, Check])
+            .unwrap()
     }
 
     /// What its caller has been promised by it. `before` is what all had been when it began.
@@ -32,6 +34,7 @@ impl Step {
         let promised = async {
             Ok(match self {
                 Self::Write => workload::write(catchment, who).await.map(|()| Some(Event::Written(who)))?,
+                Self::WriteAside => Some(Event::WrittenAside(who, workload::write_aside(catchment, who).await?)),
                 Self::Refresh => {
                     let n = workload::refresh(catchment).await?;
                     assert!(n as usize >= before.written.len(), "a refresh missed a run that had returned");
@@ -51,7 +54,8 @@ impl Step {
         };
         promised.await.unwrap_or_else(|error: Error| {
             assert_expected(&error, before, self);
-            (self == Self::Write && !error.to_string().contains("may or may not be published")).then_some(Event::Refused(who))
+            (matches!(self, Self::Write | Self::WriteAside) && error.kind() != ErrorKind::UnknownOutcome)
+                .then_some(Event::Refused(who))
         })
     }
 }
@@ -59,7 +63,11 @@ impl Step {
 /// No fault here damages anything, so none may be reported as having done so.
 pub(super) fn assert_expected(error: &Error, before: &Ledger, step: impl std::fmt::Debug) {
     let is_early = error.kind() == ErrorKind::Missing && (before.written.is_empty() || before.refreshed == 0);
-    assert!(is_early || matches!(error.kind(), ErrorKind::Storage | ErrorKind::Conflict), "{step:?}: {}: {error}", error.kind());
+    assert!(
+        is_early || matches!(error.kind(), ErrorKind::Storage | ErrorKind::Conflict | ErrorKind::UnknownOutcome),
+        "{step:?}: {}: {error}",
+        error.kind()
+    );
 }
 
 /// `None` if the work was dropped first.

@@ -137,6 +137,15 @@ impl Files {
         }
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.under("").iter().map(|(_, bytes)| bytes.len()).sum()
+    }
+
+    /// How many files that were ever written hold some text.
+    pub(super) fn count_ever(&self, text: &str) -> usize {
+        self.contents.iter().filter(|(bytes, _)| str::from_utf8(bytes).is_ok_and(|own| own.contains(text))).count()
+    }
+
     pub(super) fn export(&self, folder: &Path) {
         for (path, bytes) in self.under("") {
             std::fs::create_dir_all(folder.join(parent(&path))).unwrap();

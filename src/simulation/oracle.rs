@@ -18,6 +18,8 @@ use crate::Catchment;
 pub(super) enum Event {
     /// By whom.
     Written(i64),
+    /// With whether it was committed after a run that it had lost to.
+    WrittenAside(i64, bool),
     /// With an error that leaves no doubt.
     Refused(i64),
     /// Up to which run of `p`.
@@ -31,13 +33,23 @@ pub(super) struct Ledger {
     pub(super) written: BTreeSet<i64>,
     pub(super) refused: BTreeSet<i64>,
     pub(super) refreshed: i64,
-    totalled: i64,
+    pub(super) totalled: i64,
+    pub(super) aside: BTreeSet<i64>,
+    pub(super) moved: usize,
+    /// What had been promised when the last backup began that has returned.
+    pub(super) backed_up: Option<Box<Self>>,
+    /// Whether another has begun since.
+    pub(super) is_backing_up: bool,
 }
 
 impl Ledger {
     pub(super) fn enter(&mut self, event: Option<Event>) {
         match event {
             Some(Event::Written(who)) => drop(self.written.insert(who)),
+            Some(Event::WrittenAside(who, is_moved)) => {
+                self.aside.insert(who);
+                self.moved += usize::from(is_moved);
+            }
             Some(Event::Refused(who)) => drop(self.refused.insert(who)),
             Some(Event::Refreshed(n)) => self.refreshed = self.refreshed.max(n),
             Some(Event::Totalled(n)) => self.totalled = self.totalled.max(n),
@@ -61,7 +73,8 @@ impl Image {
         outside_simulation(async {
             let settings = if is_paired { keeping_nothing().catalog(folder.path().join("log")) } else { keeping_nothing() };
             assert!(is_paired == (self.site == Site::Apart) || self.ledger.written.is_empty());
-            let catchment = settings.open(folder.path().join("data")).await.unwrap();
+            let catchment = settings.data_moved().open(folder.path().join("data")).await.unwrap();
+            self.verify_backup(&catchment, &folder.path().join("backup")).await;
             let runs = verify(&catchment, &self.ledger).await;
             catchment.check().await.unwrap();
             workload::write(&catchment, -1).await.unwrap();
@@ -74,6 +87,24 @@ impl Image {
             );
             catchment.check().await.unwrap();
         });
+    }
+
+    /// One that was cut off can be queried, and the next completes it.
+    async fn verify_backup(&self, catchment: &Catchment, folder: &Path) {
+        let nothing = Box::default();
+        let promised = self.ledger.backed_up.as_ref().unwrap_or(&nothing);
+        if self.ledger.is_backing_up {
+            if !promised.written.is_empty() {
+                let runs = workload::read(&Catchment::open(folder).await.unwrap()).await.unwrap();
+                assert!(runs as usize >= promised.written.len());
+            }
+            catchment.backup(folder).await.unwrap();
+        } else if self.ledger.backed_up.is_none() {
+            return;
+        }
+        let copy = Catchment::open(folder).await.unwrap();
+        assert_eq!(copy.check().await.unwrap().left_out, [""; 0]);
+        verify(&copy, promised).await;
     }
 }
 
@@ -91,6 +122,9 @@ pub(super) async fn verify(catchment: &Catchment, ledger: &Ledger) -> i64 {
     let (runs, authors) = (tickets.len() as i64, BTreeSet::from_iter(tickets.iter().map(|ticket| ticket[1])));
     assert!(tickets.iter().map(|ticket| ticket[0]).eq(1..=runs) && authors.len() == tickets.len(), "{tickets:?}");
     assert!(ledger.written.is_subset(&authors) && ledger.refused.is_disjoint(&authors), "{tickets:?} after {ledger:?}");
+    let aside = Vec::from_iter(take("p.aside").iter().map(|ticket| ticket[1]));
+    let others = BTreeSet::from_iter(aside.iter().copied());
+    assert!(others.len() == aside.len() && ledger.aside.is_subset(&others) && ledger.refused.is_disjoint(&others), "{aside:?}");
     let expected = Vec::from_iter(items(runs).iter().map(|item| vec![item.id, item.shelf, item.n]));
     assert_eq!(take("p.spare"), Vec::from_iter(expected.first().filter(|_| has_spare(runs)).cloned()));
     assert_eq!(found, expected);

@@ -117,7 +117,8 @@ fn no_file_goes_while_the_end_of_its_delta_log_lists_it() {
         assert!(!world.has(COMPACTION));
         // As a checkpoint does that had made its own commit just before.
         let (line, _) = rival.engine.catalog.served("p").await.unwrap();
-        assert!(line.collect(chrono::DateTime::<chrono::Utc>::MAX_UTC).await.unwrap().files > 0 && world.has(COMPACTION));
+        let (earliest, ever) = (line.latest().await.unwrap().earliest, chrono::DateTime::<chrono::Utc>::MAX_UTC);
+        assert!(line.collect(earliest, Some(ever)).await.unwrap().files > 0 && world.has(COMPACTION));
     });
 }
 
@@ -168,9 +169,7 @@ fn a_put_whose_answer_is_lost_is_never_made_as_a_second_run() {
         simulate(0, async {
             match workload::write(&world.process().await, 1).await {
                 Ok(()) => assert_ne!(fault, Fault::Late(5)),
-                Err(error) => {
-                    assert!(error.kind() == ErrorKind::Storage && error.to_string().contains("may or may not"), "{error}")
-                }
+                Err(error) => assert_eq!(error.kind(), ErrorKind::UnknownOutcome, "{error}"),
             }
             let reader = world.process().await;
             workload::read(&reader).await.ok();
@@ -187,4 +186,52 @@ fn a_put_that_a_rival_only_held_up_is_made_again() {
         simulate(0, async { workload::write(&world.process().await, 1).await.unwrap() });
         assert!(world.has(&format!("data/p/v0/{ending}")));
     }
+}
+
+#[test]
+fn a_run_that_is_put_after_its_rival_survives_a_power_cut() {
+    after_a_power_cut(Site::Folder, async |world| {
+        let (slow, rival) = (world.process().await, world.process().await);
+        world.take(Step::Write, &rival, 1).await;
+        let mut run = Box::pin(world.take(Step::WriteAside, &slow, 2));
+        while world.0.lock().files.entries("data/p/v0/aside").is_err() {
+            assert!(within(1, &mut run).await.is_none());
+        }
+        world.take(Step::Write, &rival, 3).await;
+        run.await;
+        assert_eq!(world.0.lock().ledger.moved, 1);
+    });
+}
+
+#[test]
+fn a_turn_whose_process_has_died_holds_nobody_up() {
+    after_a_power_cut(Site::Folder, async |world| {
+        let doomed = world.process().await;
+        let turn = doomed.engine.catalog.line("p", 0).take_turn(None, std::time::Duration::ZERO).await.unwrap();
+        world.strike("read", "turn.json", Fault::Kill);
+        turn.unwrap().end().await;
+        assert!(world.has("data/p/v0/_runs/turn.json"));
+        world.take(Step::Write, &world.process().await, 1).await;
+        assert!(world.0.lock().ledger.written.contains(&1) && !world.has("data/p/v0/_runs/turn.json"));
+    });
+}
+
+#[test]
+fn a_checkpoint_frees_a_disk_that_has_no_room_for_its_record() {
+    after_a_power_cut(Site::Folder, async |world| {
+        let writer = world.open(Catchment::builder()).await.unwrap().1;
+        for who in 0..6 {
+            world.take(Step::Write, &writer, who).await;
+        }
+        let used = {
+            let machine = &mut *world.0.lock();
+            machine.capacity = machine.files.bytes();
+            machine.capacity
+        };
+        assert!(workload::write(&writer, 6).await.unwrap_err().is_full_disk());
+        assert_eq!(world.0.lock().files.bytes(), used);
+        assert!(world.process().await.checkpoint().await.unwrap().files_deleted > 10);
+        world.take(Step::Write, &writer, 7).await;
+        assert!(world.0.lock().ledger.written.contains(&7) && world.has("data/_reserve"));
+    });
 }

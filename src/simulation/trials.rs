@@ -4,9 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
 use fastrand::Rng;
-use futures::future::{join, join_all};
+use futures::future::{join_all, join3};
 
 use super::actors::{Replica, Step, assert_expected, within};
+use super::oracle::Ledger;
 use super::workload::keeping_nothing;
 use super::world::{Fault, Image, Process, Site, World};
 use super::{effort, simulate};
@@ -24,6 +25,18 @@ impl World {
         let before = self.0.lock().ledger.clone();
         let event = step.take(catchment, who, &before).await;
         self.0.lock().ledger.enter(event);
+    }
+
+    pub(super) async fn back_up(&self, process: &Process, catchment: &Catchment) {
+        let before = Ledger { backed_up: None, ..self.0.lock().ledger.clone() };
+        self.0.lock().ledger.is_backing_up = true;
+        match catchment.backup_to(process.backups()).await {
+            Ok(_) => {
+                let ledger = &mut self.0.lock().ledger;
+                (ledger.backed_up, ledger.is_backing_up) = (Some(before.into()), false);
+            }
+            Err(error) => assert_expected(&error, &before, "backup"),
+        }
     }
 
     /// One for each fault, and one for a power cut now. A run that was ever refused is in none.
@@ -45,11 +58,11 @@ struct Crowd {
 }
 
 impl Crowd {
-    async fn any_process(&self) -> Catchment {
+    async fn any_process(&self) -> (Process, Catchment) {
         loop {
             let seat = self.rng.borrow_mut().usize(..3);
-            if let Some((_, catchment)) = self.seats.borrow()[seat].as_ref().filter(|(process, _)| process.is_alive()) {
-                return catchment.clone();
+            if let Some(seated) = self.seats.borrow()[seat].as_ref().filter(|(process, _)| process.is_alive()) {
+                return seated.clone();
             }
             let opened = self.world.open(if seat == 0 { Catchment::builder() } else { keeping_nothing() }).await;
             self.seats.borrow_mut()[seat] = opened.inspect_err(|error| assert_expected(error, &Default::default(), "open")).ok();
@@ -58,17 +71,25 @@ impl Crowd {
 
     async fn act(&self) {
         for _ in 0..STEPS {
-            let (catchment, mut rng) = (self.any_process().await, self.rng.borrow_mut().fork());
+            let ((_, catchment), mut rng) = (self.any_process().await, self.rng.borrow_mut().fork());
             let patience = if rng.u32(..8) == 0 { rng.u32(..400) } else { u32::MAX };
             self.steps.set(self.steps.get() + 1);
             within(patience, self.world.take(Step::any(&mut rng), &catchment, self.steps.get())).await;
         }
     }
 
+    async fn back_up(&self) {
+        while self.steps.get() < (ACTORS * STEPS) as i64 {
+            yield_for(3000).await;
+            let (process, catchment) = self.any_process().await;
+            self.world.back_up(&process, &catchment).await;
+        }
+    }
+
     async fn watch(&self) -> u32 {
         let mut replica = Replica::default();
         while self.steps.get() < (ACTORS * STEPS) as i64 {
-            let (catchment, before) = (self.any_process().await, self.world.0.lock().ledger.clone());
+            let ((_, catchment), before) = (self.any_process().await, self.world.0.lock().ledger.clone());
             if let Err(error) = replica.follow(&catchment).await {
                 assert_expected(&error, &before, "watch");
             }
@@ -89,7 +110,7 @@ fn crowd(site: Site, seed: u64) -> (World, u32) {
         use Fault::*;
         rng.choice([Before, After, Late(calls), Repeated, Contended, Full(calls / 5), Kill, Kill, PowerCut]).filter(|_| is_struck)
     });
-    let (_, changes) = simulate(seed, join(join_all((0..ACTORS).map(|_| crowd.act())), crowd.watch()));
+    let (_, changes, ()) = simulate(seed, join3(join_all((0..ACTORS).map(|_| crowd.act())), crowd.watch(), crowd.back_up()));
     (world, changes)
 }
 
@@ -100,16 +121,22 @@ fn seeds() -> Range<u64> {
 }
 
 fn crowds_lose_nothing(site: Site) {
-    let (mut faults, mut runs, mut changes) = (0, 0, 0);
+    let mut counts = [0; 6];
     for seed in seeds() {
         println!("seed {seed}");
-        let (world, seen) = crowd(site, seed);
+        let (world, changes) = crowd(site, seed);
         let images = world.images();
         images.iter().for_each(Image::verify);
-        (faults, runs, changes) = (faults + images.len() - 1, runs + world.0.lock().ledger.written.len(), changes + seen);
+        let machine = world.0.lock();
+        let (ledger, steps) = (&machine.ledger, machine.files.count_ever(r#""is_step":true"#));
+        let own =
+            [images.len() - 1, ledger.written.len(), changes as usize, steps, ledger.moved, ledger.backed_up.iter().count()];
+        counts = std::array::from_fn(|at| counts[at] + own[at]);
     }
+    let [faults, runs, changes, steps, moved, backups] = counts;
     println!("{site:?}: {faults} faults, {runs} runs of the source returned, {changes} changes watched");
-    assert!(faults > 0 && runs > 0 && changes > 0);
+    println!("{steps} records of the upkeep written, {moved} runs committed after a lost race, {backups} seeds with a backup");
+    assert!(counts[..4].iter().all(|count| *count > 0) && effort(true, moved > 0 && backups > 0));
 }
 
 #[test]
@@ -134,39 +161,44 @@ fn a_seed_repeats_every_call() {
     assert!(same > 1000 && first == second, "call {same}: {:?} and {:?}", first.get(same), second.get(same));
 }
 
-/// Takes a step in a new process, whose nth write is struck. `None` if it makes fewer.
-fn struck(site: Site, before: &Image, step: Step, nth: usize, fault: Fault) -> Option<Image> {
+/// Takes a step, or else a backup, in a new process, whose nth write is struck. `None` if it makes fewer.
+fn struck(site: Site, before: &Image, step: Option<Step>, nth: usize, fault: Fault) -> Option<Image> {
     let (world, mut writes) = (World::new(site, nth as u64), 0..);
     {
         let mut machine = world.0.lock();
         (machine.files, machine.ledger) = (before.files.clone(), before.ledger.clone());
     }
     world.script(move |call| (call.writes() && writes.next() == Some(nth)).then_some(fault));
-    simulate(0, async {
-        if let Ok((_, catchment)) = world.open(keeping_nothing()).await {
-            world.take(step, &catchment, 1000).await;
-        }
-    });
+    simulate(0, take_alone(&world, step, 1000));
     let mut images = world.images();
     let (last, first) = (images.pop()?, images.pop()?);
     Some(Image { moment: format!("{step:?}, {}", first.moment), ..last })
 }
 
+async fn take_alone(world: &World, step: Option<Step>, who: i64) {
+    match (world.open(keeping_nothing()).await, step) {
+        (Ok((_, catchment)), Some(step)) => world.take(step, &catchment, who).await,
+        (Ok((process, catchment)), None) => world.back_up(&process, &catchment).await,
+        (Err(_), _) => {}
+    }
+}
+
 fn each_write_fails_in_turn(site: Site) {
     use Step::*;
-    // The first of each kind creates its tables. The fifth write makes a summary, and the eighth a compaction.
-    let story = [Write, Refresh, Total, Write, Write, Write, Write, Refresh, Total, Write, Write, Write, Checkpoint];
+    // The first of each kind creates its tables. The fifth write makes a summary, and later ones a compaction and upkeep.
+    let story = [Write, Refresh, Total, Write, Write, Write, Write, Refresh, Total, Write, Write, Write, Checkpoint].map(Some);
+    let story = [&story[..9], &[None], &story[9..], &[None]].concat();
     let (world, mut rng, mut trials) = (World::new(site, 0), Rng::with_seed(0), 0);
     for (number, step) in story.into_iter().enumerate() {
         let before = world.0.lock().image(1.0);
-        for fault in [Fault::Before, Fault::After, Fault::PowerCut].into_iter().filter(|_| ![3, 4, 5, 9, 10].contains(&number)) {
+        for fault in [Fault::Before, Fault::After, Fault::PowerCut].into_iter().filter(|_| ![3, 4, 10, 11].contains(&number)) {
             let stride = effort(150, 1);
             for image in (rng.usize(..stride)..).step_by(stride).map_while(|nth| struck(site, &before, step, nth, fault)) {
                 image.verify();
                 trials += 1;
             }
         }
-        simulate(0, async { world.take(step, &world.open(keeping_nothing()).await.unwrap().1, number as i64).await });
+        simulate(0, take_alone(&world, step, number as i64));
     }
     println!("{site:?}: {trials} writes failed");
     assert!(trials > 0 && world.0.lock().ledger.written.len() == 8);

@@ -69,6 +69,16 @@ pub(super) async fn write(catchment: &Catchment, who: i64) -> Result<()> {
     catchment.transaction("p", run).await
 }
 
+/// A run of `p` that uses nothing which [`write`] does. Returns whether it was committed after a run that it had lost to.
+pub(super) async fn write_aside(catchment: &Catchment, who: i64) -> Result<bool> {
+    let run = |pond: Pond| async move {
+        pond.append_table("aside", Rows::from_structs(&[Ticket { n: 0, who }])).await?;
+        Ok(pond.run.base.sequence + 1)
+    };
+    let (meant, report) = catchment.reported("p", run).await?;
+    Ok(report.run != Some(meant))
+}
+
 /// A cursor that has outlived its run would show as `source_replaced`.
 fn assert_followed(written: &Written) {
     assert!(matches!(written.report().reason, None | Some(Reason::FirstRun | Reason::HistoryExpired)), "{:?}", written.report());

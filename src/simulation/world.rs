@@ -70,6 +70,8 @@ pub(super) struct Machine {
     pub(super) images: Vec<Image>,
     /// Each call, without the ids in its path.
     pub(super) trace: Vec<String>,
+    /// The bytes that the disk holds.
+    pub(super) capacity: usize,
     site: Site,
     rng: Rng,
     alive: Vec<bool>,
@@ -100,10 +102,22 @@ pub(super) struct World(pub(super) Arc<Mutex<Machine>>);
 impl World {
     pub(super) fn new(site: Site, seed: u64) -> Self {
         let mut files = Files::default();
-        files.create_folder("data").and(files.sync("")).unwrap();
+        files.create_folder("data").and(files.create_folder("backup")).and(files.sync("")).unwrap();
         let (ledger, images, trace, alive, late) = Default::default();
         let (script, rng) = (Box::new(|_: &Call| None), Rng::with_seed(seed));
-        Self(Arc::new(Mutex::new(Machine { files, script, ledger, images, trace, site, rng, alive, full_until: 0, late })))
+        Self(Arc::new(Mutex::new(Machine {
+            files,
+            script,
+            ledger,
+            images,
+            trace,
+            capacity: usize::MAX,
+            site,
+            rng,
+            alive,
+            full_until: 0,
+            late,
+        })))
     }
 
     pub(super) fn script(&self, script: impl FnMut(&Call) -> Option<Fault> + Send + 'static) {
@@ -124,7 +138,7 @@ impl World {
         };
         let catalog = (site == Site::Apart).then(|| Arc::new(Objects::new(bucket("log"), "memory://log")) as Arc<dyn Documents>);
         let homes = Homes { data, catalog, read_only: false };
-        homes.check().await?;
+        homes.check(false).await?;
         Ok((process, settings.config(datafusion::prelude::SessionConfig::new().with_target_partitions(1)).on(homes)))
     }
 }
@@ -142,6 +156,15 @@ impl std::fmt::Debug for Process {
 }
 
 impl Process {
+    /// Where it puts backups.
+    pub(super) fn backups(&self) -> Arc<dyn Store> {
+        let bucket = Arc::new(Bucket { process: self.clone(), folder: "backup" });
+        match self.world.0.lock().site {
+            Site::Bucket => Arc::new(Objects::new(bucket, "memory://backup")),
+            _ => Arc::new(Local::on(Arc::new(self.clone()), bucket, "backup".into())),
+        }
+    }
+
     pub(super) fn is_alive(&self) -> bool {
         self.world.0.lock().alive[self.number]
     }
@@ -206,8 +229,9 @@ impl Disk for Process {
     }
 
     fn write(&self, file: &Path, bytes: &[u8]) -> Result<()> {
-        let bytes = bytes.to_vec();
-        self.call("write", file, move |files, file, is_full| match is_full {
+        let (bytes, capacity) = (bytes.to_vec(), self.world.0.lock().capacity);
+        let overflows = move |files: &Files, more: usize| capacity < usize::MAX && files.bytes() + more > capacity;
+        self.call("write", file, move |files, file, is_full| match is_full || overflows(files, bytes.len()) {
             true => files.write(file, &bytes[..bytes.len() / 2]).and(Err(StorageFull.into())),
             false => files.write(file, &bytes),
         })

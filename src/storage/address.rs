@@ -27,6 +27,13 @@ impl<'a> Address<'a> {
             return Ok(Self::Postgres(text));
         }
         if !text.contains("://") {
+            if is_like_a_connection(text) && !address.is_dir() {
+                fail!(
+                    Plan,
+                    "the address looks like a connection string; write that as postgres://USER@HOST:5432/DATABASE, \
+                     or a folder of such a name as ./NAME"
+                );
+            }
             return Ok(Self::Folder(address.to_owned()));
         }
         let url = Url::parse(text).map_err(|error| error!(Plan, "the URL is not valid: {error}"))?;
@@ -35,6 +42,30 @@ impl<'a> Address<'a> {
             "s3" | "s3a" if url.username().is_empty() && url.password().is_none() && url.query().is_none() => Ok(Self::S3(url)),
             "s3" | "s3a" => fail!(Plan, "an S3 URL is s3://BUCKET/PREFIX; its keys and settings come from the AWS_ variables"),
             scheme => fail!(Plan, "a {scheme}: URL is neither a local folder nor S3; open it as an ObjectStore"),
+        }
+    }
+}
+
+/// As other drivers spell one: `user:password@host/database`, `Host=…;Password=…` or `jdbc:…`.
+fn is_like_a_connection(text: &str) -> bool {
+    const KEYS: [&str; 9] = ["host", "hostaddr", "server", "data source", "database", "user", "username", "password", "pwd"];
+    let text = text.to_lowercase();
+    let start = text.split(['/', '\\']).next().unwrap_or_default();
+    let has_login = text.contains('@') && start.split_once(':').is_some_and(|(_, password)| !password.is_empty());
+    let has_port = start.rsplit_once(':').is_some_and(|(_, port)| port.len() >= 4 && port.parse::<u16>().is_ok());
+    let is_setting = |part: &str| part.split_once('=').is_some_and(|(key, _)| KEYS.contains(&key.trim()));
+    let has_settings = text.split([';', '&', '?', ',']).chain(text.split_whitespace()).any(is_setting);
+    !text.starts_with(['.', '/']) && (has_login || has_port || has_settings || start.starts_with("jdbc:"))
+}
+
+/// Whether there is anything at an address. It creates nothing.
+#[cfg(feature = "cli")]
+pub(crate) async fn holds_anything(address: &Path) -> Result<bool> {
+    match data_at(address, Duty::Read).await {
+        Err(error) if error.kind() == ErrorKind::Missing => Ok(false),
+        store => {
+            let store = store?;
+            Ok(!store.folders().await?.is_empty() || !store.names("").await?.is_empty())
         }
     }
 }

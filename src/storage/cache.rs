@@ -9,12 +9,14 @@ use roaring::RoaringBitmap;
 use uuid::Uuid;
 
 use super::index::{KeyIndex, Pages};
+use super::sums::Sums;
 use super::table::Version;
 
 /// Files are named by their ids, which are unique across tables.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Key {
     Footer(Uuid),
+    Sums(Uuid),
     Column(Uuid, usize),
     Pages(Uuid, usize),
     Index(Uuid, Arc<[usize]>),
@@ -44,6 +46,12 @@ impl Cached for usize {
 impl Cached for ArrayRef {
     fn bytes(&self) -> usize {
         self.get_array_memory_size()
+    }
+}
+
+impl Cached for Arc<Sums> {
+    fn bytes(&self) -> usize {
+        size_of_val(self.0.as_slice())
     }
 }
 

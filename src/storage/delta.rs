@@ -2,29 +2,63 @@
 
 use std::collections::HashMap;
 
+use chrono::{DateTime, Utc};
 use deltalake::kernel::StructType;
 use deltalake::kernel::engine::arrow_conversion::TryIntoKernel;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::as_text::file_schema;
-use super::file::{DataFile, Holds};
+use super::file::{CHECKSUMS, DataFile, File, Holds};
 use super::layout::{Kind, Layout};
 use super::table::Table;
 use crate::error::{Error, ErrorKind, Result};
 
-pub(super) fn log_path(layout: &Layout, version: u64, extension: &str) -> String {
-    layout.path(&format!("_delta_log/{version:020}.{extension}"))
+/// A writer feature that no other program knows, so that each refuses to write, compact or vacuum the table.
+const GUARD: &str = "millpondManaged";
+pub(super) const CHECKPOINT: &str = "checkpoint.parquet";
+
+pub(super) fn log_folder(table_folder: &str) -> String {
+    format!("{table_folder}/_delta_log")
 }
 
-/// Whether some Millpond wrote an entry.
-pub(super) fn is_ours(entry: &[u8]) -> bool {
-    let first = serde_json::Deserializer::from_slice(entry).into_iter::<Value>().next().and_then(Result::ok).unwrap_or_default();
-    first["commitInfo"]["engineInfo"].as_str().is_some_and(|engine| engine.starts_with("millpond/"))
+pub(super) fn log_path(layout: &Layout, version: u64, extension: &str) -> String {
+    format!("{}/{version:020}.{extension}", log_folder(&layout.folder))
+}
+
+/// That of a file in a Delta log.
+pub(super) fn version_in(name: &str) -> Option<u64> {
+    name.split_once('.')?.0.parse().ok()
+}
+
+/// `None` unless the entry is whole.
+pub(super) fn actions(entry: &[u8]) -> Option<Vec<Value>> {
+    let actions = serde_json::Deserializer::from_slice(entry).into_iter().collect::<Result<Vec<Value>, _>>();
+    actions.ok().filter(|actions| !actions.is_empty())
+}
+
+/// What an entry says of its run, if some Millpond wrote it.
+pub(super) fn run_of(entry: &[u8]) -> Option<String> {
+    let first = serde_json::Deserializer::from_slice(entry).into_iter::<Value>().next()?.ok()?;
+    let info = &first["commitInfo"];
+    info["engineInfo"].as_str().filter(|engine| engine.starts_with("millpond/"))?;
+    let time = info["timestamp"].as_i64().and_then(DateTime::from_timestamp_millis).unwrap_or_default();
+    Some(match info["operationParameters"]["run"].as_str() {
+        Some(number) => format!("run {number}, committed at {time}"),
+        None => format!("the run committed at {time}"),
+    })
+}
+
+/// The record that an entry belongs to.
+#[derive(Clone, Copy)]
+pub(super) struct Commit {
+    pub(super) id: Uuid,
+    pub(super) sequence: u64,
+    pub(super) ended: DateTime<Utc>,
 }
 
 /// The log entry that leads from `before`, the previous version in the same folder, to `table`.
-pub(super) fn entry(before: Option<&Table>, table: &Table, run: Uuid, now_ms: i64) -> Result<String> {
+pub(super) fn entry(before: Option<&Table>, table: &Table, Commit { id, sequence, ended }: Commit) -> Result<String> {
     let is_reshaped = before.is_some_and(|before| before.layout.generation != table.layout.generation);
     let is_rewrite = is_reshaped && table.version.previous.is_none();
     let data_change = before.is_none_or(|before| before.position() != table.position());
@@ -34,11 +68,16 @@ pub(super) fn entry(before: Option<&Table>, table: &Table, run: Uuid, now_ms: i6
         Some(_) if !is_rewrite && table.layout.kind == Kind::Merge => "MERGE",
         _ => "WRITE",
     };
-    let engine = concat!("millpond/", env!("CARGO_PKG_VERSION"));
-    let mut actions =
-        vec![json!({"commitInfo": {"timestamp": now_ms, "operation": operation, "engineInfo": engine, "txnId": run}})];
-    if before.is_none_or(|before| protocol(&before.layout) != protocol(&table.layout)) {
-        actions.push(protocol(&table.layout));
+    let (engine, now_ms) = (concat!("millpond/", env!("CARGO_PKG_VERSION")), ended.timestamp_millis());
+    let mut actions = vec![json!({"commitInfo": {
+        "timestamp": now_ms,
+        "operation": operation,
+        "operationParameters": {"run": sequence.to_string()},
+        "engineInfo": engine,
+        "txnId": id,
+    }})];
+    if before.is_none_or(|before| protocol(before) != protocol(table)) {
+        actions.push(protocol(table));
     }
     if before.is_none_or(|before| is_reshaped || before.layout.options.metadata != table.layout.options.metadata) {
         actions.push(metadata(&table.layout)?);
@@ -52,19 +91,14 @@ pub(super) fn entry(before: Option<&Table>, table: &Table, run: Uuid, now_ms: i6
     actions.extend(not_in(&table.files, old).map(|file| add(file, data_change)));
     // A rewrite lists no change files: Delta's readers then take its removed and added files as the change.
     for file in table.version.feed.iter().filter(|file| file.holds == Holds::Changes && data_change && !is_rewrite) {
-        actions.push(
-            json!({"cdc": {"path": file.name(), "partitionValues": file.partition, "size": file.bytes, "dataChange": false}}),
-        );
+        actions.push(json!({"cdc": described(file, false)}));
     }
     Ok(actions.iter().map(|action| format!("{action}\n")).collect())
 }
 
 /// The actions that state the whole table.
 pub(super) fn snapshot(table: &Table) -> Result<Vec<Value>> {
-    Ok([protocol(&table.layout), metadata(&table.layout)?]
-        .into_iter()
-        .chain(table.files.iter().map(|file| add(file, false)))
-        .collect())
+    Ok([protocol(table), metadata(&table.layout)?].into_iter().chain(table.files.iter().map(|file| add(file, false))).collect())
 }
 
 /// The files that `others` lacks, or has with another deletion vector.
@@ -74,14 +108,15 @@ pub(super) fn not_in<'a, F: AsRef<DataFile>>(files: &'a [F], others: &[F]) -> im
 }
 
 /// Asks as little of a reader as the table allows.
-fn protocol(layout: &Layout) -> Value {
+fn protocol(Table { layout, version, .. }: &Table) -> Value {
     let features = [("deletionVectors", layout.uses_vectors()), ("timestampNtz", layout.naive_timestamps)];
     let reader: Vec<_> = features.into_iter().filter(|(_, needed)| *needed).map(|(name, _)| name).collect();
-    if reader.is_empty() {
-        return json!({"protocol": {"minReaderVersion": 1, "minWriterVersion": 4}});
+    let writer = Vec::from_iter(reader.iter().copied().chain(["changeDataFeed"]).chain(version.is_guarded.then_some(GUARD)));
+    let mut protocol = json!({"minReaderVersion": 1, "minWriterVersion": 7, "writerFeatures": writer});
+    if !reader.is_empty() {
+        (protocol["minReaderVersion"], protocol["readerFeatures"]) = (3.into(), reader.into());
     }
-    let writer = [&reader[..], &["changeDataFeed"]].concat();
-    json!({"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": reader, "writerFeatures": writer}})
+    json!({"protocol": protocol})
 }
 
 fn metadata(layout: &Layout) -> Result<Value> {
@@ -111,8 +146,13 @@ fn add(file: &DataFile, data_change: bool) -> Value {
     json!({"add": action})
 }
 
+fn described(file: &File, data_change: bool) -> Value {
+    let tags = json!({CHECKSUMS: file.checksums()});
+    json!({"path": file.name(), "partitionValues": file.partition, "size": file.bytes, "dataChange": data_change, "tags": tags})
+}
+
 fn file_action(file: &DataFile, data_change: bool) -> Value {
-    let mut action = json!({"path": file.file.name(), "partitionValues": file.file.partition, "size": file.file.bytes, "dataChange": data_change});
+    let mut action = described(&file.file, data_change);
     if let Some(vector) = file.deleted {
         action["deletionVector"] = json!({
             "storageType": "u",

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::file::Holds;
@@ -14,7 +15,7 @@ use super::position::Position;
 use super::read::Reader;
 use super::table::{Table, Tally, Version};
 use super::write::FileWriter;
-use crate::error::{Result, error};
+use crate::error::{Result, error, fail};
 use crate::task::cores;
 use crate::zset::{KeySet, ZSet, batch, columns_at, concat};
 
@@ -55,17 +56,68 @@ pub(super) fn change_rows(schema: &SchemaRef, rows: &RecordBatch, added: bool, u
 }
 
 /// A table, and its versions since some position.
+#[derive(Clone)]
 pub(crate) struct Changes {
     pub(crate) table: Arc<Table>,
     versions: Vec<Arc<Version>>,
     /// In their place, for an outside table.
     pieces: Option<Pieces>,
     spares_expired: bool,
+    /// In place of what those hold.
+    given: Option<Given>,
+}
+
+#[derive(Clone)]
+enum Given {
+    Nothing,
+    /// A part of the change, with all the columns. The table has the other parts too, so it cannot be looked up.
+    Slice(ZSet),
 }
 
 impl Changes {
     pub(super) fn new(table: &Arc<Table>, versions: Vec<Arc<Version>>) -> Self {
-        Self { table: table.clone(), versions, pieces: None, spares_expired: false }
+        Self { table: table.clone(), versions, pieces: None, spares_expired: false, given: None }
+    }
+
+    pub(crate) fn none(table: &Arc<Table>) -> Self {
+        Self::new(table, vec![])
+    }
+
+    /// As once the change has been taken in. The rows that it spares are still there.
+    pub(crate) fn taken(&self) -> Self {
+        Self { given: Some(Given::Nothing), ..self.clone() }
+    }
+
+    pub(crate) fn with_slice(&self, slice: ZSet) -> Self {
+        Self { given: Some(Given::Slice(slice)), ..self.clone() }
+    }
+
+    /// A `limit` error if its table has rows that the change has not come to yet.
+    pub(crate) fn check_whole(&self) -> Result<()> {
+        if let Some(Given::Slice(_)) = self.given {
+            fail!(Limit, "a change that is taken in slices has to look up its own table");
+        }
+        Ok(())
+    }
+
+    /// How many rows its files hold.
+    pub(crate) fn size(&self) -> u64 {
+        let own = self.versions.iter().flat_map(|version| &version.feed).map(|file| u64::from(file.rows));
+        own.sum::<u64>() + self.pieces.as_ref().map_or(0, Pieces::size)
+    }
+
+    /// The change of some columns in parts that are not consolidated, each with the rows that it spares.
+    pub(crate) fn terms(&self, io: &Io, columns: &[usize]) -> BoxStream<'static, Result<(ZSet, Option<RecordBatch>)>> {
+        if let Some(pieces) = &self.pieces {
+            return pieces.terms(columns).map_ok(|term| (term, None)).boxed();
+        }
+        let (feed, io, columns) = (Vec::from_iter(self.feed(io)), io.clone(), columns.to_vec());
+        let read = move |(reader, expired_before): (Reader, _)| {
+            io.count_read(reader.file.rows as usize);
+            let columns = columns.clone();
+            async move { reader.split_expired(&columns, expired_before).await }
+        };
+        stream::iter(feed).map(read).buffered(2 * cores()).boxed()
     }
 
     pub(super) fn of_pieces(table: &Arc<Table>, pieces: Pieces) -> Self {
@@ -114,15 +166,14 @@ impl Changes {
 
     /// The consolidated change of some columns.
     pub(crate) async fn read(&self, io: &Io, columns: &[usize]) -> Result<ZSet> {
-        if let Some(pieces) = &self.pieces {
-            return Box::pin(pieces.read(io, &self.table.layout, columns)).await;
+        let schema = Arc::new(self.table.schema().project(columns)?);
+        match (&self.given, &self.pieces) {
+            (Some(Given::Nothing), _) => return Ok(ZSet::empty(&schema)),
+            (Some(Given::Slice(slice)), _) => return slice.with_rows(slice.rows().project(columns)?).consolidate(),
+            (None, Some(pieces)) => return Box::pin(pieces.read(io, &self.table.layout, columns)).await,
+            (None, None) => {}
         }
-        let (schema, feed) = (Arc::new(self.table.schema().project(columns)?), Vec::from_iter(self.feed(io)));
-        let read = |(reader, expired_before): (Reader, _)| async move {
-            io.count_read(reader.file.rows as usize);
-            reader.split_expired(columns, expired_before).await
-        };
-        let mut reads = stream::iter(Vec::from_iter(feed.into_iter().map(read))).buffered(2 * cores());
+        let mut reads = self.terms(io, columns);
         let (mut terms, mut bytes) = (Vec::new(), 0);
         while let Some((term, _)) = reads.try_next().await? {
             bytes += term.bytes();

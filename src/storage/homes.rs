@@ -1,24 +1,34 @@
 //! Where a catchment's data and its catalog are, and the check that the two belong together.
 //!
 //! Data that is written under a catalog which is not its own would be taken for abandoned, and collected. So where the two are
-//! apart, each holds the same small file.
+//! apart, each holds the same small file. A copy of the data has that file too, so the catalog also remembers which place it is for.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::log::{Catalog, encode, read_document};
-use super::store::{Documents, Durability, ReadOnly, Store};
+use super::store::{Documents, Durability, Identity, ReadOnly, Store};
 use crate::error::{Result, fail};
+use crate::task::blocking;
 
 const PAIRING: &str = "_pairing.json";
+const PLACES: &str = "_places.json";
 
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Pairing {
     id: Uuid,
     /// Where the data was when the two were paired.
     data: String,
+}
+
+/// Where the two were when they were last opened for writing.
+#[derive(Serialize, Deserialize)]
+struct Places {
+    data: Identity,
+    catalog: Identity,
 }
 
 pub(crate) struct Homes {
@@ -29,8 +39,8 @@ pub(crate) struct Homes {
 }
 
 impl Homes {
-    /// Pairs the two if both are new.
-    pub(crate) async fn check(&self) -> Result<()> {
+    /// Pairs the two if both are new. `has_moved` is the caller's word that the data is no copy.
+    pub(crate) async fn check(&self, has_moved: bool) -> Result<()> {
         let (data, root) = (&*self.data as &dyn Documents, self.data.location(""));
         let Some(catalog) = self.catalog.as_deref() else {
             if data.read(PAIRING).await?.is_some() {
@@ -50,14 +60,17 @@ impl Homes {
             let pairing = Pairing { id: Uuid::new_v4(), data: root.clone() };
             catalog.create(PAIRING, encode(&pairing)?, Durability::After(vec![])).await?;
         }
-        match (read_document::<Pairing>(data, PAIRING).await?, read_document::<Pairing>(catalog, PAIRING).await?) {
-            (Some(ours), Some(theirs)) if ours == theirs => Ok(()),
-            (None, Some(theirs)) if is_new && theirs.data == root => data.replace(PAIRING, encode(&theirs)?).await,
+        let pairing = match (read_document::<Pairing>(data, PAIRING).await?, read_document::<Pairing>(catalog, PAIRING).await?) {
+            (Some(ours), Some(theirs)) if ours == theirs => theirs,
+            (None, Some(theirs)) if is_new && theirs.data == root => {
+                data.replace(PAIRING, encode(&theirs)?).await.map(|()| theirs)?
+            }
             (_, Some(theirs)) => {
                 fail!(Plan, "the catalog belongs to the data first put at {}, not to what is at {root}", theirs.data)
             }
             (_, None) => fail!(Plan, "the catalog is not that of the data at {root}"),
-        }
+        };
+        if self.read_only { Ok(()) } else { check_place(data, catalog, &pairing, has_moved).await }
     }
 
     /// The data's store and the catalog's, which refuse writes if they have to.
@@ -67,7 +80,32 @@ impl Homes {
     }
 }
 
-async fn holds_a_log(documents: &dyn Documents) -> Result<bool> {
+/// Runs that a copy of the data committed would name files that the original lacks.
+async fn check_place(data: &dyn Documents, catalog: &dyn Documents, pairing: &Pairing, has_moved: bool) -> Result<()> {
+    let now = Places { data: data.identity(), catalog: catalog.identity() };
+    let original = match read_document::<Places>(catalog, PLACES).await? {
+        Some(then) if then.data.is(&now.data) && then.catalog.is(&now.catalog) => return Ok(()),
+        // With a copy of the catalog, a copy of the data is a catchment of its own.
+        Some(then) => (!then.data.is(&now.data) && then.catalog.is(&now.catalog)).then_some(then.data.location),
+        // Format 1 noted only the path.
+        None => {
+            let first = Path::new(&pairing.data).join(PAIRING);
+            let is_still_there = pairing.data.contains("://") || blocking(move || Ok(first.exists())).await?;
+            (pairing.data != now.data.location && is_still_there).then(|| pairing.data.clone())
+        }
+    };
+    if let Some(original) = original.filter(|_| !has_moved) {
+        fail!(
+            Plan,
+            "{} is a copy of the data that the catalog has at {original}; open it as read-only, or if it has taken the \
+             original's place for good, open it once with --data-moved or data_moved()",
+            now.data.location
+        );
+    }
+    catalog.replace(PLACES, encode(&now)?).await
+}
+
+pub(super) async fn holds_a_log(documents: &dyn Documents) -> Result<bool> {
     for pond in documents.folders().await?.iter().filter(|pond| Catalog::check_name(pond).is_ok()) {
         for log in ["_deployments", "v0/_runs"] {
             if !documents.names(&format!("{pond}/{log}")).await?.is_empty() {

@@ -10,6 +10,7 @@ use futures::TryStreamExt;
 use uuid::Uuid;
 
 use super::cache::Cache;
+use super::drafts::Drafts;
 use super::file_id::new_id;
 use super::homes::Homes;
 use super::progress::{Count, Progress};
@@ -17,6 +18,7 @@ use super::store::{Documents, Store};
 use super::streams::Batches;
 use super::table::Table;
 use crate::error::{Result, fail};
+use crate::task::Background;
 use crate::zset::{bytes_of, concat};
 
 /// One catchment's files.
@@ -30,6 +32,8 @@ pub(crate) struct Storage {
     /// The most that the rows of one step of a change may take.
     pub(super) step_bytes: usize,
     pub(crate) progress: Arc<Progress>,
+    /// The cleaning up after work that was dropped.
+    pub(crate) chores: Background,
 }
 
 impl Storage {
@@ -43,6 +47,7 @@ impl Storage {
             cache: Cache::new(cache_bytes as u64),
             step_bytes,
             progress: Arc::default(),
+            chores: Background::default(),
         })
     }
 
@@ -50,7 +55,7 @@ impl Storage {
     pub(crate) fn afresh(&self) -> Arc<Self> {
         const CACHE_BYTES: u64 = 16 << 20;
         let (store, catalog, progress) = (self.store.clone(), self.catalog.clone(), self.progress.clone());
-        Arc::new(Self { store, catalog, progress, cache: Cache::new(CACHE_BYTES), ..*self })
+        Arc::new(Self { store, catalog, progress, cache: Cache::new(CACHE_BYTES), chores: Background::default(), ..*self })
     }
 
     pub(crate) fn root(&self) -> String {
@@ -75,22 +80,25 @@ pub(crate) struct Io {
     pub(crate) storage: Arc<Storage>,
     pub(crate) context: Arc<TaskContext>,
     /// Whether this process is likely to run the pond again, so that an index pays.
-    pub(super) is_warm: bool,
+    pub(crate) is_warm: bool,
     /// The number that the run will claim in its pond's log.
     pub(crate) sequence: u64,
     /// The run's time, in microseconds.
     pub(crate) f: i64,
+    /// The time from which it counts the age of rows. That is earlier than `f` while the clock is in doubt.
+    pub(crate) ages_from: i64,
+    pub(crate) drafts: Arc<Drafts>,
     rows_read: Arc<Count>,
 }
 
 impl Io {
-    pub(crate) fn new(storage: Arc<Storage>, context: Arc<TaskContext>, is_warm: bool, sequence: u64, f: i64) -> Self {
-        Self { storage, context, is_warm, sequence, f, rows_read: Arc::default() }
+    pub(crate) fn new(storage: Arc<Storage>, context: Arc<TaskContext>, drafts: Arc<Drafts>, sequence: u64, f: i64) -> Self {
+        Self { storage, context, is_warm: false, sequence, f, ages_from: f, drafts, rows_read: Arc::default() }
     }
 
     /// For work that belongs to no run.
     pub(crate) fn reading(storage: Arc<Storage>, context: Arc<TaskContext>) -> Self {
-        Self::new(storage, context, false, 0, 0)
+        Self::new(storage.clone(), context, Drafts::new(&storage), 0, 0)
     }
 
     pub(crate) fn rows_read(&self) -> u64 {
@@ -106,8 +114,8 @@ impl Io {
         if bytes > self.storage.step_bytes {
             fail!(
                 Limit,
-                "the rows of one step take over {} KiB, which is all that the memory limit allows it; raise that, \
-                 send less at once, or have a trickle recompute with ivm(false)",
+                "the rows of one step take over {} KiB, which is all that the memory limit allows it; raise that, or \
+                 send less at once",
                 self.storage.step_bytes >> 10
             );
         }

@@ -10,6 +10,7 @@ mod checkpoint;
 mod conform;
 mod decode;
 mod delta;
+mod drafts;
 mod feed;
 mod file;
 mod file_id;
@@ -22,6 +23,7 @@ mod layout;
 mod limits;
 mod log;
 mod lookup;
+mod netting;
 mod object;
 mod options;
 mod outside;
@@ -35,17 +37,21 @@ mod sort;
 mod stats;
 mod store;
 mod streams;
+mod sums;
 mod table;
 mod types;
 mod vectors;
 mod write;
 mod writers;
 
+#[cfg(feature = "cli")]
+pub(crate) use address::holds_anything;
 pub(crate) use address::{Duty, catalog_at, check_public, data_at, fit_for, outside_at, outside_url, store_at};
 pub(crate) use as_text::TYPE_OF_TEXT;
 #[cfg(feature = "cli")]
 pub(crate) use as_text::{file_rows, file_schema};
 pub(crate) use conform::{conform, store_as};
+pub(crate) use drafts::Drafts;
 pub(crate) use feed::Changes;
 pub(crate) use history::Gap;
 pub(crate) use homes::Homes;
@@ -53,13 +59,15 @@ pub(crate) use io::{Io, Storage};
 pub(crate) use layout::{Kind, Layout, STAMP, Shape, with_stamp};
 pub(crate) use limits::{LONGEST_ROW, MOST_COLUMNS};
 pub(crate) use log::{
-    Audit, Author, Basis, Catalog, Columns, Cursor, DIALECT, Deployment, Deployments, Heading, LONE_TABLE, Life, Line, Origin,
-    Outcome, OutsideReads, Pin, Recipe, Record, Retention, State, split_major, with_major,
+    Audit, Author, Backup, Basis, Catalog, Claim, Collected, Columns, Cursor, DIALECT, Deployment, Deployments, Heading,
+    LONE_TABLE, Life, Line, Origin, Outcome, OutsideReads, Pin, Recipe, Record, Retention, STEP, State, Turn, inheriting,
+    split_major, with_major,
 };
 #[cfg(any(test, fuzzing))]
 pub(crate) use log::{decode, encode};
 pub(crate) use lookup::{Found, Quota};
 pub(crate) use millpond_sql::is_lossless;
+pub(crate) use netting::Terms;
 pub(crate) use object::{Content, Object};
 pub(crate) use options::Options;
 pub(crate) use outside::{Outside, Portable};
@@ -74,5 +82,5 @@ pub(crate) use store::{Documents, Local, Objects, Store};
 pub(crate) use streams::{Batches, Streamed, one_batch};
 pub(crate) use table::Table;
 pub(crate) use types::{RESERVED, position_of, stored_schema, stored_type};
-pub(crate) use write::{Compaction, Edit, Edited, Events, Retractions, Unmatched, has_clock, nanoseconds_of};
+pub(crate) use write::{Compaction, DataFiles, Edit, Edited, Events, Retractions, Unmatched, has_clock, nanoseconds_of};
 pub(crate) use writers::{LegacyCalendar, with_int96_whole};

@@ -115,7 +115,7 @@ impl Io {
             .await?;
             let bytes = part.len() as u64;
             if bytes > 0 {
-                self.storage.store.write(&object.part(number), part.into()).await?;
+                self.drafts.write(object.part(number), part.into()).await?;
             }
             if bytes < PART_BYTES {
                 break;

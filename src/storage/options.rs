@@ -34,7 +34,7 @@ pub(crate) struct Cluster {
 }
 
 impl Options {
-    pub(super) fn bounds_history(&self) -> bool {
+    pub(crate) fn bounds_history(&self) -> bool {
         self.retain_t.is_some() || self.retain_n.is_some()
     }
 

@@ -29,7 +29,7 @@ use crate::task::aside_if_long;
 /// A file of at most this many rows is one page, so it is always read and cached whole.
 pub(super) const PAGE_ROWS: u32 = 8192;
 pub(super) const ROW_GROUP_ROWS: usize = 1 << 17;
-const FOOTER_GUESS: usize = 128 << 10;
+pub(super) const FOOTER_GUESS: usize = 128 << 10;
 
 #[derive(Clone)]
 pub(super) struct Reader {
@@ -158,11 +158,19 @@ impl Reader {
     }
 
     async fn parts(&self, ranges: &[Range<u64>]) -> parquet::errors::Result<Vec<Bytes>> {
+        match self.file.crc32 {
+            Some(crc32) => self.verified(ranges, crc32).await,
+            None => self.fetch(ranges).await,
+        }
+        .map_err(external)
+    }
+
+    pub(super) async fn fetch(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let path = self.path();
-        match (read_ranges(self.objects(), &path, ranges).await.map_err(external)?, &self.layout.foreign) {
+        match (read_ranges(self.objects(), &path, ranges).await?, &self.layout.foreign) {
             (Some(parts), _) => Ok(parts),
-            (None, Some(foreign)) => Err(external(Box::pin(foreign.absence(&self.file)).await.within(path))),
-            (None, None) => Err(external(Box::pin(self.storage.absence(&path)).await)),
+            (None, Some(foreign)) => Err(Box::pin(foreign.absence(&self.file)).await.within(path)),
+            (None, None) => Err(Box::pin(self.storage.absence(&path)).await),
         }
     }
 

@@ -60,6 +60,10 @@ impl Snapshot {
         Arc::new(Self { storage: storage.clone(), table: table.clone(), schema: table.schema().clone() })
     }
 
+    pub(crate) fn key(&self) -> Option<&Vec<usize>> {
+        self.table.layout.key.as_ref()
+    }
+
     async fn describe(&self, file: &DataFile) -> Result<PartitionedFile> {
         let reader = Reader::new(&self.storage, &self.table.layout, &file.file);
         let described = PartitionedFile::new(file.file.name(), file.file.bytes).with_extension(reader);

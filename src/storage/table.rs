@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::file::{DataFile, File};
 use super::io::Io;
-use super::layout::{Layout, Shape};
+use super::layout::{Kind, Layout, Shape};
 use super::options::Options;
 use super::position::Position;
 use super::types::holds_naive_timestamps;
@@ -53,6 +53,9 @@ pub(crate) struct Version {
     pub(super) tally: Tally,
     /// How many writes the feed and the tally add up. They are net only for one.
     pub(super) writes: u32,
+    /// Whether its Delta protocol keeps other programs from writing. In format 1 it did not.
+    #[serde(default)]
+    pub(super) is_guarded: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -70,13 +73,16 @@ impl Version {
     /// One of which only the position is known.
     pub(super) fn foreign(position: Position) -> Self {
         let (number, tally) = (position.run, Tally::default());
-        Self { number, position, previous: None, f: 0, expired_before: None, feed: vec![], tally, writes: 0 }
+        Self { number, position, previous: None, f: 0, expired_before: None, feed: vec![], tally, writes: 0, is_guarded: true }
     }
 }
 
 impl Table {
     /// A table with no rows.
     pub(crate) fn create(layout: Layout, io: &Io) -> Self {
+        if layout.kind == Kind::State {
+            io.drafts.add_folder(&layout.folder);
+        }
         Self { version: Arc::new(Version::first(layout.generation, io)), layout: Arc::new(layout), files: vec![] }
     }
 
@@ -130,6 +136,27 @@ impl Table {
             return Version { position: first.position, ..(*self.version).clone() };
         }
         Version { number: self.version.number + 1, previous: Some(self.position()), ..first }
+    }
+
+    /// Whether it takes a further Delta version to keep other programs from writing it.
+    pub(crate) fn is_unguarded(&self) -> bool {
+        self.layout.kind != Kind::State && !self.version.is_guarded
+    }
+
+    /// Whether it has the same rows and options, in whichever files.
+    pub(crate) fn is_as(&self, other: &Self) -> bool {
+        self.position() == other.position() && self.layout == other.layout
+    }
+
+    /// As a run with another number would have left it.
+    pub(crate) fn in_run(&self, run: u64) -> Self {
+        let version = Version { position: Position { run, ..self.position() }, ..(*self.version).clone() };
+        Self { version: Arc::new(version), ..self.clone() }
+    }
+
+    /// Those of its data files and deletion vectors.
+    pub(super) fn paths(&self) -> impl Iterator<Item = String> {
+        self.files.iter().flat_map(|file| file.names()).map(|name| self.layout.path(&name))
     }
 
     pub(crate) fn position(&self) -> Position {

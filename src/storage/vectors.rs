@@ -55,13 +55,13 @@ impl Io {
             RoaringTreemap::from_bitmaps([(0, bitmap.clone())]).serialize_into(&mut body)?;
             let offset =
                 i32::try_from(bytes.len()).map_err(|_| error!(Limit, "the deletion vectors of one write exceed 2 GiB"))?;
-            let vector = Vector { id, offset: offset as u32, bytes: body.len() as u32, rows: bitmap.len() as u32 };
+            let vector = Vector { id, offset: offset as u32, bytes: body.len() as u32, rows: bitmap.len() as u32, since: self.f };
             bytes.extend([&vector.bytes.to_be_bytes()[..], &body, &crc32fast::hash(&body).to_be_bytes()].concat());
             self.storage.cache.put(Key::Deleted(id, vector.offset), Arc::new(bitmap));
             vectors.push(vector);
         }
         if let Some(vector) = vectors.first() {
-            self.storage.store.write(&layout.path(&vector.name()), bytes.into()).await?;
+            self.drafts.write(layout.path(&vector.name()), bytes.into()).await?;
         }
         Ok(vectors)
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Int64Array, RecordBatch};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::array::{AsArray, Int64Array, RecordBatch};
+use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
 
 use super::keys::Numbering;
 use super::{batch, bytes_of, concat, take_rows};
@@ -129,6 +129,15 @@ impl ZSet {
         }
         let repeat = |(row, weight): (usize, &i64)| std::iter::repeat_n(row as u32, weight.saturating_mul(sign).max(0) as usize);
         take_rows(&self.rows, self.weights.iter().enumerate().flat_map(repeat))
+    }
+
+    /// The reverse of [`to_batch`](Self::to_batch).
+    pub(crate) fn from_batch(mut rows: RecordBatch) -> Result<Self> {
+        let weights = rows.remove_column(rows.num_columns() - 1);
+        if weights.null_count() > 0 {
+            fail!(Data, "a weight in {WEIGHT} is NULL");
+        }
+        Ok(Self::new(rows, weights.as_primitive::<Int64Type>().values().iter().copied()))
     }
 
     /// The rows, with the weights as a last column.

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::task::{cores, side_by_side};
 
 /// A schema in which every column may be NULL.
@@ -74,6 +74,27 @@ pub(crate) fn concat(schema: &SchemaRef, parts: impl IntoIterator<Item = RecordB
         [only] => under(schema, only),
         _ => Ok(concat_batches(schema, &parts)?),
     }
+}
+
+/// The first row that some work fails on, with its error, if it fails on any by itself.
+pub(crate) fn first_failure<T>(rows: &RecordBatch, work: impl Fn(&RecordBatch) -> Result<T>) -> Option<(usize, Error)> {
+    // A slice of a list still holds the items of all its rows, so these are copies.
+    let (mut suspects, failure) = (0..rows.num_rows() as u32, |some| work(&take_rows(rows, some).ok()?).err());
+    while suspects.len() > 1 {
+        let half = suspects.start..suspects.start.midpoint(suspects.end);
+        suspects = if failure(half.clone()).is_some() { half } else { half.end..suspects.end };
+    }
+    Some((suspects.clone().next()? as usize, failure(suspects)?))
+}
+
+/// Does some work on each row. If that is a `data` error, it names the row by these columns.
+pub(crate) fn naming_row<T>(rows: &RecordBatch, key: &[usize], work: impl Fn(&RecordBatch) -> Result<T>) -> Result<T> {
+    work(rows).map_err(|error| {
+        let is_named =
+            error.kind() == ErrorKind::Data && !key.is_empty() && key.iter().all(|&column| column < rows.num_columns());
+        let failure = is_named.then(|| first_failure(rows, &work)).flatten();
+        failure.map_or(error, |(row, error)| error.in_row(show_row(rows, key, row)))
+    })
 }
 
 /// Spells some columns of a row for a message, as `(a, b) = (1, x)`.

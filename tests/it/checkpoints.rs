@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use chrono::DateTime;
 use millpond::ErrorKind::{Data, Missing};
+use millpond::object_store::ObjectStoreExt;
 use millpond::prelude::*;
 use millpond::{Error, Status};
 
@@ -140,14 +141,16 @@ async fn a_checkpoint_is_no_change_to_a_pond_and_shortens_its_journal() {
     catchment.deploy(code()).await.unwrap();
     publish(&catchment, "shop", 1).await;
     execute(&catchment, "INSERT INTO shop.t VALUES (2)").await;
-    for _ in 0..205 {
-        ran(&catchment, "p").await;
+    probe.fail_next(102);
+    for _ in 0..102 {
+        catchment.run("p").await.unwrap_err();
     }
+    ran(&catchment, "p").await;
     let asleep = site.open().await;
     asleep.deploy(code()).await.unwrap();
     assert_eq!((catchment.checkpoint().await.unwrap().files_compacted, site.count("_journal/0").await), (2, 5));
     assert_eq!([ran(&asleep, "p").await, ran(&catchment, "p").await], [Status::Passed; 2]);
-    assert_eq!((past(&site.open().await, "p").await.len(), probe.count()), (8, 1));
+    assert_eq!((past(&site.open().await, "p").await, probe.count()), (vec![Status::Published, Status::Passed], 103));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -157,11 +160,13 @@ async fn a_put_that_lands_on_a_deleted_number_does_not_count() {
     let take_id = |pond: Pond| async move { pond.next_id("id") };
     let (slow, busy) = (open().await, open().await);
     slow.transaction("p", take_id).await.unwrap();
+    let files = store.clone();
     store.before_next_put(async move {
         for _ in 0..204 {
             busy.transaction("p", take_id).await.unwrap();
         }
-        assert!(busy.checkpoint().await.unwrap().files_deleted >= 100);
+        busy.checkpoint().await.unwrap();
+        files.head(&"p/v0/_runs/00000000000000000002.json".into()).await.unwrap_err();
     });
     assert_eq!(slow.transaction("p", take_id).await.unwrap(), 206);
     assert_eq!(open().await.transaction("p", take_id).await.unwrap(), 207);

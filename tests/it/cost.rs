@@ -47,7 +47,7 @@ async fn a_small_change_reads_and_writes_little_at_any_size() {
             let report = lake.check(peaks, "incremental", PEAKS).await;
             assert!((1..80).contains(&report.rows_read), "{rows} rows, round {round}: {report:?}");
             let written = bytes_under(&lake.path("")) - before;
-            assert!(written < 30_000, "{rows} rows, round {round}: {written} bytes");
+            assert!(written < 33_000, "{rows} rows, round {round}: {written} bytes");
         }
     }
 }

@@ -66,7 +66,9 @@ async fn try_rows(catchment: &Catchment, sql: &str) -> Result<Vec<String>> {
 #[tokio::test(flavor = "multi_thread")]
 async fn any_file_that_is_lost_or_cut_short_is_repaired_or_reported() {
     let (whole, mut reported, mut repaired) = (stocked().await, 0, 0);
-    for (file, share) in files(&whole.path("")).iter().flat_map(|file| [None, Some(0), Some(1)].map(|halves| (file, halves))) {
+    // Without the files in the root, a catchment only keeps more history.
+    let of_ponds = Vec::from_iter(files(&whole.path("")).into_iter().filter(|file| file.components().count() > 1));
+    for (file, share) in of_ponds.iter().flat_map(|file| [None, Some(0), Some(1)].map(|halves| (file, halves))) {
         println!("{file:?} {share:?}");
         let (lake, name) = (Lake::new().await, file.to_str().unwrap());
         copy(&whole.path(""), &lake.path(""));
@@ -80,13 +82,16 @@ async fn any_file_that_is_lost_or_cut_short_is_repaired_or_reported() {
 
         let is_reported =
             |error: &millpond::Error| error.kind() == Corrupt && error.to_string().contains("restore it from a backup");
-        let checked = lake.catchment.check().await;
-        let read = try_rows(&lake.catchment, "FROM p.t").await;
+        let read = try_rows(&lake.another().await, "FROM p.t").await;
         assert!(read.as_ref().map_or_else(is_reported, |rows| rows == &ROWS), "{read:?}");
+        let checked = lake.catchment.check().await;
+        if let Some(run) = checked.as_ref().ok().and_then(|report| report.left_out.first()) {
+            assert!(lake.path(name) == record(&lake, 3) && run.starts_with("p_v0: run 3,"), "{run}");
+            reported += 1;
+            continue;
+        }
         let note = lake.catchment.read_object("p.note").await;
-        // With the last record goes all trace of the object.
-        let is_absent = |error: &millpond::Error| error.kind() == Missing && lake.path(name) == record(&lake, 3);
-        assert!(note.as_ref().map_or_else(|error| is_reported(error) || is_absent(error), |note| note == b"hello"), "{note:?}");
+        assert!(note.as_ref().map_or_else(is_reported, |note| note == b"hello"), "{note:?}");
         let view = async { refresh(&lake.catchment).await.and(try_rows(&lake.catchment, "FROM q.v").await) }.await;
         assert!(
             view.as_ref().map_or_else(|error| is_reported(error) || error.kind() == Missing, |rows| rows == &["0 7", "1 5"]),
@@ -107,9 +112,10 @@ async fn any_file_that_is_lost_or_cut_short_is_repaired_or_reported() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn one_changed_bit_in_any_file_fails_a_check() {
+async fn one_changed_bit_in_any_file_but_a_copy_fails_a_check() {
     let lake = stocked().await;
-    for file in files(&lake.path("")).iter().map(|file| lake.path(file.to_str().unwrap())) {
+    for file in lake.files().iter().filter(|file| *file != "_reserve" && !file.contains("_delta_log")).map(|file| lake.path(file))
+    {
         let whole = fs::read(&file).unwrap();
         let mut bytes = whole.clone();
         bytes[whole.len() / 2] ^= 1;

@@ -1,6 +1,6 @@
 //! `tests/format-1` is what the first release stored. Every later one has to open it and go on from it, so it is never rewritten.
 //!
-//! For a new format, `MILLPOND_STORE_AT=/srv/format-2 cargo test format` leaves a fixture to put beside it.
+//! For a new format, `MILLPOND_STORE_AT=/srv/format-3 cargo test format` leaves a fixture to put beside it, without `_reserve`.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -188,6 +188,11 @@ async fn go_on_from(stored: &Path, is_outdated: bool) -> Result<()> {
 #[tokio::test(flavor = "multi_thread")]
 async fn format_1_opens_and_refreshes_incrementally() -> Result<()> {
     go_on_from(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1"), true).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn so_does_format_2() -> Result<()> {
+    go_on_from(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-2"), false).await
 }
 
 #[tokio::test(flavor = "multi_thread")]

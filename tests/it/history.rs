@@ -1,25 +1,12 @@
 //! Deleting rows, the changelog, and retention.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
+use std::sync::atomic::Ordering;
 
-use chrono::DateTime;
 use millpond::ErrorKind;
 use millpond::prelude::*;
 
 use crate::delta;
-use crate::lake::{Lake, lines, refused};
-
-const DAY: Duration = Duration::from_secs(86_400);
-
-/// A lake whose clock stands at the day that is put in the counter.
-async fn with_calendar() -> (Lake, Arc<AtomicI64>) {
-    let day = Arc::new(AtomicI64::new(0));
-    let shared = day.clone();
-    let clock = move || DateTime::from_timestamp(shared.load(Ordering::Relaxed) * 86_400, 0).unwrap();
-    (Lake::with(Catchment::builder().clock(clock)).await, day)
-}
+use crate::lake::{DAY, Lake, lines, refused, with_calendar};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn rows_are_deleted_from_a_table_of_any_kind() {

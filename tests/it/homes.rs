@@ -1,6 +1,6 @@
 //! Opening a catchment: its address, its catalog, and the secrets in either.
 
-use millpond::ErrorKind::{Missing, Plan, Storage};
+use millpond::ErrorKind::{Missing, Plan, UnknownOutcome};
 use millpond::prelude::*;
 
 use crate::cast::{publish, rows};
@@ -19,7 +19,7 @@ async fn a_commit_that_times_out_may_still_arrive() {
     let store = Metered::new();
     let catchment = Catchment::builder().open_store(store.clone(), "memory://lake").await.unwrap();
     store.lose_puts_to("_runs/");
-    refused(catchment.execute("CREATE TABLE p.t AS SELECT 1 AS n").await, Storage, "may or may not be published");
+    refused(catchment.execute("CREATE TABLE p.t AS SELECT 1 AS n").await, UnknownOutcome, "may or may not be published");
 }
 
 #[tokio::test]
@@ -99,7 +99,7 @@ async fn the_command_finds_s3_by_the_usual_variables_and_verifies_postgres() {
 async fn a_server_that_never_answers_is_given_up() {
     let (silent, folder) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::tempdir().unwrap());
     let catalog = format!("postgres://me@{}/lake?connect_timeout=1", silent.local_addr().unwrap());
-    refused(Catchment::builder().catalog(catalog).open(folder.path()).await, Storage, "did not answer");
+    refused(Catchment::builder().catalog(catalog).open(folder.path()).await, millpond::ErrorKind::Storage, "did not answer");
 }
 
 #[cfg(feature = "postgres")]
@@ -115,7 +115,7 @@ async fn postgres_flushes_each_commit_whatever_its_setting_and_may_not_stall() {
     publish(&catchment, "p", 1).await;
 
     let lock = session(&database, "BEGIN; LOCK millpond_catalog").await;
-    refused(catchment.query("FROM p.t").await, Storage, "did not answer within 12 s");
+    refused(catchment.query("FROM p.t").await, millpond::ErrorKind::Storage, "did not answer within 12 s");
     drop(lock);
     assert_eq!(rows(&catchment, "FROM p.t").await, ["1"]);
 }

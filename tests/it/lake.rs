@@ -2,6 +2,9 @@
 
 use std::fmt::Debug;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
 
 use millpond::arrow::array::RecordBatch;
 use millpond::arrow::util::display::{ArrayFormatter, FormatOptions};
@@ -41,6 +44,19 @@ impl Lake {
 
     pub(crate) fn path(&self, path: &str) -> PathBuf {
         self.folder.path().join(path)
+    }
+
+    /// Every file, as a path within the lake.
+    pub(crate) fn files(&self) -> Vec<String> {
+        let entries = walkdir::WalkDir::new(&self.folder).sort_by_file_name().into_iter().flatten();
+        let files = entries.filter(|entry| entry.file_type().is_file());
+        files.map(|file| file.path().strip_prefix(&self.folder).unwrap().display().to_string()).collect()
+    }
+
+    pub(crate) fn files_holding(&self, text: &str) -> Vec<String> {
+        let holds =
+            |file: &String| std::fs::read(self.path(file)).unwrap().windows(text.len()).any(|bytes| bytes == text.as_bytes());
+        self.files().into_iter().filter(holds).collect()
     }
 
     /// One write of a query's rows, as a run.
@@ -93,6 +109,16 @@ impl Lake {
     pub(crate) async fn info(&self, table: &str) -> TableInfo {
         self.catchment.tables().await.unwrap().into_iter().find(|info| info.table == table).unwrap()
     }
+}
+
+pub(crate) const DAY: Duration = Duration::from_secs(86_400);
+
+/// A lake whose clock stands at the day that is put in the counter.
+pub(crate) async fn with_calendar() -> (Lake, Arc<AtomicI64>) {
+    let day = Arc::new(AtomicI64::new(0));
+    let shared = day.clone();
+    let clock = move || chrono::DateTime::from_timestamp(shared.load(Ordering::Relaxed) * 86_400, 0).unwrap();
+    (Lake::with(Catchment::builder().clock(clock)).await, day)
 }
 
 pub(crate) async fn lines(rows: DataFrame) -> Vec<String> {

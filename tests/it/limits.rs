@@ -65,7 +65,7 @@ async fn a_weight_that_joins_have_multiplied_is_never_spelt_out() {
     set(1).await;
     lake.refresh(view).await.unwrap();
     set(4000).await;
-    refused(lake.refresh(view).await, Limit, "at most 10000000 copies");
+    lake.check(view, "over_memory", "SELECT 1").await;
 }
 
 #[tokio::test]

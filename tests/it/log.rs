@@ -67,7 +67,7 @@ async fn a_commit_by_something_else_is_reported_and_never_overwritten() {
 #[tokio::test]
 async fn a_damaged_or_newer_record_is_never_skipped() {
     let lake = two_runs().await;
-    for (text, words) in [("{\"format\":1,\"bo", "is damaged"), ("{\"format\":2,\"body\":{}}", "has format 2")] {
+    for (text, words) in [("{\"format\":1,\"bo", "is damaged"), ("{\"format\":3,\"body\":{}}", "has format 3")] {
         fs::write(lake.path("p/v0/_runs/00000000000000000002.json"), text).unwrap();
         refused(lake.another().await.query("FROM p.t").await, Corrupt, words);
     }

@@ -137,6 +137,7 @@ fn the_json_replies() {
         "changes marts.daily",
         "checkpoint",
         "check",
+        "backup copy",
         "query 'FROM marts.absent'",
     ]);
     [replies[3]] = pipeline.shell(["objects"]);

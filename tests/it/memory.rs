@@ -1,4 +1,4 @@
-//! Under a memory limit, large work spills, and what cannot is refused.
+//! Under a memory limit, large work spills, a view finds another way, and what can do neither is refused.
 
 use millpond::ErrorKind::Limit;
 use millpond::prelude::*;
@@ -26,14 +26,108 @@ async fn tables_larger_than_the_limit_are_sorted_joined_and_maintained() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_change_that_multiplies_past_the_limit_is_refused_and_loses_nothing() {
+async fn a_change_that_multiplies_past_the_limit_is_recomputed() {
     let lake = Lake::with(Catchment::builder().memory_limit(64 << 20)).await;
     lake.merge("a", "SELECT value AS id, 0 AS k FROM range(1500)").await;
     lake.merge("b", "SELECT value AS id, 1 AS k FROM range(1500)").await;
     let view = |pond: &Pond| pond.trickle_sql("SELECT sum(a.id + b.id) AS n FROM a JOIN b USING (k)").p(1.0).merge("v");
     lake.refresh(view).await.unwrap();
     lake.upsert("a", "SELECT id, 1 AS k FROM a").await;
-    refused(lake.refresh(view).await, Limit, "ivm(false)");
-    assert_eq!(lines(lake.catchment.query("FROM p.v").await.unwrap()).await, ["NULL"]);
-    lake.check(|pond| view(pond).ivm(false), "requested", "SELECT 1500 * 1500 * 1499").await;
+    lake.check(view, "over_memory", "SELECT 1500 * 1500 * 1499").await;
+    lake.delete("a", "id = 0").await;
+    lake.check(view, "incremental", "SELECT 1500 * 1500 * 1499 - 750 * 1499").await;
+}
+
+const LIMIT: usize = 16 << 20;
+
+/// Rows of a kilobyte, so that 5,000 of them are over a quarter of the limit.
+fn wide(from: u32, to: u32) -> String {
+    format!(
+        "SELECT value AS id, value % 3 AS k, value * 7 % 5003 + {from} * 20 AS at, rpad(value::TEXT, 1000, 'x') AS text FROM range({from}, {to})"
+    )
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn so_is_one_too_large_to_be_counted_against_p() {
+    let lake = Lake::with(Catchment::builder().memory_limit(LIMIT)).await;
+    lake.merge("t", &wide(0, 12_000)).await;
+    let view = |pond: &Pond| pond.trickle_sql("SELECT sum(k) AS n FROM t").merge("v");
+    lake.refresh(view).await.unwrap();
+    for (ivm, reason) in [(true, "over_memory"), (false, "requested")] {
+        for part in 0..4 {
+            lake.catchment.execute(&format!("UPDATE p.t SET k = k + 1 WHERE id % 12 = {part}")).await.unwrap();
+        }
+        lake.check(|pond| view(pond).ivm(ivm), reason, "SELECT sum(k) FROM p.t").await;
+    }
+}
+
+/// Refreshes an append output after some changes, under the limit and with room to spare. Both have to end with the same rows.
+async fn appends_alike(view: fn(&Pond) -> Trickle, way: &str, change: impl AsyncFn(&Lake)) {
+    let mut outcomes = Vec::new();
+    for (limit, way) in [(LIMIT, way), (1 << 30, "incremental")] {
+        let mut lake = Lake::new().await;
+        lake.merge("t", &wide(0, 10)).await;
+        lake.merge("d", "SELECT value AS id, 'name' AS name FROM range(2)").await;
+        lake.write(&wide(0, 10), |pond, rows| pond.append_table("log", rows).retain_n(1)).await.unwrap();
+        let terminal = |pond: &Pond| view(pond).append("v").fail_on_conflict(false);
+        lake.refresh(terminal).await.unwrap();
+        lake.append("log", &wide(10, 20)).await;
+        lake.refresh(terminal).await.unwrap();
+        change(&lake).await;
+        lake.catchment = Catchment::builder().memory_limit(limit).open(lake.path("")).await.unwrap();
+        let report = lake.refresh(terminal).await.unwrap();
+        assert_eq!(report.reason.map_or_else(|| report.strategy.unwrap().to_string(), |reason| reason.to_string()), way);
+        lake.reopen().await;
+        lake.append("log", &wide(90_000, 90_003)).await;
+        lake.upsert("t", &wide(90_000, 90_003)).await;
+        assert_eq!(lake.refresh(terminal).await.unwrap().reason, None);
+        let mut dropped = lake.catchment.query("FROM p.v__droplog").await.unwrap();
+        dropped = dropped.drop_columns(&["_duckstring_f"]).unwrap();
+        outcomes.push((lake.rows("FROM p.v").await, lines(dropped).await));
+    }
+    assert!(outcomes[0] == outcomes[1] && !outcomes[0].0.is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_append_output_takes_a_large_change_in_slices() {
+    let churn = async |lake: &Lake| {
+        lake.upsert("t", &wide(5, 5005)).await;
+        lake.delete("t", "id % 100 = 7").await;
+        lake.upsert("d", "FROM (VALUES (1, 'renamed'), (2, 'late')) AS t(id, name)").await;
+    };
+    appends_alike(|pond| pond.trickle("t").filter("k > 0"), "incremental", churn).await;
+    appends_alike(|pond| pond.trickle_sql("SELECT t.id, text, name FROM t JOIN d ON k = d.id"), "incremental", churn).await;
+    appends_alike(|pond| pond.trickle_sql("SELECT k, sum(length(text)) AS n FROM t GROUP BY k"), "incremental", churn).await;
+    appends_alike(
+        |pond| pond.trickle_sql("SELECT id, rank() OVER (PARTITION BY k ORDER BY text) AS n FROM t"),
+        "over_memory",
+        churn,
+    )
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn running_totals_go_on_from_rows_that_their_source_has_let_expire() {
+    let one_run = async |lake: &Lake| drop(lake.append("log", &wide(20, 5020)).await);
+    appends_alike(|pond| pond.trickle("log").along("at").accumulate("k", [acc::sum("id")]), "incremental", one_run).await;
+    let many_runs = async |lake: &Lake| {
+        for run in 0..5 {
+            lake.append("log", &wide(20 + run * 1000, 1020 + run * 1000)).await;
+        }
+    };
+    let by_a_computed_column =
+        |pond: &Pond| pond.trickle("log").select("id, k, text, id * 2 AS at").along("at").accumulate("k", [acc::count()]);
+    appends_alike(by_a_computed_column, "incremental", many_runs).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn read_delta_gives_the_whole_table_in_place_of_a_change_that_does_not_fit() {
+    let lake = Lake::with(Catchment::builder().memory_limit(LIMIT)).await;
+    for (to, is_full) in [(1, true), (2, false), (5000, true)] {
+        lake.merge("t", &wide(0, to)).await;
+        assert_eq!(
+            lake.catchment.transaction("q", |pond| async move { Ok(pond.read_delta("p.t").await?.is_full()) }).await.unwrap(),
+            is_full
+        );
+    }
 }

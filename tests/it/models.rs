@@ -88,9 +88,6 @@ fn a_mistake_names_its_file() {
     for (files, words) in cases {
         assert_error(&models(files).shell(["import shop.line lines.csv", "run m"])[1], "plan", words);
     }
-    let [_, waiting] = models(&[("a.sql", "FROM shop.lines")]).shell(["import shop.line lines.csv", "run m"]);
-    assert!(
-        waiting["cause"]["message"].as_str().unwrap().contains("a.sql: marts.a: the table shop.lines does not exist"),
-        "{waiting}"
-    );
+    let [_, misspelt] = models(&[("a.sql", "FROM shop.lines")]).shell(["import shop.line lines.csv", "run m"]);
+    assert_error(&misspelt, "missing", "a.sql: marts.a: the table shop.lines does not exist");
 }

@@ -222,7 +222,8 @@ async fn a_checkpoint_frees_a_sink_and_leaves_the_tables_beneath_it() {
     let inner = source.write(DeltaSink::new(folder.path().join("inner")));
     let outer =
         inner.pipe(&Transform::new("paid", |t| t.filter("amount > 10"))).unwrap().write(DeltaSink::named("outer", folder.path()));
-    let files = |folder: &Path| fs::read_dir(folder).unwrap().filter(|entry| entry.as_ref().unwrap().path().is_file()).count();
+    let is_data = |entry: &fs::DirEntry| entry.path().is_file() && !entry.file_name().to_string_lossy().starts_with('_');
+    let files = |folder: &Path| fs::read_dir(folder).unwrap().flatten().filter(is_data).count();
     for id in 3..9 {
         source.apply(Changes::new().insert(orders(&[(id, "cy", 50)]))).unwrap();
         outer.refresh().await.unwrap();

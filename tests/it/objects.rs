@@ -61,8 +61,9 @@ async fn objects_are_awaited_and_ordered_as_tables_are() {
         pond("dotted 1.0.0", &[]).with_ripple(reads("model.bin")),
     ])
     .await;
-    publish(&catchment, "shop", 1).await;
     assert_eq!(ran(&catchment, "waits").await, Parked);
+    publish(&catchment, "shop", 1).await;
+    refused(catchment.run("waits").await, millpond::ErrorKind::Missing, "has no object model");
     refused(catchment.run("races").await, Plan, "reads the object model, which writes writes");
     refused(catchment.run("dotted").await, Plan, "backticks");
 }

@@ -221,7 +221,11 @@ async fn a_deployed_pond_waits_for_an_outside_table_and_passes_until_it_changes(
     let code = PondCode::new("a", "1.0.0").with_delta_source("raw", &world.raw).with_ripple(Ripple::new("count", count));
     world.lake.catchment.deploy(code.clone()).await.unwrap();
     let run = async || world.lake.catchment.run("a").await.map(|Report { status, ripples, .. }| (status, ripples.len())).unwrap();
+    let hidden = world.lake.path("_hidden");
+    std::fs::rename(world.raw.path().join("t"), &hidden).unwrap();
     assert_eq!([run().await, run().await], [(Status::Parked, 1), (Status::Parked, 0)]);
+    std::fs::rename(hidden, world.raw.path().join("t")).unwrap();
+    refused(world.lake.catchment.run("a").await, millpond::ErrorKind::Missing, "raw.late does not exist");
     Spark::create(&world.raw.path().join("late"), Habits::default());
     assert_eq!([run().await, run().await], [(Status::Published, 1), (Status::Passed, 0)]);
     table.edit(|_| false, &rows(0..3));

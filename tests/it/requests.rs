@@ -53,9 +53,9 @@ async fn a_refresh_makes_the_same_few_requests_at_any_size() {
             requests(&store, &catchment, &catchment, round).await;
         }
         let warm = requests(&store, &catchment, &catchment, 4).await;
-        // Only the last record, and probes for later ones. The puts are five files, the record and the Delta log entry.
+        // Only the last record, and probes for later ones and for a turn. The puts are five files, the record and the Delta log entry.
         assert!(warm.bytes_got < 5000 && warm.lists + cold.lists == 0, "{warm:?}");
-        assert!(warm.gets <= 10 && warm.puts <= 7 && warm.bytes_put < 12_000, "{warm:?}");
+        assert!(warm.gets <= 11 && warm.puts <= 7 && warm.bytes_put < 12_000, "{warm:?}");
         assert!(cold.gets <= 45 && cold.bytes_got < 500_000, "{cold:?}");
         seen.push((cold.gets, cold.puts, warm.gets, warm.puts));
     }

@@ -93,7 +93,7 @@ async fn always_run_executes_each_time_and_its_skip_lets_readers_pass() {
         ran(&catchment, "p").await;
     }
     for pond in ["sales", "p"] {
-        assert_eq!(past(&catchment, pond).await, [Published, Passed, Passed, Published]);
+        assert_eq!(past(&catchment, pond).await, [Published, Passed, Published]);
     }
     assert_eq!((beats.count(), copies.count()), (4, 2));
 }
@@ -128,16 +128,10 @@ async fn ponds_that_read_each_other_are_refused() {
 }
 
 #[tokio::test]
-async fn a_missing_source_table_parks_the_pond_and_spends_no_retry() {
+async fn a_source_that_has_not_published_parks_the_pond_and_spends_no_retry() {
     let probe = Probe::default();
-    let hides = Ripple::new("hides", {
-        let probe = probe.clone();
-        move |pond: Pond| {
-            probe.touch().unwrap();
-            async move { put(pond, "copy", "FROM shop.late").await.map_err(|_| "it went wrong") }
-        }
-    });
-    let catchment = deployed([reader(hides).immediate_retries(3).source_retries(0)]).await;
+    let code = pond("p 1.0.0", &["shop 1.0.0", "late 1.0.0?"]).with_ripple(probe.writes("copy", "FROM late.t"));
+    let catchment = deployed([code.immediate_retries(3).source_retries(0)]).await;
     let report = catchment.run("p").await.unwrap();
     assert!(report.to_string().ends_with("the source shop has not published yet"), "{report}");
     for (n, executions) in [(1, 1), (1, 1), (2, 2)] {
@@ -146,8 +140,11 @@ async fn a_missing_source_table_parks_the_pond_and_spends_no_retry() {
         assert_eq!((report.status, report.cause.unwrap().kind(), probe.count()), (Parked, Missing, executions));
     }
     assert_eq!(state(&catchment, "p").await, PondState::Parked);
-    catchment.transaction("shop", |pond| put(pond, "late", "SELECT 1")).await.unwrap();
+    publish(&catchment, "late", 1).await;
     assert_eq!((ran(&catchment, "p").await, state(&catchment, "p").await), (Published, PondState::Idle));
+    catchment.execute("DROP TABLE late.t").await.unwrap();
+    refused(catchment.run("p").await, Missing, "late.t does not exist");
+    assert_eq!(state(&catchment, "p").await, PondState::Failed);
 }
 
 #[tokio::test]
@@ -255,7 +252,7 @@ async fn a_run_that_loses_a_race_pins_again_and_takes_a_new_f() {
     let (rival, seen) = (lake.another().await, times.clone());
     let loses = ripple("loses", move |pond| async move {
         seen.lock().push(pond.f());
-        if seen.lock().len() == 1 {
+        if pond.count_table("t").await.is_err() {
             publish(&rival, "shop", 2).await;
             publish(&rival, "p", 0).await;
         }
@@ -284,15 +281,14 @@ async fn the_history_and_the_events_hold_each_run_with_its_error_and_timings() {
     publish(catchment, "p", 5).await;
 
     let (other, mut told) = (lake.another().await, Vec::new());
-    let expected = [&[Parked, Failed, Published][..], &[Passed; 9], &[Published]].concat();
-    assert_eq!(past(&other, "p").await, expected);
+    assert_eq!(past(&other, "p").await, [Parked, Failed, Published, Passed, Published]);
     drop(lake.catchment);
     while let Some(report) = events.recv().await {
         told.extend((report.pond == "p").then_some(report.status));
     }
-    assert_eq!(told, expected);
+    assert_eq!(told, [&[Parked, Failed, Published][..], &[Passed; 9], &[Published]].concat());
 
-    let runs = other.history("p", 12).await.unwrap();
+    let runs = other.history("p", 4).await.unwrap();
     let [.., published, failed] = &runs[..] else { panic!("{runs:?}") };
     assert_eq!((published.run, published.version.as_deref(), published.writes[0].added), (Some(1), Some("1.0.0"), 1));
     assert_eq!(failed.cause.as_ref().unwrap().to_string(), "ripple copy: the feed is down");

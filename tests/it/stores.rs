@@ -196,7 +196,8 @@ async fn a_process_that_slept_through_the_deletion_of_its_log_catches_up(site: &
                 busy.transaction("p", |pond| async move { pond.next_id("id") }).await?;
             }
             execute(&busy, "UPDATE p.t SET n = 5 WHERE id = 0").await;
-            assert!(busy.checkpoint().await?.files_deleted > 100);
+            busy.checkpoint().await?;
+            assert_eq!(site.count("_runs/00000000000000000002").await, 0);
         }
         // Its first attempt finds the number 2 free again.
         pond.next_id("id")

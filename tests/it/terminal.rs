@@ -62,6 +62,6 @@ fn ctrl_c_leaves_no_run_and_no_draft() {
         assert!(std::process::Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success());
         let output = child.wait_with_output().unwrap();
         assert!(output.status.code() == Some(130) && output.stderr.is_empty(), "{output:?}");
-        assert_eq!((&folder.shell(["tables"])[0]["tables"], fs::read_dir(&folder.0).unwrap().count()), (&json!([]), 1));
+        assert!(walkdir::WalkDir::new(&folder.0).into_iter().all(|entry| entry.unwrap().file_type().is_dir()));
     }
 }

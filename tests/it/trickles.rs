@@ -275,7 +275,7 @@ async fn a_chain_goes_on_from_a_terminal_in_the_same_run() {
 }
 
 #[tokio::test]
-async fn a_new_trickle_takes_over_only_a_table_of_its_kind_and_key() {
+async fn a_new_trickle_takes_over_only_an_empty_table_of_its_kind_and_key() {
     let lake = hundred().await;
     lake.append("log", "SELECT 1 AS id").await;
     lake.merge("v", "SELECT 500 AS id").await;
@@ -284,6 +284,8 @@ async fn a_new_trickle_takes_over_only_a_table_of_its_kind_and_key() {
     refused(lake.refresh(|pond| pond.trickle("t").merge("v").pk("v")).await, Plan, "DROP TABLE");
     refused(lake.refresh(|pond| pond.trickle("t").select("k").distinct().merge("v")).await, Plan, "DROP TABLE");
     assert_eq!((lake.rows("FROM p.log").await, lake.rows("FROM p.v").await), (vec!["1".to_owned()], vec!["500".to_owned()]));
+    refused(lake.refresh(|pond| pond.trickle("t").merge("v")).await, Plan, "rows that no trickle wrote");
+    lake.delete("v", "true").await;
     lake.check(|pond| pond.trickle("t").merge("v"), "first_run", "FROM p.t").await;
 
     let few = |pond: &Pond| pond.trickle("t").filter("id < 0").append("v");

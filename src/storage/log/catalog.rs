@@ -1,6 +1,6 @@
 //! The ponds of a catchment: which versions of each are deployed, and the line of each major.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -15,7 +15,7 @@ use crate::storage::store::{Durability, ROOT};
 const LONGEST_POND_NAME: usize = 100;
 
 pub(crate) struct Catalog {
-    storage: Arc<Storage>,
+    pub(super) storage: Arc<Storage>,
     listed: Mutex<Vec<String>>,
     deployments: Mutex<HashMap<String, Arc<Deployments>>>,
     lines: Mutex<HashMap<(String, u64), Arc<Line>>>,
@@ -47,6 +47,24 @@ impl Catalog {
         ponds.sort();
         self.listed.lock().clone_from(&ponds);
         Ok(ponds)
+    }
+
+    /// With those that have files, and no record or deployment yet.
+    pub(crate) async fn folders(&self) -> Result<BTreeSet<String>> {
+        let data = if self.storage.is_apart { self.storage.store.folders().await? } else { vec![] };
+        Ok(self.ponds().await?.into_iter().chain(data.into_iter().filter(|pond| Self::check_name(pond).is_ok())).collect())
+    }
+
+    /// Each major of a pond that may have a log or files.
+    pub(crate) async fn all_lines(&self, pond: &str) -> Result<Vec<Arc<Line>>> {
+        let mut majors = BTreeSet::from([0]);
+        // A major that was wiped is no longer deployed, but has its log.
+        for sequence in 1..=self.deployments(pond).await?.sequence {
+            majors.extend(
+                self.storage.read_document::<Deployments>(&path(pond, sequence)).await?.unwrap_or_default().majors.into_keys(),
+            );
+        }
+        Ok(majors.into_iter().map(|major| self.line(pond, major)).collect())
     }
 
     /// Ponds among which to look for a name. None is ever unlisted, so they are listed again only if it is not one as it is spelt.
@@ -85,6 +103,9 @@ impl Catalog {
             if next == same {
                 // Its writer may have stopped before it was durable.
                 return self.storage.catalog.sync(vec![path(pond, current.sequence)]).await;
+            }
+            if next.sequence == 1 {
+                self.storage.found().await?;
             }
             if self.storage.catalog.create(&path(pond, next.sequence), encode(&next)?, Durability::After(vec![])).await? {
                 return Ok(());

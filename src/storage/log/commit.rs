@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use futures::future::{try_join, try_join_all};
 use serde::Deserialize;
 use uuid::Uuid;
@@ -15,7 +16,9 @@ use super::document::encode;
 use super::line::{Line, RECORDS_AT_ONCE};
 use super::record::{Entry, Record};
 use super::series::BLOCK;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::storage::delta::{self, log_folder};
+use crate::storage::drafts::Drafts;
 use crate::storage::io::Storage;
 use crate::storage::store::Durability;
 use crate::task::spawned;
@@ -29,8 +32,12 @@ pub(crate) enum Outcome {
 }
 
 impl Line {
-    /// `sources` are the other lines that the run read, each with the record that it read up to.
+    /// `sources` are the other lines that the run read, each with the record that it read up to. After any error but
+    /// an unknown outcome, the record is not there and never will be.
     pub(crate) async fn commit(self: &Arc<Self>, record: Record, sources: Vec<(Arc<Line>, u64)>) -> Result<Outcome> {
+        if record.sequence == 1 {
+            self.storage.found().await?;
+        }
         let slots = try_join_all(record.entries().map(|entry| self.storage.store.read(&entry.path)));
         let (slots, follows) = try_join(slots, self.still_holds_parent(&record)).await?;
         let taken = record.entries().zip(slots).find_map(|(entry, slot)| Some(self.unrecorded(&entry.path, &slot?)));
@@ -45,7 +52,7 @@ impl Line {
         }
         // A caller that stops waiting must not leave the log between two steps.
         let line = self.clone();
-        spawned(async move {
+        let steps = async move {
             if line.claim(&record, &sources).await? == Outcome::Lost {
                 return Ok(Outcome::Lost);
             }
@@ -53,13 +60,29 @@ impl Line {
                 let mut known = line.known.lock();
                 known.durable = known.durable.max(*sequence);
             }
-            line.advance(Arc::new(record))?;
+            line.advance(Arc::new(record)).map_err(unknown)?;
             if let Err(error) = async { line.install().await.and(line.summarise_if_due().await) }.await {
                 tracing::warn!(%error, pond = line.pond, "the run is published, but Delta readers may not see it until the next one");
             }
             Ok(Outcome::Committed)
-        })
-        .await
+        };
+        spawned(self.storage.chores.counting(steps.map(Ok))).await.map_err(unknown)?
+    }
+
+    /// As [`commit`](Self::commit). The drafts get their files back only if the record is sure not to be there.
+    pub(crate) async fn commit_drafts(
+        self: &Arc<Self>,
+        mut record: Record,
+        drafts: &Drafts,
+        sources: Vec<(Arc<Line>, u64)>,
+    ) -> Result<Outcome> {
+        let files = drafts.take();
+        record.set_scratch(&files.paths);
+        let outcome = self.commit(record, sources).await;
+        if outcome.as_ref().map_or_else(|error| error.kind() != ErrorKind::UnknownOutcome, |outcome| *outcome == Outcome::Lost) {
+            drafts.add(files);
+        }
+        outcome
     }
 
     /// It does not if a checkpoint has deleted that, or the log was restored from a backup while this process had it open.
@@ -91,7 +114,6 @@ impl Line {
             needed.extend(record.written());
         }
         let (path, bytes) = (self.runs.path(record.sequence), encode(record)?);
-        let unknown = |error: Error| error.within("the run may or may not be published; look before repeating it");
         let put = catalog.create(&path, bytes, Durability::After(needed)).await;
         if matches!(put, Ok(true)) && self.runs.tombstone(record.sequence).await.map_err(unknown)?.is_none() {
             return Ok(Outcome::Committed);
@@ -102,22 +124,23 @@ impl Line {
             (Some(_), _) => Ok(Outcome::Lost),
             (None, Err(error)) if catalog.is_remote() => Err(unknown(error)),
             (None, Err(error)) => Err(error.within("the run is not published")),
-            (None, Ok(_)) => Err(self.storage.lost(&path)),
+            (None, Ok(_)) => Err(unknown(self.storage.lost(&path))),
         }
     }
 
     /// The id of the run that has a number, even if its record is deleted.
-    async fn holder(&self, sequence: u64) -> Result<Option<Uuid>> {
+    pub(super) async fn holder(&self, sequence: u64) -> Result<Option<Uuid>> {
         let found = self.record(sequence).await?.map(|record| record.id);
         Ok(self.runs.tombstone(sequence).await?.map_or(found, |block| block.ids.get(((sequence - 1) % BLOCK) as usize).copied()))
     }
 
     /// Step 3, for every record that this process has not seen finished.
     pub(crate) async fn install(&self) -> Result<()> {
-        let pending: Vec<_> = {
-            let known = self.known.lock();
-            known.recent.iter().filter(|record| record.sequence > known.installed && !self.storage.read_only).cloned().collect()
-        };
+        if self.storage.read_only {
+            return Ok(());
+        }
+        let installed = self.known.lock().installed;
+        let pending = self.recent_after(installed).await?.1;
         for records in pending.chunks(RECORDS_AT_ONCE as usize) {
             let slots = |record: &Record| Vec::from_iter(record.entries().map(|entry| entry.path.clone()));
             let paths = Vec::from_iter(records.iter().flat_map(|record| slots(record)));
@@ -136,7 +159,28 @@ impl Line {
                 known.installed = known.installed.max(record.sequence);
             }
         }
+        let (retiring, head) = {
+            let known = self.known.lock();
+            (known.retiring.clone(), known.state.sequence)
+        };
+        if !retiring.is_empty() {
+            self.make_durable(head).await?;
+            self.delete_delta_logs(&retiring).await?;
+            self.known.lock().retiring.retain(|folder| !retiring.contains(folder));
+        }
         Ok(())
+    }
+
+    /// Keeps the folders of dropped tables from passing for tables. Each log goes from its start, so that no earlier version is ever
+    /// its last.
+    pub(super) async fn delete_delta_logs(&self, folders: &[String]) -> Result<()> {
+        let (store, logs) = (&self.storage.store, Vec::from_iter(folders.iter().map(|folder| log_folder(folder))));
+        for log in &logs {
+            let mut names = store.names(log).await?;
+            names.sort();
+            store.delete(names.iter().map(|name| format!("{log}/{name}")).collect()).await?;
+        }
+        store.prune(logs).await
     }
 
     /// A Delta reader must never find a gap.
@@ -150,6 +194,9 @@ impl Line {
     /// `found` is what its place held.
     pub(super) async fn install_entry(&self, sequence: u64, entry: &Entry, mut found: Option<Bytes>) -> Result<()> {
         let (store, ours) = (&self.storage.store, entry.text.as_bytes());
+        if entry.is_retired(&self.known.lock().state) {
+            return Ok(());
+        }
         if found.is_none() {
             self.make_durable(sequence).await?;
             if store.create(&entry.path, entry.text.clone().into(), Durability::None).await? {
@@ -157,13 +204,10 @@ impl Line {
             }
             found = store.read(&entry.path).await?;
         }
-        // A crash leaves an unsynced file cut short, or with blocks of zeros.
         match found.unwrap_or_default() {
             found if found == ours => Ok(()),
-            found if found.len() <= ours.len() && found.iter().zip(ours).all(|(found, ours)| found == ours || *found == 0) => {
-                store.replace(&entry.path, entry.text.clone().into()).await
-            }
-            found => Err(self.unrecorded(&entry.path, &found)),
+            found if is_foreign(&found, ours) => Err(self.unrecorded(&entry.path, &found)),
+            _ => store.replace(&entry.path, entry.text.clone().into()).await,
         }
     }
 
@@ -179,4 +223,15 @@ impl Line {
         }
         Ok(())
     }
+}
+
+fn unknown(error: Error) -> Error {
+    error.with_kind(ErrorKind::UnknownOutcome).within("the run may or may not be published; look before repeating it")
+}
+
+/// Whether what stands in the place of an entry is another program's commit, and not that entry torn or damaged.
+fn is_foreign(found: &[u8], ours: &[u8]) -> bool {
+    let is_near =
+        found.len() == ours.len() && 4 * found.iter().zip(ours).filter(|(found, ours)| found != ours).count() < ours.len();
+    !is_near && delta::actions(found).is_some() && delta::run_of(found).is_none()
 }

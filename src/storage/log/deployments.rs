@@ -1,9 +1,11 @@
 //! Which versions of a pond are deployed. These types are stored, so their fields are part of the format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use semver::Version;
 use serde::{Deserialize, Serialize};
+
+use super::state::State;
 
 /// What a pond asks of one of its sources.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +32,19 @@ pub(crate) struct Deployment {
     pub(crate) life: Life,
     /// The number of the file that last deployed or woke it. A failure under an earlier one is forgiven.
     pub(crate) epoch: u64,
+    /// The tables of its SQL files, if it has no other ripples.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) models: Option<BTreeSet<String>>,
+    /// Whether its manifest turns the contract off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) waives_contract: bool,
+}
+
+impl Deployment {
+    /// In a folder of SQL: the trickles' tables that have no file.
+    pub(crate) fn unmodelled<'a>(&'a self, state: &'a State) -> impl Iterator<Item = &'a String> {
+        state.cursors.keys().filter(|name| self.models.as_ref().is_some_and(|models| !models.contains(*name)))
+    }
 }
 
 /// A pond's deployments. Each numbered file in `<pond>/_deployments` states all of them.

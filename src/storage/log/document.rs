@@ -9,7 +9,8 @@ use crate::error::{Error, ErrorKind, Result, error, fail};
 use crate::storage::io::Storage;
 use crate::storage::store::Documents;
 
-const FORMAT: u32 = 1;
+/// Each format only adds to the one before, so one set of types reads them all.
+const FORMAT: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Document<'a> {
@@ -35,13 +36,15 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8], place: impl Fn() -> Stri
     }
     let damaged = |cause: &dyn std::fmt::Display| error!(Corrupt, "{} is damaged ({cause}); {RESTORE}", place());
     match serde_json::from_slice(bytes) {
-        Ok(Document { format: FORMAT, crc32, body }) if crc32 == crc32fast::hash(body.get().as_bytes()) => {
+        Ok(Document { format: 1..=FORMAT, crc32, body }) if crc32 == crc32fast::hash(body.get().as_bytes()) => {
             serde_json::from_str(body.get()).map_err(|error| damaged(&error))
         }
         parsed => match (serde_json::from_slice::<Header>(bytes).map_err(|error| damaged(&error))?.format, parsed) {
-            (FORMAT, Ok(_)) => Err(damaged(&"its checksum is wrong")),
-            (FORMAT, Err(error)) => Err(damaged(&error)),
-            (format, _) => fail!(Corrupt, "{} has format {format}, but this Millpond reads format {FORMAT}; upgrade it", place()),
+            (1..=FORMAT, Ok(_)) => Err(damaged(&"its checksum is wrong")),
+            (1..=FORMAT, Err(error)) => Err(damaged(&error)),
+            (format, _) => {
+                fail!(Corrupt, "{} has format {format}, but this Millpond reads up to format {FORMAT}; upgrade it", place())
+            }
         },
     }
 }

@@ -1,5 +1,7 @@
 //! A numbered series of notes beside a line's run log, for what commits nothing. No table depends on one.
 
+use std::ops::RangeInclusive;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -29,15 +31,26 @@ impl Line {
         Ok(if created && self.journal.tombstone(number).await?.is_none() { Outcome::Committed } else { Outcome::Lost })
     }
 
-    /// Deletes each block that ends with an old note, but for the last. Returns how many notes went.
-    pub(crate) async fn delete_notes<T: DeserializeOwned>(&self, is_old: impl Fn(T) -> bool) -> Result<u64> {
-        let (first, last) = (self.journal.first_kept().await?, self.notes().await?);
+    /// The last writer wins.
+    pub(crate) async fn replace_note(&self, number: u64, note: &(impl Serialize + Sync)) -> Result<()> {
+        self.storage.catalog.replace(&self.journal.path(number), encode(note)?).await
+    }
+
+    /// Deletes the blocks that end with an old note, but for the last. Returns how many notes went, and
+    /// the numbers of those that are left.
+    pub(crate) async fn delete_notes<T: DeserializeOwned>(
+        &self,
+        is_old: impl Fn(&T) -> bool,
+    ) -> Result<(u64, RangeInclusive<u64>)> {
+        let (start, last) = (self.journal.first_kept().await?, self.notes().await?);
+        let mut first = start;
         for number in (first + BLOCK - 1..last).step_by(BLOCK as usize) {
-            if !self.note(number).await?.is_some_and(&is_old) {
+            if !self.note(number).await?.is_some_and(|note| is_old(&note)) {
                 break;
             }
             self.journal.bury(number, &Tombstone::default()).await?;
+            first = number + 1;
         }
-        self.journal.sweep().await
+        Ok((first - start, first..=last))
     }
 }

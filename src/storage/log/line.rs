@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use chrono::{DateTime, Utc};
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, watch};
@@ -40,7 +41,9 @@ pub(crate) struct Line {
     /// `<pond>/v<major>`, or for a lone table the root.
     pub(crate) folder: String,
     /// Within one process, a pond's runs queue here.
-    pub(crate) queue: Arc<tokio::sync::Mutex<()>>,
+    pub(super) queue: tokio::sync::Mutex<()>,
+    /// The record and the time up to which this process has found no upkeep to do.
+    pub(crate) tended: Mutex<Option<(u64, DateTime<Utc>)>>,
     /// The number of the last record that this process knows.
     pub(crate) reached: watch::Sender<u64>,
     pub(super) runs: Series,
@@ -58,6 +61,8 @@ pub(super) struct Known {
     pub(super) recent: Vec<Arc<Record>>,
     /// Up to this record, this process has seen the Delta log entries in place.
     pub(super) installed: u64,
+    /// The folders that the recent records have retired, and whose Delta logs may still be there.
+    pub(super) retiring: Vec<String>,
     /// Up to this record, the log is known to survive a crash.
     pub(super) durable: u64,
     /// The journal has at least this many notes.
@@ -82,7 +87,8 @@ impl Line {
             pond: pond.to_owned(),
             major,
             folder,
-            queue: Arc::default(),
+            queue: Default::default(),
+            tended: Mutex::default(),
             runs_begun: 0.into(),
             opened: OnceCell::new(),
             known: Mutex::default(),
@@ -96,6 +102,10 @@ impl Line {
 
     pub(crate) fn origin(&self, table: &str) -> Origin {
         Origin { pond: self.pond.clone(), major: Some(self.major), table: table.to_owned() }
+    }
+
+    pub(crate) fn is_home_of(&self, table: &Origin) -> bool {
+        table.pond == self.pond && table.major == Some(self.major)
     }
 
     /// For a new table. A lone table has the root, so its line keeps any other where Delta's tools do not look.
@@ -137,6 +147,11 @@ impl Line {
         }
     }
 
+    /// As of the last look.
+    pub(crate) fn known_state(&self) -> Arc<State> {
+        self.known.lock().state.clone()
+    }
+
     /// A record that is lost must not pass for the end of the log.
     async fn open(&self) -> Result<Arc<State>> {
         self.load_summary().await?;
@@ -154,8 +169,9 @@ impl Line {
         loop {
             let first = self.known.lock().state.sequence + 1;
             let (records, are_all) = self.records_from(first).await?;
-            if self.runs.tombstone(first).await?.is_some() {
-                self.find_summary(first).await?;
+            let blanked = records.iter().rfind(|record| record.is_blanked).map(|record| record.sequence);
+            if let Some(deleted) = blanked.or(self.runs.tombstone(first).await?.map(|_| first)) {
+                self.find_summary(deleted).await?;
                 continue;
             }
             let has_caught_up = !records.is_empty();
@@ -196,7 +212,11 @@ impl Line {
     pub(super) fn advance(&self, record: Arc<Record>) -> Result<()> {
         let mut known = self.known.lock();
         if record.sequence == known.state.sequence + 1 {
-            known.state = Arc::new(record.apply(&known.state).map_err(|error| error.within(self.runs.path(record.sequence)))?);
+            let state = Arc::new(record.apply(&known.state).map_err(|error| error.within(self.runs.path(record.sequence)))?);
+            let before = std::mem::replace(&mut known.state, state.clone());
+            if state.retired.len() > before.retired.len() {
+                known.retiring.extend(state.retired.difference(&before.retired).cloned());
+            }
             for update in record.tables.values().flatten() {
                 self.storage.cache.put(Key::Version(update.version.position.stamp), update.version.clone());
             }

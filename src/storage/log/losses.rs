@@ -45,11 +45,15 @@ impl Storage {
         let line = Line::new(self.clone(), pond, major);
         let is_needed = async {
             let (head, sequence) = (line.latest().await?, sequence_of(id));
-            if sequence > head.sequence || head.files().any(|other| other == id) {
+            if sequence > head.checkpointed.max(head.earliest) || head.paths().any(|other| other == path) {
                 return Ok(true);
             }
-            let record = if sequence > head.earliest { line.record(sequence).await? } else { None };
-            Result::<_>::Ok(record.is_some_and(|record| record.written().any(|other| other == path)))
+            // A run that has lost a race is committed at a later number than its files have.
+            let mut is_needed = line.state_at(head.earliest).await?.paths().any(|other| other == path);
+            for later in (head.earliest + 1).max(sequence)..=head.sequence {
+                is_needed = is_needed || line.kept_record(later).await?.written().any(|other| other == path);
+            }
+            Result::<_>::Ok(is_needed)
         };
         is_needed.await.map_or_else(|error| error, |is_needed| if is_needed { lost } else { line.overtaken() })
     }

@@ -9,6 +9,8 @@ use super::line::{Line, RECORDS_AT_ONCE};
 use super::record::Record;
 use super::state::State;
 use crate::error::{Error, Result, error, fail};
+use crate::storage::position::Position;
+use crate::storage::table::Table;
 
 impl Line {
     /// The state after a run. It is `missing` if there is no such run, or it has expired.
@@ -19,15 +21,26 @@ impl Line {
         }
         // If only checkpoints and runs that passed lie between the two, the earliest state has that run's rows.
         let at = run.max(head.earliest);
-        let state = if at == head.sequence { head } else { self.replay(self.summary_up_to(at).await?, at).await? };
+        let state = if at == head.sequence { head } else { self.state_at(at).await? };
         if state.edited > run {
             fail!(Missing, "run {run} of {} has expired; the earliest that can be read is {}", self.pond, state.edited);
         }
         Ok(state)
     }
 
-    /// The state after a record, from that of a summary.
-    pub(super) async fn replay(&self, summary: u64, to: u64) -> Result<Arc<State>> {
+    /// A table as it was at a position, unless that has expired or is of another history.
+    pub(crate) async fn table_at(&self, name: &str, position: Position) -> Result<Option<Arc<Table>>> {
+        let (head, find) =
+            (self.latest().await?, |state: &State| state.tables.get(name).filter(|table| table.position() == position).cloned());
+        Ok(match find(&head) {
+            None if position.run <= head.sequence => find(&*self.state_at(position.run.max(head.earliest)).await?),
+            found => found,
+        })
+    }
+
+    /// The state after a record, from the last summary before it.
+    pub(super) async fn state_at(&self, to: u64) -> Result<Arc<State>> {
+        let summary = self.summary_up_to(to).await?;
         let mut state = self.summary(summary).await?.ok_or_else(|| self.overtaken())?;
         self.each_record(summary + 1..=to, |record| record.apply(&state).map(|next| state = Arc::new(next))).await?;
         Ok(state)
@@ -45,6 +58,15 @@ impl Line {
             outcome = record.and_then(&mut each);
         }
         if self.runs.tombstone(first).await?.is_some() { Err(self.overtaken()) } else { outcome }
+    }
+
+    /// One that no checkpoint is known to have deleted.
+    pub(super) async fn kept_record(&self, sequence: u64) -> Result<Record> {
+        match self.held_record(sequence).await {
+            Ok(record) if !record.is_blanked => Ok(record),
+            Err(error) if self.runs.tombstone(sequence).await?.is_none() => Err(error),
+            _ => Err(self.overtaken()),
+        }
     }
 
     async fn held_record(&self, sequence: u64) -> Result<Record> {

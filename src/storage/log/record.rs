@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::state::{Basis, Contract, Cursor, Origin, Recipe, State};
 use crate::error::{Result, error, fail};
-use crate::storage::delta::{self, not_in};
+use crate::storage::delta::{self, Commit, not_in};
 use crate::storage::file::DataFile;
 use crate::storage::layout::{Kind, Layout};
 use crate::storage::object::Object;
@@ -27,6 +27,12 @@ pub(crate) enum Author {
     /// It changes no row, and lets the states before `earliest` expire.
     Checkpoint {
         earliest: u64,
+        /// The earliest state whose expiry was past its grace by then.
+        #[serde(default)]
+        ripe: u64,
+        /// Whether it is a step of the upkeep, which leaves alone the files of runs in progress.
+        #[serde(default)]
+        is_step: bool,
     },
 }
 
@@ -54,6 +60,12 @@ pub(crate) struct Record {
     pub(super) author: Author,
     /// For the history, if the run was published.
     pub(crate) report: Option<serde_json::Value>,
+    /// Whether its changes were taken out, once nothing needed them. A summary then stands in for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_blanked: bool,
+    /// The files that its run wrote, and had no use for in the end.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) scratch: Vec<String>,
     /// In these maps, `None` removes the entry.
     pub(super) tables: BTreeMap<String, Option<TableUpdate>>,
     cursors: BTreeMap<String, Option<Arc<Cursor>>>,
@@ -86,6 +98,13 @@ pub(super) struct Entry {
     pub(super) text: String,
 }
 
+impl Entry {
+    /// Whether its table is dropped, and so has no Delta log.
+    pub(super) fn is_retired(&self, state: &State) -> bool {
+        self.path.split_once("/_delta_log/").is_some_and(|(folder, _)| state.retired.contains(folder))
+    }
+}
+
 impl Record {
     /// `tidied` holds the tables of `after` that have gone on to a further version with the same rows.
     pub(crate) fn between(
@@ -94,13 +113,12 @@ impl Record {
         tidied: &BTreeMap<String, Arc<Table>>,
         Heading { id, f, ended, published, author }: Heading,
     ) -> Result<Self> {
-        let same = |a: &Arc<Table>, b: &Arc<Table>| a.position() == b.position() && a.layout == b.layout;
-        let mut tables = BTreeMap::new();
-        let mut changed = difference(&before.tables, &after.tables, same);
+        let (mut tables, commit) = (BTreeMap::new(), Commit { id, sequence: before.sequence + 1, ended });
+        let mut changed = difference(&before.tables, &after.tables, |a, b| a.is_as(b));
         changed.extend(tidied.keys().map(|name| (name.clone(), after.tables.get(name).cloned())));
         for (name, table) in changed {
             let update = |table: Arc<Table>| {
-                TableUpdate::between(before.tables.get(&name).map(Arc::as_ref), &table, tidied.get(&name), id)
+                TableUpdate::between(before.tables.get(&name).map(Arc::as_ref), &table, tidied.get(&name), commit)
             };
             let update = table.map(update).transpose()?;
             tables.insert(name, update);
@@ -114,6 +132,8 @@ impl Record {
             published,
             author,
             report: None,
+            is_blanked: false,
+            scratch: vec![],
             tables,
             cursors: difference(&before.cursors, &after.cursors, PartialEq::eq),
             recipes: difference(&before.recipes, &after.recipes, PartialEq::eq),
@@ -129,6 +149,20 @@ impl Record {
         let (f, tables) = (before.f.unwrap_or(now), before.tables.keys().map(|name| (name.clone(), None)).collect());
         let (id, parent, sequence) = (Uuid::new_v4(), before.last, before.sequence + 1);
         Self { id, parent, sequence, f, ended: now, author: Author::Wipe, tables, ..Self::default() }
+    }
+
+    /// Without anything that could hold a value from a row.
+    pub(super) fn blanked(self) -> Self {
+        let Self { id, parent, sequence, f, ended, published, author, mut report, .. } = self;
+        let writes = report.as_mut().and_then(|report| report.get_mut("writes")?.as_array_mut()).into_iter().flatten();
+        writes.filter_map(serde_json::Value::as_object_mut).for_each(|write| drop(write.remove("warning")));
+        Self { id, parent, sequence, f, ended, published, author, report, is_blanked: true, ..Self::default() }
+    }
+
+    /// Given all the files that its run wrote.
+    pub(super) fn set_scratch(&mut self, drafts: &[String]) {
+        let kept = HashSet::<_>::from_iter(self.written());
+        self.scratch = drafts.iter().filter(|path| !kept.contains(*path)).cloned().collect();
     }
 
     /// Whether committing it would leave the state as it is.
@@ -157,6 +191,9 @@ impl Record {
     }
 
     pub(crate) fn apply(&self, before: &State) -> Result<State> {
+        if self.is_blanked {
+            fail!(Conflict, "run {} was deleted while it was being read; try again", self.sequence);
+        }
         if self.parent != before.last {
             fail!(
                 Corrupt,
@@ -166,8 +203,11 @@ impl Record {
             );
         }
         let (sequence, last) = (self.sequence, Some(self.id));
-        let mut state = State { sequence, last, written: sequence, f: Some(self.f), ..before.clone() };
-        state.published_f = if self.published { state.f } else { state.published_f };
+        let mut state = State { sequence, last, ..before.clone() };
+        if !matches!(self.author, Author::Checkpoint { .. }) {
+            state.written = sequence;
+            state.reach(self.f, self.published);
+        }
         for (name, update) in &self.tables {
             let old = state.tables.remove(name);
             let new = update.as_ref().map(|update| update.apply(name, old.as_deref())).transpose()?;
@@ -194,13 +234,13 @@ impl Record {
             Author::Ripples(basis) => State { basis: Some(basis.clone()), executed: self.sequence, is_puddle: false, ..state },
             Author::Puddle => State { is_puddle: true, ..state },
             Author::Wipe => {
-                let State { f, retired, ids, .. } = state;
+                let State { f, leaps, retired, ids, .. } = state;
                 let [written, edited, wiped, earliest] = [sequence; 4];
-                State { sequence, last, f, retired, ids, written, edited, wiped, earliest, ..State::default() }
+                State { sequence, last, f, leaps, retired, ids, written, edited, wiped, earliest, ..State::default() }
             }
-            Author::Checkpoint { earliest } => {
-                let earliest = before.earliest.max(*earliest);
-                State { earliest, checkpointed: self.sequence, written: before.written, f: before.f, ..state }
+            &Author::Checkpoint { earliest, ripe, is_step } => {
+                state.expire(earliest, self.ended, ripe);
+                State { checkpointed: if is_step { state.checkpointed.max(earliest) } else { sequence }, ..state }
             }
         })
     }
@@ -217,10 +257,33 @@ impl State {
         patch(&mut self.lineage, &difference(&before.lineage, &after.lineage, Arc::ptr_eq));
         self.retired.extend(after.retired);
     }
+
+    /// The names under which a later state differs, but for where the rows of its tables are kept.
+    pub(crate) fn changes_to(&self, later: &Self) -> impl Iterator<Item = String> + use<> {
+        let tables = difference(&self.tables, &later.tables, |a, b| a.is_as(b)).into_keys();
+        tables
+            .chain(difference(&self.cursors, &later.cursors, PartialEq::eq).into_keys())
+            .chain(difference(&self.objects, &later.objects, PartialEq::eq).into_keys())
+            .chain(difference(&self.reads, &later.reads, PartialEq::eq).into_keys())
+            .chain(difference(&self.ids, &later.ids, PartialEq::eq).into_keys())
+    }
+
+    /// With what a run changed from `before` to `after`, which this state has left alone.
+    pub(crate) fn with_changes(&self, before: &Self, after: &Self) -> Self {
+        let mut state = self.clone();
+        patch(&mut state.tables, &difference(&before.tables, &after.tables, |a, b| a.is_as(b)));
+        patch(&mut state.cursors, &difference(&before.cursors, &after.cursors, PartialEq::eq));
+        patch(&mut state.recipes, &difference(&before.recipes, &after.recipes, PartialEq::eq));
+        patch(&mut state.reads, &difference(&before.reads, &after.reads, PartialEq::eq));
+        patch(&mut state.ids, &difference(&before.ids, &after.ids, PartialEq::eq));
+        patch(&mut state.objects, &difference(&before.objects, &after.objects, PartialEq::eq));
+        patch(&mut state.lineage, &difference(&before.lineage, &after.lineage, PartialEq::eq));
+        state
+    }
 }
 
 impl TableUpdate {
-    fn between(before: Option<&Table>, table: &Table, tidied: Option<&Arc<Table>>, run: Uuid) -> Result<Self> {
+    fn between(before: Option<&Table>, table: &Table, tidied: Option<&Arc<Table>>, commit: Commit) -> Result<Self> {
         let (layout, last) = (&table.layout, tidied.map_or(table, Arc::as_ref));
         let before = before.filter(|before| before.layout.id == layout.id);
         let is_written = before.is_none_or(|before| before.position() != table.position());
@@ -237,7 +300,7 @@ impl TableUpdate {
                 written.extend(file.deleted.map(|vector| vector.name()));
             }
             if layout.kind != Kind::State {
-                let text = delta::entry(from, to, run, Utc::now().timestamp_millis())?;
+                let text = delta::entry(from, to, commit)?;
                 entries.push(Entry { path: delta::log_path(layout, to.version.number, "json"), text });
             }
         }

@@ -34,7 +34,7 @@ impl Series {
     }
 
     /// It is named by the last number of its block.
-    fn tombstone_path(&self, number: u64) -> String {
+    pub(super) fn tombstone_path(&self, number: u64) -> String {
         format!("{}/deleted/{:020}.json", self.folder, number.next_multiple_of(BLOCK))
     }
 
@@ -62,12 +62,14 @@ impl Series {
         Ok(self.storage.catalog.read(&path).await?.is_some())
     }
 
-    /// Gives up the block of a number. All before it must have been given up, and a later number must exist.
+    /// Deletes the block of a number. All before it must have their tombstones, and a later number must exist.
     pub(super) async fn bury(&self, number: u64, tombstone: &Tombstone) -> Result<()> {
-        self.storage.catalog.create(&self.tombstone_path(number), encode(tombstone)?, Durability::After(vec![])).await.map(drop)
+        self.storage.catalog.create(&self.tombstone_path(number), encode(tombstone)?, Durability::After(vec![])).await?;
+        let last = number.next_multiple_of(BLOCK);
+        self.storage.catalog.delete((last + 1 - BLOCK..=last).map(|number| self.path(number)).collect()).await
     }
 
-    /// Deletes the files that have a tombstone, and returns how many.
+    /// Deletes the files that a crash or a slow writer has left under a tombstone, and returns how many.
     pub(super) async fn sweep(&self) -> Result<u64> {
         let first = self.first_kept().await?;
         if first == 1 {

@@ -1,9 +1,8 @@
 //! The next number in a table's Delta log is free, unless something else has committed there or the run log has lost its end.
 
-use super::document::RESTORE;
 use super::line::Line;
 use crate::error::{Error, Result, error};
-use crate::storage::delta::{is_ours, log_path};
+use crate::storage::delta::{log_path, run_of};
 
 impl Line {
     /// Looks once in each process, before a table is first read. A commit looks for itself.
@@ -26,8 +25,9 @@ impl Line {
     /// For a Delta log entry that no record holds.
     pub(super) fn unrecorded(&self, path: &str, entry: &[u8]) -> Error {
         let (entry_at, log_at) = (self.storage.store.location(path), self.storage.catalog.location(&self.runs.folder));
-        if is_ours(entry) {
-            return error!(Corrupt, "{log_at} has lost the record of the run that committed {entry_at}; {RESTORE}");
+        if run_of(entry).is_some() {
+            let remedy = "restore it from a backup, or run check, which goes back to the last run that has one";
+            return error!(Corrupt, "{log_at} has lost the record of the run that committed {entry_at}; {remedy}");
         }
         error!(
             Corrupt,

@@ -9,7 +9,8 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::storage::file_id::id_in;
+use super::expiry::Expiry;
+use super::time::Leap;
 use crate::storage::layout::{Kind, schema_as_text};
 use crate::storage::object::Object;
 use crate::storage::position::Position;
@@ -89,14 +90,20 @@ pub(crate) struct State {
     /// The number of the last record, from 1, and its id.
     pub(crate) sequence: u64,
     pub(crate) last: Option<Uuid>,
-    /// The numbers of the last record that no checkpoint made, and of the last that one did.
+    /// The number of the last record that no checkpoint made.
     pub(crate) written: u64,
+    /// A file that was written for a number up to this one is in a record by now, or never will be.
     pub(crate) checkpointed: u64,
     /// The states before this number have expired, with the changes that lead up to it.
     pub(crate) earliest: u64,
+    /// When it got that far, from the last time that is known to be past its grace.
+    #[serde(default)]
+    pub(super) expiries: Vec<Expiry>,
     /// The `f` of the last run, and of the last published run.
     pub(crate) f: Option<DateTime<Utc>>,
     pub(crate) published_f: Option<DateTime<Utc>>,
+    #[serde(default)]
+    pub(super) leaps: Vec<Leap>,
     pub(crate) tables: BTreeMap<String, Arc<Table>>,
     /// By output table.
     pub(crate) cursors: BTreeMap<String, Arc<Cursor>>,
@@ -129,16 +136,32 @@ impl State {
         self.written == self.wiped
     }
 
-    /// The ids of the files that hold its rows and its objects.
-    pub(super) fn files(&self) -> impl Iterator<Item = Uuid> {
-        let data = self.tables.values().flat_map(|table| &table.files);
-        let data = data.flat_map(|file| [file.file.id].into_iter().chain(file.deleted.map(|vector| vector.id)));
-        data.chain(self.objects.values().filter_map(|object| id_in(&object.parts().next()?)))
+    /// A state of no pond, for tables that are read from elsewhere.
+    pub(crate) fn holding(tables: BTreeMap<String, Arc<Table>>, objects: BTreeMap<String, Arc<Object>>) -> Self {
+        Self { tables, objects, ..Self::default() }
+    }
+
+    /// Those of the files that hold its rows and its objects.
+    pub(super) fn paths(&self) -> impl Iterator<Item = String> {
+        self.tables.values().flat_map(|table| table.paths()).chain(self.objects.values().flat_map(|object| object.parts()))
+    }
+
+    /// For each input of each trickle: the trickle's table, where the input is, and how far it has been read.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = (&String, &Origin, Position)> {
+        let trickles = self.cursors.iter().filter_map(|(name, cursor)| Some((name, cursor, self.recipes.get(name)?)));
+        trickles.flat_map(|(name, cursor, recipe)| {
+            recipe.inputs.iter().zip(&cursor.inputs).map(move |((origin, _), position)| (name, origin, *position))
+        })
+    }
+
+    /// The tables that have a Delta log.
+    pub(crate) fn shown(&self) -> impl Iterator<Item = (&String, &Arc<Table>)> + Send {
+        self.tables.iter().filter(|(_, table)| table.layout.kind != Kind::State)
     }
 
     /// The tables that other ponds can read.
     pub(crate) fn public(&self) -> impl Iterator<Item = (&String, &Arc<Table>)> {
-        self.tables.iter().filter(|(_, table)| table.layout.kind != Kind::State && !table.layout.options.private)
+        self.shown().filter(|(_, table)| !table.layout.options.private)
     }
 
     /// A folder under `line` for a new table: as much of its name as is safe everywhere, and a number if that is taken.

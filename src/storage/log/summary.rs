@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::document::encode;
 use super::line::{Line, RECORDS_AT_ONCE};
+use super::record::Record;
 use super::state::State;
 use crate::error::{Result, fail};
 use crate::storage::layout::Kind;
@@ -23,6 +24,24 @@ struct Pointer {
 }
 
 impl Line {
+    /// Makes a summary the one that a process starts from.
+    pub(super) async fn point_at_summary(&self, sequence: u64) -> Result<()> {
+        self.storage.catalog.replace(&self.pointer_path(), encode(&Pointer { sequence })?).await
+    }
+
+    /// The known state, and those of the records since the last summary that follow some number.
+    pub(super) async fn recent_after(&self, number: u64) -> Result<(Arc<State>, Vec<Arc<Record>>)> {
+        let recent = || {
+            let known = self.known.lock();
+            (known.state.clone(), Vec::from_iter(known.recent.iter().filter(|record| record.sequence > number).cloned()))
+        };
+        // The Delta entries of expired records may have been deleted, and must not come back. A summary comes before that.
+        if matches!(recent(), (state, records) if records.first().is_some_and(|first| first.sequence <= state.earliest)) {
+            self.load_summary().await?;
+        }
+        Ok(recent())
+    }
+
     fn pointer_path(&self) -> String {
         format!("{}/last.json", self.summaries.folder)
     }
@@ -86,10 +105,8 @@ impl Line {
 
     /// Nobody looks at the Delta log entries below a summary again, so they are checked and synced first.
     pub(crate) async fn summarise(&self) -> Result<()> {
-        let (state, records) = {
-            let known = self.known.lock();
-            (known.state.clone(), known.recent.clone())
-        };
+        let (state, records) = self.recent_after(0).await?;
+        self.install().await?;
         let (store, catalog) = (&self.storage.store, &self.storage.catalog);
         let entries = Vec::from_iter(records.iter().flat_map(|record| record.entries().map(|entry| (record.sequence, entry))));
         // Those that are in place are most, and can be checked side by side.
@@ -105,11 +122,11 @@ impl Line {
         let changed: BTreeSet<_> = records.iter().flat_map(|record| record.tables.keys()).collect();
         for (name, table) in &state.tables {
             if changed.contains(name) && table.layout.kind != Kind::State {
-                self.storage.write_checkpoint(table).await?;
+                self.storage.checkpoint_if_due(table, state.f.unwrap_or_default()).await?;
             }
         }
         catalog.replace(&self.summaries.path(state.sequence), encode(&state)?).await?;
-        catalog.replace(&self.pointer_path(), encode(&Pointer { sequence: state.sequence })?).await?;
+        self.point_at_summary(state.sequence).await?;
         self.adopt(state.sequence).await.map(drop)
     }
 }

@@ -14,9 +14,12 @@ impl Record {
     /// `line` is the folder that it was found in.
     pub(crate) fn validate(&self, line: &str) -> Result<()> {
         check_count(self.sequence)?;
-        if let Author::Checkpoint { earliest } = self.author {
-            check_count(earliest)?;
+        if let Author::Checkpoint { earliest, .. } = self.author
+            && earliest > self.sequence
+        {
+            fail!(Corrupt, "it expires run {earliest}, which comes after it");
         }
+        self.scratch.iter().try_for_each(|path| check_path(path, line))?;
         for update in self.tables.values().flatten() {
             update.layout.iter().try_for_each(|layout| check_layout(layout, line))?;
             check_version(&update.version)?;

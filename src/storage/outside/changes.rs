@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
 use roaring::RoaringBitmap;
@@ -28,6 +29,7 @@ use crate::zset::{Flat, ZSet};
 const MOST_SLICES: u64 = 64;
 
 /// Some rows of one file.
+#[derive(Clone)]
 struct Piece {
     reader: Reader,
     rows: RoaringBitmap,
@@ -35,6 +37,7 @@ struct Piece {
     weight: i64,
 }
 
+#[derive(Clone)]
 pub(in crate::storage) struct Pieces(Vec<Piece>);
 
 /// By id: a file with each of its deletion vectors, and how much more often it was added so than removed.
@@ -147,6 +150,14 @@ impl Pieces {
         self.0.is_empty()
     }
 
+    pub(in crate::storage) fn size(&self) -> u64 {
+        self.0.iter().map(|piece| piece.rows.len()).sum()
+    }
+
+    pub(in crate::storage) fn terms(&self, columns: &[usize]) -> BoxStream<'static, Result<ZSet>> {
+        stream::iter(Vec::from_iter(self.0.iter().map(|piece| piece.read(columns).boxed()))).flatten_unordered(4).boxed()
+    }
+
     /// As [`Changes::exceed`]. With no key, an update is a row gained and a row lost.
     pub(in crate::storage) async fn exceed(&self, io: &Io, table: &Table, share: f64) -> Result<bool> {
         let too_many = |added: u64, retracted: u64| {
@@ -192,8 +203,7 @@ impl Pieces {
     ) -> Result<()> {
         let (schema, mut waiting) = (Arc::new(layout.schema.project(columns)?), vec![(1, 0)]);
         'slices: while let Some((divisor, remainder)) = waiting.pop() {
-            let reads = Vec::from_iter(self.0.iter().map(|piece| piece.read(columns).boxed()));
-            let (mut reads, mut terms, mut bytes) = (stream::iter(reads).flatten_unordered(4), Vec::new(), 0);
+            let (mut reads, mut terms, mut bytes) = (self.terms(columns), Vec::new(), 0);
             while let Some(term) = reads.try_next().await? {
                 io.count_read(term.len());
                 let hashes = Flat::new(term.rows().columns())?.hashes(term.len());

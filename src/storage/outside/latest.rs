@@ -43,6 +43,7 @@ struct Listed {
 #[serde(rename_all = "camelCase")]
 struct Constants {
     partition_values: Option<BTreeMap<String, Option<String>>>,
+    tags: Option<BTreeMap<String, Option<String>>>,
 }
 
 impl Latest {
@@ -63,8 +64,9 @@ impl Latest {
                 let rows: Vec<Listed> =
                     serde_arrow::from_record_batch(&rows).map_err(|error| Error::caused(ErrorKind::Corrupt, error))?;
                 files.extend(rows.into_iter().map(|Listed { path, size, stats, deletion_vector, file_constant_values }| {
-                    let partition_values = Some(file_constant_values.partition_values.unwrap_or_default());
-                    FileAction { path, size, stats, deletion_vector, partition_values, data_change: None }
+                    let Constants { partition_values, tags } = file_constant_values;
+                    let partition_values = Some(partition_values.unwrap_or_default());
+                    FileAction { path, size, stats, deletion_vector, partition_values, data_change: None, tags }
                 }));
             }
             let metadata = configuration.metadata();

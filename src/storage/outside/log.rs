@@ -25,6 +25,7 @@ pub(super) struct FileAction {
     /// By physical name. An old writer's `remove` lacks them.
     pub(super) partition_values: Option<BTreeMap<String, Option<String>>>,
     pub(super) data_change: Option<bool>,
+    pub(super) tags: Option<BTreeMap<String, Option<String>>>,
 }
 
 /// Where a deletion vector is.

@@ -43,7 +43,8 @@ impl Disk for SystemDisk {
 
     fn entries(&self, folder: &Path) -> Result<Vec<(String, bool)>> {
         let entries = fs::read_dir(folder)?.collect::<Result<Vec<_>>>()?;
-        Ok(entries.iter().filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path().is_dir()))).collect())
+        let is_folder = |entry: &fs::DirEntry| !entry.file_type().is_ok_and(|kind| kind.is_file()) && entry.path().is_dir();
+        Ok(entries.iter().filter_map(|entry| Some((entry.file_name().into_string().ok()?, is_folder(entry)))).collect())
     }
 
     fn write(&self, file: &Path, bytes: &[u8]) -> Result<()> {

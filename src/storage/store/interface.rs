@@ -1,10 +1,12 @@
 //! What every store does.
 
 use std::fmt::Debug;
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use object_store::ObjectStore;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 
@@ -19,11 +21,34 @@ pub(crate) enum Durability {
     After(Vec<String>),
 }
 
+/// What tells a place from a copy of it. It is stored, so its fields are part of the format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub(in crate::storage) location: String,
+    /// Of a folder, as far as its file system says. Renaming keeps both, and copying neither.
+    pub(super) born: Option<SystemTime>,
+    pub(super) inode: Option<u64>,
+}
+
+impl Identity {
+    pub(in crate::storage) fn is(&self, other: &Self) -> bool {
+        match self.born.zip(other.born) {
+            Some((born, other_born)) => born == other_born && self.inode == other.inode,
+            // Some file systems number their files anew each time that they are mounted.
+            None => self.location == other.location || (self.inode.is_some() && self.inode == other.inode),
+        }
+    }
+}
+
 /// Small files that are read and written whole, which is all that a catalog needs.
 #[async_trait]
 pub(crate) trait Documents: Debug + Send + Sync {
     /// The path or URL that another program would open.
     fn location(&self, path: &str) -> String;
+
+    fn identity(&self) -> Identity {
+        Identity { location: self.location(""), ..Identity::default() }
+    }
 
     /// Whether a write that has failed may still arrive, as one that was sent over a network may.
     fn is_remote(&self) -> bool {

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::disk::{Disk, SystemDisk};
-use super::{Documents, Durability, Store};
+use super::{Documents, Durability, Identity, Store};
 use crate::error::{Error, Result, fail};
 use crate::task::blocking;
 
@@ -26,6 +26,7 @@ const SYNCED_EARLY: usize = 1 << 20;
 #[derive(Debug)]
 pub(crate) struct Local {
     root: PathBuf,
+    identity: Identity,
     disk: Arc<dyn Disk>,
     objects: Arc<dyn ObjectStore>,
     /// Folders whose own entries are known to be durable.
@@ -47,14 +48,19 @@ impl Local {
             }
             let root = root.canonicalize().map_err(at(&root))?;
             let objects = Arc::new(LocalFileSystem::new_with_prefix(&root)?);
-            Ok(Self::on(Arc::new(SystemDisk), objects, root))
+            let (folder, mut local) = (root.metadata().map_err(at(&root))?, Self::on(Arc::new(SystemDisk), objects, root));
+            local.identity.born = folder.created().ok();
+            #[cfg(unix)]
+            local.identity.inode.replace(std::os::unix::fs::MetadataExt::ino(&folder));
+            Ok(local)
         })
         .await
     }
 
     /// `objects` reads the files under `root` on that disk.
     pub(crate) fn on(disk: Arc<dyn Disk>, objects: Arc<dyn ObjectStore>, root: PathBuf) -> Self {
-        Self { root, disk, objects, anchored: Mutex::default() }
+        let identity = Identity { location: root.join("").display().to_string(), ..Identity::default() };
+        Self { root, identity, disk, objects, anchored: Mutex::default() }
     }
 
     fn with_disk<T, W>(&self, work: W) -> impl Future<Output = Result<T>> + Send + use<T, W>
@@ -112,6 +118,10 @@ impl Local {
 impl Documents for Local {
     fn location(&self, path: &str) -> String {
         self.root.join(path).display().to_string()
+    }
+
+    fn identity(&self) -> Identity {
+        self.identity.clone()
     }
 
     fn is_remote(&self) -> bool {
@@ -208,6 +218,8 @@ fn write(disk: &dyn Disk, path: &Path, bytes: &[u8]) -> Result<()> {
         }
         (written, _) => written,
     }
+    // The part that a full disk has taken would keep it full.
+    .inspect_err(|_| drop(disk.remove(path)))
     .map_err(at(path))
 }
 

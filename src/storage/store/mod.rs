@@ -11,7 +11,7 @@ mod read_only;
 #[cfg(test)]
 pub(crate) use disk::Disk;
 pub(super) use interface::ROOT;
-pub(crate) use interface::{Documents, Durability, Store};
+pub(crate) use interface::{Documents, Durability, Identity, Store};
 pub(crate) use local::Local;
 pub(super) use objects::if_found;
 pub(crate) use objects::{Objects, object_path};

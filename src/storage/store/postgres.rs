@@ -152,9 +152,14 @@ fn refusal(state: &SqlState) -> Error {
 }
 
 /// The driver's own message is only a heading, such as "db error".
-fn failed(error: impl std::error::Error) -> Error {
+fn failed(error: impl std::error::Error + 'static) -> Error {
     let cause = error.source().map_or_else(String::new, |cause| format!(": {cause}"));
-    let remedy = if cause.contains("certificate") { "; name its issuer in SSL_CERT_FILE, or use sslmode=disable" } else { "" };
+    let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    let is_certificate = causes.any(|cause| {
+        let inner = cause.downcast_ref::<std::io::Error>().and_then(|cause| cause.get_ref()?.downcast_ref());
+        matches!(inner.or(cause.downcast_ref()), Some(rustls::Error::InvalidCertificate(_)))
+    });
+    let remedy = if is_certificate { "; name its issuer in SSL_CERT_FILE, or use sslmode=disable" } else { "" };
     error!(Storage, "the PostgreSQL catalog: {error}{cause}{remedy}")
 }
 

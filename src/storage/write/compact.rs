@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::TryStreamExt;
 
@@ -15,6 +16,7 @@ use crate::storage::file::{DataFile, Holds};
 use crate::storage::io::Io;
 use crate::storage::layout::Kind;
 use crate::storage::read::PAGE_ROWS;
+use crate::storage::sums::is_large;
 use crate::storage::table::{Table, Version};
 
 /// This many files of a tier are merged, and each tier's files are this many times larger than those of the last.
@@ -22,9 +24,11 @@ const FAN_IN: usize = 8;
 /// A file belongs to the first tier that it is smaller than.
 const TIERS: [u64; 4] = [1 << 10, 1 << 13, 1 << 16, 1 << 19];
 
+pub(crate) type DataFiles = Vec<Arc<DataFile>>;
+
 impl Table {
     /// Sets of files, each to be rewritten as one.
-    fn untidy(&self) -> Vec<Vec<Arc<DataFile>>> {
+    fn untidy(&self) -> Vec<DataFiles> {
         // Where a file is rewritten when it loses a row, as the oldest is at each run if rows expire, files stay smaller.
         let tiers = match (self.layout.kind, &self.layout.options) {
             (Kind::Append, options) if options.bounds_history() => &TIERS[..2],
@@ -47,17 +51,36 @@ impl Table {
         sets
     }
 
-    /// Sets of files whose rewriting leaves no deleted row, and in each partition one file at most that is not full.
-    fn loose(&self) -> Vec<Vec<Arc<DataFile>>> {
+    /// Sets of files whose rewriting leaves no deleted row, no large file without a seal, and in each partition one file at
+    /// most that is not full.
+    pub(crate) fn loose(&self) -> Vec<DataFiles> {
         // Each run rewrites its oldest file, which therefore has to stay small.
         if self.layout.kind == Kind::Append && self.layout.options.bounds_history() {
             return self.untidy();
         }
         let mut sets = BTreeMap::<_, Vec<_>>::new();
-        for file in self.files.iter().filter(|file| !file.is_full || file.deleted.is_some()) {
+        let is_due = |file: &DataFile| file.deleted.is_some() || (is_large(file.file.bytes) && file.file.seal.is_none());
+        for file in self.files.iter().filter(|file| !file.is_full || is_due(file)) {
             sets.entry(&file.file.partition).or_default().push(file.clone());
         }
-        sets.into_values().filter(|files| files.len() > 1 || files[0].deleted.is_some()).collect()
+        sets.into_values().filter(|files| files.len() > 1 || is_due(&files[0])).collect()
+    }
+
+    /// The files that have held a deleted row for too long, each by itself, while there are bytes left in a budget.
+    ///
+    /// Each copy of a file is kept for as long as the history. So a file waits in step with its size, but no longer than that.
+    pub(crate) fn overdue(&self, now: i64, history: Duration, budget: &mut u64) -> Vec<DataFiles> {
+        const FOR_EACH_MIB: Duration = Duration::from_hours(3);
+        let mut sets = Vec::new();
+        for (file, vector) in self.files.iter().filter_map(|file| Some((file, file.deleted?))) {
+            let mib = file.file.bytes.div_ceil(1 << 20);
+            let wait = FOR_EACH_MIB.saturating_mul(mib as u32).min(history.max(FOR_EACH_MIB));
+            if *budget > 0 && i128::from(now) - i128::from(vector.since) >= wait.as_micros() as i128 {
+                *budget = budget.saturating_sub(mib << 20);
+                sets.push(vec![file.clone()]);
+            }
+        }
+        sets
     }
 
     /// Its next Delta version, with these compactions made.
@@ -65,7 +88,7 @@ impl Table {
         let merged: HashSet<_> = compactions.iter().flat_map(|compaction| &compaction.old).map(|file| file.file.id).collect();
         let kept = self.files.iter().filter(|file| !merged.contains(&file.file.id));
         let files = kept.chain(compactions.iter().flat_map(|compaction| &compaction.new)).cloned().collect();
-        let version = Arc::new(Version { number: self.version.number + 1, ..(*self.version).clone() });
+        let version = Arc::new(Version { number: self.version.number + 1, is_guarded: true, ..(*self.version).clone() });
         Arc::new(Self { layout: self.layout.clone(), version, files })
     }
 }
@@ -106,12 +129,8 @@ impl Io {
         Ok(Some(table.compacted(&Vec::from_iter(&self.rewrite(table, sets).await?))))
     }
 
-    /// Writes the files of a full compaction.
-    pub(crate) async fn compact(&self, table: &Table) -> Result<Vec<Compaction>> {
-        self.rewrite(table, table.loose()).await
-    }
-
-    async fn rewrite(&self, table: &Table, sets: Vec<Vec<Arc<DataFile>>>) -> Result<Vec<Compaction>> {
+    /// Writes each set's live rows to new files.
+    pub(crate) async fn rewrite(&self, table: &Table, sets: Vec<DataFiles>) -> Result<Vec<Compaction>> {
         let mut compactions = Vec::new();
         for set in sets {
             let mut rows = self.stream(&Table { files: set.clone(), ..table.clone() });

@@ -13,7 +13,7 @@ use roaring::RoaringBitmap;
 use super::FileWriter;
 use crate::error::Result;
 use crate::storage::feed::{change_rows, change_schema};
-use crate::storage::file::{DataFile, Holds};
+use crate::storage::file::{DataFile, Holds, Vector};
 use crate::storage::io::Io;
 use crate::storage::layout::Kind;
 use crate::storage::lookup::Found;
@@ -140,7 +140,9 @@ async fn without(io: &Io, table: &Table, removed: BTreeMap<u32, RoaringBitmap>) 
         }
     }
     for (position, vector) in marked.into_iter().zip(io.write_vectors(&table.layout, bitmaps).await?) {
-        files[position] = Some(Arc::new(DataFile { deleted: Some(vector), ..(*table.files[position]).clone() }));
+        let file = &table.files[position];
+        let since = file.deleted.map_or(vector.since, |old| old.since.min(vector.since));
+        files[position] = Some(Arc::new(DataFile { deleted: Some(Vector { since, ..vector }), ..(**file).clone() }));
     }
     Ok(files.into_iter().flatten().collect())
 }

@@ -17,6 +17,7 @@ use crate::storage::io::Io;
 use crate::storage::layout::{Kind, Layout};
 use crate::storage::read::{PAGE_ROWS, ROW_GROUP_ROWS};
 use crate::storage::stats::{Stats, stamps};
+use crate::storage::sums::seal;
 use crate::task::{blocking, cores, spawned};
 use crate::zset::{bytes_of, concat};
 
@@ -124,12 +125,12 @@ impl FileWriter {
         }
         self.wait_until(cores()).await?;
         let (io, layout, rows) = (self.io.clone(), self.layout.clone(), open.size.rows as u32);
-        let file =
-            File { id: io.file_id(), holds: self.holds, bytes: 0, crc32: 0, rows, partition: partition.clone(), foreign: None };
+        let (id, partition) = (io.file_id(), partition.clone());
+        let file = File { id, holds: self.holds, bytes: 0, crc32: None, seal: None, rows, partition, foreign: None };
         let written = spawned(async move {
-            let (storage, path, groups) = (io.storage.clone(), layout.path(&file.name()), try_join_all(open.groups).await?);
+            let (drafts, path, groups) = (io.drafts.clone(), layout.path(&file.name()), try_join_all(open.groups).await?);
             let (file, bytes) = blocking(move || assemble(&io, &layout, file, open.encoder, groups, open.pending)).await?;
-            storage.store.write(&path, bytes.into()).await.map(|()| DataFile { is_full, ..file })
+            drafts.write(path, bytes.into()).await.map(|()| DataFile { is_full, ..file })
         });
         self.closing.push_back(written.boxed());
         Ok(())
@@ -186,7 +187,7 @@ fn assemble(
     groups: Vec<RowGroup>,
     batches: Vec<RecordBatch>,
 ) -> Result<(DataFile, Vec<u8>)> {
-    let (bytes, metadata) = match encoder {
+    let (mut bytes, metadata) = match encoder {
         Some(encoder) => encoder.finish(groups)?,
         None => {
             let (mut rows, is_small) = (concat(&batches[0].schema(), batches)?, file.rows <= PAGE_ROWS);
@@ -203,9 +204,9 @@ fn assemble(
             encoder.finish(groups)?
         }
     };
-    let holds_rows = file.holds == Holds::Rows;
+    let (holds_rows, seal) = (file.holds == Holds::Rows, seal(&mut bytes));
     let described = DataFile {
-        file: File { bytes: bytes.len() as u64, crc32: crc32fast::hash(&bytes), ..file },
+        file: File { bytes: bytes.len() as u64, crc32: Some(crc32fast::hash(&bytes)), seal, ..file },
         written_ms: chrono::Utc::now().timestamp_millis(),
         stats: Arc::new(if holds_rows { Stats::of(&file_schema(&layout.schema), &metadata)? } else { Stats::default() }),
         deleted: None,

@@ -17,7 +17,7 @@ mod replace;
 use arrow::array::RecordBatch;
 
 pub(crate) use apply::Retractions;
-pub(crate) use compact::Compaction;
+pub(crate) use compact::{Compaction, DataFiles};
 pub(crate) use dates::{has_clock, nanoseconds_of};
 pub(crate) use edit::{Edit, Edited};
 pub(super) use files::FileWriter;

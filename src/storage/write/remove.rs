@@ -39,12 +39,14 @@ impl Io {
         if table.layout.kind != Kind::Append || !options.bounds_history() {
             return Ok(Edited::unchanged(&table));
         }
-        let (mut earliest, mut runs) = (options.earliest(self.f), BTreeSet::new());
+        let (mut earliest, mut runs) = (options.earliest(self.ages_from), BTreeSet::<i64>::new());
         if let Some(kept) = options.retain_n {
             for file in &table.files {
                 runs.extend(self.runs_in(&table, file).await?.as_primitive::<TimestampMicrosecondType>().values());
             }
-            earliest = earliest.max(runs.into_iter().nth_back(kept.saturating_sub(1) as usize).unwrap_or(i64::MIN));
+            // A stamp after this run's is a wrong clock's, and must not push out the rows that came later.
+            let oldest = runs.range(..=self.f).nth_back(kept.saturating_sub(1) as usize);
+            earliest = earliest.max(oldest.copied().unwrap_or(i64::MIN));
         }
         let mut edit = Edit::new(self, &table);
         for (at, file) in table.files.iter().enumerate().filter(|(_, file)| file.stamps.is_none_or(|[first, _]| first < earliest))

@@ -75,7 +75,7 @@ impl Io {
     }
 
     /// Deletes the files of a table that this write made, and has no use for after all.
-    pub(super) async fn discard(&self, table: &Table) -> Result<()> {
+    pub(crate) async fn discard(&self, table: &Table) -> Result<()> {
         self.storage.store.delete(table.files.iter().map(|file| table.layout.path(&file.file.name())).collect()).await
     }
 }

@@ -1,0 +1,51 @@
+//! Opens the catchment at the first command that needs it, so that one which only reads creates nothing.
+
+use std::path::PathBuf;
+
+use tokio::sync::OnceCell;
+
+use super::arguments::Command;
+use crate::error::{Result, fail};
+use crate::storage::holds_anything;
+use crate::{Catchment, CatchmentBuilder};
+
+pub(super) struct Root {
+    address: PathBuf,
+    settings: CatchmentBuilder,
+    /// Such a catchment has to exist, and opening it creates nothing.
+    is_read_only: bool,
+    opened: OnceCell<Catchment>,
+}
+
+impl Root {
+    pub(super) fn new(address: PathBuf, settings: CatchmentBuilder, is_read_only: bool) -> Self {
+        let settings = if is_read_only { settings.read_only() } else { settings };
+        Self { address, settings, is_read_only, opened: OnceCell::new() }
+    }
+
+    pub(super) async fn open_for(&self, command: &Command) -> Result<Catchment> {
+        use Command::*;
+        let needs_one = matches!(command, Check { .. } | Status { .. } | Backup { .. });
+        let finds_nothing = matches!(
+            command,
+            Query { .. } | Tables | Objects | Graph { .. } | Explain { .. } | Changes { .. } | History { .. } | GetObject { .. }
+        );
+        if (needs_one || finds_nothing && !self.is_read_only)
+            && !self.opened.initialized()
+            && !holds_anything(&self.address).await?
+        {
+            if needs_one {
+                fail!(Missing, "there is no catchment at {}", self.address.display());
+            }
+            return Ok(self.settings.clone().in_memory());
+        }
+        self.opened.get_or_try_init(|| self.settings.clone().open(&self.address)).await.cloned()
+    }
+
+    /// Waits until work that was dropped has cleaned up after itself.
+    pub(super) async fn close(&self) {
+        if let Some(catchment) = self.opened.get() {
+            catchment.engine.storage.chores.ended().await;
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Whose turn it is to run a line: among this process's tasks, and among processes once a run keeps losing.
+//!
+//! Such a run puts a file beside the log that names what it uses, and rewrites that every second. A writer of any of those waits
+//! until the file is gone, or has stopped changing. Nothing rests on it but fairness: the log still settles every race.
+
+use std::collections::BTreeSet;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use chrono::{DateTime, TimeDelta, Utc};
+use futures::future::{Either, select};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{MutexGuard, oneshot};
+use uuid::Uuid;
+
+use super::document::{decode, encode};
+use super::line::Line;
+use crate::error::{ErrorKind, Result, fail};
+use crate::storage::store::Durability;
+use crate::task::{is_simulated, pause};
+
+const POLL: Duration = Duration::from_millis(20);
+const POLLS_PER_BEAT: u32 = 50;
+/// A holder that has missed this many beats is taken for dead.
+const BEATS_MISSED: u32 = 4;
+/// So is one whose last beat is this old by the system's clock, without a wait.
+const LONG_DEAD: TimeDelta = TimeDelta::minutes(5);
+
+/// The names of the tables and objects that some work uses, in lower case. `None` is all of them.
+pub(crate) type Claim = Option<BTreeSet<String>>;
+
+#[derive(Serialize, Deserialize)]
+struct Lease {
+    id: Uuid,
+    beat: DateTime<Utc>,
+    claim: Claim,
+}
+
+tokio::task_local! {
+    /// For each run that this task is a part of: the address of its line, and the id of its turn.
+    static RUNS: Vec<(usize, Option<Uuid>)>;
+}
+
+fn runs() -> Vec<(usize, Option<Uuid>)> {
+    RUNS.try_with(Clone::clone).unwrap_or_default()
+}
+
+/// For work that a run hands to another task.
+pub(crate) fn inheriting<W: Future>(work: W) -> impl Future<Output = W::Output> {
+    RUNS.scope(runs(), work)
+}
+
+/// It is given up when it is dropped.
+pub(crate) struct Turn {
+    id: Uuid,
+    held: oneshot::Sender<()>,
+    ended: oneshot::Receiver<()>,
+}
+
+impl Turn {
+    pub(crate) async fn end(self) {
+        drop(self.held);
+        self.ended.await.ok();
+    }
+}
+
+impl Line {
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    fn lease_path(&self) -> String {
+        format!("{}/turn.json", self.runs.folder)
+    }
+
+    /// Waits for this process's earlier runs of the line.
+    pub(crate) async fn enqueue(&self) -> Result<MutexGuard<'_, ()>> {
+        if runs().iter().any(|(line, _)| *line == self.address()) {
+            fail!(
+                Plan,
+                "this is inside a run of {}, so it would wait for that for ever; use that run's Pond, or do it afterwards",
+                self.pond
+            );
+        }
+        Ok(self.queue.lock().await)
+    }
+
+    /// Marks some work as a run of the line.
+    pub(crate) fn running<W: Future>(&self, turn: Option<&Turn>, work: W) -> impl Future<Output = W::Output> + use<W> {
+        RUNS.scope([runs(), vec![(self.address(), turn.map(|turn| turn.id))]].concat(), work)
+    }
+
+    /// The file of another run's turn, if that uses any of the same. One that cannot be read uses everything.
+    async fn rival(&self, claim: &Claim) -> Result<Option<Bytes>> {
+        let Some(bytes) = self.storage.catalog.read(&self.lease_path()).await? else { return Ok(None) };
+        let Ok(lease) = decode::<Lease>(&bytes, String::new) else { return Ok(Some(bytes)) };
+        if Utc::now() - lease.beat > LONG_DEAD && !is_simulated() {
+            return self.storage.catalog.delete(vec![self.lease_path()]).await.map(|()| None);
+        }
+        let is_apart = lease.claim.as_ref().zip(claim.as_ref()).is_some_and(|(theirs, ours)| theirs.is_disjoint(ours));
+        Ok((!is_apart && runs().iter().all(|(_, turn)| *turn != Some(lease.id))).then_some(bytes))
+    }
+
+    /// Waits while another run that uses any of these has its turn. It is a `conflict` if that takes too long.
+    pub(crate) async fn give_way(&self, claim: &Claim, patience: Duration) -> Result<()> {
+        let (started, mut last, mut polls) = (Instant::now(), Bytes::new(), 0);
+        while let Some(lease) = self.rival(claim).await? {
+            polls = if lease == last { polls + 1 } else { 0 };
+            if polls == POLLS_PER_BEAT * BEATS_MISSED {
+                return self.storage.catalog.delete(vec![self.lease_path()]).await;
+            } else if started.elapsed() >= patience {
+                fail!(Conflict, "another run of {} has its turn, since it kept losing races", self.pond);
+            }
+            last = lease;
+            pause(POLL).await;
+        }
+        Ok(())
+    }
+
+    /// `None` if another run has it for too long, or was quicker.
+    pub(crate) async fn take_turn(self: &Arc<Self>, claim: Claim, patience: Duration) -> Result<Option<Turn>> {
+        match self.give_way(&None, patience).await {
+            Err(error) if error.kind() == ErrorKind::Conflict => return Ok(None),
+            waited => waited?,
+        }
+        let mut lease = Lease { id: Uuid::new_v4(), beat: Utc::now(), claim };
+        if !self.storage.catalog.create(&self.lease_path(), encode(&lease)?, Durability::None).await? {
+            return Ok(None);
+        }
+        let ((held, dropped), (ending, ended), line, id) = (oneshot::channel(), oneshot::channel::<()>(), self.clone(), lease.id);
+        self.storage.chores.start(async move {
+            if let Err(error) = line.hold(&mut lease, dropped).await {
+                tracing::warn!(%error, pond = line.pond, "a run has lost its turn");
+            }
+            drop(ending);
+        });
+        Ok(Some(Turn { id, held, ended }))
+    }
+
+    async fn hold(&self, lease: &mut Lease, mut dropped: oneshot::Receiver<()>) -> Result<()> {
+        let (catalog, path) = (&self.storage.catalog, self.lease_path());
+        loop {
+            let beat = async {
+                for _ in 0..POLLS_PER_BEAT {
+                    pause(POLL).await;
+                }
+            };
+            let is_over = matches!(select(&mut dropped, pin!(beat)).await, Either::Left(_));
+            match self.storage.read_document::<Lease>(&path).await? {
+                Some(stored) if stored.id == lease.id && is_over => return catalog.delete(vec![path]).await,
+                Some(stored) if stored.id == lease.id => lease.beat = Utc::now(),
+                _ => return Ok(()),
+            }
+            catalog.replace(&path, encode(lease)?).await?;
+        }
+    }
+}
