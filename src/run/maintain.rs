@@ -196,13 +196,13 @@ impl Maintenance {
         }
     }
 
-    /// A table that no trickle has written may be somebody's only copy. So a trickle takes over only one that is empty, or that its
-    /// pond's ripples have made in every run, and then only if it is alike.
+    /// A table that no trickle has written may be somebody's only copy. So a trickle takes over only one that is empty, or in a
+    /// ripple one that the pond's ripples have made in every run, and then only if it is alike.
     fn check_takeover(&self, kind: Kind, key: &Key, schema: &Schema) -> Result<()> {
         const REMEDY: &str = "give the trickle another name, or first discard the table with DROP TABLE";
         let (Writing { run, name, old, .. }, None) = (&self.writing, &self.cursor) else { return Ok(()) };
-        let is_staple =
-            run.base.contracts.values().rev().find_map(|own| own.staples.as_ref()).is_some_and(|own| own.contains(name));
+        let is_staple = run.ripple.is_some()
+            && run.base.contracts.values().rev().find_map(|own| own.staples.as_ref()).is_some_and(|own| own.contains(name));
         match old.as_ref().map(|old| (&old.layout, old.rows())) {
             Some((old, _)) if old.kind != kind => fail!(Plan, "its kind is {}, not {}; {REMEDY}", old.kind.name(), kind.name()),
             Some((old, _)) if !key::remembered(old, schema).is_some_and(|stored| key::is_same(&stored, key)) => {

@@ -3,6 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
+use millpond::{Pond, Ripple};
 use serde_json::json;
 
 use crate::cli::{Folder, assert_error};
@@ -91,6 +92,21 @@ fn a_view_does_not_take_over_a_loaded_table() {
     ]);
     assert_error(&refusal, "plan", "9 rows that no trickle wrote");
     assert_eq!(rows["rows"], json!([[9]]));
+}
+
+#[tokio::test]
+async fn nor_one_that_ripples_load_unless_it_is_their_next_version() {
+    let code = |version, ripple| crate::cast::pond(version, &[]).with_ripple(ripple);
+    let load = Ripple::new("load", |pond: Pond| async move {
+        pond.merge_table("t", pond.sql("SELECT 1 AS id").await?).pk("id").await.map(drop)
+    });
+    let view = |pond: Pond| async move { pond.trickle_sql("SELECT 2 AS id").merge("t").pk("id").await.map(drop) };
+    let catchment = crate::cast::deployed([code("p 1.0.0", load)]).await;
+    catchment.run("p").await.unwrap();
+    crate::lake::refused(catchment.transaction("p", view).await, millpond::ErrorKind::Plan, "rows that no trickle wrote");
+    catchment.deploy(code("p 1.1.0", Ripple::new("view", view))).await.unwrap();
+    catchment.run("p").await.unwrap();
+    assert_eq!(crate::cast::rows(&catchment, "FROM p.t").await, ["2"]);
 }
 
 #[test]
