@@ -25,7 +25,7 @@ async fn the_callers_own_error_is_among_the_sources() {
 
 #[tokio::test]
 async fn a_ripples_error_has_the_kind_of_the_one_that_it_holds_whatever_its_text() {
-    let wraps = |pond: Pond| async move { anyhow::Ok(drop(pond.sql("SELEC 1").await?)) };
+    let wraps = |pond: Pond| async move { pond.sql("SELEC 1").await.map(drop).map_err(anyhow::Error::from) };
     let copes = |pond: Pond| async move {
         let text = pond.read_table("nothing").await.unwrap_err().to_string();
         Err(anyhow::anyhow!("{text}, and the feed is down"))
