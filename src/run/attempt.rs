@@ -11,7 +11,8 @@ use super::{Place, Run};
 use crate::error::{Result, fail};
 use crate::storage::{Drafts, State};
 
-/// Ends a run when it is dropped, and deletes the files that it has not committed. That is also because a `Pond` that outlives a failed or abandoned run must fail too.
+/// Ends a run when it is dropped, and deletes the files that it has not committed. A `Pond` that outlives a failed or abandoned run
+/// then fails too.
 pub(crate) struct Open(pub(super) Arc<Run>);
 
 impl Deref for Open {
