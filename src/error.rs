@@ -48,7 +48,8 @@ pub enum ErrorKind {
 /// assert_eq!(error.kind(), millpond::ErrorKind::Missing);
 /// # }
 /// ```
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, derive_more::Display)]
+#[display("{message}")]
 pub struct Error {
     kind: ErrorKind,
     message: String,
@@ -56,15 +57,9 @@ pub struct Error {
     cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
     #[serde(skip)]
     pub(crate) awaits: Option<Awaited>,
-    /// Lets the pond that returned the error tell whether anything still holds it.
+    /// Lets the `Pond` that returned the error tell whether anything still holds it.
     #[serde(skip)]
     pub(crate) tether: Option<Arc<()>>,
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.message)
-    }
 }
 
 impl std::error::Error for Error {
@@ -73,7 +68,7 @@ impl std::error::Error for Error {
     }
 }
 
-/// The source that lacks what a `missing` error is about.
+/// For a `missing` error that a source may yet resolve by publishing: whether that source is required or optional.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Awaited {
     Required,
@@ -91,7 +86,7 @@ impl Error {
         self.kind
     }
 
-    /// One of the caller's own that has another error as its message and its [source](std::error::Error::source).
+    /// An error of the caller's own, with another error as its message and its [source](std::error::Error::source).
     pub fn caused(kind: ErrorKind, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         let cause = cause.into();
         let error = Self::new(kind, cause.to_string());
@@ -99,7 +94,8 @@ impl Error {
     }
 
     /// Says where it happened, in front of the message.
-    pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
+    #[must_use]
+    pub fn within(mut self, place: impl fmt::Display) -> Self {
         self.message = format!("{place}: {}", self.message);
         self
     }
@@ -109,7 +105,7 @@ impl Error {
         self
     }
 
-    /// Without a place in front that its reader never named.
+    /// Strips a `within` prefix that would mean nothing to the user.
     pub(crate) fn without_place(mut self, place: &str) -> Self {
         self.message = self.message.strip_prefix(&format!("{place}: ")).map_or(self.message.clone(), str::to_owned);
         self
@@ -151,6 +147,14 @@ impl Error {
     }
 }
 
+/// Moves a `corrupt` error to the inner `Result`, for work that continues past a damaged pond.
+pub(crate) fn or_damage<T>(result: Result<T>) -> Result<Result<T>> {
+    match result {
+        Err(error) if error.kind != ErrorKind::Corrupt => Err(error),
+        other => Ok(other),
+    }
+}
+
 /// Builds an [`Error`] from a kind and a format string.
 macro_rules! error {
     ($kind:ident, $($message:tt)+) => {
@@ -163,7 +167,7 @@ macro_rules! fail {
     ($($error:tt)+) => { return Err($crate::error::error!($($error)+)) };
 }
 
-/// Each displays as it is spelt in JSON.
+/// Implements `Display` for each enum as its name in JSON.
 macro_rules! display_as_json {
     ($($name:ty),+) => {$(
         impl std::fmt::Display for $name {

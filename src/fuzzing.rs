@@ -11,10 +11,15 @@ use serde_json::{Map, Value, json};
 
 use crate::acc::Udwf;
 use crate::agg::Udaf;
-use crate::catchment::Manifest;
+use crate::builder::Plan;
+use crate::catchment::Catchment;
 use crate::definition::Reference;
-use crate::storage::{Audit, Catalog, Columns, Documents, Homes, Objects, Record, Storage, decode, encode};
-use crate::{Catchment, Plan, Position, Result, acc, agg};
+use crate::error::Result;
+use crate::pond::Manifest;
+use crate::storage::{
+    Audit, Catalog, DocumentStore, Objects, Position, PromisedColumns, Record, Storage, Stores, decode, encode,
+};
+use crate::{acc, agg};
 
 fn run(work: impl Future<Output = Result<()>>) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().expect("it needs nothing from the system");
@@ -60,13 +65,13 @@ pub fn record(bytes: &[u8]) {
     decode::<Record>(bytes, String::new).ok();
     let Ok(mut files) = serde_json::from_slice::<Map<String, Value>>(bytes) else { return };
     let columns = Schema::new(["id", "n"].map(|name| Field::new(name, DataType::Int64, true)).to_vec());
-    files.values_mut().for_each(|body| set_schemas(body, &json!(Columns(columns.clone().into()))));
+    files.values_mut().for_each(|body| set_schemas(body, &json!(PromisedColumns(columns.clone().into()))));
     run(async {
         let data = Arc::new(Objects::in_memory());
         for (path, body) in &files {
             data.replace(path, encode(body)?).await?;
         }
-        let catalog = Catalog::new(Storage::new(Homes { data, catalog: None, read_only: false }, 1 << 20, 1 << 20));
+        let catalog = Catalog::new(Storage::new(Stores { data, catalog: None, read_only: false }, 1 << 20, 1 << 20));
         let (line, _) = catalog.served("p").await?;
         line.audit(&mut Audit::default()).await?;
         for (name, table) in &line.latest().await?.tables {

@@ -2,18 +2,23 @@
 
 pub mod acc;
 pub mod agg;
+mod arguments;
 mod builder;
 mod catchment;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod condition;
 mod definition;
+mod dependencies;
 mod error;
 mod exact;
+mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod node;
 pub mod offload;
+mod operators;
+mod options;
 mod plan;
 mod pond;
 mod run;
@@ -22,21 +27,28 @@ mod simulation;
 mod storage;
 mod structs;
 mod task;
+mod view;
+mod write;
 mod zset;
 
+pub use arguments::{Condition, Expression, Expressions, Names, On, OrderBy, unique};
 pub use builder::{Append, Grouped, Merge, Plan, Trickle, Written};
 pub use catchment::{
-    BackupReport, Catchment, CatchmentBuilder, Check, CheckReport, CheckpointReport, Events, ObjectInfo, PondCode, PondState,
-    PondStatus, Ripple, TableInfo, TableKind, Watch,
+    BackupReport, Catchment, CatchmentBuilder, Check, CheckReport, CheckpointReport, Events, Listing, ObjectInfo, PondState,
+    PondStatus, Program, TableInfo, TableKind, Watch,
 };
-pub use condition::{Condition, unique};
-pub use definition::{Expression, Expressions, Names, On, OrderBy};
+pub use definition::Reference;
 pub use error::{Error, ErrorKind, Result};
+pub use files::{Export, Exported, Files, Format, json_rows};
 pub use millpond_macros::{puddle, ripple};
 pub use node::{Changes, DeltaSink, DeltaSource, MemorySource, Node, NodeStatus, Transform};
-pub use pond::{Bindable, Change, Contents, Files, Pond, Puddle, Seed, Statement, ToStructs, Write, WrittenObject};
-pub use run::{Reason, Report, RippleReport, Rows, Status, Strategy, WriteReport};
-pub use storage::Position;
+pub use options::Options;
+pub use pond::{
+    Bindable, Change, ColumnInfo, Contents, Pond, PondCode, Puddle, Ripple, Seed, Statement, ToStructs, Write, WrittenObject,
+};
+pub use run::{Reason, Report, RippleReport, Status, Strategy, WriteReport};
+pub use storage::{Position, Progress};
+pub use write::Rows;
 pub use {arrow, chrono, datafusion, deltalake, object_store};
 
 /// What a file of ripples or of nodes needs.
@@ -67,6 +79,6 @@ mod manual {
 pub mod __private {
     pub use inventory::submit;
 
-    pub use crate::catchment::Registration;
+    pub use crate::pond::Registration;
     pub use crate::pond::how::{ByDataFusion, ByMillpond};
 }

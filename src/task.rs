@@ -7,21 +7,22 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Either, select};
-pub(crate) use millpond_sql::{with_ample_stack, with_stack};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::task::JoinError;
 
 use crate::error::{Error, Result, error};
 
+pub(crate) use millpond_sql::{with_ample_stack, with_stack};
+
 #[cfg(test)]
 thread_local! {
-    /// Only while a simulation runs on this thread.
+    /// Set only while a simulation runs on this thread.
     pub(crate) static TIMING: std::cell::RefCell<Option<fastrand::Rng>> = const { std::cell::RefCell::new(None) };
 }
 
-/// A simulation runs all work on its own thread, and decides for how many turns of the runtime each piece waits. Now and then that
-/// is long enough for a dozen runs to overtake it.
+/// A simulation runs all work on one thread, and picks how many turns of the runtime each task waits. Occasionally that is long
+/// enough for a dozen runs to overtake the task.
 pub(crate) fn simulated_delay() -> Option<u32> {
     #[cfg(test)]
     return TIMING
@@ -30,7 +31,7 @@ pub(crate) fn simulated_delay() -> Option<u32> {
     None
 }
 
-/// Whatever goes by the system's clock would keep a seed from repeating.
+/// A simulation skips whatever depends on the system clock, since that would keep a seed from being reproducible.
 pub(crate) fn is_simulated() -> bool {
     simulated_delay().is_some()
 }
@@ -63,7 +64,7 @@ where
     async { task.await.map_err(unfinished)? }
 }
 
-/// Runs work on this many rows here if they are few, and else beside whatever the caller does next.
+/// Runs work inline if it has few rows, and otherwise on a blocking thread.
 pub(crate) async fn aside_if_long<T: Send + 'static>(
     rows: usize,
     work: impl FnOnce() -> Result<T> + Send + 'static,
@@ -72,27 +73,9 @@ pub(crate) async fn aside_if_long<T: Send + 'static>(
     if rows < WORTH_A_THREAD { work() } else { blocking(work).await }
 }
 
-/// Does some work on each item, on up to this many threads, of which this is one.
-pub(crate) fn side_by_side<I: Sync, T: Send>(
-    items: &[I],
-    threads: usize,
-    work: impl Fn(&I) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
-    let mut shares = items.chunks(items.len().div_ceil(threads).max(1));
-    let (own, work) = (shares.next().unwrap_or_default(), |share: &[I]| share.iter().map(&work).collect::<Result<Vec<_>>>());
-    std::thread::scope(|scope| {
-        let others = shares.map(|share| std::thread::Builder::new().spawn_scoped(scope, || work(share)));
-        let (others, mut results) = (others.collect::<Result<Vec<_>, _>>()?, work(own)?);
-        for other in others {
-            results.extend(other.join().map_err(broke)??);
-        }
-        Ok(results)
-    })
-}
-
 /// Threads for futures that compute for long between their awaits.
 ///
-/// Each waits for other blocking tasks, so they must never fill tokio's pool, and one must not start another.
+/// A worker waits for other blocking tasks, so workers must never fill tokio's pool, and one must not start another.
 pub(crate) struct Workers(Arc<Semaphore>);
 
 impl Workers {
@@ -101,7 +84,7 @@ impl Workers {
         Self(Arc::new(Semaphore::new(AT_ONCE)))
     }
 
-    /// The work stops at its next wait if the caller stops waiting.
+    /// If the returned future is dropped, the work stops at its next await.
     pub(crate) async fn run<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
         let ((_waiting, gone), work) = (oneshot::channel::<()>(), Box::pin(work));
         let work = async move {
@@ -132,12 +115,12 @@ where
     async { task.await.map_err(unfinished)? }
 }
 
-/// Tasks that nobody awaits, but whose end can be waited for.
+/// Detached tasks whose completion can still be waited for.
 #[derive(Default)]
 pub(crate) struct Background(watch::Sender<()>);
 
 impl Background {
-    /// `work` counts from now until it has ended or is dropped.
+    /// Makes `ended` wait for `work`, from this call until the work finishes or is dropped.
     pub(crate) fn counting<W: Future>(&self, work: W) -> impl Future<Output = W::Output> + use<W> {
         let alive = self.0.subscribe();
         work.inspect(move |_| drop(alive))
@@ -170,12 +153,12 @@ fn text_of(panic: &(dyn Any + Send)) -> &str {
     panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str)).unwrap_or("no message")
 }
 
-/// For a panic in the caller's code.
+/// The error for a panic in the caller's code.
 pub(crate) fn panicked(panic: Box<dyn Any + Send>) -> Error {
     error!(Plan, "panicked: {}", text_of(&*panic))
 }
 
-/// For one on a thread of Millpond's own.
+/// The error for a panic on one of Millpond's own threads.
 pub(crate) fn broke(panic: Box<dyn Any + Send>) -> Error {
     error!(Internal, "Millpond, or a function that it was given, panicked: {}", text_of(&*panic))
 }

@@ -1,6 +1,5 @@
 //! The dialect's own scalar functions, each a plain Rust function over arguments whose types are settled already.
 
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::array::*;
@@ -63,19 +62,7 @@ pub fn is_cast(expr: &Expr) -> bool {
     Kernel::of(expr).is_some_and(|kernel| kernel.name.starts_with("as "))
 }
 
-impl PartialEq for Kernel {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.name, &self.result) == (&other.name, &other.result)
-    }
-}
-
-impl Eq for Kernel {}
-
-impl Hash for Kernel {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
-    }
-}
+crate::identified_by!(Kernel: name, result);
 
 impl ScalarUDFImpl for Kernel {
     fn name(&self) -> &str {

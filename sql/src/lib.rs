@@ -15,6 +15,7 @@ mod bind;
 mod calendar;
 mod error;
 mod functions;
+mod identity;
 mod kernel;
 pub mod nodes;
 mod optimise;

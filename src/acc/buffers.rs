@@ -9,12 +9,13 @@ use arrow::buffer::OffsetBuffer;
 use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Field, FieldRef};
 
-use super::metric::{Function, Metric, Parameters};
-use super::running::{Running, float_by_float, floats};
+use super::metric::Function;
+use super::running::{float_by_float, floats};
+use super::{Metric, Parameters, Running};
 use crate::error::{Result, fail};
 use crate::exact::Numeric;
 
-/// Each run that touches a group rewrites its buffer.
+/// Limits the size of a group's buffer, which each run that touches the group rewrites.
 const FURTHEST_BACK: usize = 100_000;
 
 const PREV: Function = Function::new("prev", |types, _| Lag::bind(&types[0], Some(1)));
@@ -68,7 +69,7 @@ impl Running for Lag {
         let (mut results, mut kept, mut lengths) = (UInt64Array::builder(len), Vec::new(), Vec::new());
         for (group, (rows, ends)) in groups.iter().zip(carried.offsets().windows(2)).enumerate() {
             let before = if carried.is_valid(group) { len + ends[0] as usize..len + ends[1] as usize } else { 0..0 };
-            // Where in `values` the group's rows are, from the oldest that was carried.
+            // The position in `values` of the group's row `at`, counting from the oldest carried row.
             let place = |at: usize| (if at < before.len() { before.start + at } else { rows.start + at - before.len() }) as u64;
             let end = before.len() + rows.len();
             results.extend((before.len()..end).map(|at| at.checked_sub(self.n).map(place)));
@@ -95,7 +96,7 @@ impl Convolution {
         }
     }
 
-    /// What each step rounds away is added back at the end, since a kernel often takes differences of close values.
+    /// A compensated sum: rounding errors are added back at the end, since a kernel often takes differences of close values.
     fn weigh(&self, window: &VecDeque<f64>) -> f64 {
         let (mut sum, mut lost) = (0.0, 0.0);
         for (weight, value) in self.0.iter().zip(window) {

@@ -1,7 +1,6 @@
 //! A fold of the user's own, over serde types.
 
 use std::any::TypeId;
-use std::fmt;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -13,8 +12,9 @@ use serde::de::DeserializeOwned;
 use serde_arrow::schema::{SchemaLike, TracingOptions};
 use serde_arrow::utils::{Item, Items};
 
-use super::metric::{Kind, Metric};
-use super::running::{Running, decode, encode, with_states};
+use super::metric::Implementation;
+use super::running::{decode, encode, with_states};
+use super::{Metric, Running};
 use crate::error::{Error, ErrorKind, Result};
 use crate::structs::structs_of;
 use crate::task::panicked;
@@ -41,7 +41,7 @@ where
     O: Serialize + DeserializeOwned + 'static,
     F: Fn(&mut S, R) -> O + Send + Sync + 'static,
 {
-    let run = move |bound: &Bound, inputs: &[ArrayRef], groups: &[Range<usize>], carried: &ArrayRef| {
+    let run = move |bound: &BoundScan, inputs: &[ArrayRef], groups: &[Range<usize>], carried: &ArrayRef| {
         let (rows, mut results) = (structs_of::<R>(&bound.inputs, inputs)?, Vec::new());
         let mut rows = rows.into_iter();
         let advance = |state: &mut S, group: Range<usize>| {
@@ -60,7 +60,7 @@ where
         captures: size_of::<F>() > 0,
         run: Arc::new(run),
     };
-    Metric { kind: Kind::Custom(Arc::new(custom)), alias: None }
+    Metric { kind: Implementation::Custom(Arc::new(custom)), alias: None }
 }
 
 fn field_of<T: DeserializeOwned>() -> Result<FieldRef> {
@@ -68,50 +68,42 @@ fn field_of<T: DeserializeOwned>() -> Result<FieldRef> {
     Vec::from_type::<Item<T>>(options).map(|mut fields| fields.remove(0)).map_err(|error| Error::caused(ErrorKind::Plan, error))
 }
 
-type Run = dyn Fn(&Bound, &[ArrayRef], &[Range<usize>], &ArrayRef) -> Result<(ArrayRef, ArrayRef)> + Send + Sync;
+type ScanBody = dyn Fn(&BoundScan, &[ArrayRef], &[Range<usize>], &ArrayRef) -> Result<(ArrayRef, ArrayRef)> + Send + Sync;
 
+#[derive(derive_more::Debug)]
+#[debug("Scan {{ columns: {columns:?}, .. }}")]
 pub(super) struct Custom {
-    /// The row's fields. None are known of a map, which is given every column.
+    /// The fields of the row type. Empty for a map, which is given every column.
     pub(super) columns: &'static [&'static str],
     pub(super) init: Result<Vec<u8>>,
     output: Result<FieldRef>,
     pub(super) closure: TypeId,
     pub(super) captures: bool,
-    run: Arc<Run>,
+    run: Arc<ScanBody>,
 }
 
 impl Custom {
     pub(super) fn bind(&self, inputs: &Fields) -> Result<Arc<dyn Running>> {
         let output = self.output.clone().map_err(|error| error.within("its result has no Arrow type"))?;
-        Ok(Arc::new(Bound { inputs: inputs.clone(), init: self.init.clone()?, output, run: self.run.clone() }))
+        Ok(Arc::new(BoundScan { inputs: inputs.clone(), init: self.init.clone()?, output, run: self.run.clone() }))
     }
 }
 
-struct Bound {
+#[derive(derive_more::Debug)]
+#[debug("Scan {{ inputs: {inputs:?}, .. }}")]
+struct BoundScan {
     inputs: Fields,
     init: Vec<u8>,
     output: FieldRef,
-    run: Arc<Run>,
+    run: Arc<ScanBody>,
 }
 
-impl Running for Bound {
+impl Running for BoundScan {
     fn output_type(&self) -> DataType {
         self.output.data_type().clone()
     }
 
     fn run(&self, inputs: &[ArrayRef], groups: &[Range<usize>], carried: &ArrayRef) -> Result<(ArrayRef, ArrayRef)> {
         (self.run)(self, inputs, groups, carried)
-    }
-}
-
-impl fmt::Debug for Custom {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Scan").field("columns", &self.columns).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Bound {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Scan").field("inputs", &self.inputs).finish_non_exhaustive()
     }
 }

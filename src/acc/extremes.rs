@@ -8,8 +8,8 @@ use arrow::array::{Array, ArrayRef, UInt64Array};
 use arrow::compute::{concat, take};
 use arrow::datatypes::DataType;
 
-use super::metric::{Function, Metric, Parameters};
-use super::running::Running;
+use super::metric::Function;
+use super::{Metric, Parameters, Running};
 use crate::error::Result;
 use crate::zset::Encoded;
 
@@ -34,7 +34,7 @@ pub fn first(column: impl Into<String>) -> Metric {
     FIRST.of([column.into()], Parameters::default())
 }
 
-/// A column's type, and how a value compares with one that it displaces.
+/// The column's type, and how a better value compares with the current one. With `None`, the first value stays.
 #[derive(Debug)]
 struct Best(DataType, Option<Ordering>);
 

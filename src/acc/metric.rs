@@ -21,7 +21,7 @@ pub(crate) struct Parameters {
 }
 
 impl Parameters {
-    /// The name and the text of each that is given.
+    /// The name and the text of each parameter that is set.
     pub(crate) fn given(&self) -> Vec<(&'static str, String)> {
         fn text(value: &Option<impl fmt::Debug>) -> Option<String> {
             value.as_ref().map(|value| format!("{value:?}"))
@@ -31,16 +31,15 @@ impl Parameters {
     }
 }
 
-/// Checks the types of what a running value reads, and its parameters.
+/// Checks a running value's input types and parameters, and builds it.
 type Bind = fn(&[DataType], &Parameters) -> Result<Arc<dyn Running>>;
 
 #[derive(Debug)]
 pub(super) struct Function {
     pub(super) name: &'static str,
-    /// How many columns it is given.
     pub(super) arity: usize,
     pub(super) parameter: Option<&'static str>,
-    /// Whether it also reads the first column of `along`.
+    /// Whether the function also reads the first column of `along`.
     pub(super) reads_along: bool,
     pub(super) bind: Bind,
 }
@@ -56,29 +55,21 @@ impl Function {
     }
 
     pub(super) fn of(&'static self, columns: impl IntoIterator<Item = String>, parameters: Parameters) -> Metric {
-        Metric { kind: Kind::Builtin(self, columns.into_iter().collect(), parameters), alias: None }
+        Metric { kind: Implementation::Builtin(self, columns.into_iter().collect(), parameters), alias: None }
     }
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Kind {
+pub(super) enum Implementation {
     Builtin(&'static Function, Vec<String>, Parameters),
     Custom(Arc<Custom>),
-}
-
-/// The columns that a running value is given.
-pub(crate) enum Reads {
-    Columns(Vec<String>),
-    /// These, and then the first column of `along`.
-    ColumnsAndAlong(Vec<String>),
-    WholeRow,
 }
 
 /// One column of running values, made by a function of [`acc`](crate::acc).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Metric {
-    pub(super) kind: Kind,
+    pub(super) kind: Implementation,
     pub(super) alias: Option<String>,
 }
 
@@ -104,49 +95,56 @@ impl Metric {
     }
 
     pub(crate) fn kind(&self) -> &'static str {
-        if let Kind::Builtin(function, ..) = self.kind { function.name } else { "scan" }
+        if let Implementation::Builtin(function, ..) = self.kind { function.name } else { "scan" }
     }
 
     pub(crate) fn name(&self) -> String {
-        let columns = if let Kind::Builtin(_, columns, _) = &self.kind { &columns[..] } else { &[] };
+        let columns = if let Implementation::Builtin(_, columns, _) = &self.kind { &columns[..] } else { &[] };
         let parts = || std::iter::once(self.kind()).chain(columns.iter().map(String::as_str));
         self.alias.clone().unwrap_or_else(|| parts().collect::<Vec<_>>().join("_"))
     }
 
-    /// `None` for a closure.
+    /// The columns and the parameters. `None` for a closure.
     pub(crate) fn arguments(&self) -> Option<(Vec<String>, Parameters)> {
-        if let Kind::Builtin(_, columns, parameters) = &self.kind { Some((columns.clone(), parameters.clone())) } else { None }
+        if let Implementation::Builtin(_, columns, parameters) = &self.kind {
+            Some((columns.clone(), parameters.clone()))
+        } else {
+            None
+        }
     }
 
-    pub(crate) fn reads(&self) -> Reads {
+    /// The columns that the metric reads, given the first column of `along`. `None` is the whole row.
+    pub(crate) fn reads(&self, along: &[String]) -> Option<Vec<String>> {
         match &self.kind {
-            Kind::Builtin(function, columns, _) if function.reads_along => Reads::ColumnsAndAlong(columns.clone()),
-            Kind::Builtin(_, columns, _) => Reads::Columns(columns.clone()),
-            Kind::Custom(custom) if custom.columns.is_empty() => Reads::WholeRow,
-            Kind::Custom(custom) => Reads::Columns(custom.columns.iter().map(ToString::to_string).collect()),
+            Implementation::Builtin(function, columns, _) if function.reads_along => Some([&columns[..], along].concat()),
+            Implementation::Builtin(_, columns, _) => Some(columns.clone()),
+            Implementation::Custom(custom) if custom.columns.is_empty() => None,
+            Implementation::Custom(custom) => Some(custom.columns.iter().map(ToString::to_string).collect()),
         }
     }
 
     pub(super) fn bind(&self, inputs: &Fields) -> Result<Arc<dyn Running>> {
         match &self.kind {
-            Kind::Builtin(function, _, parameters) => {
+            Implementation::Builtin(function, _, parameters) => {
                 (function.bind)(&inputs.iter().map(|field| field.data_type().clone()).collect::<Vec<_>>(), parameters)
             }
-            Kind::Custom(custom) => custom.bind(inputs),
+            Implementation::Custom(custom) => custom.bind(inputs),
         }
     }
 
-    /// All that can be fingerprinted of it.
+    /// What a fingerprint covers of the metric: everything but a closure's code and captured values.
     pub(crate) fn canonical(&self) -> Value {
         match &self.kind {
-            Kind::Builtin(function, columns, parameters) => json!([self.name(), function.name, columns, parameters.given()]),
-            Kind::Custom(custom) => json!([self.name(), "scan", custom.columns, custom.init.as_ref().ok()]),
+            Implementation::Builtin(function, columns, parameters) => {
+                json!([self.name(), function.name, columns, parameters.given()])
+            }
+            Implementation::Custom(custom) => json!([self.name(), "scan", custom.columns, custom.init.as_ref().ok()]),
         }
     }
 
     /// Whether it holds a closure with captured values, which may differ in the next run.
     pub(crate) fn captures(&self) -> bool {
-        matches!(&self.kind, Kind::Custom(custom) if custom.captures)
+        matches!(&self.kind, Implementation::Custom(custom) if custom.captures)
     }
 }
 
@@ -154,7 +152,9 @@ impl PartialEq for Metric {
     fn eq(&self, other: &Self) -> bool {
         self.canonical() == other.canonical()
             && match (&self.kind, &other.kind) {
-                (Kind::Custom(a), Kind::Custom(b)) => Arc::ptr_eq(a, b) || (a.closure == b.closure && !a.captures),
+                (Implementation::Custom(a), Implementation::Custom(b)) => {
+                    Arc::ptr_eq(a, b) || (a.closure == b.closure && !a.captures)
+                }
                 _ => true,
             }
     }

@@ -21,11 +21,11 @@ pub use buffers::*;
 pub use custom::scan;
 pub use extremes::*;
 pub use metric::Metric;
-pub(crate) use metric::{Parameters, Reads};
+pub(crate) use metric::Parameters;
 pub(crate) use running::Running;
 pub use smoothing::*;
 pub use totals::*;
 pub(crate) use udwf::Udwf;
 
-/// Each family's functions, by which a JSON plan finds one by name.
+/// Each family's functions, so that a JSON plan can find one by name.
 const FAMILIES: [&[&metric::Function]; 4] = [buffers::FUNCTIONS, extremes::FUNCTIONS, smoothing::FUNCTIONS, totals::FUNCTIONS];

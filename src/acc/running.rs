@@ -44,7 +44,7 @@ pub(super) fn with_states<S: Serialize + DeserializeOwned>(
     Ok(Arc::new(states.finish()))
 }
 
-/// The same, for a float that is worked out a row at a time.
+/// As `with_states`, for a float result that is computed one row at a time.
 pub(super) fn float_by_float<S: Default + Serialize + DeserializeOwned>(
     groups: &[Range<usize>],
     carried: &ArrayRef,

@@ -8,8 +8,9 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use serde::{Deserialize, Serialize};
 
-use super::metric::{Function, Metric, Parameters};
-use super::running::{Running, float_by_float, floats};
+use super::metric::Function;
+use super::running::{float_by_float, floats};
+use super::{Metric, Parameters, Running};
 use crate::error::{Result, fail};
 use crate::exact::Numeric;
 
@@ -18,12 +19,12 @@ const TEMA: Function = Function { reads_along: true, ..Function::new("tema", Tem
 
 pub(super) const FUNCTIONS: &[&Function] = &[&EMA, &TEMA];
 
-/// A moving average, as Float64, of which each new value makes up the share `alpha`. That is above 0, and at most 1.
+/// A moving average, as Float64, in which the latest value has the weight `alpha`. `alpha` is above 0, and at most 1.
 pub fn ema(column: impl Into<String>, alpha: f64) -> Metric {
     EMA.of([column.into()], Parameters { alpha: Some(alpha), ..Parameters::default() })
 }
 
-/// As [`ema`], with a share of `1 - exp(-lam × gap)`. `lam` is above 0.
+/// As [`ema`], with a weight of `1 - exp(-lam × gap)`. `lam` is above 0.
 ///
 /// The gap is from the row before, in the first column of `along`: a number, or a date or timestamp in seconds. Where
 /// that column is NULL, the gap is 0.
@@ -69,7 +70,7 @@ impl Running for Ema {
     }
 }
 
-/// A place on the axis. Whole ticks are subtracted before they are rounded, since a timestamp has more digits than a float.
+/// A value of the `along` column. Ticks are subtracted as integers, since a timestamp has more digits than a float.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 enum Time {
     Ticks(i64),
@@ -79,7 +80,7 @@ enum Time {
 #[derive(Debug)]
 struct Tema {
     lam: f64,
-    /// How long a tick is, if the axis is counted in them.
+    /// The length of a tick, in seconds for a date or a timestamp. `None` if the column is read as floats.
     tick: Option<f64>,
 }
 

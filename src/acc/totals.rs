@@ -6,8 +6,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Int64Array, LargeBinaryBuilder};
 use arrow::datatypes::{DataType, Int64Type};
 
-use super::metric::{Function, Metric, Parameters};
-use super::running::{Running, float_by_float, floats};
+use super::metric::Function;
+use super::running::{float_by_float, floats};
+use super::{Metric, Parameters, Running};
 use crate::error::{Result, error};
 use crate::exact::{Numeric, Sums, Total, times_power_of_two};
 
@@ -85,11 +86,11 @@ impl Running for Sum {
     }
 }
 
-/// The state keeps its power of two apart, so that a product can leave the range of floats and come back.
+/// The state keeps its exponent separately, so that a product can leave the range of floats and come back.
 #[derive(Debug)]
 struct Product;
 
-/// The value as a number whose size is from 1 up to 2, and a power of two.
+/// Splits a value into a mantissa whose magnitude is in [1, 2), and a power of two.
 fn split(value: f64) -> (f64, i64) {
     if value == 0.0 || !value.is_finite() {
         return (value, 0);

@@ -1,6 +1,5 @@
 //! A running value as a window function, so that the optimiser can prune and filter around it.
 
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, FieldRef, Fields};
@@ -20,7 +19,7 @@ pub(crate) struct Udwf {
     inputs: Fields,
     signature: Signature,
     pub(crate) running: Arc<dyn Running>,
-    /// If written rows are never folded again: how many of the order's columns are those of `along`.
+    /// Under an append terminal, where no row is folded twice: how many of the order's columns are those of `along`.
     pub(crate) appends_along: Option<usize>,
 }
 
@@ -41,19 +40,7 @@ impl Udwf {
     }
 }
 
-impl PartialEq for Udwf {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.metric, &self.inputs, self.appends_along) == (&other.metric, &other.inputs, other.appends_along)
-    }
-}
-
-impl Eq for Udwf {}
-
-impl Hash for Udwf {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.metric.hash(state);
-    }
-}
+millpond_sql::identified_by!(Udwf: metric, inputs, appends_along);
 
 impl WindowUDFImpl for Udwf {
     fn name(&self) -> &str {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::{DataType, Int64Type};
 
-use super::metric::{Function, Metric};
-use super::{Fold, Groups};
+use super::metric::Function;
+use super::{Fold, Groups, Metric};
 use crate::error::{Result, error};
 
 const COUNT: Function = Function::new("count", 0, |types| Ok(Arc::new(Count { columns: types.len() })));

@@ -12,8 +12,8 @@ use arrow::datatypes::{DataType, Field, Fields, Int64Type};
 use arrow::row::{RowConverter, SortField};
 
 use super::fold::weight;
-use super::metric::{Function, Metric};
-use super::{Fold, Groups};
+use super::metric::Function;
+use super::{Fold, Groups, Metric};
 use crate::error::{Result, fail};
 use crate::zset::normalise;
 
@@ -46,13 +46,13 @@ pub fn argmax(arg: impl Into<String>, by: impl Into<String>) -> Metric {
     ARGMAX.of([arg.into(), by.into()])
 }
 
-/// Rows are ranked by the last column, and then by the first, which is the result.
+/// Rows are ranked by the last column, and then by the first. The result is the best row's first column.
 #[derive(Clone, Debug)]
 struct Extreme {
     types: Vec<DataType>,
-    /// How the last column compares with that of a row that it displaces.
+    /// How the last column of a better row compares with that of a worse one.
     better: Ordering,
-    /// How many columns, from the last, must not be NULL.
+    /// How many trailing columns must be non-NULL for a row to count.
     required: usize,
 }
 
@@ -99,7 +99,7 @@ impl Fold for Extreme {
 
 #[derive(Clone, Debug, Default)]
 struct Best {
-    /// In Arrow's row encoding, in which the better row has the lesser bytes. Empty before the first row.
+    /// The best row in Arrow's row encoding, where a better row has lesser bytes. Empty before the first row.
     value: Vec<u8>,
     rows: i64,
 }

@@ -24,12 +24,12 @@ pub(crate) trait Fold: Debug + Send + Sync {
     /// Each state's result.
     fn finish(&self, states: &ArrayRef) -> Result<ArrayRef>;
 
-    /// The same, on its way to being cast to another type.
+    /// As `finish`, for a result that is about to be cast to the given type.
     fn finish_as(&self, states: &ArrayRef, _: &DataType) -> Result<ArrayRef> {
         self.finish(states)
     }
 
-    /// Whether its state is all of the group's rows, and so is never stored.
+    /// Whether the state is all of the group's rows, and so is never stored.
     fn is_holistic(&self) -> bool {
         false
     }
@@ -40,7 +40,7 @@ pub(crate) trait Groups: Debug + Send + Sync {
     /// Adds empty groups until there are `len`.
     fn grow(&mut self, len: usize);
 
-    /// Folds each row into its group, as often as its weight says, or once. Additions come before retractions.
+    /// Folds each row into its group, with its weight or else 1. The caller passes additions before retractions.
     fn update(&mut self, inputs: &[ArrayRef], groups: &[usize], weights: Option<&[i64]>) -> Result<()>;
 
     /// Folds in stored or partial states.
@@ -56,7 +56,7 @@ pub(crate) trait Groups: Debug + Send + Sync {
     /// Removes the first `len` groups, and returns their states.
     fn emit(&mut self, len: usize) -> Result<ArrayRef>;
 
-    /// Roughly, in bytes.
+    /// The approximate size in bytes.
     fn size(&self) -> usize;
 }
 

@@ -21,11 +21,11 @@ use super::{Fold, Groups, Udaf};
 use crate::error::Result;
 use crate::zset::{Encoded, nullable, take_rows};
 
-/// Its columns are a flag that is NULL for a row to be left out, those of its order, and the function's arguments.
+/// The input columns are a flag that is NULL for a row to be left out, then the sort keys, then the function's arguments.
 #[derive(Debug)]
 pub(crate) struct Holistic {
     function: Arc<AggregateFunctionExpr>,
-    /// Of all the columns but the flag. The rows of a group are held in its encoding, which sorts as they should.
+    /// Encodes every column but the flag. A group's rows are held in this encoding, whose bytes sort in the call's order.
     converter: Arc<RowConverter>,
     arguments: Vec<DataType>,
     is_distinct: bool,
@@ -54,7 +54,7 @@ impl Holistic {
             .iter()
             .enumerate()
             .map(|(at, argument)| argument.as_literal().map_or_else(|| column(at), |value| lit(value.clone())));
-        // Such a function has what it orders by as its first argument, and reads only the direction from here.
+        // A `WITHIN GROUP` function has its sort key as its first argument, and reads only the direction from this order.
         let within_group = call.order_by.iter().filter(|_| function.supports_within_group_clause());
         let builder = AggregateExprBuilder::new(function.clone(), inputs.collect())
             .order_by(within_group.map(|sort| PhysicalSortExpr::new(column(0), options(sort))).collect())
@@ -127,7 +127,7 @@ impl Fold for Holistic {
 #[derive(Debug)]
 struct Members {
     converter: Arc<RowConverter>,
-    /// Each group's rows, each after its length.
+    /// Each group's encoded rows, each prefixed with its length.
     groups: Vec<Vec<u8>>,
     bytes: usize,
 }
@@ -138,7 +138,7 @@ impl Groups for Members {
     }
 
     fn update(&mut self, inputs: &[ArrayRef], groups: &[usize], weights: Option<&[i64]>) -> Result<()> {
-        // Only a change has weights, and all the rows follow it.
+        // Weighted rows come from a change, and are ignored: the group is stale, so all its rows are passed in afterwards.
         if weights.is_none() {
             let rows = self.converter.convert_columns(&inputs[1..])?;
             for (row, &group) in groups.iter().enumerate().filter(|(row, _)| inputs[0].is_valid(*row)) {

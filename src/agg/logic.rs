@@ -6,15 +6,15 @@ use arrow::array::{ArrayRef, AsArray, Decimal128Array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type};
 
-use super::Fold;
-use super::metric::{Function, Metric};
+use super::metric::Function;
 use super::tally::{Counting, Tally};
+use super::{Fold, Metric};
 use crate::error::{Result, fail};
 
-const BOOL_AND: Function = Function::new("bool_and", 1, |types| Bits::of_truth(&types[0], Need::All));
-const BOOL_OR: Function = Function::new("bool_or", 1, |types| Bits::of_truth(&types[0], Need::Any));
-const BIT_AND: Function = Function::new("bit_and", 1, |types| Bits::of_integer(&types[0], Need::All));
-const BIT_OR: Function = Function::new("bit_or", 1, |types| Bits::of_integer(&types[0], Need::Any));
+const BOOL_AND: Function = Function::new("bool_and", 1, |types| Bits::of_truth(&types[0], Quantifier::All));
+const BOOL_OR: Function = Function::new("bool_or", 1, |types| Bits::of_truth(&types[0], Quantifier::Any));
+const BIT_AND: Function = Function::new("bit_and", 1, |types| Bits::of_integer(&types[0], Quantifier::All));
+const BIT_OR: Function = Function::new("bit_or", 1, |types| Bits::of_integer(&types[0], Quantifier::Any));
 
 pub(super) const FUNCTIONS: &[&Function] = &[&BOOL_AND, &BOOL_OR, &BIT_AND, &BIT_OR];
 
@@ -40,29 +40,29 @@ pub fn bit_or(column: impl Into<String>) -> Metric {
 
 /// Which of a group's values must have a bit for the result to have it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Need {
+enum Quantifier {
     All,
     Any,
 }
 
-/// It holds every integer, signed or not.
+/// A type that holds every integer, signed or not.
 const WIDE: DataType = DataType::Decimal128(38, 0);
 
 #[derive(Clone, Debug)]
 struct Bits {
     data_type: DataType,
-    need: Need,
+    need: Quantifier,
 }
 
 impl Bits {
-    fn of_truth(data_type: &DataType, need: Need) -> Result<Arc<dyn Fold>> {
+    fn of_truth(data_type: &DataType, need: Quantifier) -> Result<Arc<dyn Fold>> {
         if data_type != &DataType::Boolean {
             fail!(Plan, "it takes a boolean, not {data_type}");
         }
         Tally::bind(Self { data_type: data_type.clone(), need })
     }
 
-    fn of_integer(data_type: &DataType, need: Need) -> Result<Arc<dyn Fold>> {
+    fn of_integer(data_type: &DataType, need: Quantifier) -> Result<Arc<dyn Fold>> {
         if !data_type.is_integer() {
             fail!(Plan, "it takes an integer, not {data_type}");
         }
@@ -99,7 +99,7 @@ impl Counting for Bits {
     fn finish<'a>(&self, groups: impl Iterator<Item = Option<(i64, &'a [i64])>>) -> Result<ArrayRef> {
         let sign_bit = self.data_type.is_signed_integer().then(|| self.width() - 1);
         let result = |(values, counts): (i64, &[i64])| {
-            let least = if self.need == Need::All { values } else { 1 };
+            let least = if self.need == Quantifier::All { values } else { 1 };
             let set = (0..counts.len()).filter(|&bit| counts[bit] >= least);
             set.map(|bit| if Some(bit) == sign_bit { -1i128 << bit } else { 1 << bit }).sum::<i128>()
         };

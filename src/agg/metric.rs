@@ -1,7 +1,5 @@
 //! A metric as its user states it, before the types of its columns are known.
 
-use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -9,16 +7,17 @@ use arrow::datatypes::DataType;
 use super::{FAMILIES, Fold};
 use crate::error::{Result, error, fail};
 
-/// Checks the types of a metric's columns.
+/// Checks the types of a metric's columns, and builds its fold.
 type Bind = fn(&[DataType]) -> Result<Arc<dyn Fold>>;
 
+#[derive(derive_more::Debug)]
+#[debug("{name}")]
 pub(super) struct Function {
     pub(super) name: &'static str,
-    /// How many columns it takes.
     pub(super) arity: usize,
     pub(super) bind: Bind,
     pub(super) population: Option<Bind>,
-    /// Whether its fold is given each of a group's values only once.
+    /// Whether the fold is given only a group's distinct values.
     pub(super) is_distinct: bool,
 }
 
@@ -36,25 +35,7 @@ impl Function {
     }
 }
 
-impl fmt::Debug for Function {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.name)
-    }
-}
-
-impl PartialEq for Function {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
-    }
-}
-
-impl Eq for Function {}
-
-impl Hash for Function {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
-    }
-}
+millpond_sql::identified_by!(Function: name);
 
 /// One column of an aggregate, made by a function of [`agg`](crate::agg).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -64,7 +45,7 @@ pub struct Metric {
     pub(crate) columns: Vec<String>,
     pub(super) alias: Option<String>,
     pub(crate) is_population: bool,
-    /// For `reduce`. The metric is then given its outputs and each row's number, in place of any columns.
+    /// The running value behind a `reduce`. The metric then reads that value and a row number, in place of any columns.
     pub(crate) running: Option<crate::acc::Metric>,
 }
 
@@ -74,8 +55,8 @@ impl Metric {
         Self { alias: Some(name.into()), ..self }
     }
 
-    /// Makes a [`var`](super::var), [`stddev`](super::stddev) or [`covariance`](super::covariance) that of a whole
-    /// population, not of a sample.
+    /// Makes a [`var`](super::var), [`stddev`](super::stddev) or [`covariance`](super::covariance) the population statistic
+    /// instead of the sample one.
     pub fn population(self) -> Self {
         Self { is_population: true, ..self }
     }

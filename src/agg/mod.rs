@@ -37,6 +37,6 @@ pub use reduce::reduce;
 pub use sums::*;
 pub(crate) use udaf::Udaf;
 
-/// Each family's functions, by which a JSON plan finds one by name.
+/// Each family's functions, so that a JSON plan can find one by name.
 const FAMILIES: [&[&metric::Function]; 6] =
     [counts::FUNCTIONS, extremes::FUNCTIONS, logic::FUNCTIONS, moments::FUNCTIONS, products::FUNCTIONS, sums::FUNCTIONS];

@@ -3,7 +3,8 @@
 //! The textbook formulas subtract nearly equal sums, which is harmless here because the sums are exact. A NaN or an
 //! infinity among the values makes the result NaN.
 
-use super::metric::{Function, Metric};
+use super::Metric;
+use super::metric::Function;
 use super::terms::Term::{self, Product, Value};
 use super::terms::Terms;
 use crate::exact::Ratio;
@@ -55,45 +56,45 @@ pub fn ols_intercept(x: impl Into<String>, y: impl Into<String>) -> Metric {
     INTERCEPT.of([x.into(), y.into()])
 }
 
-type Totals<'a> = &'a [Result<Ratio, f64>];
+type ExactTerms<'a> = &'a [Result<Ratio, f64>];
 
 /// The square of the number of rows, times the population covariance of two columns.
 fn spread(rows: i64, a: &Ratio, b: &Ratio, products: &Ratio) -> Ratio {
     &Ratio::new(rows, 0) * products - a * b
 }
 
-/// What turns a [`spread`] into a covariance that has lost some degrees of freedom, if any are left.
+/// The divisor that turns a [`spread`] into a covariance with `lost` fewer degrees of freedom. `None` if none are left.
 fn divisor(rows: i64, lost: i64) -> Option<Ratio> {
     (rows > lost).then(|| Ratio::new(i128::from(rows) * i128::from(rows - lost), 0))
 }
 
-fn variance<const LOST: i64, const IS_ROOT: bool>(rows: i64, totals: Totals) -> Option<f64> {
+fn variance<const LOST: i64, const IS_ROOT: bool>(rows: i64, totals: ExactTerms) -> Option<f64> {
     let divisor = divisor(rows, LOST)?;
     let [Ok(x), Ok(xx)] = totals else { return Some(f64::NAN) };
     let variance = &spread(rows, x, x, xx) / &divisor;
     Some(if IS_ROOT { variance.root() } else { variance.to_float() })
 }
 
-fn joint_variance<const LOST: i64>(rows: i64, totals: Totals) -> Option<f64> {
+fn joint_variance<const LOST: i64>(rows: i64, totals: ExactTerms) -> Option<f64> {
     let divisor = divisor(rows, LOST)?;
     let [Ok(x), Ok(y), Ok(xy)] = totals else { return Some(f64::NAN) };
     Some((&spread(rows, x, y, xy) / &divisor).to_float())
 }
 
-fn correlation(rows: i64, totals: Totals) -> Option<f64> {
+fn correlation(rows: i64, totals: ExactTerms) -> Option<f64> {
     let [Ok(x), Ok(y), Ok(xy), Ok(xx), Ok(yy)] = totals else { return Some(f64::NAN) };
     let (joint, own) = (spread(rows, x, y, xy), &spread(rows, x, x, xx) * &spread(rows, y, y, yy));
     let size = (!own.is_zero()).then(|| (&(&joint * &joint) / &own).root())?;
     Some(if joint.is_negative() { -size } else { size })
 }
 
-fn slope(rows: i64, totals: Totals) -> Option<f64> {
+fn slope(rows: i64, totals: ExactTerms) -> Option<f64> {
     let [Ok(x), Ok(y), Ok(xy), Ok(xx)] = totals else { return Some(f64::NAN) };
     let own = spread(rows, x, x, xx);
     (!own.is_zero()).then(|| (&spread(rows, x, y, xy) / &own).to_float())
 }
 
-fn intercept(rows: i64, totals: Totals) -> Option<f64> {
+fn intercept(rows: i64, totals: ExactTerms) -> Option<f64> {
     let [Ok(x), Ok(y), Ok(xy), Ok(xx)] = totals else { return Some(f64::NAN) };
     let own = spread(rows, x, x, xx);
     (!own.is_zero()).then(|| (&(y * xx - x * xy) / &own).to_float())

@@ -9,7 +9,8 @@ use arrow::array::{ArrayRef, AsArray, Float64Array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
 
-use super::metric::{Function, Metric};
+use super::Metric;
+use super::metric::Function;
 use super::tally::{Counting, Tally};
 use crate::error::Result;
 use crate::exact::{Numeric, times_power_of_two};
@@ -28,7 +29,7 @@ const INFINITIES: usize = 1;
 const ZEROS: usize = 2;
 const NEGATIVES: usize = 3;
 const EXPONENT: usize = 4;
-/// The logarithm's 64 bits after the point, lowest first. A counter takes 16 of them, and so has room to spare.
+/// The first of four counters for the logarithm's 64 fractional bits, lowest first. Each takes 16, to leave room for sums.
 const FRACTION: usize = 5;
 
 #[derive(Clone, Debug)]

@@ -1,4 +1,4 @@
-//! A fold of the user's own: the last row of its running values.
+//! A user-defined fold, computed as the last of its running values.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;

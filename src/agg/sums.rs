@@ -1,6 +1,7 @@
 //! Sums and means, plain and weighted.
 
-use super::metric::{Function, Metric};
+use super::Metric;
+use super::metric::Function;
 use super::terms::Term::{Product, Value};
 use super::terms::Terms;
 use crate::exact::Ratio;

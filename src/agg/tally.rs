@@ -17,7 +17,7 @@ pub(super) trait Counting: Clone + Debug + Send + Sync + 'static {
 
     fn output_type(&self) -> DataType;
 
-    /// Calls `add` with a row, a counter and an amount. It may do so for a NULL too.
+    /// Calls `add` with a row, a counter and an amount. Calls for a NULL row are allowed, and are ignored.
     fn count(&self, input: &ArrayRef, add: impl FnMut(usize, usize, i64)) -> Result<()>;
 
     /// Each group's result, from its count of values and its counters. A group with no values is `None`.

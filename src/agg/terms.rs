@@ -17,14 +17,14 @@ pub(super) enum Term {
     Product(usize, usize),
 }
 
-/// A group's result, from how many rows it has without a NULL, which is at least one, and each term's total.
+/// A group's result, from its count of rows without a NULL (at least one) and each term's total.
 pub(super) type Formula = fn(i64, &[Result<Ratio, f64>]) -> Option<f64>;
 
 #[derive(Clone, Debug)]
 pub(super) struct Terms {
     columns: Vec<Numeric>,
     terms: &'static [Term],
-    /// Without one, the result is the only total, in its column's type.
+    /// With no formula, the result is the only total, in its column's sum type.
     formula: Option<Formula>,
 }
 
@@ -98,7 +98,7 @@ impl Fold for Terms {
 #[derive(Debug)]
 struct Totals {
     fold: Terms,
-    /// Each group's, one after the other.
+    /// The totals of each group in turn, one for each term.
     totals: Vec<Total>,
 }
 
@@ -108,7 +108,7 @@ impl Totals {
         &mut self.totals[group * width..][..width]
     }
 
-    /// Every total but the last has its length before it.
+    /// Adds a stored state to a group. In `bytes`, every total but the last is prefixed with its length.
     fn add_written(&mut self, group: usize, mut bytes: &[u8]) -> Option<()> {
         let (last, others) = self.of(group).split_last_mut()?;
         for total in others {

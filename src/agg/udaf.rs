@@ -1,6 +1,5 @@
 //! A metric as a DataFusion aggregate function, which is how a recompute runs it.
 
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray};
@@ -23,9 +22,9 @@ pub(crate) struct Udaf {
     types: Vec<DataType>,
     signature: Signature,
     pub(crate) fold: Arc<dyn Fold>,
-    /// Whether its result is the state, to be stored, or the finished value.
+    /// Whether the result is the state, to be stored, instead of the finished value.
     gives_state: bool,
-    /// Whether its one argument is the state of some of a group's rows.
+    /// Whether the one argument is a partial state to merge, instead of the metric's columns.
     takes_states: bool,
 }
 
@@ -61,16 +60,16 @@ impl Udaf {
         self.name.trim_start_matches("millpond_")
     }
 
-    /// The same, unless it is a count of rows. That becomes a count of a column that is true or NULL.
+    /// The same metric, except that a count of rows becomes a count of a column that is true or NULL.
     pub(crate) fn skipping_nulls(&self) -> crate::Result<Self> {
-        if self.arity() > 0 { Ok(self.clone()) } else { Self::new(&super::count_of(""), vec![DataType::Boolean]) }
+        if self.arity() > 0 { Ok(self.clone()) } else { Self::new(&super::counts::count_of(""), vec![DataType::Boolean]) }
     }
 
     pub(crate) fn giving_state(&self) -> Self {
         Self { name: format!("{}_state", self.name), gives_state: true, ..self.clone() }
     }
 
-    /// From states to a state.
+    /// The form of the metric that merges partial states into one state.
     pub(crate) fn merging_states(&self) -> Self {
         let (name, signature) = (format!("{}_merged", self.name), Signature::any(1, Volatility::Immutable));
         Self { name, signature, takes_states: true, ..self.giving_state() }
@@ -91,19 +90,7 @@ impl Udaf {
     }
 }
 
-impl PartialEq for Udaf {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.name, &self.detail, &self.types) == (&other.name, &other.detail, &other.types)
-    }
-}
-
-impl Eq for Udaf {}
-
-impl Hash for Udaf {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.name, &self.types).hash(state);
-    }
-}
+millpond_sql::identified_by!(Udaf: name, detail, types);
 
 impl AggregateUDFImpl for Udaf {
     fn name(&self) -> &str {
@@ -163,7 +150,7 @@ impl Folding {
         Ok(if self.udaf.gives_state { states } else { self.udaf.fold.finish(&states)? })
     }
 
-    /// The only group's state, which an `Accumulator` has to keep.
+    /// Returns the only group's state without consuming it, as `Accumulator` requires.
     fn peek(&mut self) -> Result<ArrayRef> {
         let state = self.emit(EmitTo::All)?;
         GroupsAccumulator::merge_batch(self, std::slice::from_ref(&state), &[0], 1)?;

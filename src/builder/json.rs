@@ -8,16 +8,17 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
-use super::stored::{Kind, Terminal};
-use super::{Pond, Recorded, Trickle};
+use super::{Recorded, Trickle};
 use crate::definition::{Op, Start};
 use crate::error::{Error, ErrorKind, Result, error, fail};
-use crate::run::KeyChoice;
+use crate::options::Options;
+use crate::pond::Pond;
 
 const FORMAT: u64 = 1;
 const LARGEST: usize = 16 << 20;
 
-/// One pond's trickles, read from JSON or [captured](crate::Catchment::capture), for [`Catchment::run_plan`](crate::Catchment::run_plan).
+/// One pond's trickles, read from JSON or [captured](crate::Catchment::capture), for
+/// [`Catchment::run_plan`](crate::Catchment::run_plan).
 ///
 /// ```
 /// let plan = millpond::Plan::from_json(r#"{"format": 1, "pond": "marts", "trickles": [[
@@ -28,32 +29,32 @@ const LARGEST: usize = 16 << 20;
 /// # Ok::<(), millpond::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Plan(Arc<Document>);
+pub struct Plan(Arc<PlanDocument>);
 
-pub(super) type Chain = Vec<Op<Box<Terminal>>>;
+pub(super) type Chain = Vec<Op<Box<Options>>>;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Document {
+struct PlanDocument {
     format: u64,
     pond: String,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    sources: BTreeMap<String, Outside>,
-    /// The source tables as they were at a capture. They are for the plan's reader, and a run does not depend on them.
+    sources: BTreeMap<String, DeltaFolder>,
+    /// The source tables' columns at the time of capture. They only document the plan: a run does not use them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    schemas: BTreeMap<String, Vec<Column>>,
+    schemas: BTreeMap<String, Vec<CapturedColumn>>,
     trickles: Vec<Chain>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Column {
+pub(super) struct CapturedColumn {
     name: String,
     /// As Arrow spells it.
     r#type: String,
 }
 
-impl Column {
+impl CapturedColumn {
     pub(super) fn all(schema: &Schema) -> Vec<Self> {
         schema.fields().iter().map(|field| Self { name: field.name().clone(), r#type: field.data_type().to_string() }).collect()
     }
@@ -62,7 +63,7 @@ impl Column {
 /// A folder of Delta tables that something else writes.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Outside {
+struct DeltaFolder {
     delta: String,
 }
 
@@ -93,8 +94,8 @@ impl Plan {
     }
 
     pub(crate) fn of(pond: &str, Recorded { chains, schemas, folders, .. }: Recorded) -> Self {
-        let sources = folders.into_iter().map(|(source, delta)| (source, Outside { delta })).collect();
-        Self(Arc::new(Document { format: FORMAT, pond: pond.to_owned(), sources, schemas, trickles: chains }))
+        let sources = folders.into_iter().map(|(source, delta)| (source, DeltaFolder { delta })).collect();
+        Self(Arc::new(PlanDocument { format: FORMAT, pond: pond.to_owned(), sources, schemas, trickles: chains }))
     }
 
     pub(crate) fn pond(&self) -> &str {
@@ -117,8 +118,8 @@ impl Plan {
     }
 }
 
-/// Makes a chain's calls, running each terminal as it comes.
-fn chain<'a>(pond: &'a Pond, ops: &'a [Op<Box<Terminal>>]) -> BoxFuture<'a, Result<Trickle>> {
+/// Replays a chain as builder calls, running each terminal as it comes.
+fn chain<'a>(pond: &'a Pond, ops: &'a [Op<Box<Options>>]) -> BoxFuture<'a, Result<Trickle>> {
     async move {
         let with_p = |rows: Trickle, p: Option<f64>| p.into_iter().fold(rows, |rows, p| rows.p(p));
         let (mut rows, ops) = match Op::start(ops)? {
@@ -132,17 +133,14 @@ fn chain<'a>(pond: &'a Pond, ops: &'a [Op<Box<Terminal>>]) -> BoxFuture<'a, Resu
                     let other = chain(pond, with).await?;
                     rows.then_with(op.step(|_| Ok(other.definition.clone()))?, other)
                 }
-                Op::Merge(terminal) => store(&rows, Kind::Merge, terminal).await?,
-                Op::Append(terminal) => store(&rows, Kind::Append, terminal).await?,
+                Op::Merge(options) | Op::Append(options) => {
+                    let Some(table) = &options.table else { fail!(Plan, "a merge or an append needs the field table") };
+                    rows.store(table, matches!(op, Op::Append(_)), (**options).clone()).await?.into()
+                }
                 _ => rows.then(op.step(|_| Err(error!(Plan, "the step has no operand")))?),
             };
         }
         Ok(rows)
     }
     .boxed()
-}
-
-async fn store(rows: &Trickle, kind: Kind, terminal: &Terminal) -> Result<Trickle> {
-    let Some(table) = &terminal.table else { fail!(Plan, "a merge or an append needs the field table") };
-    Ok(terminal.store(rows, kind, table, KeyChoice::Unstated).await?.into())
 }

@@ -5,17 +5,19 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::json::{Chain, Column};
-use super::stored;
+use super::json::{CapturedColumn, Chain};
+use crate::arguments::Condition;
 use crate::definition::{Op, Reference};
-use crate::error::Result;
-use crate::run::{Run, Terminal, WriteReport};
+use crate::error::{Result, fail};
+use crate::options::Options;
+use crate::run::{Run, WriteReport};
+use crate::view::View;
 
 pub(crate) struct Recording {
     /// The run in which the trickles are planned. It is never published.
     pub(crate) run: Arc<Run>,
     recorded: Mutex<Recorded>,
-    /// What `was_changed` says of each table that it is asked about, in the order of asking. Past their end it says no.
+    /// What `was_changed` answers for each table, in the order that they are first asked about. Further answers are `false`.
     answers: Vec<bool>,
     asked: Mutex<Vec<String>>,
 }
@@ -23,9 +25,9 @@ pub(crate) struct Recording {
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Recorded {
     pub(super) chains: Vec<Chain>,
-    /// Of each chain: its fingerprint, and the tables that its names meant.
+    /// For each chain: its fingerprint, and the tables that its names resolved to.
     pub(super) meanings: Vec<(String, Vec<Reference>)>,
-    pub(super) schemas: BTreeMap<String, Vec<Column>>,
+    pub(super) schemas: BTreeMap<String, Vec<CapturedColumn>>,
     /// The URL of each outside source that is read.
     pub(super) folders: BTreeMap<String, String>,
 }
@@ -35,11 +37,16 @@ impl Recording {
         Arc::new(Self { run: run.clone(), recorded: Mutex::default(), answers, asked: Mutex::default() })
     }
 
-    pub(super) async fn record(&self, terminal: Terminal, sources: Vec<(Reference, usize)>) -> Result<WriteReport> {
-        let (options, shares) = (Box::new(stored::Terminal::of(&terminal)?), terminal.shares.clone());
-        let (end, name) =
-            (terminal.append.map_or(Op::Merge as fn(_) -> _, |_| Op::Append), self.run.output_name(&terminal.table)?);
-        let (compiled, inputs) = self.run.sketch(terminal, &sources).await?;
+    pub(super) async fn record(&self, view: View, sources: Vec<(Reference, usize)>) -> Result<WriteReport> {
+        let (mut options, shares) =
+            (Box::new(Options { table: Some(view.table.clone()), ..view.options.clone() }), view.shares.clone());
+        let conditions = options.ensures.as_deref().map(Condition::texts).transpose()?;
+        options.ensures = conditions.map(|texts| texts.into_iter().map(Condition::from).collect());
+        if options.key_is_optional.take() == Some(true) {
+            fail!(NonCapturable, "a plan cannot say that a key is optional; state it, or say keyless");
+        }
+        let (end, name) = (if view.appends { Op::Append } else { Op::Merge }, self.run.output_name(&view.table)?);
+        let (compiled, inputs) = view.sketch(&self.run, &sources).await?;
         let chain = compiled.definition.to_ops(&mut shares.into_iter());
         let mut chain = chain.map_err(|error| error.within(format_args!("{}.{name}", self.run.line.pond)))?;
         chain.push(end(options));
@@ -47,8 +54,8 @@ impl Recording {
         let mut recorded = self.recorded.lock();
         for ((reference, _), input) in sources.iter().zip(inputs) {
             let Some(source) = self.run.source_of(reference) else { continue };
-            recorded.schemas.insert(reference.to_string(), Column::all(&input.table.layout.visible()));
-            recorded.folders.extend(self.run.shared.terms.pins.mounts.url(source).map(|url| (source.to_owned(), url)));
+            recorded.schemas.insert(reference.to_string(), CapturedColumn::all(&input.table.layout.visible()));
+            recorded.folders.extend(self.run.outside().url(source).map(|url| (source.to_owned(), url)));
         }
         recorded.chains.push(chain);
         recorded.meanings.push((compiled.fingerprint.clone(), sources.into_iter().map(|(reference, _)| reference).collect()));
@@ -64,7 +71,7 @@ impl Recording {
         self.answers.get(at) == Some(&true)
     }
 
-    /// What was recorded, and the answers that lead down the next path not yet taken, if there is one.
+    /// What was recorded, and the `was_changed` answers for the next path through the ripple that is yet to be tried.
     pub(crate) fn finish(&self) -> (Recorded, Option<Vec<bool>>) {
         let mut answers = self.answers.clone();
         answers.resize(self.asked.lock().len(), false);

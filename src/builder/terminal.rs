@@ -4,9 +4,11 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::trickle::in_run;
-use super::{Pond, Trickle, Written, table_options};
+use super::{Trickle, Written};
 use crate::error::Result;
-use crate::run::{Choices, OnConflict, Terminal};
+use crate::options::{Options, table_setters};
+use crate::pond::Pond;
+use crate::view::View;
 
 /// A trickle's terminal, from [`Trickle::merge`]. Await it.
 ///
@@ -23,7 +25,7 @@ use crate::run::{Choices, OnConflict, Terminal};
 pub struct Merge {
     /// `None` in a transform.
     pond: Option<Pond>,
-    pub(crate) terminal: Terminal,
+    pub(crate) view: View,
 }
 
 /// A trickle's terminal, from [`Trickle::append`]. Await it.
@@ -52,88 +54,67 @@ pub struct Merge {
 #[must_use = "a terminal does nothing until it is awaited"]
 pub struct Append {
     pond: Option<Pond>,
-    terminal: Terminal,
-    fail_on_conflict: bool,
-    log_drops: bool,
+    view: View,
 }
 
 impl Merge {
-    pub(super) fn new(Trickle { pond, definition, shares, .. }: Trickle, table: String) -> Self {
-        let choices = Choices::default();
-        let terminal = Terminal {
-            definition,
-            shares,
-            table,
-            append: None,
-            choices,
-            revision: None,
-            ivm: true,
-            key_filter: true,
-            strict: false,
-            must_prove: false,
-            proved: vec![],
-        };
-        Self { pond, terminal }
+    pub(crate) fn new(Trickle { pond, definition, shares, .. }: Trickle, table: String) -> Self {
+        Self { pond, view: View { definition, shares, table, appends: false, options: Options::default(), proved: vec![] } }
     }
 
     /// An append with the same options.
     pub(super) fn appending(self) -> Append {
-        Append {
-            pond: self.pond,
-            terminal: Terminal { append: Some(OnConflict::Fail), ..self.terminal },
-            fail_on_conflict: true,
-            log_drops: true,
-        }
+        Append { pond: self.pond, view: View { appends: true, ..self.view } }
     }
 }
 
-async fn explain(pond: &Pond, terminal: &Terminal) -> Result<String> {
-    let tree = Trickle::of(Some(pond.clone()), terminal.definition.clone()).explain().await?;
-    let verdicts = pond.noting(pond.run.verdicts(terminal, &pond.sources(&terminal.definition).await?).await)?;
+async fn explain(pond: &Pond, view: &View) -> Result<String> {
+    let tree = Trickle::of(Some(pond.clone()), view.definition.clone()).explain().await?;
+    let verdicts = pond.noting(view.verdicts(&pond.run, &pond.sources(&view.definition).await?).await)?;
     Ok(verdicts.into_iter().fold(tree, |text, (condition, is_proved)| text + &verdict("ensures", &condition, is_proved)))
 }
 
-/// A line of an explanation.
 pub(crate) fn verdict(role: &str, condition: &str, is_proved: bool) -> String {
     format!("{role} {condition}: {}\n", if is_proved { "proved" } else { "checked on each change" })
 }
 
 macro_rules! terminal_options {
     () => {
-        table_options!(terminal.choices);
+        table_setters!(view.options);
 
         /// `false` recomputes the query this time, and still writes only the difference.
         pub fn ivm(mut self, is_on: bool) -> Self {
-            self.terminal.ivm = is_on;
+            self.view.options.ivm = (!is_on).then_some(false);
             self
         }
 
         /// `false` still works from the changes, but reads each joined input whole instead of by key.
         pub fn key_filter(mut self, is_on: bool) -> Self {
-            self.terminal.key_filter = is_on;
+            self.view.options.key_filter = (!is_on).then_some(false);
             self
         }
 
         /// Refuses a plan that cannot be maintained incrementally, with a `plan` error that names the construct.
         pub fn strict(mut self) -> Self {
-            self.terminal.strict = true;
+            self.view.options.strict = Some(true);
             self
         }
 
-        /// Refuses a condition that cannot be proved from the steps and from the inputs' keys and conditions, with a `plan` error.
+        /// Refuses a condition that cannot be proved from the steps and from the inputs' keys and conditions, with a `plan`
+        /// error.
         pub fn must_prove(mut self) -> Self {
-            self.terminal.must_prove = true;
+            self.view.options.must_prove = Some(true);
             self
         }
 
         /// As [`Trickle::explain`], and then whether each condition is proved or will be checked.
         pub async fn explain(&self) -> Result<String> {
-            explain(&in_run(&self.pond)?.planning(), &self.terminal).await
+            explain(&in_run(&self.pond)?.planning(), &self.view).await
         }
 
-        /// Is part of the definition. Change it when a closure or a UDF changes, which nothing else would notice.
+        /// Adds a tag to the definition. Change it when a closure or a UDF changes, since Millpond cannot detect that.
         pub fn revision(mut self, revision: impl Into<String>) -> Self {
-            self.terminal.revision = Some(revision.into());
+            self.view.options.revision = Some(revision.into());
             self
         }
     };
@@ -147,15 +128,17 @@ impl Append {
     terminal_options!();
 
     /// `false` drops each conflict, so that the table keeps the first image of each key.
-    pub fn fail_on_conflict(self, fails: bool) -> Self {
-        Self { fail_on_conflict: fails, ..self }
+    pub fn fail_on_conflict(mut self, fails: bool) -> Self {
+        self.view.options.fail_on_conflict = (!fails).then_some(false);
+        self
     }
 
     /// `false` forgets the conflicts that are dropped, instead of adding them to the table `name__droplog`.
     ///
     /// Changes to a joined table's values, which could only bring conflicts, are then not followed at all.
-    pub fn log_drops(self, logs: bool) -> Self {
-        Self { log_drops: logs, ..self }
+    pub fn log_drops(mut self, logs: bool) -> Self {
+        self.view.options.log_drops = (!logs).then_some(false);
+        self
     }
 }
 
@@ -164,15 +147,15 @@ impl IntoFuture for Merge {
     type IntoFuture = BoxFuture<'static, Result<Written>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { pond, terminal } = self;
+        let Self { pond, view } = self;
         async move {
             let pond = in_run(&pond)?;
-            let sources = pond.planning().sources(&terminal.definition).await;
-            let sources =
-                pond.noting(sources.map_err(|error| error.within(format_args!("{}.{}", pond.name(), terminal.table))))?;
+            pond.noting(view.check_options())?;
+            let sources = pond.planning().sources(&view.definition).await;
+            let sources = pond.noting(sources.map_err(|error| error.within(format_args!("{}.{}", pond.name(), view.table))))?;
             let report = match pond.recording() {
-                Some(recording) => Box::pin(recording.record(terminal, sources)).await,
-                None => pond.run.maintain(terminal, sources).await,
+                Some(recording) => Box::pin(recording.record(view, sources)).await,
+                None => view.maintain(&pond.run, sources).await,
             };
             Ok(Written::new(pond, pond.noting(report)?))
         }
@@ -185,11 +168,6 @@ impl IntoFuture for Append {
     type IntoFuture = BoxFuture<'static, Result<Written>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let on_conflict = match (self.fail_on_conflict, self.log_drops) {
-            (true, _) => OnConflict::Fail,
-            (false, true) => OnConflict::Log,
-            (false, false) => OnConflict::Forget,
-        };
-        Merge { pond: self.pond, terminal: Terminal { append: Some(on_conflict), ..self.terminal } }.into_future()
+        Merge { pond: self.pond, view: self.view }.into_future()
     }
 }

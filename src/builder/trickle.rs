@@ -3,10 +3,14 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use futures::future::BoxFuture;
 
-use super::{Append, Merge, Pond};
-use crate::definition::{Compiled, Definition, Expression, Expressions, How, Names, On, OrderBy, Start, Step};
+use super::{Append, Merge, Written};
+use crate::arguments::{Expression, Expressions, Names, On, OrderBy};
+use crate::definition::{Compiled, Definition, How, Start, Step};
 use crate::error::{Result, error};
+use crate::options::Options;
+use crate::pond::Pond;
 use crate::{acc, agg};
 
 const DEFAULT_P: f64 = 0.3;
@@ -42,13 +46,19 @@ pub struct Trickle {
     /// `None` in a transform.
     pub(crate) pond: Option<Pond>,
     pub(crate) definition: Definition,
-    /// The `p` of each start and each `sql` step, from left to right, and which of them `p` now sets.
+    /// The `p` of each site (a start or a `sql` step), from left to right. `site` is the one that a call of `p` sets.
     pub(super) shares: Vec<f64>,
     site: usize,
     along: Vec<String>,
 }
 
 impl Trickle {
+    /// Runs a terminal whose options come from a JSON plan or a manifest.
+    pub(crate) fn store(&self, table: &str, appends: bool, options: Options) -> BoxFuture<'static, Result<Written>> {
+        let merge = self.merge(table).options(options);
+        if appends { merge.appending().into_future() } else { merge.into_future() }
+    }
+
     pub(crate) fn new(pond: Pond, start: Start) -> Self {
         Self::of(Some(pond), Definition { start, steps: vec![] })
     }
@@ -57,7 +67,7 @@ impl Trickle {
         Self { pond, definition, shares: vec![DEFAULT_P], site: 0, along: vec![] }
     }
 
-    /// As the input that a transform knows by this name.
+    /// These rows as the input that a transform knows by `name`.
     pub(crate) fn piped(&self, name: &str) -> Self {
         Self { along: vec![], ..self.then(Step::Pipe(name.to_owned())) }
     }
@@ -69,7 +79,7 @@ impl Trickle {
     }
 
     pub(super) fn then_with(&self, step: Step, operand: Self) -> Self {
-        // Its terminal will refuse it. Nested ever deeper, it would first overflow the stack.
+        // The terminal will refuse so long a definition. Nesting it further could overflow the stack first.
         if operand.definition.is_too_long() {
             return operand;
         }
@@ -204,7 +214,7 @@ impl Trickle {
         next
     }
 
-    /// The definition as it would run now, and the names of its inputs.
+    /// The definition compiled against its inputs as they stand, and their names.
     async fn compiled(&self) -> Result<(Arc<Compiled>, Vec<String>)> {
         let pond = in_run(&self.pond)?.planning();
         let compiled = async {

@@ -1,24 +1,36 @@
 //! What every write returns.
 
-use std::ops::Deref;
+use derive_more::Deref;
 
-use super::{Pond, Trickle};
+use super::Trickle;
 use crate::definition::Reference;
+use crate::pond::Pond;
 use crate::run::WriteReport;
 
 /// A finished write. It is also a [`Trickle`] over the table just written, so a chain can go on from it.
 /// There, its [`p`](Trickle::p) starts as 1.0.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deref)]
 pub struct Written {
     report: WriteReport,
+    warnings: Vec<String>,
+    #[deref]
     table: Trickle,
 }
 
 impl Written {
     pub(crate) fn new(pond: &Pond, report: WriteReport) -> Self {
-        // The change is at hand, whatever its size.
+        // This run has just produced the change, so it is followed whatever its size.
         let table = pond.trickle(Reference { pond: None, table: report.table.clone() }.to_string()).p(1.0);
-        Self { report, table }
+        Self { warnings: Vec::from_iter(report.warning.clone()), report, table }
+    }
+
+    pub(crate) fn warning_of(self, warnings: Vec<String>) -> Self {
+        Self { warnings, ..self }
+    }
+
+    /// The write's warnings one by one. Its report joins them into one [`warning`](WriteReport::warning).
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// Whether the table differs from before the write. Creating one is a change, even with no rows.
@@ -31,14 +43,6 @@ impl Written {
     pub fn report(&self) -> &WriteReport {
         self.table.pond.iter().for_each(|pond| pond.run.note_use());
         &self.report
-    }
-}
-
-impl Deref for Written {
-    type Target = Trickle;
-
-    fn deref(&self) -> &Trickle {
-        &self.table
     }
 }
 

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use serde::Serialize;
 
-use super::Catchment;
-use super::standing::Standing;
+use super::{Catchment, JournalNote};
 use crate::error::{Result, error, fail};
-use crate::run::Verdict;
 use crate::storage::{Audit, Catalog, Line, Retention, Storage};
+use crate::view::{Comparison, verify};
 
-/// An error lists this many, so that it stays readable.
+/// An error lists at most this many faults, so that it stays readable.
 const FAULTS_SHOWN: usize = 20;
 
 /// A [`check`](Catchment::check), which runs when it is awaited.
@@ -24,22 +23,22 @@ pub struct Check {
     recomputes: bool,
 }
 
-/// What a [`check`](Catchment::check) that found no damage went through.
+/// What a [`check`](Catchment::check) covered, when it found no damage.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct CheckReport {
-    /// Without hidden ones.
+    /// How many tables were checked, not counting hidden ones.
     pub tables: u64,
-    /// Data files, change files, deletion vectors and objects, of every state that has not expired.
+    /// How many data files, change files, deletion vectors and objects were checked, over all unexpired snapshots.
     pub files: u64,
-    /// Of those files.
+    /// The total size of the checked files.
     pub bytes: u64,
     /// How many tables equalled their recomputes.
     pub recomputed: u64,
     /// The files of Delta logs that were missing or damaged, and were written again.
     pub repaired: Vec<String>,
-    /// The runs that the Delta logs had and the records lacked, as in a copy that was taken beside writers. Their entries are now
-    /// in the pond's `_set_aside`.
+    /// The runs that the Delta logs had and the run log lacked, as in a copy that was taken during writes. Their entries have
+    /// been moved to the pond's `_set_aside`.
     pub left_out: Vec<String>,
     /// Each recompute or repair that it could not make, with the reason.
     pub skipped: Vec<String>,
@@ -57,27 +56,11 @@ impl fmt::Display for CheckReport {
     }
 }
 
-impl Catchment {
-    /// Reads every record and file that the catchment needs, past any cache, and compares each with its checksum. It writes again
-    /// what a Delta log lacks, sets aside the entries that no record has, and changes nothing else. It is safe beside writers.
-    ///
-    /// ```
-    /// # #[tokio::main] async fn main() -> millpond::Result<()> {
-    /// let catchment = millpond::Catchment::in_memory();
-    /// catchment.execute("CREATE TABLE shop.sale AS SELECT 1 AS id").await?;
-    /// assert_eq!(catchment.check().recompute().await?.tables, 1);
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// `corrupt`, with a line for each fault and its way out; `missing` if there is no such [pond](Check::pond).
-    pub fn check(&self) -> Check {
-        Check { catchment: self.clone(), pond: None, recomputes: false }
-    }
-}
-
 impl Check {
+    pub(super) fn new(catchment: Catchment) -> Self {
+        Self { catchment, pond: None, recomputes: false }
+    }
+
     /// Checks only this pond, with all its majors.
     pub fn pond(self, name: impl Into<String>) -> Self {
         Self { pond: Some(name.into()), ..self }
@@ -85,19 +68,9 @@ impl Check {
 
     /// Also recomputes each table that a trickle merges, from its inputs as it last read them, and compares the two.
     ///
-    /// One that holds a closure, or calls a function that this program lacks, is [skipped](CheckReport::skipped).
+    /// A table whose trickle holds a closure, or calls a function that this program lacks, is [skipped](CheckReport::skipped).
     pub fn recompute(self) -> Self {
         Self { recomputes: true, ..self }
-    }
-
-    async fn run(&self) -> Result<CheckReport> {
-        let mut contention = self.catchment.settings.retry.begin();
-        loop {
-            match self.attempt().await {
-                Ok(report) => return Ok(report),
-                Err(error) => contention.outwait(error).await?,
-            }
-        }
     }
 
     async fn attempt(&self) -> Result<CheckReport> {
@@ -113,7 +86,7 @@ impl Check {
             for major in Vec::from_iter(deployments.majors.keys().copied().filter(|&major| major != 0).chain([0])) {
                 let line = catalog.line(&pond, major);
                 line.audit(&mut audit).await?;
-                audit.note(async { line.note::<Standing>(line.notes().await?).await }.await)?;
+                audit.note(async { line.note::<JournalNote>(line.notes().await?).await }.await)?;
                 self.check_views(&storage, &catalog, &line, &mut audit, &mut report).await?;
             }
         }
@@ -142,11 +115,11 @@ impl Check {
         report.tables += state.shown().count() as u64;
         for name in Vec::from_iter(state.cursors.keys().filter(|_| self.recomputes)) {
             let table = format!("{}.{name}", if line.major == 0 { line.pond.clone() } else { line.name() });
-            let verdict = self.catchment.engine.verify(storage, catalog, &state, name).await;
+            let verdict = verify(&self.catchment.engine, storage, catalog, &state, name).await;
             match audit.note(verdict.map_err(|error| error.within(format_args!("recomputing {table}"))))? {
-                Some(Verdict::Equal) => report.recomputed += 1,
-                Some(Verdict::Skipped(reason)) => report.skipped.push(format!("{table}: {reason}")),
-                Some(Verdict::Differs(stored, recomputed)) => audit.faults.push(error!(
+                Some(Comparison::Equal) => report.recomputed += 1,
+                Some(Comparison::Skipped(reason)) => report.skipped.push(format!("{table}: {reason}")),
+                Some(Comparison::Differs(stored, recomputed)) => audit.faults.push(error!(
                     Corrupt,
                     "the {stored} rows of {table} differ from the {recomputed} of its recompute; rebuild it"
                 )),
@@ -162,6 +135,6 @@ impl IntoFuture for Check {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move { self.run().await })
+        Box::pin(async move { self.catchment.runner.retry.persist(|| self.attempt()).await })
     }
 }

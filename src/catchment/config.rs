@@ -1,6 +1,5 @@
 //! What a caller can set before opening a catchment.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,29 +12,15 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use datafusion::prelude::SessionConfig;
 use object_store::ObjectStore;
 
-use super::Catchment;
-use super::retry::Retry;
+use super::schedule::Scheduler;
+use super::{Catchment, Retry, Runner};
 use crate::error::Result;
 use crate::offload::{Cluster, Offload};
 use crate::plan::new_session;
 use crate::run::{Clock, Engine};
-use crate::storage::{Duty, Homes, Objects, Retention, Storage, Store, catalog_at, check_public, data_at, fit_for};
+use crate::storage::{Access, Objects, Retention, Storage, Store, Stores, catalog_at, check_public, data_at, fit_for};
 
 const MEMORY_LIMIT: u64 = 4 << 30;
-
-/// Those that the catchment itself acts on.
-#[derive(Clone, Copy)]
-pub(super) struct Settings {
-    pub(super) retry: Retry,
-    pub(super) retention: Retention,
-    pub(super) poll_interval: Duration,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { retry: Retry::default(), retention: Retention::default(), poll_interval: Duration::from_millis(100) }
-    }
-}
 
 /// The settings of a catchment that is about to be opened, from [`Catchment::builder`].
 ///
@@ -50,7 +35,8 @@ impl Default for Settings {
 /// assert_eq!(catchment.query("SELECT same(7)").await?.count().await?, 1);
 /// # Ok(()) }
 /// ```
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+#[debug("CatchmentBuilder(memory_limit: {memory_limit:?})")]
 #[must_use = "settings do nothing until a catchment is opened with them"]
 pub struct CatchmentBuilder {
     config: SessionConfig,
@@ -63,7 +49,9 @@ pub struct CatchmentBuilder {
     catalog: Option<PathBuf>,
     has_moved: bool,
     read_only: bool,
-    settings: Settings,
+    retry: Retry,
+    retention: Retention,
+    poll_interval: Option<Duration>,
 }
 
 impl CatchmentBuilder {
@@ -120,64 +108,64 @@ impl CatchmentBuilder {
         Self { catalog: Some(address.as_ref().to_owned()), ..self }
     }
 
-    /// Tells a [catalog](Self::catalog) that is apart that this data has taken the place of its own for good, as after a move to another
-    /// disk or a restore. Without it, a copy of the data opens only as [read-only](Self::read_only).
+    /// Tells a separate [catalog](Self::catalog) that this data has replaced its original data for good, as after a move to
+    /// another disk or a restore. Without it, a copy of the data opens only as [read-only](Self::read_only).
     pub fn data_moved(self) -> Self {
         Self { has_moved: true, ..self }
     }
 
-    /// Writes nothing at all to the catchment, which has to exist. Whatever would is a `plan` error.
+    /// Opens an existing catchment without writing anything to it. Any call that would write is a `plan` error.
     pub fn read_only(self) -> Self {
         Self { read_only: true, ..self }
     }
 
     /// For how long a run that has lost a race is run again. The default is a minute.
     pub fn retry_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.retry.timeout = timeout;
+        self.retry.timeout = timeout;
         self
     }
 
-    /// The wait before its second attempt. That doubles each time, up to 64 times this, and up to as much again is added at
+    /// The wait before a run's second attempt. It doubles each time, up to 64 times this, and up to as much again is added at
     /// random. The default is 2 ms.
     pub fn retry_wait(mut self, wait: Duration) -> Self {
-        self.settings.retry.wait = wait;
+        self.retry.wait = wait;
         self
     }
 
-    /// How many attempts it gets at most, the first included. By default only the timeout limits them.
+    /// How many attempts a run gets at most, the first included. By default only the timeout limits them.
     pub fn retry_max(mut self, attempts: u32) -> Self {
-        self.settings.retry.attempts = attempts;
+        self.retry.attempts = attempts;
         self
     }
 
-    /// For how long a snapshot stays after another has replaced it. It can then no longer be read or restored, and a trickle or a
-    /// watch that is still there starts again. The default is seven days, but for a catchment that format 1 made, which keeps all.
+    /// How long a snapshot is kept once replaced. It can then no longer be read or restored, and a trickle or a watch that has
+    /// not passed it starts again. The default is seven days, but a catchment that format 1 created keeps every snapshot.
     ///
     /// A pond's writers expire its snapshots as they go, sparing the changes that an append output has yet to read. A
-    /// [`checkpoint`](Catchment::checkpoint) spares those only under the default.
+    /// [`checkpoint`](Catchment::checkpoint) spares those changes only if this span has never been set.
     ///
     /// The catchment remembers it for every process. [`Duration::MAX`] keeps everything.
     pub fn expire_older_than(mut self, span: Duration) -> Self {
-        self.settings.retention.expire_older_than = Some(span);
+        self.retention.expire_older_than = Some(span);
         self
     }
 
-    /// For how long the files of expired snapshots stay, for readers that are under way. Make it longer than your longest query or
-    /// run. The default is a day, and it is remembered in the same way.
+    /// For how long the files of expired snapshots stay, for readers that are under way. Make it longer than your longest query
+    /// or run. The default is a day, and it is remembered in the same way.
     pub fn delete_older_than(mut self, span: Duration) -> Self {
-        self.settings.retention.delete_older_than = Some(span);
+        self.retention.delete_older_than = Some(span);
         self
     }
 
     /// How often a [`watch`](Catchment::watch) looks for other processes' runs. The default is 100 ms.
     pub fn poll_interval(mut self, interval: Duration) -> Self {
-        self.settings.poll_interval = interval;
+        self.poll_interval = Some(interval);
         self
     }
 
     /// As [`Catchment::open`].
     pub async fn open(self, root: impl AsRef<Path>) -> Result<Catchment> {
-        let data = data_at(root.as_ref(), self.duty()).await?;
+        let data = data_at(root.as_ref(), self.access()).await?;
         self.with_catalog(data).await
     }
 
@@ -186,39 +174,39 @@ impl CatchmentBuilder {
     /// It fails as [`Catchment::open`] does.
     pub async fn open_store(self, store: Arc<dyn ObjectStore>, url: &str) -> Result<Catchment> {
         check_public(url)?;
-        let data = fit_for(Objects::new(store, url), self.duty()).await?;
+        let data = fit_for(Objects::new(store, url), self.access()).await?;
         self.with_catalog(data).await
     }
 
     /// As [`Catchment::in_memory`]. Its catalog is in memory too.
     pub fn in_memory(self) -> Catchment {
-        let homes = Homes { data: Arc::new(Objects::in_memory()), catalog: None, read_only: self.read_only };
-        self.on(homes)
+        let stores = Stores { data: Arc::new(Objects::in_memory()), catalog: None, read_only: self.read_only };
+        self.on(stores)
     }
 
-    fn duty(&self) -> Duty {
+    fn access(&self) -> Access {
         match (self.read_only, &self.catalog) {
-            (true, _) => Duty::Read,
-            (false, Some(_)) => Duty::Hold,
-            (false, None) => Duty::Commit,
+            (true, _) => Access::Read,
+            (false, Some(_)) => Access::WriteData,
+            (false, None) => Access::WriteDataAndLog,
         }
     }
 
     async fn with_catalog(mut self, data: Arc<dyn Store>) -> Result<Catchment> {
-        let mut homes = Homes { data, catalog: None, read_only: self.read_only };
+        let mut stores = Stores { data, catalog: None, read_only: self.read_only };
         if let Some(address) = &self.catalog {
-            homes.catalog = Some(catalog_at(address, self.read_only).await?);
+            stores.catalog = Some(catalog_at(address, self.read_only).await?);
         }
-        homes.check(self.has_moved).await?;
-        // Once it is stored, a later change by another process holds for this one too.
-        let (retention, catchment) = (std::mem::take(&mut self.settings.retention), self.on(homes));
+        stores.check(self.has_moved).await?;
+        // The retention is stored and not kept in this process, so that a later change by another process applies here too.
+        let (retention, catchment) = (std::mem::take(&mut self.retention), self.on(stores));
         if retention != Retention::default() && !catchment.engine.storage.read_only {
             catchment.engine.storage.retention(retention).await?;
         }
         Ok(catchment)
     }
 
-    pub(crate) fn on(self, homes: Homes) -> Catchment {
+    pub(crate) fn on(self, stores: Stores) -> Catchment {
         let limit = self.memory_limit.unwrap_or(MEMORY_LIMIT.try_into().unwrap_or(usize::MAX));
         let cache = limit / 8 * 3;
         let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(limit - cache)));
@@ -235,25 +223,10 @@ impl CatchmentBuilder {
         self.udafs.into_iter().for_each(|function| drop(session.register_udaf(function).expect(registered)));
         self.udwfs.into_iter().for_each(|function| drop(session.register_udwf(function).expect(registered)));
         // An operator holds two or three copies of its rows.
-        let storage = Storage::new(homes, cache, limit / 4);
-        Catchment {
-            engine: Engine::new(storage, session, self.clock.unwrap_or_else(|| Arc::new(Utc::now)), cluster),
-            settings: self.settings,
-            deployed: Arc::default(),
-            outside: Arc::default(),
-            subscribers: Arc::default(),
-        }
-    }
-}
-
-impl Catchment {
-    pub(crate) fn on_store(data: Arc<dyn Store>) -> Self {
-        Self::builder().on(Homes { data, catalog: None, read_only: false })
-    }
-}
-
-impl fmt::Debug for CatchmentBuilder {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("CatchmentBuilder").field("memory_limit", &self.memory_limit).finish_non_exhaustive()
+        let storage = Storage::new(stores, cache, limit / 4);
+        let engine = Engine::new(storage, session, self.clock.unwrap_or_else(|| Arc::new(Utc::now)), cluster);
+        let poll_interval = self.poll_interval.unwrap_or(Duration::from_millis(100));
+        let runner = Arc::new(Runner::new(&engine, self.retry, self.retention));
+        Catchment { engine, scheduler: Arc::new(Scheduler::new(&runner)), runner, poll_interval }
     }
 }

@@ -1,4 +1,4 @@
-//! How runs ended: those of the past, and each as it ends.
+//! The reports of runs: past ones from the log and the journal, and live ones for subscribers.
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -7,21 +7,27 @@ use futures::{Stream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use super::Catchment;
-use super::standing::Standing;
+use super::JournalNote;
 use crate::error::{Error, ErrorKind, Result};
 use crate::run::Report;
+use crate::storage::Catalog;
 
 #[derive(Default)]
 pub(super) struct Subscribers(Mutex<Vec<mpsc::UnboundedSender<Report>>>);
 
 impl Subscribers {
+    pub(super) fn add(&self) -> Events {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.0.lock().push(sender);
+        Events(receiver)
+    }
+
     pub(super) fn tell(&self, report: &Report) {
         self.0.lock().retain(|subscriber| subscriber.send(report.clone()).is_ok());
     }
 }
 
-/// The report of each run as it ends, from [`Catchment::events`]. It is a [`Stream`] too.
+/// The report of each run as it ends, from [`Catchment::events`](crate::Catchment::events). It is a [`Stream`] too.
 ///
 /// Reports wait in memory until they are read, so none is lost and no run is delayed.
 #[derive(Debug)]
@@ -42,50 +48,24 @@ impl Stream for Events {
     }
 }
 
-impl Catchment {
-    /// Subscribes to the runs that this catchment and its clones add to the [`history`](Self::history) from now on.
-    ///
-    /// ```
-    /// # use millpond::prelude::*;
-    /// # #[tokio::main] async fn main() -> Result<()> {
-    /// let catchment = Catchment::in_memory();
-    /// let mut events = catchment.events();
-    /// catchment.transaction("site", |pond| async move { pond.write_object("motto", b"Onward").await }).await?;
-    /// assert_eq!(events.recv().await.unwrap().objects, ["motto"]);
-    /// # Ok(()) }
-    /// ```
-    pub fn events(&self) -> Events {
-        let (sender, receiver) = mpsc::unbounded_channel();
-        self.subscribers.0.lock().push(sender);
-        Events(receiver)
-    }
-
-    /// Up to `limit` runs of a pond by any process, the latest first: every run of its ripples, and each transaction that
-    /// was published. A run that passed stays only until the next that does, and so does a repeat of one that was parked or blocked.
-    /// The name means its highest major, unless it is one such as `sales_v1`.
-    ///
-    /// # Errors
-    ///
-    /// `missing` if there is no such pond.
-    pub async fn history(&self, pond: &str, limit: usize) -> Result<Vec<Report>> {
-        let (line, _) = self.engine.catalog.highest(pond).await?;
-        let (mut number, state) = (line.notes().await?, line.latest().await?);
-        let (mut note, mut sequence, mut reports) = (line.note::<Standing>(number).await?, state.sequence, Vec::new());
-        let before_first = state.wiped.max(line.first_record().await? - 1);
-        while reports.len() < limit {
-            if let Some(later) = note.take_if(|note| note.place() >= sequence) {
-                reports.extend(later.report);
-                number -= 1;
-                note = line.note(number).await?;
-            } else if sequence > before_first {
-                let report = line.report(sequence).await?.map(serde_json::from_value::<Report>).transpose();
-                let damaged = |error| Error::caused(ErrorKind::Corrupt, error).within(format_args!("run {sequence} of {pond}"));
-                reports.extend(report.map_err(damaged)?);
-                sequence -= 1;
-            } else {
-                break;
-            }
+pub(super) async fn history(catalog: &Catalog, pond: &str, limit: usize) -> Result<Vec<Report>> {
+    let (line, _) = catalog.highest(pond).await?;
+    let (mut number, state) = (line.notes().await?, line.latest().await?);
+    let (mut note, mut sequence, mut reports) = (line.note::<JournalNote>(number).await?, state.sequence, Vec::new());
+    let before_first = state.wiped.max(line.first_record().await? - 1);
+    while reports.len() < limit {
+        if let Some(later) = note.take_if(|note| note.place() >= sequence) {
+            reports.extend(later.report);
+            number -= 1;
+            note = line.note(number).await?;
+        } else if sequence > before_first {
+            let report = line.report(sequence).await?.map(serde_json::from_value::<Report>).transpose();
+            let damaged = |error| Error::caused(ErrorKind::Corrupt, error).within(format_args!("run {sequence} of {pond}"));
+            reports.extend(report.map_err(damaged)?);
+            sequence -= 1;
+        } else {
+            break;
         }
-        Ok(reports)
     }
+    Ok(reports)
 }

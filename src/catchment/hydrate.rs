@@ -1,25 +1,15 @@
 //! Filling a catchment with a pond's puddles, in place of its sources.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use futures::future::BoxFuture;
-
-use super::ripple::{BoxError, guarded};
-use super::{Catchment, PondCode};
+use super::{Catchment, Runner};
 use crate::definition::Reference;
 use crate::error::{Result, fail};
-use crate::pond::{Pond, Puddle, Seed};
+use crate::pond::{Pond, PondCode, Puddle, PuddleCode, guarded};
 use crate::run::{Report, Status};
-use crate::storage::Author;
+use crate::storage::{Author, Catalog};
 
-#[derive(Clone)]
-pub(super) struct PuddleCode {
-    pub(super) target: String,
-    pub(super) body: Arc<dyn Fn(Puddle) -> BoxFuture<'static, Result<Seed, BoxError>> + Send + Sync>,
-}
-
-/// One source's puddles, by their tables. That of the whole source comes first.
+/// One source's puddles, by table. `None` is the puddle of the whole source, and sorts first.
 type Puddles<'a> = BTreeMap<Option<String>, &'a PuddleCode>;
 
 impl PondCode {
@@ -70,37 +60,26 @@ impl PondCode {
     }
 }
 
-impl Catchment {
-    /// Writes a pond's puddles to this catchment under its sources' names, as one run of each source.
-    ///
-    /// They meet any pin. A pond that reads one executes on every run.
-    ///
-    /// # Errors
-    ///
-    /// A puddle's own, under its target. `plan` if a puddle is repeated or is not for a declared source, or if the catchment
-    /// holds the real source, which is never overwritten.
-    pub async fn hydrate(&self, code: &PondCode) -> Result<Vec<Report>> {
-        let mut reports = Vec::new();
-        for (source, puddles) in code.puddles_by_source()? {
-            let (is_deployed, puddles) = (!self.engine.catalog.deployments(&source).await?.majors.is_empty(), &puddles);
-            let fill = move |pond: Pond| async move {
-                if is_deployed || !(pond.run.base.is_puddle || pond.run.base.is_blank()) {
-                    fail!(Plan, "this catchment holds the real pond {}; hydrate another, so as not to overwrite it", pond.name());
-                }
-                for (table, code) in puddles {
-                    let puddle = Puddle::new(Pond::new(&pond.run), table.clone());
-                    let sown = async { puddle.sow(guarded(&puddle, async { (code.body)(puddle.clone()).await }).await?).await };
-                    sown.await.map_err(|error| error.within(format_args!("puddle {}", code.target)))?;
-                }
-                Ok(())
-            };
-            reports.push(self.transact(&source, Author::Puddle, &code.values, fill).await?.1);
-        }
-        Ok(reports)
+pub(super) async fn hydrate(runner: &Runner, code: &PondCode) -> Result<Vec<Report>> {
+    let mut reports = Vec::new();
+    for (source, puddles) in code.puddles_by_source()? {
+        let (is_deployed, puddles) = (!runner.engine.catalog.deployments(&source).await?.majors.is_empty(), &puddles);
+        let fill = move |pond: Pond| async move {
+            if is_deployed || !(pond.run.base.is_puddle || pond.run.base.is_blank()) {
+                fail!(Plan, "this catchment holds the real pond {}; hydrate another, so as not to overwrite it", pond.name());
+            }
+            for (table, code) in puddles {
+                let puddle = Puddle::new(Pond::new(&pond.run), table.clone());
+                let sown = async { puddle.sow(guarded(&puddle, async { (code.body)(puddle.clone()).await }).await?).await };
+                sown.await.map_err(|error| error.within(format_args!("puddle {}", code.target)))?;
+            }
+            Ok(())
+        };
+        reports.push(runner.transact(&source, Author::Puddle, &code.values, fill).await?.1);
     }
+    Ok(reports)
+}
 
-    pub(crate) async fn is_puddle(&self, pond: &str) -> Result<bool> {
-        let catalog = &self.engine.catalog;
-        Ok(catalog.deployments(pond).await?.majors.is_empty() && catalog.line(pond, 0).latest().await?.is_puddle)
-    }
+pub(super) async fn is_puddle(catalog: &Catalog, pond: &str) -> Result<bool> {
+    Ok(catalog.deployments(pond).await?.majors.is_empty() && catalog.line(pond, 0).latest().await?.is_puddle)
 }

@@ -1,45 +1,44 @@
-//! The database: opening it, deploying ponds to it, running them, and querying it.
+//! The database. [`Catchment`] is a facade over three stateful parts, and over free functions on the catalog.
+//!
+//! The [runner](runner::Runner) takes each run through to its commit, the [scheduler](schedule::Scheduler) holds deployed ponds
+//! and runs them in order, and the [upkeep](upkeep::Upkeep) compacts, expires and deletes their files.
 
 mod backup;
 mod capture;
 mod check;
 mod checkpoint;
-mod code;
+mod compaction;
 mod config;
 mod deploy;
 mod execute;
-mod graph;
+mod facade;
 mod history;
 mod hydrate;
-mod manifest;
-mod models;
-mod objects;
-mod open;
-mod outside;
-mod query;
+mod journal;
+mod program;
+mod reading;
 mod retry;
-mod ripple;
+mod runner;
 mod schedule;
-mod standing;
 mod status;
-mod transaction;
 mod upkeep;
 mod versions;
 mod watch;
 
 pub use backup::BackupReport;
+#[cfg(test)]
+pub(crate) use backup::backup_to;
 pub use check::{Check, CheckReport};
 pub use checkpoint::CheckpointReport;
-pub use code::{PondCode, Registration};
 pub use config::CatchmentBuilder;
+pub use facade::Catchment;
 pub use history::Events;
-#[cfg(any(feature = "cli", test, fuzzing))]
-pub(crate) use manifest::Manifest;
-pub use objects::ObjectInfo;
-pub use open::Catchment;
-pub use query::{TableInfo, TableKind};
-pub use ripple::Ripple;
+use hydrate::is_puddle;
+use journal::{JournalNote, LastError, blocker};
+pub use program::Program;
+pub use reading::{Listing, ObjectInfo, TableInfo, TableKind};
+use retry::{Race, Retry};
+use runner::Runner;
 pub use status::{PondState, PondStatus};
+use upkeep::{Unread, Upkeep, before};
 pub use watch::Watch;
-#[cfg(feature = "cli")]
-pub(crate) use watch::Watcher;

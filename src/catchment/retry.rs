@@ -1,4 +1,4 @@
-//! How long work that has lost a race waits before it is tried again, and when a run that keeps losing takes its turn.
+//! Backoff for work that has lost a commit race, and when a run that keeps losing claims a turn that other writers wait for.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -6,21 +6,21 @@ use std::time::{Duration, Instant};
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::run::Open;
+use crate::run::RunGuard;
 use crate::storage::{Claim, Line, Turn};
 use crate::task::{is_simulated, pause};
 
-/// A run takes its turn once it has lost this many races, or this much time.
+/// A run claims a turn once it has lost this many races, or on its first loss after running for `LONG_RUN`.
 const LOSSES_BEFORE_A_TURN: u32 = 3;
 const LONG_RUN: Duration = Duration::from_secs(1);
-/// A long run then lets the commits that are under way finish, since each would cost it another attempt.
+/// A long run that claims a turn first lets commits in flight finish, since each would cost it another attempt.
 const COMMITS_UNDER_WAY: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Retry {
     pub(super) timeout: Duration,
     pub(super) wait: Duration,
-    pub(super) attempts: u32,
+    pub(crate) attempts: u32,
 }
 
 impl Default for Retry {
@@ -30,23 +30,34 @@ impl Default for Retry {
 }
 
 impl Retry {
-    pub(super) fn begin(self) -> Contention {
+    /// Makes attempts until one ends in anything but a conflict.
+    pub(super) async fn persist<T, F: Future<Output = Result<T>>>(self, mut attempt: impl FnMut() -> F) -> Result<T> {
+        let mut backoff = self.begin();
+        loop {
+            match attempt().await {
+                Err(error) => backoff.outwait(error).await?,
+                done => return done,
+            }
+        }
+    }
+
+    pub(super) fn begin(self) -> Backoff {
         const DAY: Duration = Duration::from_secs(24 * 60 * 60);
         let wait = self.wait.min(DAY);
         let waits = ExponentialBuilder::new().with_min_delay(wait).with_max_delay(wait * 64).with_jitter();
         let waits = waits.with_max_times(self.attempts.saturating_sub(1) as usize).build();
-        Contention { waits, timeout: self.timeout, since: None }
+        Backoff { waits, timeout: self.timeout, since: None }
     }
 }
 
-pub(super) struct Contention {
+pub(super) struct Backoff {
     waits: ExponentialBackoff,
     timeout: Duration,
     /// When the first attempt failed.
     since: Option<Instant>,
 }
 
-impl Contention {
+impl Backoff {
     /// Waits if the error is a conflict and there may be another attempt. Otherwise it gives the error back.
     pub(super) async fn outwait(&mut self, error: Error) -> Result<()> {
         if error.kind() != ErrorKind::Conflict {
@@ -62,31 +73,31 @@ impl Contention {
 /// The attempts at one run.
 pub(super) struct Race<'a> {
     line: &'a Arc<Line>,
-    contention: Contention,
+    contention: Backoff,
     started: Instant,
     losses: u32,
-    /// What the last attempt used.
+    /// The tables and objects that the last attempt used.
     claim: Claim,
     turn: Option<Turn>,
 }
 
 impl<'a> Race<'a> {
-    pub(super) fn new(line: &'a Arc<Line>, retry: Retry) -> Self {
+    pub(crate) fn new(line: &'a Arc<Line>, retry: Retry) -> Self {
         Self { line, contention: retry.begin(), started: Instant::now(), losses: 0, claim: None, turn: None }
     }
 
-    /// Does the work of one attempt, and deletes whatever files that has not committed.
-    pub(super) async fn attempt<T>(&mut self, run: &Open, work: impl Future<Output = Result<T>>) -> Result<T> {
+    /// Runs one attempt, and then deletes the files that it did not commit.
+    pub(crate) async fn attempt<T>(&mut self, run: &RunGuard, work: impl Future<Output = Result<T>>) -> Result<T> {
         let outcome = self.line.running(self.turn.as_ref(), work).await;
         run.close().await;
-        self.claim = run.shared.footprint.claim();
+        self.claim = run.footprint().claim();
         if outcome.is_ok() {
             self.end_turn().await;
         }
         outcome
     }
 
-    /// As [`Contention::outwait`].
+    /// As [`Backoff::outwait`].
     pub(super) async fn outwait(&mut self, error: Error) -> Result<()> {
         let is_long = self.started.elapsed() >= LONG_RUN && !is_simulated();
         if let Err(error) = self.contention.outwait(error).await {

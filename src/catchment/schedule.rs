@@ -1,44 +1,53 @@
-//! Which ponds a call of `run` takes in, and in what order.
+//! Which ponds a call of `run` covers, and in what order.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 
-use super::Catchment;
-use super::deploy::Deployed;
-use super::execute::Turn;
+use super::Runner;
+use super::deploy::{LoadedPond, record};
+use super::execute::ScheduledRun;
+use crate::dependencies::{Ordered, dependencies_first, number_among};
 use crate::error::{Result, error, fail};
-use crate::run::{Report, Sightings, Status};
-use crate::storage::{Deployment, Life, split_major};
+use crate::pond::PondCode;
+use crate::run::{PinnedSnapshots, Report, UserState};
+use crate::storage::{Line, split_major};
 
-impl Catchment {
-    /// Runs a pond that this program has deployed, and publishes all that its ripples wrote as one run.
-    ///
-    /// Its sources that this program has deployed run first, each once. Ripples that do not depend on each other run
-    /// concurrently. The name means the highest major that the program holds, unless it is one such as `sales_v1`.
-    ///
-    /// The run is [published](Status::Published), [passed](Status::Passed) or [parked](Status::Parked).
-    ///
-    /// # Errors
-    ///
-    /// Its cause, if the run [failed](Status::Failed) or was [blocked](Status::Blocked): a ripple's own error under its name, or
-    /// any of a [`transaction`](Self::transaction). Nothing of that pond is published, and its next run catches up.
-    /// `plan` if the pond is asleep or removed, or another version of it has been deployed since.
-    pub async fn run(&self, pond: &str) -> Result<Report> {
-        let report = self.run_with_sources(pond).await?;
-        report.cause.clone().filter(|_| report.status != Status::Parked).map_or(Ok(report), Err)
+/// Holds the ponds that this program has deployed, and runs them.
+pub(super) struct Scheduler {
+    runner: Arc<Runner>,
+    /// By name and major.
+    deployed: Mutex<BTreeMap<(String, u64), Arc<LoadedPond>>>,
+}
+
+impl Scheduler {
+    pub(super) fn new(runner: &Arc<Runner>) -> Self {
+        Self { runner: runner.clone(), deployed: Mutex::default() }
+    }
+
+    pub(super) async fn deploy(&self, code: PondCode) -> Result<()> {
+        let (engine, may_roll_back) = (&self.runner.engine, code.may_roll_back);
+        let pond = Box::pin(LoadedPond::new(engine, code)).await?;
+        record(&engine.catalog, &pond, may_roll_back).await?;
+        self.deployed.lock().insert((pond.manifest.name.clone(), pond.manifest.version.major), Arc::new(pond));
+        Ok(())
+    }
+
+    /// The values that a line's code was given by `with_state`.
+    pub(super) fn values(&self, line: &Line) -> UserState {
+        self.deployed.lock().get(&(line.pond.clone(), line.major)).map(|held| held.values.clone()).unwrap_or_default()
     }
 
     /// Boxed, or else each program that runs a pond would compile all of this once more.
-    fn run_with_sources<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Report>> {
+    pub(super) fn run<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Report>> {
         Box::pin(async move {
-            let (target, mut ponds) = (self.held(name).await?, Vec::new());
-            self.upstream(&target, &mut vec![], &mut ponds).await?;
-            let (mut turns, mut seen) = (Vec::new(), Sightings::new());
-            for pond in ponds {
-                turns.push(Turn::new(self, pond).await?);
+            let (target, mut turns, mut seen) = (self.held(name).await?, Vec::new(), PinnedSnapshots::new());
+            for pond in self.upstream(&target).await? {
+                turns.push(ScheduledRun::new(&self.runner, pond).await?);
             }
-            let last = Turn::new(self, target).await?;
+            let last = ScheduledRun::new(&self.runner, target).await?;
             // A source's failure is in its journal, where the ponds that it blocks find it.
             for turn in turns {
                 turn.take(&mut seen).await?;
@@ -47,9 +56,9 @@ impl Catchment {
         })
     }
 
-    async fn held(&self, name: &str) -> Result<Arc<Deployed>> {
+    async fn held(&self, name: &str) -> Result<Arc<LoadedPond>> {
         let (pond, named) = split_major(name);
-        let deployments = self.engine.catalog.deployments(pond).await?;
+        let deployments = self.runner.engine.catalog.deployments(pond).await?;
         let deployed = self.deployed.lock();
         let majors = deployed.iter().filter(|((name, major), _)| name == pond && named.is_none_or(|named| named == *major));
         let highest = majors.max_by_key(|((_, major), _)| (deployments.live(*major).is_some(), *major));
@@ -57,46 +66,26 @@ impl Catchment {
         held.runnable(deployments.live(held.manifest.version.major)).map(|_| held.clone())
     }
 
-    /// Lists the ponds that one reads and that this program can run, each after those that it reads.
-    fn upstream<'a>(
-        &'a self,
-        pond: &'a Deployed,
-        path: &'a mut Vec<(String, u64)>,
-        order: &'a mut Vec<Arc<Deployed>>,
-    ) -> BoxFuture<'a, Result<()>> {
-        crate::task::recursive(async move {
-            let own = (pond.manifest.name.clone(), pond.manifest.version.major);
-            if path.contains(&own) {
-                let names: Vec<_> = path.iter().chain([&own]).map(|(name, _)| name.as_str()).collect();
-                fail!(Plan, "the ponds {} read each other in a cycle", names.join(" -> "));
-            }
-            path.push(own);
+    /// The direct and indirect sources of `target` that this program can run, each after its own sources.
+    async fn upstream(&self, target: &Arc<LoadedPond>) -> Result<Vec<Arc<LoadedPond>>> {
+        let (mut ponds, mut needs) = (vec![target.clone()], Vec::new());
+        while let Some(pond) = ponds.get(needs.len()).cloned() {
+            let mut sources = Vec::new();
             for (name, pin) in &pond.manifest.sources {
                 let source = self.deployed.lock().get(&(name.clone(), pin.least.major)).cloned();
-                if let Some(source) = source.filter(|source| !order.iter().any(|listed| Arc::ptr_eq(listed, source)))
-                    && source.runnable(self.engine.catalog.deployments(name).await?.live(pin.least.major)).is_ok()
+                if let Some(source) = source
+                    && source.runnable(self.runner.engine.catalog.deployments(name).await?.live(pin.least.major)).is_ok()
                 {
-                    self.upstream(&source, path, order).await?;
-                    order.push(source);
+                    sources.push(number_among(&mut ponds, source, Arc::ptr_eq));
                 }
             }
-            path.pop();
-            Ok(())
-        })
-    }
-}
-
-impl Deployed {
-    /// The deployment of its major, if that lets this code run.
-    pub(super) fn runnable<'a>(&self, deployment: Option<&'a Deployment>) -> Result<&'a Deployment> {
-        let (name, version) = (&self.manifest.name, &self.manifest.version);
-        match deployment {
-            None => fail!(Plan, "{name} {version} has been removed; deploy it again to restore it"),
-            Some(other) if !self.is(other) => {
-                fail!(Plan, "this program holds {name} {version}, but another has deployed {} since", other.version)
-            }
-            Some(deployment) if deployment.life == Life::Asleep => fail!(Plan, "{name} {version} is asleep; wake it first"),
-            Some(deployment) => Ok(deployment),
+            needs.push(sources);
         }
+        let Ordered { items, cycle } = dependencies_first(&needs, [0]);
+        if let Some(cycle) = cycle {
+            let names: Vec<_> = cycle.into_iter().map(|at| ponds[at].manifest.name.as_str()).collect();
+            fail!(Plan, "the ponds {} read each other in a cycle", names.join(" -> "));
+        }
+        Ok(items.into_iter().filter(|&at| at > 0).map(|at| ponds[at].clone()).collect())
     }
 }

@@ -3,10 +3,9 @@
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use super::Catchment;
-use super::standing::Standing;
-use crate::error::{Error, ErrorKind, Result, display_as_json};
-use crate::storage::{Deployments, Life, Line};
+use super::{JournalNote, blocker};
+use crate::error::{Error, Result, display_as_json, or_damage};
+use crate::storage::{Catalog, Deployments, Lifecycle, Line};
 
 /// What a line is doing, or what holds it up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -23,23 +22,23 @@ pub enum PondState {
     Blocked,
     /// Its last run failed.
     Failed,
-    /// It does not run until it is [woken](Catchment::wake).
+    /// It does not run until it is [woken](crate::Catchment::wake).
     Asleep,
-    /// It has been [removed](Catchment::remove).
+    /// It has been [removed](crate::Catchment::remove).
     Removed,
-    /// Its log is damaged, so that nothing else is known of it.
+    /// Its log is damaged, so nothing else is known about it.
     Corrupt,
 }
 
 display_as_json!(PondState);
 
-/// One major line of a pond, as [`Catchment::status`] lists it.
+/// One major line of a pond, as [`Catchment::status`](crate::Catchment::status) lists it.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct PondStatus {
     /// The pond's name.
     pub pond: String,
-    /// It is 0 for a pond that was never deployed.
+    /// The major version, which is 0 for a pond that was never deployed.
     pub major: u64,
     /// The version that is deployed on it.
     pub version: Option<String>,
@@ -55,74 +54,64 @@ pub struct PondStatus {
     pub cause: Option<Error>,
 }
 
-impl Catchment {
-    /// Each major line of each pond, in order.
-    ///
-    /// # Errors
-    ///
-    /// `storage` if a pond's log cannot be read. One that is damaged is listed as [that](PondState::Corrupt).
-    pub async fn status(&self) -> Result<Vec<PondStatus>> {
-        let mut statuses = Vec::new();
-        for pond in self.engine.catalog.ponds().await? {
-            statuses.extend(self.status_of_pond(&pond).await?);
-        }
-        Ok(statuses)
+pub(super) async fn of_all(catalog: &Catalog) -> Result<Vec<PondStatus>> {
+    let mut statuses = Vec::new();
+    for pond in catalog.ponds().await? {
+        statuses.extend(of_pond(catalog, &pond).await?);
     }
+    Ok(statuses)
+}
 
-    pub(crate) async fn status_of_pond(&self, pond: &str) -> Result<Vec<PondStatus>> {
-        let damaged = |major, error: Error| {
-            let (version, served, fresh, published) = Default::default();
-            let status = PondStatus {
-                pond: pond.to_owned(),
-                major,
-                version,
-                served,
-                state: PondState::Corrupt,
-                fresh,
-                published,
-                cause: Some(error.clone()),
-            };
-            if error.kind() == ErrorKind::Corrupt { Ok(status) } else { Err(error) }
-        };
-        let (lines, deployments) = match self.engine.catalog.lines(pond).await {
-            Ok(lines) => lines,
-            Err(error) => return Ok(vec![damaged(0, error)?]),
-        };
-        let mut statuses = Vec::new();
-        for line in lines {
-            statuses.push(self.status_of(&line, &deployments).await.or_else(|error| damaged(line.major, error))?);
+pub(super) async fn of_pond(catalog: &Catalog, pond: &str) -> Result<Vec<PondStatus>> {
+    let damaged = |major, error| {
+        let (version, served, fresh, published) = Default::default();
+        PondStatus {
+            pond: pond.to_owned(),
+            major,
+            version,
+            served,
+            state: PondState::Corrupt,
+            fresh,
+            published,
+            cause: Some(error),
         }
-        Ok(statuses)
+    };
+    let (lines, deployments) = match or_damage(catalog.lines(pond).await)? {
+        Ok(lines) => lines,
+        Err(error) => return Ok(vec![damaged(0, error)]),
+    };
+    let mut statuses = Vec::new();
+    for line in lines {
+        statuses.push(or_damage(of_line(catalog, &line, &deployments).await)?.unwrap_or_else(|error| damaged(line.major, error)));
     }
+    Ok(statuses)
+}
 
-    async fn status_of(&self, line: &Line, deployments: &Deployments) -> Result<PondStatus> {
-        let (state, deployment) = (line.latest().await?, deployments.majors.get(&line.major));
-        let (Standing { begun, passed, trouble, .. }, blocker) = match deployment {
-            Some(deployment) => {
-                let blocker = self.blocker(deployment).await;
-                let blocker =
-                    blocker.or_else(|error| if error.kind() == ErrorKind::Corrupt { Ok(Some(error)) } else { Err(error) });
-                (Standing::of(line, &state, deployment).await?, blocker?)
-            }
-            None => Default::default(),
-        };
-        Ok(PondStatus {
-            pond: line.pond.clone(),
-            major: line.major,
-            version: deployment.map(|deployment| deployment.version.to_string()),
-            served: line.major == deployments.served && deployments.is_open(line.major),
-            state: match (deployment.map(|deployment| deployment.life), &trouble) {
-                (Some(Life::Removed), _) => PondState::Removed,
-                (Some(Life::Asleep), _) => PondState::Asleep,
-                _ if blocker.is_some() => PondState::Blocked,
-                _ if begun.is_some() => PondState::Running,
-                (_, Some(trouble)) if trouble.is_failure => PondState::Failed,
-                (_, Some(_)) => PondState::Parked,
-                (_, None) => PondState::Idle,
-            },
-            fresh: passed.max(state.published_f),
-            published: state.published_f,
-            cause: blocker.or(trouble.map(|trouble| trouble.cause)),
-        })
-    }
+async fn of_line(catalog: &Catalog, line: &Line, deployments: &Deployments) -> Result<PondStatus> {
+    let (state, deployment) = (line.latest().await?, deployments.majors.get(&line.major));
+    let (JournalNote { begun, passed, trouble, .. }, blocker) = match deployment {
+        Some(deployment) => {
+            let blocker = or_damage(blocker(catalog, deployment).await)?.unwrap_or_else(Some);
+            (JournalNote::of(line, &state, deployment).await?, blocker)
+        }
+        None => Default::default(),
+    };
+    Ok(PondStatus {
+        pond: line.pond.clone(),
+        major: line.major,
+        version: deployment.map(|deployment| deployment.version.to_string()),
+        served: line.major == deployments.served && deployments.is_open(line.major),
+        state: match (deployment.map(|deployment| deployment.life), &trouble) {
+            (Some(Lifecycle::Removed), _) => PondState::Removed,
+            (Some(Lifecycle::Asleep), _) => PondState::Asleep,
+            _ if blocker.is_some() => PondState::Blocked,
+            _ if begun.is_some() => PondState::Running,
+            (_, Some(trouble)) if trouble.is_failure => PondState::Failed,
+            (_, Some(_)) => PondState::Parked,
+            (_, None) => PondState::Idle,
+        },
+        fresh: passed.max(state.published_f),
+        published: state.published_f,
+        cause: blocker.or(trouble.map(|trouble| trouble.cause)),
+    })
 }

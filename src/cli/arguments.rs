@@ -7,10 +7,9 @@ use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::examples;
-use super::export::Export;
-use super::writes::{Import, View, entry};
+use super::export::ExportFlags;
+use super::writes::{Import, ViewFlags, entry};
 use crate::Position;
-use crate::storage::with_major;
 
 const GLOBAL: &str = "Global options";
 
@@ -78,7 +77,7 @@ pub(super) enum Command {
     },
     /// Create or refresh a table that is kept equal to a query, as one run of its pond.
     #[command(after_help = examples::VIEW)]
-    View(Box<View>),
+    View(Box<ViewFlags>),
     /// Show how a query would be maintained, and where a change would cause a scan.
     #[command(after_help = examples::EXPLAIN)]
     Explain {
@@ -93,18 +92,18 @@ pub(super) enum Command {
     #[command(after_help = examples::QUERY)]
     Query {
         #[command(flatten)]
-        sql: Sql,
+        sql: SqlArguments,
         /// Read a pond as one of its runs left it.
         #[arg(long, value_name = "POND=RUN", value_parser = past)]
         as_of: Vec<(String, u64)>,
         #[command(flatten)]
-        export: Export,
+        export: ExportFlags,
     },
     /// Run INSERT, UPDATE, DELETE, CREATE TABLE … AS or DROP TABLE, as one run of the table's pond.
     #[command(after_help = examples::EXECUTE)]
     Execute {
         #[command(flatten)]
-        sql: Sql,
+        sql: SqlArguments,
     },
     /// Show a table's changes, a run at a time.
     #[command(after_help = examples::CHANGES)]
@@ -122,7 +121,7 @@ pub(super) enum Command {
     #[command(after_help = examples::RESTORE)]
     Restore {
         #[command(flatten)]
-        line: Line,
+        line: PondArgument,
         /// Its number in the history.
         run: u64,
     },
@@ -171,7 +170,7 @@ pub(super) enum Command {
     /// List a pond's runs, the latest first.
     History {
         #[command(flatten)]
-        line: Line,
+        line: PondArgument,
         /// How many to list.
         #[arg(long, default_value_t = 20, value_name = "RUNS")]
         limit: usize,
@@ -181,7 +180,7 @@ pub(super) enum Command {
     /// Copy an object of the served major to a file or a folder.
     GetObject {
         #[command(flatten)]
-        line: Line,
+        line: PondArgument,
         name: String,
         /// Where to put it. [default: its name]
         #[arg(long, value_name = "PATH")]
@@ -190,7 +189,7 @@ pub(super) enum Command {
     /// Delete an object of the served major, until a ripple writes it again.
     DeleteObject {
         #[command(flatten)]
-        line: Line,
+        line: PondArgument,
         name: String,
     },
     /// Record the version of a folder of SQL, or of one or all of the ponds that this program holds.
@@ -204,32 +203,32 @@ pub(super) enum Command {
     /// Write a pond's puddles in place of its sources.
     Hydrate {
         #[command(flatten)]
-        line: Line,
+        line: PondArgument,
     },
     /// Make a major the one that its pond's bare name means.
     Promote {
         #[command(flatten)]
-        line: Line,
+        line: PondArgument,
     },
     /// Forget the schemas that a pond has promised, so that its next run sets them anew.
     ResetContract {
         #[command(flatten)]
-        line: Line,
+        line: PondArgument,
     },
     /// Keep a pond from running.
     Sleep {
         #[command(flatten)]
-        line: Line,
+        line: PondArgument,
     },
     /// Let a pond run again, and clear its failure.
     Wake {
         #[command(flatten)]
-        line: Line,
+        line: PondArgument,
     },
     /// Retire a pond's major. Deploying it again restores it.
     Remove {
         #[command(flatten)]
-        line: Line,
+        line: PondArgument,
         /// Delete its tables, objects and history for good.
         #[arg(long)]
         wipe: bool,
@@ -237,7 +236,7 @@ pub(super) enum Command {
 }
 
 #[derive(Args, Clone)]
-pub(super) struct Sql {
+pub(super) struct SqlArguments {
     #[arg(value_name = "SQL")]
     pub(super) text: String,
     /// The value of $1, then of $2 and so on: text, or in JSON a number, a boolean, null, a string, a list or {"identifier": NAME}.
@@ -251,16 +250,16 @@ fn past(text: &str) -> Result<(String, u64), &'static str> {
 }
 
 #[derive(Args, Clone)]
-pub(super) struct Line {
+pub(super) struct PondArgument {
     pub(super) pond: String,
     /// Which major of the pond. Unless the command says otherwise, the default is the highest.
     #[arg(long, value_name = "N")]
     pub(super) major: Option<u64>,
 }
 
-impl Line {
+impl PondArgument {
     pub(super) fn name(&self) -> String {
-        self.major.map_or_else(|| self.pond.clone(), |major| with_major(&self.pond, major))
+        self.major.map_or_else(|| self.pond.clone(), |major| format!("{}_v{major}", self.pond))
     }
 }
 
@@ -275,7 +274,7 @@ pub(super) struct AnyLine {
 
 impl AnyLine {
     pub(super) fn name(&self) -> Option<String> {
-        Some(Line { pond: self.pond.clone()?, major: self.major }.name())
+        Some(PondArgument { pond: self.pond.clone()?, major: self.major }.name())
     }
 }
 

@@ -5,20 +5,18 @@ use arrow::datatypes::SchemaRef;
 
 use super::print::{Printed, Style};
 use super::reply::Reply;
-use crate::catchment::Watcher;
-use crate::error::Result;
-use crate::{Catchment, Change, Position};
+use crate::{Catchment, Change, Position, Result};
 
-pub(super) struct Shown {
+pub(super) struct ChangeReply {
     pub(super) position: Position,
     pub(super) is_full: bool,
     pub(super) schema: SchemaRef,
     pub(super) rows: Vec<RecordBatch>,
 }
 
-async fn shown(change: Change) -> Result<Shown> {
+async fn shown(change: Change) -> Result<ChangeReply> {
     let rows = change.zset()?;
-    Ok(Shown {
+    Ok(ChangeReply {
         position: change.position(),
         is_full: change.is_full(),
         schema: rows.schema().inner().clone(),
@@ -27,8 +25,8 @@ async fn shown(change: Change) -> Result<Shown> {
 }
 
 pub(super) async fn so_far(catchment: &Catchment, table: &str, after: Option<Position>) -> Result<Reply> {
-    let (mut watcher, mut changes) = (Watcher::new(catchment, table, after).await?, Vec::new());
-    while let Some(change) = watcher.pending().await? {
+    let mut changes = Vec::new();
+    for change in catchment.changes(table, after).await? {
         changes.push(shown(change).await?);
     }
     Ok(Reply::Changes(changes))

@@ -1,32 +1,26 @@
 //! What each command asks of the catchment.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use serde_json::json;
 
-use super::arguments::{AnyLine, Command, Line};
-use super::changes;
-use super::graph::Lineage;
-use super::held::Held;
+use super::arguments::{AnyLine, Command, PondArgument};
 use super::import::import;
 use super::parameters::bind;
+use super::print::mistake;
 use super::reply::Reply;
-use super::writes::View;
-use crate::definition::Reference;
-use crate::error::{Error, ErrorKind, Result, fail};
-use crate::run::KeyChoice;
-use crate::storage::{self, Retention, split_major};
-use crate::{Catchment, Check, Plan, Pond};
+use super::writes::ViewFlags;
+use super::{changes, graph};
+use crate::{Catchment, Check, Error, ErrorKind, Listing, Plan, Pond, PondCode, Program, Reference, Result};
 
-/// What one command works with.
-pub(super) struct Program<'a> {
+pub(super) struct Session<'a> {
     pub(super) catchment: Catchment,
-    pub(super) held: &'a Held,
+    pub(super) held: &'a Program,
 }
 
-impl Program<'_> {
-    /// It is boxed, or else the program that calls [`main`](super::main) would compile every command once more.
+impl Session<'_> {
+    /// Boxed, or else the program that calls [`main`](super::main) would compile every command once more.
     pub(super) fn execute(&self, command: Command) -> BoxFuture<'_, Result<Reply>> {
         Box::pin(self.reply_to(command))
     }
@@ -40,7 +34,7 @@ impl Program<'_> {
                 let query = as_of.into_iter().fold(catchment.query(&sql.text), |query, (pond, run)| query.as_of(pond, run));
                 let rows = bind(query, &sql.parameters)?.await?;
                 match export.is_asked() {
-                    true => export.write(rows, catchment.progress()).await?,
+                    true => export.write(catchment, rows).await?,
                     false => Reply::Rows(rows.schema().inner().clone(), rows.collect().await?),
                 }
             }
@@ -48,13 +42,13 @@ impl Program<'_> {
             Command::Changes { table, after, .. } => changes::so_far(catchment, &table, after).await?,
             Command::Restore { line, run } => Reply::run(catchment.restore(&line.name(), run).await?),
             Command::Checkpoint { expire_older_than, delete_older_than } => {
-                Reply::Checkpoint(catchment.checkpoint_with(Retention::given(expire_older_than, delete_older_than)).await?)
+                Reply::report(catchment.checkpoint_with(expire_older_than, delete_older_than).await?)
             }
             Command::Check { pond, recompute } => {
                 let check = pond.into_iter().fold(catchment.check(), Check::pond);
-                Reply::Check(if recompute { check.recompute() } else { check }.await?)
+                Reply::report(if recompute { check.recompute() } else { check }.await?)
             }
-            Command::Backup { destination } => Reply::Backup(catchment.backup(destination).await?),
+            Command::Backup { destination } => Reply::report(catchment.backup(destination).await?),
             Command::View(view) => self.view(*view).await?,
             Command::Explain { pond, sql, ensures } => {
                 let explain = |pond: Pond| async move {
@@ -65,35 +59,39 @@ impl Program<'_> {
                         .explain()
                         .await
                 };
-                Reply::Explained(catchment.transaction(&pond, explain).await?)
+                let text = catchment.transaction(&pond, explain).await?;
+                Reply::Shown(text.clone(), json!({"explain": text}))
             }
             Command::Rebuild { table } => Reply::run(catchment.rebuild(&table).await?),
-            Command::Tables => self.listing(|lines| Reply::Tables(catchment.tables_of(lines))).await?,
-            Command::Graph { format } => {
-                self.listing(|lines| Reply::Graph(Lineage::of(catchment.tables_of(lines)), format)).await?
-            }
+            Command::Tables => self.listing(|listing| Reply::Tables(listing.tables)).await?,
+            Command::Graph { format } => self.listing(|listing| graph::reply(listing.tables, format)).await?,
             Command::Status { line } => self.status(line.name().as_deref()).await?,
             Command::History { line, limit } => Reply::History(catchment.history(&line.name(), limit).await?),
-            Command::Objects => self.listing(|lines| Reply::Objects(Catchment::objects_of(lines))).await?,
+            Command::Objects => self.listing(|listing| Reply::Objects(listing.objects)).await?,
             Command::GetObject { line, name, output } => {
                 let reference = Reference { pond: Some(line.name()), table: name };
                 let path = output.unwrap_or_else(|| PathBuf::from(&reference.table));
                 catchment.save_object(&reference.to_string(), &path).await?;
-                Reply::Saved(path)
+                Reply::Shown(format!("wrote {}", path.display()), json!({"output": path.display().to_string()}))
             }
-            Command::DeleteObject { line, name } => {
-                Reply::run(catchment.reported(&line.name(), |pond| async move { pond.delete_object(&name).await }).await?.1)
-            }
+            Command::DeleteObject { line, name } => Reply::run(
+                catchment.transaction_with_report(&line.name(), |pond| async move { pond.delete_object(&name).await }).await?.1,
+            ),
             Command::Deploy { line: AnyLine { pond: Some(folder), major: None }, rollback } if self.is_folder(&folder) => {
-                let (held, pond) = held.with_folder(folder.into()).await?;
-                held.deploy(catchment, Some(held.name(pond)), rollback).await?;
-                self.status(Some(&held.name(pond))).await?
+                let (held, name) = self.with_folder(folder.into()).await?;
+                held.deploy(catchment, Some(&name), rollback).await?;
+                self.status(Some(&name)).await?
+            }
+            Command::Deploy { .. } | Command::Hydrate { .. } if held.is_empty() => {
+                return Err(mistake(
+                    "name a folder of SQL; this program holds no ponds, as one that calls millpond::cli::main_with does",
+                ));
             }
             Command::Deploy { line, rollback } => {
-                held.deploy(catchment, line.name(), rollback).await?;
+                held.deploy(catchment, line.name().as_deref(), rollback).await?;
                 self.status(line.name().as_deref()).await?
             }
-            Command::Hydrate { line } => Reply::Hydrated(held.hydrate(catchment, line.name()).await?),
+            Command::Hydrate { line } => Reply::Hydrated(catchment.hydrate(held.get(&line.name())?).await?),
             Command::ResetContract { line } => self.after(catchment.reset_contract(&line.name()).await, &line).await?,
             Command::Sleep { line } => self.after(catchment.sleep(&line.name()).await, &line).await?,
             Command::Wake { line } => self.after(catchment.wake(&line.name()).await, &line).await?,
@@ -103,69 +101,71 @@ impl Program<'_> {
         })
     }
 
-    /// Of the ponds that are sound, with a warning for each of the others.
-    async fn listing(&self, list: impl FnOnce(Vec<(String, Arc<storage::Line>)>) -> Reply) -> Result<Reply> {
-        let mut warnings = Vec::new();
-        let mut warn = |error| {
-            warnings.push(format!("a damaged pond is left out: {error}"));
-            Ok(())
-        };
-        let reply = list(self.catchment.open_lines(&mut warn).await?);
-        Ok(if warnings.is_empty() { reply } else { Reply::Partial(Box::new(reply), warnings) })
+    /// Lists the undamaged ponds, with a warning for each damaged one.
+    async fn listing(&self, list: impl FnOnce(Listing) -> Reply) -> Result<Reply> {
+        let listing = self.catchment.listing().await?;
+        let warnings = Vec::from_iter(listing.damaged.iter().map(|error| format!("a damaged pond is left out: {error}")));
+        Ok(if warnings.is_empty() { list(listing) } else { Reply::Partial(Box::new(list(listing)), warnings) })
     }
 
-    /// A pond that the program holds comes before a folder of its name.
+    /// The program's ponds plus a folder of SQL, and the name of the folder's pond.
+    async fn with_folder(&self, folder: PathBuf) -> Result<(Program, String)> {
+        let (mut held, code) = (self.held.clone(), tokio::task::spawn_blocking(|| PondCode::from_folder(folder)));
+        held.add(code.await.map_err(std::io::Error::from)?).map(|name| (held, name))
+    }
+
+    /// A pond that the program holds takes precedence over a folder of the same name.
     fn is_folder(&self, name: &str) -> bool {
-        self.held.find(name).is_err() && Path::new(name).is_dir()
+        self.held.get(name).is_err() && Path::new(name).is_dir()
     }
 
     async fn run(&self, target: PathBuf, major: Option<u64>) -> Result<Reply> {
-        let name = Line { pond: target.display().to_string(), major }.name();
-        Ok(Reply::run(match self.held.find(&name) {
-            Ok(pond) => self.catchment.run(&self.held.start(&self.catchment, pond).await?).await?,
+        let name = PondArgument { pond: target.display().to_string(), major }.name();
+        Ok(Reply::run(match self.held.get(&name) {
+            Ok(_) => self.held.run(&self.catchment, &name).await?,
             Err(_) if major.is_none() && target.is_dir() => {
-                let (held, pond) = self.held.with_folder(target).await?;
-                self.catchment.run(&held.start(&self.catchment, pond).await?).await?
+                let (held, name) = self.with_folder(target).await?;
+                held.run(&self.catchment, &name).await?
             }
             Err(error) if !self.held.is_empty() && target.extension().is_none() && !target.exists() => return Err(error),
             Err(_) if major.is_some() => {
-                fail!(Plan, "--major is for a pond that the program holds; a folder or a plan names its own")
+                return Err(mistake("--major is for a pond that the program holds; a folder or a plan names its own"));
             }
             Err(_) => self.catchment.run_plan(&read_plan(&target).await.map_err(|error| error.within(target.display()))?).await?,
         }))
     }
 
-    async fn view(&self, View { table, sql, strict, must_prove, p, options }: View) -> Result<Reply> {
-        let (name, _) = Reference::qualified(&table)?;
-        let refresh = |pond: Pond| async move {
-            let rows = pond.trickle_sql(sql);
-            let mut merge = p.map_or(rows.clone(), |p| rows.p(p)).merge(table);
-            (merge.terminal.strict, merge.terminal.choices) = (strict, options.choices(KeyChoice::IfAny));
-            merge.terminal.must_prove = must_prove;
-            merge.await
+    async fn view(&self, ViewFlags { table, sql, strict, must_prove, p, options }: ViewFlags) -> Result<Reply> {
+        let ((name, _), mut options) = (Reference::qualified(&table)?, options.into_options());
+        (options.strict, options.must_prove, options.key_is_optional) = (Some(strict), Some(must_prove), Some(true));
+        let refresh = |pond: Pond| {
+            p.into_iter().fold(pond.trickle_sql(sql), |rows, p| rows.p(p)).merge(table).options(options).into_future()
         };
-        Ok(Reply::run(self.catchment.reported(&name, refresh).await?.1))
+        Ok(Reply::run(self.catchment.transaction_with_report(&name, refresh).await?.1))
     }
 
     async fn status(&self, name: Option<&str>) -> Result<Reply> {
         let Some(name) = name else { return Ok(Reply::Status(self.catchment.status().await?)) };
-        let (pond, major) = split_major(name);
-        let mut statuses = self.catchment.status_of_pond(pond).await?;
-        statuses.retain(|status| major.is_none_or(|major| major == status.major));
-        if statuses.is_empty() {
-            fail!(Missing, "there is no pond {name}");
+        match self.catchment.status_of(name).await? {
+            none if none.is_empty() => Err(Error::new(ErrorKind::Missing, format!("there is no pond {name}"))),
+            statuses => Ok(Reply::Status(statuses)),
         }
-        Ok(Reply::Status(statuses))
     }
 
-    /// How each major of a pond stands after a change to one.
-    async fn after(&self, change: Result<()>, line: &Line) -> Result<Reply> {
+    /// The status of each major of a pond, after a change to one of them.
+    async fn after(&self, change: Result<()>, line: &PondArgument) -> Result<Reply> {
         change?;
-        Ok(Reply::Status(self.catchment.status_of_pond(split_major(&line.pond).0).await?))
+        Ok(Reply::Status(self.catchment.status_of(pond_of(&line.pond)).await?))
     }
 }
 
 async fn read_plan(path: &Path) -> Result<Plan> {
     let json = tokio::fs::read_to_string(path).await.map_err(|error| Error::caused(ErrorKind::Plan, error))?;
     Plan::from_json(json.trim_start_matches('\u{feff}'))
+}
+
+/// Strips the major from a name such as `sales_v2`.
+fn pond_of(name: &str) -> &str {
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    stem.strip_suffix("_v").or(stem.strip_suffix("_V")).filter(|_| stem != name).unwrap_or(name)
 }

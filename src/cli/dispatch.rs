@@ -7,16 +7,14 @@ use tokio::time::MissedTickBehavior;
 
 use super::arguments::{Action, Arguments, Command};
 use super::changes::follow;
-use super::commands::Program;
-use super::held::Held;
+use super::commands::Session;
 use super::interrupt::until_interrupted;
 use super::print::{Printed, Style};
 use super::progress::showing_progress;
 use super::reply::Reply;
 use super::root::Root;
 use super::shell::shell;
-use crate::error::{Error, ErrorKind, Result};
-use crate::{Catchment, PondCode};
+use crate::{Catchment, Error, ErrorKind, PondCode, Program, Result};
 
 const FAILED: u8 = 1;
 const WRONG_USAGE: u8 = 2;
@@ -70,9 +68,13 @@ pub async fn main_with(ponds: impl IntoIterator<Item = PondCode>) -> ExitCode {
     }
     let root = Root::new(root, settings, read_only);
     let act = async {
+        let mut held = Program::default();
+        if !matches!(action, Action::Completions { .. }) {
+            ponds.into_iter().try_for_each(|code| held.add(code).map(drop))?;
+        }
         match action {
-            Action::Once(command) => Ok(perform(&root, &Held::new(ponds)?, command, style).await),
-            Action::Shell => shell(&root, &Held::new(ponds)?, style).await,
+            Action::Once(command) => Ok(perform(&root, &held, command, style).await),
+            Action::Shell => shell(&root, &held, style).await,
             Action::Completions { shell } => {
                 let (name, mut script) = (commands.get_bin_name().unwrap_or(commands.get_name()).to_owned(), Vec::new());
                 clap_complete::generate(shell, &mut commands, name, &mut script);
@@ -100,15 +102,15 @@ pub(super) fn usage(error: &clap::Error) -> Result<Reply> {
 }
 
 /// A command with `--every` goes on after an error, for as long as anything reads its answers.
-pub(super) async fn perform(root: &Root, held: &Held, command: Command, style: Style) -> Printed {
-    let program = match Box::pin(root.open_for(&command)).await {
-        Ok(catchment) => Program { catchment, held },
+pub(super) async fn perform(root: &Root, held: &Program, command: Command, style: Style) -> Printed {
+    let session = match Box::pin(root.open_for(&command)).await {
+        Ok(catchment) => Session { catchment, held },
         Err(error) => return style.print(Err(error)),
     };
     if let Command::Changes { table, after, follow: true } = &command {
-        return Box::pin(follow(&program.catchment, table, *after, style)).await.unwrap_or_else(|error| style.print(Err(error)));
+        return Box::pin(follow(&session.catchment, table, *after, style)).await.unwrap_or_else(|error| style.print(Err(error)));
     }
-    let once = async || style.print(showing_progress(program.catchment.progress(), program.execute(command.clone())).await);
+    let once = async || style.print(showing_progress(&session.catchment, session.execute(command.clone())).await);
     let Command::Run { every: Some(period), .. } = command else { return once().await };
     let mut ticks = tokio::time::interval(period);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);

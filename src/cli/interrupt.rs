@@ -10,7 +10,7 @@ use super::print::Style;
 /// How long work on other threads gets to notice.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// The status that a shell reports of any program that the signal has ended. `None` at once if the handlers cannot be installed.
+/// Waits for a signal, and returns the exit status that a shell gives for it. `None` at once if no handler can be installed.
 async fn signalled() -> Option<u8> {
     let interrupted = tokio::signal::ctrl_c().map(|outcome| outcome.ok().map(|()| 130));
     #[cfg(unix)]
@@ -25,7 +25,7 @@ async fn signalled() -> Option<u8> {
     interrupted.await
 }
 
-/// If it was, the error is the exit status.
+/// Runs `work` until it ends or a signal comes. After a signal, the error is the exit status.
 pub(super) async fn until_interrupted<T>(work: impl Future<Output = T>, style: Style) -> Result<T, u8> {
     let mut signal = Box::pin(signalled());
     // The first poll installs the handlers. Where that fails, a signal ends the process as it would any other.

@@ -3,15 +3,12 @@
 mod arguments;
 mod changes;
 mod commands;
-mod csv;
 mod dispatch;
 mod examples;
 mod export;
 mod graph;
-mod held;
 mod import;
 mod interrupt;
-mod json;
 mod parameters;
 mod print;
 mod progress;

@@ -1,10 +1,10 @@
-//! `--param`, which gives a type as JSON does.
+//! `--param`, whose text is read as JSON to give the value a type.
 
 use datafusion::common::ScalarValue;
 use serde_json::Value;
 
-use crate::Statement;
-use crate::error::{Result, fail};
+use super::print::mistake;
+use crate::{Result, Statement};
 
 pub(super) fn bind<T>(statement: Statement<T>, parameters: &[String]) -> Result<Statement<T>> {
     parameters.iter().try_fold(statement, |statement, text| {
@@ -17,7 +17,7 @@ pub(super) fn bind<T>(statement: Statement<T>, parameters: &[String]) -> Result<
                 }
                 _ => statement.bind(text.as_str()),
             },
-            // Such as 1.10, which may be a version, and which as text still fits a decimal exactly.
+            // A number that JSON would respell stays text: 1.10 may be a version, and as text it still fits a decimal exactly.
             Ok(Value::Number(number)) if number.to_string() != *text => statement.bind(text.as_str()),
             Ok(value) => statement.bind(scalar(&value)?),
             Err(_) => statement.bind(text.as_str()),
@@ -32,6 +32,8 @@ fn scalar(value: &Value) -> Result<ScalarValue> {
         Value::Number(number) if number.is_f64() => number.as_f64().into(),
         Value::Number(number) => number.as_i64().map_or_else(|| number.as_u64().into(), ScalarValue::from),
         Value::String(text) => text.as_str().into(),
-        Value::Array(_) | Value::Object(_) => fail!(Plan, "a list in --param holds only numbers, text, booleans and null"),
+        Value::Array(_) | Value::Object(_) => {
+            return Err(mistake("a list in --param holds only numbers, text, booleans and null"));
+        }
     })
 }

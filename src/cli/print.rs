@@ -6,16 +6,14 @@ use std::io::Write;
 use serde_json::json;
 
 use super::reply::Reply;
-use crate::Status;
-use crate::error::Result;
+use crate::{Error, ErrorKind, Result, Status};
 
-/// What came of a command.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Printed {
     pub(super) has_failed: bool,
     /// Whether a run has refreshed nothing for lack of a source.
     pub(super) is_parked: bool,
-    /// Whether no more can be printed, as when `head` has had enough.
+    /// Whether nothing more can be printed, as when `head` has closed the pipe.
     pub(super) is_last: bool,
 }
 
@@ -47,4 +45,8 @@ impl Style {
         }
         Printed { has_failed: answer.is_err() || lost.is_some(), is_parked, is_last: printed.is_err() }
     }
+}
+
+pub(super) fn mistake(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Plan, message)
 }

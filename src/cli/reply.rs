@@ -1,5 +1,6 @@
 //! What a command answers: a table for people, or a line of JSON for programs.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,15 +9,12 @@ use arrow::datatypes::SchemaRef;
 use arrow::util::display::FormatOptions;
 use arrow::util::pretty::pretty_format_batches_with_options;
 use chrono::{DateTime, SecondsFormat, Utc};
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Value, json};
 
-use super::arguments::GraphFormat;
-use super::changes::Shown;
-use super::graph::Lineage;
+use super::changes::ChangeReply;
 use super::import::Imported;
-use super::json::json_fields;
-use crate::error::Result;
-use crate::{BackupReport, CheckReport, CheckpointReport, ObjectInfo, PondStatus, Report, TableInfo};
+use crate::{ObjectInfo, PondStatus, Report, Result, TableInfo, json_rows};
 
 pub(super) enum Reply {
     Run(Box<Report>),
@@ -26,12 +24,10 @@ pub(super) enum Reply {
     Status(Vec<PondStatus>),
     Tables(Vec<TableInfo>),
     Objects(Vec<ObjectInfo>),
-    Graph(Lineage, GraphFormat),
     Rows(SchemaRef, Vec<RecordBatch>),
-    Changes(Vec<Shown>),
-    Checkpoint(CheckpointReport),
-    Check(CheckReport),
-    Backup(BackupReport),
+    Changes(Vec<ChangeReply>),
+    /// As text, and as JSON.
+    Shown(String, Value),
     /// A listing, and a warning for each pond that it lacks.
     Partial(Box<Self>, Vec<String>),
     Exported {
@@ -39,16 +35,18 @@ pub(super) enum Reply {
         rows: usize,
         warnings: Vec<String>,
     },
-    /// Rows that have gone to standard output, after which nothing else may. With its warnings.
+    /// The rows have gone to standard output, where nothing else may follow them. Holds the warnings.
     Piped(Vec<String>),
-    Saved(PathBuf),
-    Explained(String),
     Help(String),
 }
 
 impl Reply {
     pub(super) fn run(report: Report) -> Self {
         Self::Run(report.into())
+    }
+
+    pub(super) fn report(report: impl Display + Serialize) -> Self {
+        Self::Shown(report.to_string(), json!(report))
     }
 
     pub(super) fn warnings(&self) -> &[String] {
@@ -69,20 +67,15 @@ impl Reply {
             Self::Rows(schema, batches) => grid(schema, batches),
             Self::Changes(changes) if changes.is_empty() => Ok("no changes".to_owned()),
             Self::Changes(changes) => {
-                let show = |Shown { position, is_full, schema, rows }: &Shown| {
+                let show = |ChangeReply { position, is_full, schema, rows }: &ChangeReply| {
                     let whole = if *is_full { ", the whole table" } else { "" };
                     Ok(format!("run {}{whole}, at {position}\n{}", position.run(), grid(schema, rows)?))
                 };
                 Ok(changes.iter().map(show).collect::<Result<Vec<_>>>()?.join("\n"))
             }
-            Self::Check(report) => Ok(report.to_string()),
-            Self::Backup(report) => Ok(report.to_string()),
             Self::Partial(listing, _) => listing.text(),
-            Self::Checkpoint(report) => Ok(report.to_string()),
+            Self::Shown(text, _) | Self::Help(text) => Ok(text.trim_end().to_owned()),
             Self::Exported { path, rows, .. } => Ok(format!("wrote {rows} rows to {}", path.display())),
-            Self::Saved(path) => Ok(format!("wrote {}", path.display())),
-            Self::Help(text) | Self::Explained(text) => Ok(text.trim_end().to_owned()),
-            Self::Graph(lineage, format) => Ok(lineage.draw(*format)),
             Self::Tables(tables) => listing(
                 tables,
                 &[
@@ -136,24 +129,19 @@ impl Reply {
             Self::Run(report) => json!(report).to_string(),
             Self::Imported(imported) => json!(imported).to_string(),
             Self::Piped(_) => String::new(),
+            Self::Shown(_, json) => json.to_string(),
             Self::Hydrated(runs) | Self::History(runs) => json!({"runs": runs}).to_string(),
             Self::Status(statuses) => json!({"ponds": statuses}).to_string(),
             Self::Objects(objects) => json!({"objects": objects}).to_string(),
-            Self::Graph(lineage, format) => json!({"reads": lineage.0, "graph": lineage.draw(*format)}).to_string(),
-            Self::Saved(path) => json!({"output": path.display().to_string()}).to_string(),
             Self::Tables(tables) => json!({"tables": tables}).to_string(),
             Self::Exported { path, rows, warnings } => {
                 json!({"output": path.display().to_string(), "rows": rows, "warnings": warnings}).to_string()
             }
-            Self::Explained(text) => json!({"explain": text}).to_string(),
             Self::Help(text) => json!({"help": text}).to_string(),
-            Self::Check(report) => json!(report).to_string(),
-            Self::Backup(report) => json!(report).to_string(),
             Self::Partial(listing, warnings) => format!(r#"{{"warnings":{},{}"#, json!(warnings), &listing.json()?[1..]),
-            Self::Checkpoint(report) => json!(report).to_string(),
             Self::Rows(schema, batches) => format!("{{{}}}", json_fields(schema, batches)?),
             Self::Changes(changes) => {
-                let show = |Shown { position, is_full, schema, rows }: &Shown| {
+                let show = |ChangeReply { position, is_full, schema, rows }: &ChangeReply| {
                     let (run, rows) = (position.run(), json_fields(schema, rows)?);
                     Ok(format!(r#"{{"run":{run},"position":"{position}","is_full":{is_full},{rows}}}"#))
                 };
@@ -169,11 +157,11 @@ fn grid(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<String> {
 }
 
 /// A heading, and an item's cell under it.
-type Column<T> = (&'static str, fn(&T) -> String);
+type ListColumn<T> = (&'static str, fn(&T) -> String);
 
-fn listing<T>(items: &[T], columns: &[Column<T>]) -> Result<String> {
+fn listing<T>(items: &[T], columns: &[ListColumn<T>]) -> Result<String> {
     let cells =
-        |(heading, cell): &Column<T>| (*heading, Arc::new(StringArray::from_iter_values(items.iter().map(cell))) as ArrayRef);
+        |(heading, cell): &ListColumn<T>| (*heading, Arc::new(StringArray::from_iter_values(items.iter().map(cell))) as ArrayRef);
     let rows = RecordBatch::try_from_iter(columns.iter().map(cells))?;
     grid(&rows.schema(), &[rows])
 }
@@ -184,4 +172,11 @@ fn or_blank(value: &Option<impl ToString>) -> String {
 
 fn time(time: DateTime<Utc>) -> String {
     time.to_rfc3339_opts(SecondsFormat::Secs, true)
+}
+
+/// The members `columns` and `rows` of a reply.
+fn json_fields(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<String> {
+    let names: Vec<_> = schema.fields().iter().map(|field| field.name()).collect();
+    let rows = batches.iter().map(json_rows).collect::<Result<Vec<_>>>()?.concat();
+    Ok(format!(r#""columns":{},"rows":[{}]"#, json!(names), rows.join(",")))
 }

@@ -1,18 +1,16 @@
-//! Opens the catchment at the first command that needs it, so that one which only reads creates nothing.
+//! Opens the catchment at the first command that needs it, so that a command which only reads creates nothing.
 
 use std::path::PathBuf;
 
 use tokio::sync::OnceCell;
 
 use super::arguments::Command;
-use crate::error::{Result, fail};
-use crate::storage::holds_anything;
-use crate::{Catchment, CatchmentBuilder};
+use crate::{Catchment, CatchmentBuilder, Error, ErrorKind, Result};
 
 pub(super) struct Root {
     address: PathBuf,
     settings: CatchmentBuilder,
-    /// Such a catchment has to exist, and opening it creates nothing.
+    /// A read-only catchment has to exist, and opening it creates nothing.
     is_read_only: bool,
     opened: OnceCell<Catchment>,
 }
@@ -32,10 +30,10 @@ impl Root {
         );
         if (needs_one || finds_nothing && !self.is_read_only)
             && !self.opened.initialized()
-            && !holds_anything(&self.address).await?
+            && !Catchment::exists(&self.address).await?
         {
             if needs_one {
-                fail!(Missing, "there is no catchment at {}", self.address.display());
+                return Err(Error::new(ErrorKind::Missing, format!("there is no catchment at {}", self.address.display())));
             }
             return Ok(self.settings.clone().in_memory());
         }
@@ -45,7 +43,7 @@ impl Root {
     /// Waits until work that was dropped has cleaned up after itself.
     pub(super) async fn close(&self) {
         if let Some(catchment) = self.opened.get() {
-            catchment.engine.storage.chores.ended().await;
+            catchment.settled().await;
         }
     }
 }

@@ -1,12 +1,10 @@
 //! The flags of the commands that write a table.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 
-use crate::Condition;
-use crate::run::{Choices, KeyChoice};
+use crate::Options;
 
 #[derive(Args, Clone)]
 pub(super) struct Import {
@@ -18,7 +16,7 @@ pub(super) struct Import {
     pub(super) files: Vec<PathBuf>,
     /// Needed if the table exists. A new one is upserted if it takes events, merged if it has a key, and else overwritten.
     #[arg(long)]
-    pub(super) mode: Option<Mode>,
+    pub(super) mode: Option<ModeFlag>,
     /// With false, an append may repeat a key.
     #[arg(long, default_value_t = true, action = clap::ArgAction::Set, value_name = "BOOL")]
     pub(super) fail_on_conflict: bool,
@@ -41,13 +39,13 @@ pub(super) struct Import {
     #[arg(long, value_name = "PREDICATE")]
     pub(super) delete_when: Option<String>,
     #[command(flatten, next_help_heading = "Reading CSV and JSON Lines")]
-    pub(super) text: TextOptions,
+    pub(super) text: TextFlags,
     #[command(flatten, next_help_heading = "Options that the table remembers")]
-    pub(super) options: TableOptions,
+    pub(super) options: TableFlags,
 }
 
 #[derive(Args, Clone)]
-pub(super) struct TextOptions {
+pub(super) struct TextFlags {
     /// The character between fields, or the word tab. [default: whichever of , ; | and tab splits the first line most]
     #[arg(long, value_name = "CHAR", value_parser = character)]
     pub(super) separator: Option<char>,
@@ -97,7 +95,7 @@ fn character(text: &str) -> Result<char, &'static str> {
 }
 
 #[derive(Args, Clone)]
-pub(super) struct View {
+pub(super) struct ViewFlags {
     #[arg(value_name = "POND.TABLE")]
     pub(super) table: String,
     /// A bare name in it is a table of the view's own pond.
@@ -112,70 +110,22 @@ pub(super) struct View {
     #[arg(long, value_name = "FRACTION")]
     pub(super) p: Option<f64>,
     #[command(flatten, next_help_heading = "Options that the table remembers")]
-    pub(super) options: TableOptions,
+    pub(super) options: TableFlags,
 }
 
 #[derive(Args, Clone)]
-pub(super) struct TableOptions {
-    /// The key's columns.
-    #[arg(long, value_delimiter = ',', value_name = "A,B")]
-    pk: Option<Vec<String>>,
-    /// Make a merge table a bag of rows.
-    #[arg(long, conflicts_with = "pk")]
-    keyless: bool,
-    /// Order each file's rows so that a filter on any of these columns skips most of it.
-    #[arg(long, value_delimiter = ',', value_name = "A,B")]
-    cluster_by: Option<Vec<String>>,
-    /// With false, cluster by a plain sort.
-    #[arg(long, value_name = "BOOL")]
-    interleave: Option<bool>,
-    /// How many bits of each column's rank to interleave.
-    #[arg(long, value_name = "N")]
-    cluster_bits: Option<u32>,
-    /// The Delta table's partition columns.
-    #[arg(long, value_delimiter = ',', value_name = "A,B")]
-    partition_by: Option<Vec<String>>,
+pub(super) struct TableFlags {
+    #[command(flatten)]
+    options: Options,
     /// An entry of the table's metadata. Repeat it for more.
     #[arg(long, value_name = "NAME=VALUE", value_parser = entry)]
     metadata: Option<Vec<(String, String)>>,
-    /// A predicate that every row has to meet, or unique(A, B). Repeat it for more.
-    #[arg(long, value_name = "CONDITION")]
-    ensures: Option<Vec<String>>,
-    /// Keep a merge table free of deletion vectors.
-    #[arg(long)]
-    copy_on_write: bool,
-    /// Keep other ponds from reading the table.
-    #[arg(long)]
-    private: bool,
-    /// Keep history for this long, such as 7d.
-    #[arg(long, value_name = "SPAN", value_parser = humantime::parse_duration)]
-    retain_t: Option<Duration>,
-    /// Keep the history of this many runs.
-    #[arg(long, value_name = "RUNS")]
-    retain_n: Option<u64>,
-    /// Forget the options of earlier writes.
-    #[arg(long)]
-    reset_options: bool,
 }
 
-impl TableOptions {
-    /// `otherwise` is the key if none is stated.
-    pub(super) fn choices(self, otherwise: KeyChoice) -> Choices {
-        Choices {
-            key: self.pk.map_or(if self.keyless { KeyChoice::Keyless } else { otherwise }, KeyChoice::Columns),
-            reset_options: self.reset_options,
-            cluster_by: self.cluster_by,
-            interleave: self.interleave,
-            cluster_bits: self.cluster_bits,
-            partition_by: self.partition_by,
-            metadata: self.metadata.map(FromIterator::from_iter),
-            copy_on_write: self.copy_on_write.then_some(true),
-            private: self.private.then_some(true),
-            retain_t: self.retain_t,
-            retain_n: self.retain_n,
-            conditions: self.ensures.map(|texts| texts.into_iter().map(Condition::from).collect()),
-            ..Choices::default()
-        }
+impl TableFlags {
+    pub(super) fn into_options(mut self) -> Options {
+        self.options.metadata = self.metadata.map(FromIterator::from_iter);
+        self.options
     }
 }
 
@@ -184,7 +134,7 @@ pub(super) fn entry(text: &str) -> Result<(String, String), &'static str> {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub(super) enum Mode {
+pub(super) enum ModeFlag {
     /// Replace the table.
     Overwrite,
     /// Add the rows.

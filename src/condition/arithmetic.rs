@@ -1,27 +1,26 @@
-//! The values of a sum, a product, a cast or a total.
+//! The possible values of a sum, a product, a cast or an aggregate, from those of its operands.
 //!
-//! Each is worked out at the ends of its operands' ranges, by the kernels that would run it. DataFusion's own products of
-//! intervals lose a bound on overflow, and mistake a decimal's scale. An integer or a decimal that overflows is an error, and so no value.
+//! Each is evaluated at the ends of its operands' ranges, by the kernels that would run it. DataFusion's own interval products
+//! lose a bound on overflow, and mistake a decimal's scale. Integer and decimal overflow is an error, so it adds no value.
 
 use arrow::datatypes::{DataType, Decimal128Type, DecimalType};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
 
-use super::values::{Range, Values, float_of};
+use super::{Range, Values, float_of};
 use crate::storage::is_lossless;
 
-/// Values, and their type.
-pub(super) type Typed<'a> = (&'a Values, &'a DataType);
+pub(super) type TypedValues<'a> = (&'a Values, &'a DataType);
 
 fn is_ranged(data_type: &DataType) -> bool {
     data_type.is_integer() || matches!(data_type, DataType::Float32 | DataType::Float64 | DataType::Decimal128(..))
 }
 
-/// With the furthest value of the type for an end that has no bound.
-fn extremes((values, data_type): Typed) -> Option<[ScalarValue; 2]> {
+/// The two ends of the range, with the type's own extreme for an end that has no bound.
+fn extremes((values, data_type): TypedValues) -> Option<[ScalarValue; 2]> {
     let [low, high] = values.range.ends(data_type).filter(|_| is_ranged(data_type))?;
     let furthest = match data_type {
-        // It can outgrow its declared digits.
+        // A decimal can outgrow its declared precision.
         DataType::Decimal128(digits, scale) => {
             [-i128::MAX, i128::MAX].map(|units| ScalarValue::Decimal128(Some(units), *digits, *scale))
         }
@@ -37,7 +36,7 @@ fn sign(value: &ScalarValue) -> Option<f64> {
     float_of(&value.cast_to(&DataType::Float64).ok()?).map(|float| if float == 0.0 { 0.0 } else { float.signum() })
 }
 
-/// The range between two results, of which one that failed is no bound.
+/// The range between two computed ends. An end whose computation failed is unbounded.
 fn spanning(ends: [Option<ScalarValue>; 2], result: &DataType) -> Option<Range> {
     let none = ScalarValue::try_from(result).ok()?;
     let [low, high] = ends.map(|end| end.filter(|end| end.data_type() == *result).unwrap_or(none.clone()));
@@ -47,7 +46,7 @@ fn spanning(ends: [Option<ScalarValue>; 2], result: &DataType) -> Option<Range> 
 /// A product or a quotient of two values, or `None` if it fails.
 type Kernel<'a> = &'a dyn Fn(&ScalarValue, &ScalarValue) -> Option<ScalarValue>;
 
-pub(super) fn binary(left: Typed, operator: Operator, right: Typed, result: &DataType) -> Values {
+pub(super) fn binary(left: TypedValues, operator: Operator, right: TypedValues, result: &DataType) -> Values {
     binary_by(
         &|a, b| if operator == Operator::Multiply { a.mul_checked(b) } else { a.div(b) }.ok(),
         left,
@@ -57,7 +56,7 @@ pub(super) fn binary(left: Typed, operator: Operator, right: Typed, result: &Dat
     )
 }
 
-pub(super) fn binary_by(kernel: Kernel, left: Typed, operator: Operator, right: Typed, result: &DataType) -> Values {
+pub(super) fn binary_by(kernel: Kernel, left: TypedValues, operator: Operator, right: TypedValues, result: &DataType) -> Values {
     let null = left.0.null || right.0.null;
     if !left.0.has_value() || !right.0.has_value() {
         return Values { null, ..Values::NONE };
@@ -87,7 +86,7 @@ fn corners(kernel: Kernel, a: &[ScalarValue; 2], operator: Operator, b: &[Scalar
     let (mut reached, mut is_open, zero) = (Vec::new(), [false; 2], ScalarValue::new_zero(result).ok()?);
     for (a, b) in a.iter().flat_map(|a| b.iter().map(move |b| (a, b))) {
         match kernel(a, b) {
-            // Beside an infinity times zero, the results are on the sides of zero that the other corners are.
+            // Infinity times zero is NaN. Count it as zero: the other corners bound the results on either side.
             Some(value) if float_of(&value).is_some_and(f64::is_nan) && operator == Operator::Multiply => {
                 reached.push(zero.clone())
             }
@@ -95,7 +94,7 @@ fn corners(kernel: Kernel, a: &[ScalarValue; 2], operator: Operator, b: &[Scalar
             Some(value) => reached.push(value),
             None => {
                 is_open[usize::from(sign(a)? * sign(b)? > 0.0)] = true;
-                // A decimal's quotient can fail on the way to a small result.
+                // A decimal division can overflow internally even if its result is small, so zero stays in range.
                 reached.extend((operator == Operator::Divide).then(|| zero.clone()));
             }
         }
@@ -105,7 +104,7 @@ fn corners(kernel: Kernel, a: &[ScalarValue; 2], operator: Operator, b: &[Scalar
     spanning([0, 1].map(|end| ends[end].filter(|_| !is_open[end]).cloned()), result)
 }
 
-/// `None` for a decimal that is past its digits, which Arrow's cast may wrap around.
+/// `None` if the cast fails, or for a decimal that exceeds its precision, which Arrow's cast may wrap around.
 fn cast_end(end: ScalarValue, to: &DataType) -> Option<ScalarValue> {
     match end {
         ScalarValue::Decimal128(Some(units), digits, _) if !Decimal128Type::is_valid_decimal_precision(units, digits) => None,
@@ -113,13 +112,13 @@ fn cast_end(end: ScalarValue, to: &DataType) -> Option<ScalarValue> {
     }
 }
 
-/// Arrow's.
-pub(super) fn cast(operand: Typed, to: &DataType) -> Values {
+/// The possible values of Arrow's cast.
+pub(super) fn cast(operand: TypedValues, to: &DataType) -> Values {
     cast_by(&|end| cast_end(end, to), operand, to)
 }
 
-/// One that fails is an error, not NULL.
-pub(super) fn cast_by(kernel: &dyn Fn(ScalarValue) -> Option<ScalarValue>, (values, from): Typed, to: &DataType) -> Values {
+/// The possible values of a cast that `kernel` computes. The cast must fail with an error, not with NULL.
+pub(super) fn cast_by(kernel: &dyn Fn(ScalarValue) -> Option<ScalarValue>, (values, from): TypedValues, to: &DataType) -> Values {
     let ends = match (is_ranged(from) && is_ranged(to), is_lossless(from, to)) {
         _ if !values.has_value() => return values.clone(),
         (true, _) => extremes((values, from)),
@@ -130,20 +129,20 @@ pub(super) fn cast_by(kernel: &dyn Fn(ScalarValue) -> Option<ScalarValue>, (valu
     Values { range: range.unwrap_or(Range::Any), null: values.null, nans: [to.is_floating() && values.has_nan(); 2] }
 }
 
-pub(super) fn negated(operand: Typed) -> Values {
+pub(super) fn negated(operand: TypedValues) -> Values {
     let range =
         extremes(operand).and_then(|[low, high]| spanning([high, low].map(|end| end.arithmetic_negate().ok()), operand.1));
     let range = if matches!(operand.0.range, Range::Empty) { Range::Empty } else { range.unwrap_or(Range::Any) };
     Values { range, null: operand.0.null, nans: [operand.0.has_nan(); 2] }
 }
 
-pub(super) fn absolute(operand: Typed) -> Values {
+pub(super) fn absolute(operand: TypedValues) -> Values {
     let Ok(zero) = ScalarValue::new_zero(operand.1).map(|zero| Values::only(&zero)) else { return Values::any(operand.1) };
     operand.0.or(&negated(operand)).and(&Values { null: true, nans: [true; 2], ..zero.admitted_by(Operator::GtEq) })
 }
 
-/// Of a metric over a group, which has a row unless it `may_be_empty`.
-pub(super) fn total(kind: &str, operand: Typed, result: &DataType, may_be_empty: bool) -> Values {
+/// The possible values of the metric `kind` over a group, which has at least one row unless `may_be_empty`.
+pub(super) fn total(kind: &str, operand: TypedValues, result: &DataType, may_be_empty: bool) -> Values {
     let (null, has_nan) = (operand.0.null || may_be_empty, result.is_floating() && operand.0.has_nan());
     let (ends, zero) = (extremes(operand), ScalarValue::new_zero(result).ok());
     let sides =

@@ -1,20 +1,21 @@
-//! Checks conditions against rows: a predicate on those that were added, and `unique` by looking their values up.
+//! Checks conditions against rows: a predicate is evaluated on the added rows, and `unique` looks their values up.
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt};
 
-use super::stated::{Bound, Test};
+use super::BoundCondition;
+use super::stated::Test;
 use crate::error::{Error, Result, error};
-use crate::storage::{Batches, Io, Quota, Table, one_batch};
+use crate::storage::{Batches, Io, Quota, Table, one_batch, sorted};
 use crate::zset::{KeySet, Order, columns_at, concat, runs_of, show_row};
 
 const ROWS_SHOWN: usize = 3;
 /// For more added rows than this, one sort of the table is quicker than their lookups.
 const MOST_LOOKED_UP: u64 = 1 << 17;
 
-/// Those of a table's rows that may break a condition which held before them.
+/// The rows that were added to a table. Only these can break a condition that held before.
 pub(crate) enum Added {
     Rows(RecordBatch),
     /// Some of the table's files, or all of them.
@@ -32,7 +33,7 @@ impl Added {
     fn batches(&self, io: &Io) -> Batches {
         match self {
             Self::Rows(rows) => one_batch(rows.clone()),
-            Self::Files(table) => io.stream(table),
+            Self::Files(table) => io.scan(table),
         }
     }
 }
@@ -51,7 +52,7 @@ impl Breaches {
         }
     }
 
-    fn into_error(self, condition: &Bound) -> Option<Error> {
+    fn into_error(self, condition: &BoundCondition) -> Option<Error> {
         let (Self { count, shown }, text) = (self, &condition.text);
         let rows = if count == 1 {
             "row"
@@ -64,7 +65,7 @@ impl Breaches {
     }
 }
 
-impl Bound {
+impl BoundCondition {
     /// A `data` error with the count and a few of the rows, if the table breaks any of the conditions.
     pub(crate) async fn check_all(conditions: &[Arc<Self>], io: &Io, table: &Arc<Table>, added: &Added) -> Result<()> {
         let mut breaches = Vec::from_iter(conditions.iter().map(|_| Breaches::default()));
@@ -96,14 +97,14 @@ impl Bound {
     }
 }
 
-/// The rows that share their values with an added one, and that one.
+/// The breaches of `unique` that involve an added row, found by looking up the added values.
 async fn repeats_of(io: &Io, table: &Table, by: &[usize], added: &Added) -> Result<Breaches> {
     let (own, mut breaches) = (by.to_vec(), Breaches::default());
     let values = added.batches(io).map(move |rows| Ok(rows?.project(&own)?)).boxed();
     let values = io.collect(&Arc::new(table.schema().project(by)?), values).await?;
     let keys = KeySet::new(values.columns(), values.num_rows())?;
     let mut counts = vec![0usize; keys.len()];
-    io.lookup(table, by, &keys, &[]).await?.keys.iter().for_each(|&key| counts[key as usize] += 1);
+    io.lookup(table, by, &keys, &[], None).await?.keys.iter().for_each(|&key| counts[key as usize] += 1);
     let repeated = keys.filter(|key| counts[key] > 1)?;
     if !repeated.is_empty() {
         breaches = showing(io, table, by, &repeated, counts.into_iter().filter(|count| *count > 1).sum()).await?;
@@ -113,8 +114,8 @@ async fn repeats_of(io: &Io, table: &Table, by: &[usize], added: &Added) -> Resu
 
 async fn all_repeats(io: &Io, table: &Table, by: &[usize]) -> Result<Breaches> {
     let (schema, own, all) = (Arc::new(table.schema().project(by)?), by.to_vec(), Vec::from_iter(0..by.len()));
-    let values = io.stream(table).map(move |rows| Ok(rows?.project(&own)?)).boxed();
-    let mut sorted = io.sorted(&schema, values, &Order::ascending(all.clone()), None);
+    let values = io.scan(table).map(move |rows| Ok(rows?.project(&own)?)).boxed();
+    let mut sorted = sorted(io, &schema, values, &Order::ascending(all.clone()), None);
     // The last row so far, and whether it has been counted.
     let (mut last, mut is_counted, mut count, mut first) = (None, false, 0, None);
     while let Some(rows) = sorted.try_next().await? {
@@ -135,8 +136,7 @@ async fn all_repeats(io: &Io, table: &Table, by: &[usize]) -> Result<Breaches> {
 
 async fn showing(io: &Io, table: &Table, by: &[usize], repeated: &KeySet, count: usize) -> Result<Breaches> {
     let (quota, mut breaches) = (Quota::new(ROWS_SHOWN), Breaches::default());
-    let found =
-        io.lookup_some(table, by, &repeated.filter(|key| key == 0)?, &table.layout.visible_columns(), Some(&quota)).await?;
+    let found = io.lookup(table, by, &repeated.filter(|key| key == 0)?, &table.layout.visible_columns(), Some(&quota)).await?;
     breaches.add(table, &found.rows, 0..found.len());
     Ok(Breaches { count, ..breaches })
 }

@@ -1,6 +1,6 @@
 //! What is known of any one row: for some terms, the values that each may take.
 //!
-//! A term is an expression over symbols, each of which stands for a column where it enters the plan or is made anew.
+//! A term is an expression over symbols. A symbol stands for a column, at the node where it enters the plan or is produced.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -13,8 +13,7 @@ use datafusion::logical_expr::expr::{Case, InList, ScalarFunction};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, lit};
 use millpond_sql::{constant, is_cast, operator_of};
 
-use super::arithmetic;
-use super::values::Values;
+use super::{Values, arithmetic};
 use crate::plan::{checked_operators, unwrap_normalised};
 
 #[derive(Clone)]
@@ -59,12 +58,12 @@ impl<'a> Facts<'a> {
         facts
     }
 
-    /// Of a row for which the term is the opposite of this, or NULL.
+    /// The facts about a row for which `term` is not `truth`: it is either the opposite, or NULL.
     fn unless(&self, term: &Expr, truth: bool) -> Self {
         if self.values(term).null { self.clone() } else { self.assuming(term, !truth) }
     }
 
-    /// Takes in that a predicate is true, or false.
+    /// Records that the predicate `term` has the value `truth`.
     pub(super) fn assume(&mut self, term: &Expr, truth: bool) {
         if !self.spend(1) {
             return;
@@ -109,7 +108,7 @@ impl<'a> Facts<'a> {
         self.learn(term, &Values::truth([!truth, truth], false));
     }
 
-    /// Takes in that a term is not NULL, and so neither is any part that would make it so.
+    /// Records that a term is not NULL, and so neither is any operand whose NULL would propagate to it.
     fn assume_present(&mut self, term: &Expr) {
         match term {
             Expr::Cast(cast) => self.assume_present(&cast.expr),
@@ -203,7 +202,7 @@ impl<'a> Facts<'a> {
         let (second, types) = (self.values(right), [type_of(left), type_of(right)]);
         match op {
             _ if is_comparison(*op) && types[0] == types[1] && !types[0].is_nested() => first.compare(*op, &second),
-            // Outside a checked call, these would wrap around.
+            // Unchecked integer arithmetic wraps around, so its result can be anything.
             Operator::Plus | Operator::Minus | Operator::Multiply if result.is_integer() => Values::any(result),
             _ if is_arithmetic(*op) => arithmetic::binary((&first, &types[0]), *op, (&second, &types[1]), result),
             _ => Values::any(result),

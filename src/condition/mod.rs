@@ -12,5 +12,5 @@ mod values;
 
 pub(crate) use check::Added;
 pub(crate) use prove::Proof;
-pub(crate) use stated::Bound;
-pub use stated::{Condition, unique};
+pub(crate) use stated::BoundCondition;
+use values::{Range, Values, float_of};

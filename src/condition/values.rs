@@ -1,4 +1,4 @@
-//! The values that an expression may take, or more.
+//! A superset of the values that an expression may take.
 //!
 //! Floats compare by Arrow's total order, in which a NaN is above or below every number by its sign. Whether -0.0 is below 0.0
 //! depends on the operator that DataFusion picks, so nothing is concluded that needs either.
@@ -12,11 +12,11 @@ use datafusion::logical_expr::interval_arithmetic::{Interval, apply_operator};
 pub(super) struct Values {
     pub(super) range: Range,
     pub(super) null: bool,
-    /// A NaN that is below every number, and one that is above.
+    /// Whether the value can be a negative NaN (below every number), and whether a positive one (above every number).
     pub(super) nans: [bool; 2],
 }
 
-/// Of the values that are neither NULL nor NaN.
+/// The range of the values that are neither NULL nor NaN.
 #[derive(Clone, Debug)]
 pub(super) enum Range {
     Empty,
@@ -35,7 +35,7 @@ pub(super) fn float_of(value: &ScalarValue) -> Option<f64> {
     }
 }
 
-/// With this sign, if it is a float's zero.
+/// Gives a float zero the sign of `zero`. Any other value is unchanged.
 fn signed(value: &ScalarValue, zero: f32) -> ScalarValue {
     match value {
         ScalarValue::Float64(Some(0.0)) => f64::from(zero).into(),
@@ -63,12 +63,12 @@ fn beyond(value: &ScalarValue, is_up: bool) -> ScalarValue {
 }
 
 impl Range {
-    /// A NULL end is no bound.
+    /// An end that is NULL is unbounded.
     pub(super) fn between(low: &ScalarValue, high: &ScalarValue) -> Self {
         Interval::try_new(signed(low, -0.0), signed(high, 0.0)).map_or(Self::Any, Self::Within)
     }
 
-    /// The least and the greatest, as values of this type that are NULL where there is no bound.
+    /// The least and the greatest value, in `data_type`. An unbounded end is NULL.
     pub(super) fn ends(&self, data_type: &DataType) -> Option<[ScalarValue; 2]> {
         match self {
             Self::Within(range) if range.data_type() == *data_type => Some([range.lower().clone(), range.upper().clone()]),
@@ -116,7 +116,7 @@ impl Values {
         }
     }
 
-    /// From whether it can be false, whether true, and whether NULL.
+    /// The possible values of a boolean.
     pub(super) fn truth([can_be_false, can_be_true]: [bool; 2], null: bool) -> Self {
         let range = Range::between(&(!can_be_false).into(), &can_be_true.into());
         Self { range: if can_be_false || can_be_true { range } else { Range::Empty }, null, nans: [false; 2] }
@@ -130,7 +130,7 @@ impl Values {
         self.nans.contains(&true)
     }
 
-    /// Whether it can be anything but NULL.
+    /// Whether any value other than NULL is possible.
     pub(super) fn has_value(&self) -> bool {
         self.has_nan() || !matches!(self.range, Range::Empty)
     }
@@ -157,7 +157,7 @@ impl Values {
         Self { range, null: self.null && other.null, nans: [BELOW, ABOVE].map(|end| self.nans[end] && other.nans[end]) }
     }
 
-    /// As they are in a key, or once they are stored.
+    /// The values after floats are normalised, as in a key or a table: -0.0 becomes 0.0, and every NaN positive.
     pub(super) fn normalised(&self) -> Self {
         Self { range: self.range.without_negative_zero(), null: self.null, nans: [false, self.has_nan()] }
     }
@@ -166,7 +166,7 @@ impl Values {
         let by_bits = self.range.compare(operator, &other.range);
         let by_value = self.range.without_negative_zero().compare(operator, &other.range.without_negative_zero());
         let mut outcomes = [0, 1].map(|truth| by_bits[truth] || by_value[truth]);
-        // Each side's NaNs and numbers, by their places in the order.
+        // Ranks each side's possible values in the total order: negative NaN, then numbers, then positive NaN.
         let places = |side: &Self| [(0, side.nans[BELOW]), (1, !matches!(side.range, Range::Empty)), (2, side.nans[ABOVE])];
         for (left, right) in places(self).into_iter().flat_map(|left| places(other).map(|right| (left, right))) {
             match (left.0.cmp(&right.0), operator) {
@@ -180,7 +180,7 @@ impl Values {
         Self::truth(outcomes, self.null || other.null)
     }
 
-    /// Those of which `x <operator> y` can be true, for some `y` among these.
+    /// The values `x` for which `x <operator> y` can be true, for some `y` in `self`.
     pub(super) fn admitted_by(&self, operator: Operator) -> Self {
         let (is_above, is_strict) = match operator {
             Operator::Gt | Operator::GtEq => (true, operator == Operator::Gt),
@@ -194,7 +194,7 @@ impl Values {
         };
         let (end, none) = (if is_above { range.lower() } else { range.upper() }, ScalarValue::try_from(range.data_type()));
         let (false, Ok(none)) = (self.nans[near], none) else { return Self::NOT_NULL };
-        // The other zero may be beyond this one.
+        // Even a strict bound at zero can admit the other zero: `x > -0.0` may hold for 0.0.
         let is_inner_zero = float_of(end).is_some_and(|float| float == 0.0 && float.is_sign_negative() == is_above);
         let end = if is_strict && !is_inner_zero { beyond(end, is_above) } else { end.clone() };
         Self { range: if is_above { Range::between(&end, &none) } else { Range::between(&none, &end) }, null: false, nans }

@@ -9,10 +9,10 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use millpond_sql::Effort;
 
-use super::relation::Relation;
-use super::{Definition, Start, Step};
+use super::{Definition, Relation, Start, Step};
 use crate::error::{Result, fail};
-use crate::plan::{Tree, clock_at, keys, maintainable, unrepeatable_call};
+use crate::operators::Tree;
+use crate::plan::{clock_at, keys, maintainable, unrepeatable_call};
 use crate::storage::{Layout, stored_schema};
 use crate::zset::nullable;
 
@@ -20,30 +20,30 @@ use crate::zset::nullable;
 const MOST_STEPS: usize = 100;
 
 pub(crate) struct Compiled {
-    /// With SQL text for its `Expr`s, if that comes to the same plan.
+    /// The definition, with SQL text in place of its `Expr`s if that compiles to the same plan.
     pub(crate) definition: Definition,
     pub(crate) fingerprint: String,
-    /// As its author wrote it, with slots for its inputs.
+    /// The plan before optimisation, with slots for its inputs.
     pub(crate) written: LogicalPlan,
-    /// The same, optimised.
+    /// The optimised plan.
     pub(crate) plan: LogicalPlan,
-    /// The operators that maintain it, or the construct that none can.
+    /// The operators that maintain the plan, or the name of a construct that no operator can maintain.
     pub(crate) tree: Result<Tree, String>,
-    /// Whether it calls a function such as `now()`.
+    /// Whether the plan calls a function that is not immutable, such as `now()` or `random()`.
     pub(crate) reads_clock: bool,
-    /// As the output is stored.
+    /// The output's schema, with the types that a table stores.
     pub(crate) schema: SchemaRef,
     /// Columns that the plan keeps unique.
     pub(crate) key: Option<Vec<usize>>,
 }
 
 impl Compiled {
-    /// Whether its output is one column that is true or false.
+    /// Whether the output is a single boolean column.
     pub(crate) fn is_predicate(&self) -> bool {
         matches!(&self.schema.fields()[..], [only] if only.data_type() == &DataType::Boolean)
     }
 
-    /// With these names for its inputs.
+    /// `inputs` are the names to show for the input tables.
     pub(crate) fn explain(&self, inputs: &[String]) -> String {
         match &self.tree {
             Ok(tree) => tree.explain(&inputs.iter().map(String::as_str).collect::<Vec<_>>()),
@@ -70,8 +70,8 @@ impl Definition {
         self.size() > MOST_STEPS
     }
 
-    /// `inputs` are the names and layouts of its [`sources`](Self::sources). A plan that reads the clock sees `f`.
-    /// `appends` is whether its terminal is an append.
+    /// `inputs` are the names and layouts of the definition's [`sources`](Self::sources). `f` is the time that `now()` returns.
+    /// `appends` is whether the terminal is an append.
     pub(crate) fn compile(
         &self,
         session: &SessionState,
@@ -83,7 +83,7 @@ impl Definition {
             fail!(Limit, "a trickle may have at most {MOST_STEPS} steps; store part of it with merge, and go on from there");
         }
         let compiled = self.compile_as_written(session, appends, inputs, f)?;
-        // The text's fingerprint then stands for both, so a captured plan takes over from its ripple with no recompute.
+        // Prefer the SQL spelling: both forms then share a fingerprint, so a captured plan replaces its ripple with no recompute.
         let text = self.as_text().filter(|text| text != self);
         let twin = text.and_then(|text| text.compile_as_written(session, appends, inputs, f).ok());
         let is_same =
@@ -117,7 +117,7 @@ impl Definition {
                 (plan, tree)
             }
         };
-        // The keys of a query's joins are known only now.
+        // The keys of a query's joins are known only after optimisation.
         let key = key.or_else(|| keys(&plan).into_iter().next());
         let types = plan.schema().fields().iter().map(|field| field.data_type());
         let schema = stored_schema(&nullable(scope.columns.iter().map(|column| &column.name).zip(types)))?;
@@ -125,7 +125,7 @@ impl Definition {
         Ok(Compiled { definition: self.clone(), fingerprint, written, plan, tree, reads_clock: call.is_some(), schema, key })
     }
 
-    /// `first` is the position of its own source among the inputs.
+    /// `first` is the position among the inputs of this definition's first source.
     fn relation<'a>(&self, setting: &'a Setting<'a>, first: usize) -> Result<Relation<'a>> {
         let mut rows = match &self.start {
             Start::Table(_) => {

@@ -5,16 +5,15 @@ use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast::{self, Ident, SelectItem};
 use millpond_sql::{bind_expression, parse_list, type_expression};
 
-use super::arguments::{Expression, Written};
-use super::relation::Relation;
-use super::scope::Name;
+use super::{Name, Relation};
+use crate::arguments::{Expression, ExpressionSource};
 use crate::error::{Result, fail};
 
 pub(super) fn name_of(ident: &Ident) -> Name<'_> {
     Name::loose(&ident.value)
 }
 
-/// Every node of an expression, from the top down.
+/// The text of every node of an expression, from the top down.
 pub(super) fn outline(expr: &Expr) -> Result<Vec<String>> {
     let mut nodes = Vec::new();
     expr.apply(|node| {
@@ -27,8 +26,8 @@ pub(super) fn outline(expr: &Expr) -> Result<Vec<String>> {
 impl Relation<'_> {
     pub(super) fn expression(&self, expression: &Expression) -> Result<Expr> {
         match &expression.0 {
-            Written::Expr(expr) => self.resolve_expr(expr.clone().unalias()),
-            Written::Sql(sql) => match <[_; 1]>::try_from(parse_list(sql)?) {
+            ExpressionSource::Expr(expr) => self.resolve_expr(expr.clone().unalias()),
+            ExpressionSource::Sql(sql) => match <[_; 1]>::try_from(parse_list(sql)?) {
                 Ok([SelectItem::UnnamedExpr(expr)]) => self.resolve_sql(&expr),
                 _ => fail!(Plan, "{sql} is not one expression"),
             },
@@ -53,7 +52,7 @@ impl Relation<'_> {
     pub(super) fn resolve_expr(&self, expr: Expr) -> Result<Expr> {
         let resolved = expr.transform_up(|expr| {
             let Expr::Column(column) = &expr else { return Ok(Transformed::no(expr)) };
-            // `col("Name")` has lost its letter case by now.
+            // `col("Name")` lowercases the name, so match it in any letter case.
             let qualifier = column.relation.as_ref().map(|relation| Name::loose(relation.table()));
             let found = self.scope.find(qualifier, Name::loose(&column.name))?;
             Ok(Transformed::yes(found.ok_or_else(|| self.scope.unknown(&column.flat_name()))?.expr()))
@@ -61,7 +60,7 @@ impl Relation<'_> {
         self.checked(resolved.data)
     }
 
-    /// Gives it the types and the meaning that it would have as SQL text.
+    /// Rejects what is not a row-by-row expression, and gives the rest the types and the meaning that it would have as SQL text.
     pub(super) fn checked(&self, expr: Expr) -> Result<Expr> {
         let spans_rows = |expr: &Expr| matches!(expr, Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::Unnest(_));
         if expr.exists(|expr| Ok(spans_rows(expr)))? {

@@ -1,27 +1,27 @@
-//! Notices a changed definition.
+//! The fingerprint of a definition, by which a change to it is detected.
 //!
-//! It covers what the author wrote, not DataFusion's plan, so a new optimiser leaves it as it is. SQL counts as parsed:
+//! It covers what the author wrote, not DataFusion's plan, so a change of optimiser leaves it as it is. SQL is hashed as parsed:
 //! its spacing, comments and the case of its keywords do not matter. Changing this encoding recomputes every table.
 
 use datafusion::execution::SessionState;
 use millpond_sql::{Query, parse_list, parse_order};
 use serde_json::{Value, json};
 
-use super::arguments::{Sort, Written};
 use super::expression::outline;
-use super::{Definition, Expression, Start, Step};
+use super::{Definition, Start, Step};
+use crate::arguments::{Expression, ExpressionSource, Sort};
 use crate::error::Result;
 use crate::{acc, agg};
 
 impl Definition {
     pub(super) fn fingerprint(&self, session: &SessionState, appends: bool) -> Result<String> {
-        // These two settings change what some SQL means, and not its types.
+        // These two settings change what some SQL means without changing its types.
         let (zone, nulls) =
             (&session.config_options().execution.time_zone, &session.config_options().sql_parser.default_null_ordering);
         Ok(blake3::hash(json!([self.canonical(session)?, appends, zone, nulls]).to_string().as_bytes()).to_hex()[..32].to_owned())
     }
 
-    /// Arrays only, since the order of an object's keys depends on how `serde_json` was built.
+    /// The JSON uses only arrays, since the order of an object's keys depends on how `serde_json` was built.
     fn canonical(&self, session: &SessionState) -> Result<Value> {
         let query = |sql: &str| Query::parse(session, sql, &[]).map(|query| query.to_string());
         let mut steps = vec![match &self.start {
@@ -64,11 +64,11 @@ fn sort(sort: &Sort) -> Result<Vec<Value>> {
     })
 }
 
-/// An item for each member of its list, so that how a list was cut into strings does not matter.
+/// One item for each member of a select list, so that it does not matter how the list was split into strings.
 fn text(expression: &Expression) -> Result<Vec<Value>> {
     Ok(match &expression.0 {
-        Written::Sql(sql) => parse_list(sql)?.iter().map(|item| item.to_string().into()).collect(),
+        ExpressionSource::Sql(sql) => parse_list(sql)?.iter().map(|item| item.to_string().into()).collect(),
         // `Display` leaves out some parentheses, so that two different expressions can read the same.
-        Written::Expr(expr) => vec![outline(expr)?.into()],
+        ExpressionSource::Expr(expr) => vec![outline(expr)?.into()],
     })
 }

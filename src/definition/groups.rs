@@ -2,8 +2,7 @@
 
 use datafusion::logical_expr::{Aggregate, ExprFunctionExt, LogicalPlan};
 
-use super::relation::Relation;
-use super::scope::Column;
+use super::{Column, Relation};
 use crate::acc;
 use crate::agg::{Metric, Udaf};
 use crate::error::{Result, fail};
@@ -24,7 +23,7 @@ impl Relation<'_> {
         self.grouped(&columns, &[])
     }
 
-    /// Runs each `reduce` as a running value, and points the metric at its results and at the rows' numbers.
+    /// Runs each `reduce` as a running value, and points its metric at that value's column and at a row number.
     fn with_reductions(self, along: &[String], by: &[String], metrics: &[Metric]) -> Result<(Self, Vec<Metric>)> {
         const NUMBER: &str = "_duckstring_row";
         let (mut metrics, mut running) = (metrics.to_vec(), vec![acc::count().alias(NUMBER)]);

@@ -5,20 +5,19 @@ use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::logical_expr::{Expr, ExprSchemable, Join, LogicalPlan};
 use millpond_sql::type_expression;
 
-use super::How;
-use super::relation::Relation;
-use super::scope::{Column, Qualifier};
+use super::{Column, How, Qualifier, Relation};
 use crate::error::{Result, fail};
+use crate::plan::joined_keys;
 use crate::storage::is_lossless;
 
-/// Joins multiply the candidates, and the first few are the likely ones.
+/// Joins multiply the candidate keys, so only this many of the shortest are kept.
 const MOST_KEYS: usize = 4;
 
 struct Pair {
     columns: [Column; 2],
     /// Whether each side's distinct values stay distinct in the type that they are compared in.
     is_lossless: [bool; 2],
-    /// Both sides named it alike, so it appears once.
+    /// Whether both columns have the same name, and so appear as one.
     is_shared: bool,
 }
 
@@ -59,16 +58,8 @@ impl Relation<'_> {
             How::Anti => JoinType::LeftAnti,
         };
         let (left_plan, nulls) = (std::mem::take(&mut self.plan).into(), NullEquality::NullEqualsNothing);
-        self.plan = LogicalPlan::Join(Join::try_new(
-            left_plan,
-            right.plan.into(),
-            conditions,
-            None,
-            join_type,
-            JoinConstraint::On,
-            nulls,
-            false,
-        )?);
+        let join = Join::try_new(left_plan, right.plan.into(), conditions, None, join_type, JoinConstraint::On, nulls, false)?;
+        self.plan = LogicalPlan::Join(join);
         for qualifier in right.scope.columns.iter_mut().flat_map(|column| &mut column.qualifiers) {
             if let Qualifier::Position(position) = qualifier {
                 *position += self.scope.tables;
@@ -78,13 +69,13 @@ impl Relation<'_> {
         if matches!(how, How::Semi | How::Anti) {
             return Ok(self);
         }
-        self.scope.keys = keys(how, [&self.scope.keys, &right.scope.keys], &pairs);
+        self.scope.keys = keys(join_type, [&self.scope.keys, &right.scope.keys], &pairs);
         self.scope.keys_are_checked &= right.scope.keys_are_checked;
         self.scope.columns.extend(right.scope.columns);
         self.share(how, &pairs)
     }
 
-    /// Shows each shared key once, in the left's place, and keeps both sides' own for qualified names.
+    /// Shows each shared join column once, in the left one's position. Each side's own copy stays reachable by a qualified name.
     fn share(self, how: How, pairs: &[Pair]) -> Result<Self> {
         let mut columns: Vec<(Column, Expr)> = Vec::new();
         for column in &self.scope.columns {
@@ -103,24 +94,11 @@ impl Relation<'_> {
     }
 }
 
-/// A row of one side, and those key columns of the other that the join's condition has not settled, name a joined row.
-fn keys(how: How, sides: [&Vec<Vec<String>>; 2], pairs: &[Pair]) -> Vec<Vec<String>> {
-    let leads: &[usize] = match how {
-        How::Inner => &[0, 1],
-        How::Left => &[0],
-        How::Right => &[1],
-        // Two padded rows, one from each side, can both have a key of NULLs.
-        _ => &[],
-    };
-    let mut keys = Vec::new();
-    for &lead in leads {
-        let is_settled = |id: &&String| pairs.iter().any(|pair| pair.is_lossless[1 - lead] && &pair.columns[1 - lead].id == *id);
-        for (own, other) in sides[lead].iter().flat_map(|own| sides[1 - lead].iter().map(move |other| (own, other))) {
-            keys.push(own.iter().chain(other.iter().filter(|id| !is_settled(id))).cloned().collect::<Vec<_>>());
-        }
-    }
-    // In an inner join, the left's copy of a shared key is the one that shows.
-    for id in keys.iter_mut().flatten().filter(|_| how == How::Inner) {
+fn keys(how: JoinType, sides: [&[Vec<String>]; 2], pairs: &[Pair]) -> Vec<Vec<String>> {
+    let mut keys =
+        joined_keys(how, sides, |side, id| pairs.iter().any(|pair| pair.is_lossless[side] && pair.columns[side].id == *id));
+    // In an inner join, the left copy of a shared column is the visible one.
+    for id in keys.iter_mut().flatten().filter(|_| how == JoinType::Inner) {
         if let Some(pair) = pairs.iter().find(|pair| pair.is_shared && pair.is_lossless[1] && &pair.columns[1].id == id) {
             id.clone_from(&pair.columns[0].id);
         }

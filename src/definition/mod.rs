@@ -1,9 +1,8 @@
 //! What a trickle's author wrote, and how it becomes a DataFusion plan.
 //!
-//! Inside the plan every column has a name of its own, so no step can confuse two. A [`scope::Scope`] knows which of
-//! them the author's names mean.
+//! Inside the plan every column has a unique name, so no step can confuse two. A [`scope::Scope`] maps the author's
+//! names to those columns.
 
-mod arguments;
 mod compile;
 mod expression;
 mod fingerprint;
@@ -20,9 +19,11 @@ mod step;
 mod text;
 mod union;
 
-pub use arguments::{Expression, Expressions, Names, On, OrderBy};
 pub(crate) use compile::Compiled;
 pub(crate) use ops::Op;
 pub(crate) use query::{checked_key, plan_query, references, stamps};
-pub(crate) use reference::{CHANGELOG, DROPLOG, Reference, pond_spelling};
+pub use reference::Reference;
+pub(crate) use reference::{CHANGELOG, DROPLOG, pond_spelling};
+use relation::Relation;
+use scope::{Column, Name, Qualifier, Scope};
 pub(crate) use step::{Definition, How, Source, Start, Step};

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::arguments::{Sort, Written};
-use super::{Definition, Expression, How, Start, Step};
+use super::{Definition, How, Start, Step};
 use crate::acc::{self, Parameters};
 use crate::agg;
+use crate::arguments::{Expression, ExpressionSource, Sort};
 use crate::error::{Error, ErrorKind, Result, error, fail};
 
 /// One call of the builder. `T` holds a terminal's options.
@@ -41,12 +41,12 @@ pub(crate) enum Op<T> {
     },
     Aggregate {
         by: Vec<String>,
-        metrics: Vec<Metric>,
+        metrics: Vec<MetricJson>,
     },
     Accumulate {
         along: Vec<String>,
         by: Vec<String>,
-        metrics: Vec<Metric>,
+        metrics: Vec<MetricJson>,
     },
     Distinct {},
     UnionAll {
@@ -62,7 +62,7 @@ pub(crate) enum Op<T> {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Metric {
+pub(crate) struct MetricJson {
     name: String,
     kind: String,
     #[serde(default)]
@@ -80,7 +80,7 @@ pub(crate) struct Metric {
 }
 
 impl<T> Op<T> {
-    /// How a chain starts, its `p`, and the rest of it.
+    /// Splits a chain into its start, that start's `p`, and the remaining calls.
     pub(crate) fn start(ops: &[Self]) -> Result<(Start, Option<f64>, &[Self])> {
         match ops.split_first() {
             Some((Self::Source { table, p }, rest)) => Ok((Start::Table(table.clone()), *p, rest)),
@@ -89,7 +89,7 @@ impl<T> Op<T> {
         }
     }
 
-    /// The step, given what makes a definition of its operand.
+    /// Converts the call to a step. `operand` converts the other chain of a join or a union.
     pub(crate) fn step(&self, operand: impl FnOnce(&[Self]) -> Result<Definition>) -> Result<Step> {
         Ok(match self {
             Self::Source { table, .. } => fail!(Plan, "the source {table} is not first in its chain; join it"),
@@ -104,10 +104,10 @@ impl<T> Op<T> {
             Self::Aggregate { by, metrics } => Step::Aggregate {
                 along: vec![],
                 by: by.clone(),
-                metrics: metrics.iter().map(Metric::total).collect::<Result<_>>()?,
+                metrics: metrics.iter().map(MetricJson::total).collect::<Result<_>>()?,
             },
             Self::Accumulate { along, by, metrics } => {
-                let metrics = metrics.iter().map(Metric::running).collect::<Result<_>>()?;
+                let metrics = metrics.iter().map(MetricJson::running).collect::<Result<_>>()?;
                 Step::Accumulate { along: along.clone(), by: by.clone(), metrics }
             }
             Self::Distinct {} => Step::Distinct,
@@ -119,13 +119,13 @@ impl<T> Op<T> {
 }
 
 impl Definition {
-    /// From a chain with no terminal.
+    /// The chain must have no terminal.
     pub(crate) fn from_ops<T>(ops: &[Op<T>]) -> Result<Self> {
         let (start, _, ops) = Op::start(ops)?;
         Ok(Self { start, steps: ops.iter().map(|op| op.step(Self::from_ops)).collect::<Result<_>>()? })
     }
 
-    /// Its chain, if it has one, without any `p`.
+    /// The definition as a JSON chain without any `p`. `None` if it cannot be captured as one.
     pub(crate) fn to_json(&self) -> Option<serde_json::Value> {
         serde_json::to_value(self.to_ops::<()>(&mut std::iter::empty()).ok()?).ok()
     }
@@ -134,7 +134,7 @@ impl Definition {
         Self::from_ops(&Vec::<Op<()>>::deserialize(chain).map_err(|error| Error::caused(ErrorKind::Plan, error))?)
     }
 
-    /// `shares` gives the `p` of each site, from the left.
+    /// `shares` gives the `p` of each site (a start or a `sql` step), from left to right.
     pub(crate) fn to_ops<T>(&self, shares: &mut dyn Iterator<Item = f64>) -> Result<Vec<Op<T>>> {
         let mut ops = vec![match self.start.clone() {
             Start::Table(table) => Op::Source { table, p: shares.next() },
@@ -158,10 +158,10 @@ fn op_of<T>(step: &Step, shares: &mut dyn Iterator<Item = f64>) -> Result<Op<T>>
         }
         Step::Select(items) => Op::Select { list: list(items.into_iter().map(text))? },
         Step::Aggregate { by, metrics, .. } => {
-            Op::Aggregate { by, metrics: metrics.iter().map(Metric::of_total).collect::<Result<_>>()? }
+            Op::Aggregate { by, metrics: metrics.iter().map(MetricJson::of_total).collect::<Result<_>>()? }
         }
         Step::Accumulate { along, by, metrics } => {
-            Op::Accumulate { along, by, metrics: metrics.iter().map(Metric::of_running).collect::<Result<_>>()? }
+            Op::Accumulate { along, by, metrics: metrics.iter().map(MetricJson::of_running).collect::<Result<_>>()? }
         }
         Step::Distinct => Op::Distinct {},
         Step::Sql(query) => Op::Sql { query, p: shares.next() },
@@ -178,8 +178,8 @@ fn op_of<T>(step: &Step, shares: &mut dyn Iterator<Item = f64>) -> Result<Op<T>>
 
 fn text(expression: Expression) -> Result<String> {
     match expression.0 {
-        Written::Sql(sql) => Ok(sql),
-        Written::Expr(expr) => {
+        ExpressionSource::Sql(sql) => Ok(sql),
+        ExpressionSource::Expr(expr) => {
             fail!(NonCapturable, "{expr}, or a later Expr of the trickle, has no exact spelling in SQL; write it as SQL")
         }
     }
@@ -195,7 +195,7 @@ fn holds_a_closure(name: &str) -> crate::Error {
     error!(NonCapturable, "the metric {name} is a closure, which cannot be written down")
 }
 
-impl Metric {
+impl MetricJson {
     fn of_total(metric: &agg::Metric) -> Result<Self> {
         if metric.running.is_some() {
             return Err(holds_a_closure(&metric.name()));

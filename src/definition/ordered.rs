@@ -5,12 +5,11 @@ use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, Window, lit};
 use datafusion::sql::sqlparser::ast::{self, OrderByExpr, Value, ValueWithSpan};
 use millpond_sql::parse_order;
 
-use super::arguments::Sort;
-use super::relation::Relation;
-use super::scope::Column;
-use crate::acc::{Metric, Reads, Udwf};
+use super::{Column, Relation, Scope};
+use crate::acc::{Metric, Udwf};
+use crate::arguments::Sort;
 use crate::error::{Result, error, fail};
-use crate::plan::{Role, normalised};
+use crate::plan::{Role, normalised, tie_breakers};
 
 impl Relation<'_> {
     /// With `appends`, a row that is written is never folded again.
@@ -27,11 +26,9 @@ impl Relation<'_> {
         let order = rows.break_ties(&by, leading.into_iter().map(|column| column.sort(true, false)).collect());
         let (mut calls, mut outputs) = (Vec::new(), Vec::new());
         for metric in metrics {
-            let named = |names: Vec<String>| names.iter().map(|name| rows.scope.named(name)).collect::<Result<Vec<_>>>();
-            let inputs = match metric.reads() {
-                Reads::Columns(names) => named(names)?,
-                Reads::ColumnsAndAlong(names) => named([&names, &along[..1]].concat())?,
-                Reads::WholeRow => rows.scope.visible().collect(),
+            let inputs: Vec<_> = match metric.reads(&along[..1]) {
+                Some(names) => names.iter().map(|name| rows.scope.named(name)).collect::<Result<_>>()?,
+                None => rows.scope.visible().collect(),
             };
             let fields = inputs.iter().map(|column| Ok(Field::new(&column.name, rows.type_of(column)?, true)));
             let udwf = Udwf::new(metric, fields.collect::<Result<_>>()?, appends.then_some(along.len()));
@@ -58,7 +55,7 @@ impl Relation<'_> {
         if n == 0 {
             return rows.filter(&lit(false).into());
         }
-        // A computed value is a column of its own for as long as the sort needs it.
+        // Each computed sort key becomes a temporary column, which is dropped after the sort.
         let own: Vec<_> = rows.scope.columns.iter().map(|column| (column.clone(), column.expr())).collect();
         let mut columns = own.clone();
         for sort in sorts.iter_mut().filter(|sort| sort.expr.try_as_col().is_none()) {
@@ -87,20 +84,16 @@ impl Relation<'_> {
 
     /// Extends an order until only equal rows tie in it, among rows that have the same values of `by`.
     fn break_ties(&self, by: &[Expr], mut order: Vec<SortExpr>) -> Vec<SortExpr> {
-        for column in self.scope.visible().chain(self.scope.columns.iter().filter(|column| column.is_hidden)) {
-            let settled = || by.iter().chain(order.iter().map(|sort| &sort.expr)).filter_map(Expr::try_as_col);
-            let is_settled = |id: &String| settled().any(|column| &column.name == id);
-            if self.scope.keys_are_checked && self.scope.keys.iter().any(|key| key.iter().all(is_settled)) {
-                break;
-            }
-            if !is_settled(&column.id) {
-                order.push(column.expr().sort(true, false));
-            }
-        }
+        let Scope { columns, keys, keys_are_checked, .. } = &self.scope;
+        let ids = self.scope.visible().chain(columns.iter().filter(|column| column.is_hidden)).map(|column| column.id.clone());
+        let settled =
+            by.iter().chain(order.iter().map(|sort| &sort.expr)).filter_map(|expr| Some(expr.try_as_col()?.name.clone()));
+        let ties = tie_breakers(ids, settled.collect(), if *keys_are_checked { keys } else { &[] });
+        order.extend(ties.into_iter().map(|id| datafusion::prelude::ident(id).sort(true, false)));
         order
     }
 
-    /// So that equal values are level in an order.
+    /// Normalises NaN and -0.0, so that equal floats tie in an order.
     fn with_floats_normalised(self) -> Result<Self> {
         let column = |column: &Column| {
             let value = normalised(column.expr(), self.plan.schema())?;

@@ -9,10 +9,8 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection};
 use millpond_sql::{Query, Table, TableName};
 
-use super::Reference;
 use super::compile::Setting;
-use super::relation::Relation;
-use super::scope::Scope;
+use super::{Reference, Relation, Scope};
 use crate::error::{Result, fail};
 use crate::plan::{keys, scan_input};
 use crate::storage::{Kind, Layout, STAMP, Stamps};
@@ -33,24 +31,24 @@ pub(crate) fn stamps(query: &Query) -> Stamps {
     if query.names_column(STAMP) { Stamps::Shown } else { Stamps::Hidden }
 }
 
-/// The key that every write makes sure of.
+/// A table's key, if every write enforces it.
 pub(crate) fn checked_key(layout: &Layout) -> Option<Vec<usize>> {
     layout.key.clone().filter(|_| layout.kind == Kind::Merge)
 }
 
 /// A table's rows, and its [`checked_key`].
-type Keyed = (Arc<dyn TableProvider>, Option<Vec<usize>>);
+type KeyedSource = (Arc<dyn TableProvider>, Option<Vec<usize>>);
 
 /// `tables` are those of [`references`], in order.
-pub(crate) fn plan_query(query: &Query, session: SessionState, tables: Vec<Keyed>) -> Result<DataFrame> {
+pub(crate) fn plan_query(query: &Query, session: SessionState, tables: Vec<KeyedSource>) -> Result<DataFrame> {
     let table = |(rows, key)| Ok(Table { plan: LogicalPlanBuilder::scan("rows", provider_as_source(rows), None)?.build()?, key });
     let plan = query.plan(&session, &tables.into_iter().map(table).collect::<Result<Vec<_>>>()?, 0)?;
     Ok(DataFrame::new(session, plan))
 }
 
 impl<'a> Relation<'a> {
-    /// `earlier` is the rows so far, with the alias by which the query knows them. `first` is the position among the inputs
-    /// of the first table that it names.
+    /// `earlier` is the output of the preceding steps, with the alias by which the query names it. `first` is the position among
+    /// the inputs of the first table that the query names.
     pub(super) fn query(setting: &'a Setting<'a>, sql: &str, earlier: Option<(&str, Self)>, first: usize) -> Result<Self> {
         let (query, mut tables, mut next) = (Query::parse(setting.session, sql, &[])?, Vec::new(), first);
         if let Some((alias, _)) =

@@ -11,11 +11,13 @@ const LONGEST_NAME: usize = 255;
 pub(crate) const CHANGELOG: &str = "__changelog";
 pub(crate) const DROPLOG: &str = "__droplog";
 
-/// `table` or `pond.table`, split at the first dot that is not between backticks.
+/// The name of a table or an object, written and displayed as `table` or `pond.table`, with backticks around a part with a dot.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Reference {
-    pub(crate) pond: Option<String>,
-    pub(crate) table: String,
+pub struct Reference {
+    /// The pond. `None` means the reader's own pond.
+    pub pond: Option<String>,
+    /// The name of the table or object, without backticks.
+    pub table: String,
 }
 
 impl Reference {
@@ -47,15 +49,15 @@ impl Reference {
         Ok(reference)
     }
 
-    /// The pond and the table of a reference that has to name both.
-    pub(crate) fn qualified(text: &str) -> Result<(String, String)> {
+    /// The pond and the table of `pond.table`. Anything else is a `plan` error.
+    pub fn qualified(text: &str) -> Result<(String, String)> {
         let Self { pond: Some(pond), table } = Self::parse(text)? else {
             fail!(Plan, "name the table with its pond, as in shop.{text}");
         };
         Ok((pond, table))
     }
 
-    /// Whether SQL means by it the rows that have this alias.
+    /// Whether this name, in SQL, refers to `alias`.
     pub(super) fn is_alias(&self, alias: &str) -> bool {
         self.pond.is_none() && self.table.to_lowercase() == alias.to_lowercase()
     }
@@ -66,7 +68,7 @@ impl Reference {
     }
 }
 
-/// The pond that SQL means by `written`, whatever its letter case, and with its major if it names one.
+/// Respells a pond's name from SQL in the letter case that it has among `ponds`, keeping any major version after it.
 pub(crate) fn pond_spelling<'a>(written: &'a str, ponds: impl IntoIterator<Item = &'a String>) -> String {
     let (pond, _) = split_major(written);
     format!("{}{}", spelling(pond, ponds), &written[pond.len()..])

@@ -1,4 +1,4 @@
-//! The rows so far, as a plan and the names of its columns.
+//! The output of the steps so far: a plan, and the names of its columns.
 
 use std::cell::Cell;
 
@@ -6,8 +6,8 @@ use arrow::datatypes::DataType;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Projection, cast};
 
-use super::Expression;
-use super::scope::{Column, Qualifier, Scope};
+use super::{Column, Qualifier, Scope};
+use crate::arguments::Expression;
 use crate::error::{Result, fail};
 use crate::plan::{normalised, scan_input};
 use crate::storage::{Kind, Layout, stored_schema};
@@ -15,7 +15,7 @@ use crate::zset::nullable;
 
 pub(super) struct Relation<'a> {
     pub(super) session: &'a SessionState,
-    /// How many ids the whole definition has used.
+    /// How many column ids the whole definition has used.
     pub(super) ids: &'a Cell<usize>,
     pub(super) plan: LogicalPlan,
     pub(super) scope: Scope,
@@ -80,7 +80,7 @@ impl<'a> Relation<'a> {
         self
     }
 
-    /// So that a transform means the same whether or not its input is stored.
+    /// Casts and normalises the rows as a table would, so that a transform means the same whether or not its input is stored.
     pub(super) fn pipe(self, name: &str) -> Result<Self> {
         self.scope.check_names()?;
         let mut columns = Vec::new();

@@ -1,7 +1,5 @@
 //! The names that a step can use, and the columns of the plan that they mean.
 
-use std::fmt;
-
 use datafusion::common::Column as PlanColumn;
 use datafusion::logical_expr::Expr;
 
@@ -11,7 +9,7 @@ use crate::error::{Result, error, fail};
 #[derive(Clone, Copy)]
 pub(super) struct Name<'a> {
     pub(super) text: &'a str,
-    /// False lets it match in another letter case, if nothing matches exactly.
+    /// If false, the name may match in another letter case when nothing matches exactly.
     pub(super) is_exact: bool,
 }
 
@@ -24,7 +22,7 @@ impl<'a> Name<'a> {
         Self { text, is_exact: false }
     }
 
-    /// How closely it matches. Lower is closer.
+    /// How closely the name matches `other`, if at all. Lower is closer.
     fn distance(self, other: &str) -> Option<u8> {
         if self.text == other {
             Some(0)
@@ -35,16 +33,17 @@ impl<'a> Name<'a> {
 }
 
 /// What can stand before a column's name.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
 pub(super) enum Qualifier {
     Alias(String),
     /// `s0`, `s1` and so on.
+    #[display("s{_0}")]
     Position(usize),
     Table(String),
 }
 
 impl Qualifier {
-    /// An alias hides a position or a table that is spelt the same.
+    /// Lower is closer. An alias outranks a position or a table that is spelt the same.
     fn distance(&self, name: Name) -> Option<(u8, u8)> {
         let rank = match self {
             Self::Alias(_) => 0,
@@ -55,19 +54,10 @@ impl Qualifier {
     }
 }
 
-impl fmt::Display for Qualifier {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Alias(name) | Self::Table(name) => formatter.write_str(name),
-            Self::Position(position) => write!(formatter, "s{position}"),
-        }
-    }
-}
-
 #[derive(Clone, Debug)]
 pub(super) struct Column {
     pub(super) name: String,
-    /// Its name in the plan.
+    /// The column's unique name in the plan.
     pub(super) id: String,
     pub(super) qualifiers: Vec<Qualifier>,
     /// One side's copy of a shared join key, which only a qualified name reaches.
@@ -89,7 +79,7 @@ pub(super) struct Scope {
     pub(super) columns: Vec<Column>,
     /// Sets of columns, by id, that are known to be unique. The best comes first.
     pub(super) keys: Vec<Vec<String>>,
-    /// False if they rest on the word of a writer, who may have let a key repeat.
+    /// False if the keys rely on an input key that writes do not enforce, and that may therefore repeat.
     pub(super) keys_are_checked: bool,
     /// How many tables the rows come from.
     pub(super) tables: usize,
@@ -136,7 +126,7 @@ impl Scope {
         found.ok_or_else(|| self.unknown(name))
     }
 
-    /// Outside the steps, no qualifier tells two columns apart.
+    /// Fails if two visible columns have one name, since no qualifier tells them apart outside the steps.
     pub(super) fn check_names(&self) -> Result<()> {
         let mut seen = std::collections::HashSet::new();
         match self.visible().find(|column| !seen.insert(&column.name)) {

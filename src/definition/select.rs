@@ -6,10 +6,9 @@ use datafusion::sql::sqlparser::ast::{
 };
 use millpond_sql::parse_list;
 
-use super::arguments::{Expression, Written};
 use super::expression::name_of;
-use super::relation::Relation;
-use super::scope::{Column, Name};
+use super::{Column, Name, Relation};
+use crate::arguments::{Expression, ExpressionSource};
 use crate::error::{Result, error, fail};
 
 impl Relation<'_> {
@@ -34,12 +33,12 @@ impl Relation<'_> {
         let mut columns = Vec::new();
         for expression in list {
             match &expression.0 {
-                Written::Sql(sql) => {
+                ExpressionSource::Sql(sql) => {
                     for item in parse_list(sql)? {
                         columns.extend(self.select_item(item)?);
                     }
                 }
-                Written::Expr(expr) => {
+                ExpressionSource::Expr(expr) => {
                     let resolved = self.resolve_expr(expr.clone().unalias())?;
                     columns.push(match &**expr {
                         Expr::Alias(alias) => (self.new_column(&alias.name, vec![]), resolved),

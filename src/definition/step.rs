@@ -1,10 +1,10 @@
-//! The builder's calls, written down.
+//! A definition: the recorded calls of the builder.
 
 use datafusion::execution::SessionState;
 use millpond_sql::Query;
 
-use super::arguments::Sort;
-use super::{Expression, Reference, references};
+use super::{Reference, references};
+use crate::arguments::{Expression, Sort};
 use crate::error::{Result, fail};
 use crate::{acc, agg};
 
@@ -23,7 +23,7 @@ pub(crate) enum How {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Step {
     Alias(String),
-    /// Makes the rows so far as a table of this name would give them back.
+    /// Converts the rows so far to what a table of this name would return after storing them.
     Pipe(String),
     Join {
         how: How,
@@ -88,14 +88,14 @@ pub(crate) struct Definition {
 /// A table that a definition reads.
 pub(crate) struct Source {
     pub(crate) name: Reference,
-    /// Whether its letter case may be another.
+    /// Whether SQL named the table, so that the name may be in another letter case.
     pub(crate) is_from_sql: bool,
-    /// Each start and each `sql` step is a site, with a `p` of its own. They are numbered from the left.
+    /// The site that names the table. Each start and each `sql` step is a site with its own `p`, numbered from the left.
     pub(crate) site: usize,
 }
 
 impl Definition {
-    /// The tables that it reads, from left to right. One that two sites name comes twice.
+    /// The tables that the definition reads, from left to right. A table that two sites name is listed twice.
     pub(crate) fn sources(&self, session: &SessionState) -> Result<Vec<Source>> {
         let mut sites = Vec::new();
         self.list_sites(session, &mut sites)?;
@@ -124,7 +124,7 @@ impl Definition {
         Ok(())
     }
 
-    /// The alias that all the rows before a step have.
+    /// The alias that covers all the rows going into `step`. It is an error if there is none.
     pub(super) fn alias_before(&self, step: usize) -> Result<&str> {
         let names_or_adds =
             |step: &&Step| matches!(step, Step::Alias(_) | Step::Pipe(_) | Step::Join { .. } | Step::UnionAll(_) | Step::Sql(_));
@@ -134,7 +134,7 @@ impl Definition {
         }
     }
 
-    /// How many steps it has, those of its operands included.
+    /// The number of steps, including those of join and union operands.
     pub(super) fn size(&self) -> usize {
         self.steps.len() + self.operands().map(Self::size).sum::<usize>()
     }

@@ -1,4 +1,4 @@
-//! Spells a definition's `Expr`s as SQL. The spelling is a guess, which counts only if it compiles to the same plan.
+//! Spells a definition's `Expr`s as SQL. The spelling is a guess, which is used only if it compiles to the same plan.
 
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -9,8 +9,8 @@ use datafusion::sql::unparser::Unparser;
 use datafusion::sql::unparser::dialect::Dialect;
 use millpond_sql::parse_list;
 
-use super::arguments::{Sort, Written};
-use super::{Definition, Expression, Step};
+use super::{Definition, Step};
+use crate::arguments::{Expression, ExpressionSource, Sort};
 
 impl Definition {
     /// `None` if SQL has no spelling for one of its expressions.
@@ -35,14 +35,14 @@ fn step(step: &Step) -> Option<Step> {
 
 fn value(expression: &Expression) -> Option<Expression> {
     match &expression.0 {
-        Written::Sql(_) => Some(expression.clone()),
-        Written::Expr(expr) => sql(expr).map(Into::into),
+        ExpressionSource::Sql(_) => Some(expression.clone()),
+        ExpressionSource::Expr(expr) => sql(expr).map(Into::into),
     }
 }
 
 /// A member of a select list, under the name that the `Expr` would give it.
 fn item(expression: &Expression) -> Option<Expression> {
-    let Written::Expr(expr) = &expression.0 else { return value(expression) };
+    let ExpressionSource::Expr(expr) = &expression.0 else { return value(expression) };
     let name = match &**expr {
         Expr::Column(_) => return value(expression),
         Expr::Alias(alias) => alias.name.clone(),
@@ -57,7 +57,7 @@ fn sort(sort: &Sort) -> Option<Sort> {
     Some(Sort::Sql(format!("{} {direction} NULLS {nulls}", sql(&sort.expr)?)))
 }
 
-/// SQL reads `5` as 64 bits and `1.5` as a decimal, so any other type is spelt out.
+/// SQL reads `5` as Int64 and `1.5` as a decimal, so all literals but Int64, text and booleans get an explicit cast.
 fn sql(expr: &Expr) -> Option<String> {
     use DataType::*;
     let typed = |expr, data_type: DataType| match data_type {

@@ -4,8 +4,7 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::{LogicalPlan, Union, cast};
 use millpond_sql::common_type;
 
-use super::relation::Relation;
-use super::scope::Name;
+use super::{Name, Relation};
 use crate::error::{Result, error, fail};
 use crate::storage::stored_type;
 
@@ -17,7 +16,7 @@ impl Relation<'_> {
             let found = other.scope.find(None, Name::loose(&own.name))?;
             let found = found.ok_or_else(|| other.scope.unknown(&own.name).within("in the other rows"))?;
             let types = [self.type_of(own)?, other.type_of(found)?];
-            // Text would otherwise be parsed, or numbers printed, without a word.
+            // Text mixes with no other type, or a cast would silently parse text or print numbers.
             let is_alike = types[0].is_string() == types[1].is_string() || types.iter().any(|data_type| data_type.is_null());
             let common = common_type(&plain(&types[0]), &plain(&types[1])).filter(|_| is_alike);
             let common =

@@ -18,7 +18,7 @@ impl Ratio {
         Self { above: mantissa.into(), below: 1.into(), exponent }
     }
 
-    pub(crate) fn over_power_of_ten(self, power: u32) -> Self {
+    pub(super) fn over_power_of_ten(self, power: u32) -> Self {
         if power == 0 { self } else { Self { below: self.below * BigInt::from(10).pow(power), ..self } }
     }
 
@@ -33,7 +33,7 @@ impl Ratio {
         times_power_of_two(mantissa, exponent) + 0.0
     }
 
-    /// The square root of its size, which is a float even where its size is too large or small to be one.
+    /// The square root of the magnitude. It works even where the magnitude itself is too large or small for a float.
     pub(crate) fn root(&self) -> f64 {
         let (mantissa, exponent) = self.rounded();
         times_power_of_two((mantissa.abs() * (1 + exponent.rem_euclid(2)) as f64).sqrt(), exponent.div_euclid(2))
@@ -43,7 +43,7 @@ impl Ratio {
         self.above.sign() * self.below.sign() == Sign::Minus
     }
 
-    /// To 53 bits, and the power of two that it stands before.
+    /// The value as a mantissa that is rounded to 53 bits, and the power of two to multiply it by.
     fn rounded(&self) -> (f64, i64) {
         if self.is_zero() {
             return (0.0, 0);

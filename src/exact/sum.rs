@@ -5,7 +5,7 @@
 use num_bigint::BigInt;
 use num_traits::ToPrimitive;
 
-use super::ratio::{Ratio, times_power_of_two};
+use super::{Ratio, times_power_of_two};
 
 /// The value is `(small + large) × 2^exponent`. Most sums never need `large`.
 #[derive(Clone, Debug, Default)]
@@ -44,7 +44,7 @@ impl Exact {
         }
     }
 
-    /// Lowers the exponent to `exponent` if it is above it, and returns how far below it then is.
+    /// Lowers `self.exponent` to at most `exponent`, and returns the shift that aligns a term with that exponent.
     fn align(&mut self, exponent: i32) -> u32 {
         if self.small == 0 && self.large.is_none() {
             self.exponent = exponent;
@@ -77,7 +77,7 @@ impl Exact {
         }
     }
 
-    /// Adds a number that `write` wrote. `None` if the bytes are no such thing.
+    /// Adds a number that `write` wrote. `None` if the bytes are malformed.
     pub(super) fn add_written(&mut self, bytes: &[u8]) -> Option<()> {
         const WIDEST_EXPONENT: u32 = 1 << 14;
         if bytes.is_empty() {
@@ -96,7 +96,7 @@ impl Exact {
         Some(())
     }
 
-    /// A sum of integers, if it fits.
+    /// The sum as an `i128`, if it is a sum of integers and fits.
     pub(super) fn to_integer(&self) -> Option<i128> {
         let bits = u32::try_from(self.exponent).ok()?;
         if self.large.is_none() { shifted(self.small, bits) } else { (self.mantissa() << bits).to_i128() }
@@ -125,7 +125,7 @@ mod tests {
 
     fn sum(terms: &[(f64, i64)]) -> f64 {
         let mut bytes = Vec::new();
-        // Through its stored form after each term, as between runs.
+        // Round-trips the sum through its stored form after each term, as happens between runs.
         for &(value, weight) in terms {
             let mut total = Exact::default();
             total.add_written(&std::mem::take(&mut bytes)).unwrap();

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int6
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, DecimalType, Float64Type, Int64Type};
 
-use super::ratio::Ratio;
+use super::Ratio;
 use super::sum::Exact;
 use crate::error::{Result, error, fail};
 
@@ -31,7 +31,7 @@ impl Numeric {
         })
     }
 
-    /// A decimal is added up unscaled: as this many powers of ten too large.
+    /// The power of ten to divide a total by, since decimals are added up unscaled.
     pub(crate) fn scale(self) -> u32 {
         if let Self::Decimal { scale } = self { scale.into() } else { 0 }
     }
@@ -90,7 +90,7 @@ impl Number {
         Self::Finite(i128::from(mantissa >> zeros) * i128::from(sign), i32::from(exponent) + zeros as i32)
     }
 
-    /// All that matters of it in a product with a special value.
+    /// The sign of a finite number, or a special value itself. Nothing else matters in a product with a special value.
     fn sign(self) -> f64 {
         match self {
             Self::Finite(mantissa, _) => mantissa.signum() as f64,
@@ -128,7 +128,7 @@ impl Total {
         self.finite.add_product(a, b, a_exponent + b_exponent, weight);
     }
 
-    /// What the total is, if that is no finite number.
+    /// The total, if it is NaN or infinite.
     fn special(&self) -> Option<f64> {
         match self.specials.map(|count| count > 0) {
             [false, false, false] => None,
@@ -138,17 +138,17 @@ impl Total {
         }
     }
 
-    /// The total of values of this scale, or else the NaN or infinity that it is.
+    /// The exact total, divided by `10^scale`. `Err` holds a total that is NaN or infinite.
     pub(crate) fn exactly(&self, scale: u32) -> Result<Ratio, f64> {
         self.special().map_or_else(|| Ok(self.finite.to_ratio().over_power_of_ten(scale)), Err)
     }
 
-    /// The mean of some integers, times a power of ten, cut towards zero.
+    /// The mean of integer values, times `10^power`, truncated towards zero.
     pub(crate) fn mean_in_units(&self, power: u32) -> Option<i128> {
         (self.finite.to_big_integer()? * num_bigint::BigInt::from(10).pow(power) / self.values).try_into().ok()
     }
 
-    /// The count of values; a byte that says whether the three counts of specials follow; then the finite total.
+    /// Appends the count of values, a byte that says whether the three counts of specials follow, and then the finite total.
     pub(crate) fn write(&self, bytes: &mut Vec<u8>) {
         let has_specials = self.specials != [0; 3];
         bytes.extend(self.values.to_le_bytes());

@@ -1,6 +1,6 @@
-//! What some piped transforms come to: one trickle, and the conditions that are left to check.
+//! Compiles piped transforms into one trickle, and the conditions that are left to check.
 //!
-//! A condition is checked on a table. So rows between two transforms of which one is not proved are stored, in a private table.
+//! Conditions are checked on tables. So where one between two transforms is not proved, the rows there get a table of their own.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,8 +8,9 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 
 use super::Transform;
+use crate::arguments::{Condition, unique};
 use crate::builder::{Trickle, verdict};
-use crate::condition::{Condition, Proof, unique};
+use crate::condition::Proof;
 use crate::definition::{Compiled, Definition, Reference, Source, Start};
 use crate::error::{Result, error, fail};
 use crate::run::Engine;
@@ -22,18 +23,18 @@ pub(super) const INPUTS: &str = "_input";
 /// Each condition, and whether it is proved.
 pub(super) type Verdicts = BTreeMap<String, bool>;
 
-/// A source, or a stored node.
+/// A table that a flow reads: a source, or a stored node.
 #[derive(Clone)]
 pub(super) struct Feed {
     pub(super) schema: SchemaRef,
-    /// One that is not proved has to be checked before the table is read.
+    /// A condition that is not proved has to be checked before the table is read.
     pub(super) conditions: Verdicts,
     is_source: bool,
 }
 
-/// Rows that can be stored.
+/// A compiled trickle that can be stored as a table.
 #[derive(Clone)]
-pub(super) struct Stage {
+pub(super) struct FlowTable {
     pub(super) name: String,
     pub(super) rows: Trickle,
     pub(super) compiled: Arc<Compiled>,
@@ -46,15 +47,15 @@ pub(super) struct Stage {
 #[derive(Clone, Default)]
 pub(super) struct Tables {
     pub(super) feeds: BTreeMap<String, Feed>,
-    /// Each after those that it reads.
-    pub(super) stages: Vec<Stage>,
+    /// The intermediate tables, each after those that it reads.
+    pub(super) stages: Vec<FlowTable>,
 }
 
 #[derive(Clone)]
 pub(super) struct Flow {
     pub(super) tables: Tables,
-    pub(super) last: Stage,
-    /// A line for each condition of each transform.
+    pub(super) last: FlowTable,
+    /// For `explain`: a line for each condition of each transform.
     account: Vec<String>,
 }
 
@@ -67,7 +68,7 @@ fn scan(pond: Option<&str>, table: &str) -> Trickle {
     Trickle::of(None, Definition { start: Start::Table(table_name(pond, table)), steps: vec![] }).p(1.0)
 }
 
-/// A condition that is checked in one place holds in every other.
+/// Merges two sets of verdicts on one table. A condition that either has to check is checked, and then holds for both.
 fn unite(own: &mut Verdicts, other: &Verdicts) {
     other.iter().for_each(|(text, is_proved)| *own.entry(text.clone()).or_insert(true) &= is_proved);
 }
@@ -80,14 +81,14 @@ impl Tables {
         other.stages.iter().for_each(|stage| self.store(stage));
     }
 
-    fn store(&mut self, stage: &Stage) {
+    fn store(&mut self, stage: &FlowTable) {
         match self.stages.iter_mut().find(|other| other.name == stage.name) {
             Some(other) => unite(&mut other.conditions, &stage.conditions),
             None => self.stages.push(stage.clone()),
         }
     }
 
-    /// The name, the columns and the conditions of each table that some rows are made from.
+    /// The name, the columns and the conditions of each table that `rows` reads.
     fn read_by(&self, engine: &Engine, rows: &Trickle) -> Result<Vec<(String, &SchemaRef, &Verdicts)>> {
         let find = |Source { name, .. }: Source| {
             let feed = self
@@ -107,18 +108,18 @@ impl Tables {
         rows.definition.sources(&engine.session)?.into_iter().map(find).collect()
     }
 
-    fn stage(&self, engine: &Engine, name: &str, rows: Trickle, conditions: &[String]) -> Result<Stage> {
+    fn stage(&self, engine: &Engine, name: &str, rows: Trickle, conditions: &[String]) -> Result<FlowTable> {
         let inputs = self.read_by(engine, &rows)?.into_iter();
         let inputs = Vec::from_iter(inputs.map(|(name, schema, _)| (name, Layout::unstored(schema))));
         let compiled = Arc::new(with_ample_stack(|| rows.definition.compile(&engine.session, false, &inputs, (engine.clock)()))?);
         let mut stage =
-            Stage { name: name.to_owned(), rows, compiled, key: None, conditions: Verdicts::new(), revisions: vec![] };
+            FlowTable { name: name.to_owned(), rows, compiled, key: None, conditions: Verdicts::new(), revisions: vec![] };
         let Proof { is_proved, key } = self.prove(engine, &stage, conditions)?;
         stage.key = key.map(|key| key.into_iter().map(|column| stage.compiled.schema.field(column).name().clone()).collect());
-        Ok(Stage { conditions: conditions.iter().cloned().zip(is_proved).collect(), ..stage })
+        Ok(FlowTable { conditions: conditions.iter().cloned().zip(is_proved).collect(), ..stage })
     }
 
-    fn prove(&self, engine: &Engine, stage: &Stage, conditions: &[String]) -> Result<Proof> {
+    fn prove(&self, engine: &Engine, stage: &FlowTable, conditions: &[String]) -> Result<Proof> {
         let given = self
             .read_by(engine, &stage.rows)?
             .into_iter()
@@ -128,14 +129,14 @@ impl Tables {
 }
 
 impl Flow {
-    /// Of a source, or with what is `known` of it of a stored node.
+    /// The flow that scans one table. `known` is `None` for a source, and the guaranteed conditions for a stored node.
     pub(super) fn table(engine: &Engine, name: &str, schema: SchemaRef, known: Option<Vec<String>>) -> Result<Self> {
         let (is_source, conditions) = (known.is_none(), known.into_iter().flatten().map(|text| (text, true)).collect());
         let tables = Tables { feeds: [(name.to_owned(), Feed { schema, conditions, is_source })].into(), stages: vec![] };
         Ok(Self { last: tables.stage(engine, name, scan(Some(INPUTS), name), &[])?, tables, account: vec![] })
     }
 
-    /// What holds of its rows once they are stored.
+    /// The conditions that hold of the flow's rows once they are stored.
     pub(super) fn guarantees(&self) -> Result<Vec<String>> {
         let key = Vec::from_iter(self.last.key.iter().filter(|key| !key.is_empty()).map(|key| unique(key.clone())));
         Ok(self.last.conditions.keys().cloned().chain(Condition::texts(&key)?).collect())
@@ -162,15 +163,15 @@ impl Flow {
         let last = tables.stage(engine, &transform.name, (transform.steps)(&operands), &Condition::texts(&transform.ensures)?)?;
         account.extend(transform.account("ensures", &last.conditions, false)?);
         revisions.extend(transform.revision.clone());
-        Ok(Self { tables, last: Stage { revisions, ..last }, account })
+        Ok(Self { tables, last: FlowTable { revisions, ..last }, account })
     }
 
-    /// The table that it is, if it has no steps.
+    /// The table that the flow scans, if it has no steps.
     fn feed(&self) -> Option<&Feed> {
         self.tables.feeds.get(&self.last.name).filter(|_| self.last.rows.definition.steps.is_empty())
     }
 
-    /// The same rows, in a form in which its own conditions and these are sure to hold.
+    /// The same rows with their own and the `required` conditions enforced, through an intermediate table if need be.
     fn meeting(&self, engine: &Engine, required: &[String]) -> Result<(Self, Verdicts)> {
         let (mut flow, name) = (self.clone(), &self.last.name);
         let mut verdicts: Verdicts =
@@ -178,7 +179,7 @@ impl Flow {
         if let (Some(_), Some(feed)) = (self.feed(), flow.tables.feeds.get_mut(name)) {
             unite(&mut feed.conditions, &verdicts);
         } else if self.last.conditions.values().chain(verdicts.values()).any(|is_proved| !is_proved) {
-            let mut stored = Stage { name: format!("{name}-{}", &self.last.compiled.fingerprint[..8]), ..self.last.clone() };
+            let mut stored = FlowTable { name: format!("{name}-{}", &self.last.compiled.fingerprint[..8]), ..self.last.clone() };
             flow.tables.store(&stored);
             flow.last = flow.tables.stage(engine, name, scan(None, &stored.name), required)?;
             verdicts.iter_mut().for_each(|(text, is_proved)| *is_proved |= flow.last.conditions[text]);

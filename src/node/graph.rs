@@ -1,7 +1,6 @@
-//! A node, and those that it is made from.
+//! A node, and the nodes that it is made from.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
@@ -10,10 +9,9 @@ use tokio::sync::OnceCell;
 
 use super::flow::{Flow, table_name};
 use super::memory::Memory;
-use super::site::Site;
 use super::sources::Delta;
-use super::{DeltaSink, Transform};
-use crate::Catchment;
+use super::{DeltaSink, NodeTable, Transform};
+use crate::catchment::Catchment;
 use crate::definition::Reference;
 use crate::error::{Result, fail};
 use crate::run::Engine;
@@ -37,55 +35,57 @@ use crate::task::with_stack;
 /// assert_eq!(paid.refresh().await?.writes[0].added, 1);
 /// # Ok(()) }
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Node({:?})", _0.name)]
 pub struct Node(pub(super) Arc<Inner>);
 
 pub(super) struct Inner {
     pub(super) name: String,
-    pub(super) kind: Kind,
+    pub(super) kind: NodeKind,
     /// For planning only.
     pub(super) engine: Arc<Engine>,
-    pub(super) site: OnceCell<Site>,
-    flow: Mutex<Option<(Basis, Arc<Flow>)>>,
+    pub(super) site: OnceCell<NodeTable>,
+    flow: Mutex<Option<(FlowInputs, Arc<Flow>)>>,
 }
 
-pub(super) enum Kind {
+pub(super) enum NodeKind {
     Memory(Arc<Memory>),
     Delta(Delta),
     Piped(Transform, Vec<Node>),
     Stored(Node, DeltaSink),
 }
 
-/// What a flow was worked out from. A proof does not outlast a change to a source's columns.
-enum Basis {
+/// What a cached flow was compiled from. A change to a source's columns invalidates the flow and its proofs.
+enum FlowInputs {
     Columns(SchemaRef),
     Flows(Vec<Arc<Flow>>),
 }
 
-/// The flows that one call has come to, or each diamond of nodes would double its work.
+/// The flows that one call has already found. Without it, each diamond of nodes would double the work.
 type Seen = HashMap<*const Inner, Arc<Flow>>;
 
 impl Node {
-    pub(super) fn new(name: String, kind: Kind) -> Self {
+    pub(super) fn new(name: String, kind: NodeKind) -> Self {
         let engine = match &kind {
-            Kind::Piped(_, inputs) if let Some(first) = inputs.first() => first.0.engine.clone(),
-            Kind::Stored(rows, _) => rows.0.engine.clone(),
+            NodeKind::Piped(_, inputs) if let Some(first) = inputs.first() => first.0.engine.clone(),
+            NodeKind::Stored(rows, _) => rows.0.engine.clone(),
             _ => Catchment::in_memory().engine,
         };
         Self(Arc::new(Inner { name, kind, engine, site: OnceCell::new(), flow: Mutex::default() }))
     }
 
-    /// That of its source, its transform or its sink.
+    /// The name of its source, its transform or its sink.
     pub fn name(&self) -> &str {
         &self.0.name
     }
 
-    /// The node that a transform makes of this one. Its names and types are checked here, and its conditions proved where they can be.
+    /// The node that a transform makes of this one. Its names and types are checked here, and its conditions proved where they
+    /// can be.
     ///
     /// # Errors
     ///
-    /// `plan` for a mistake in a step or a condition, or one that [must be proved](Transform::must_prove) and is not. `missing` if a
-    /// [`DeltaSource`](crate::DeltaSource) does not exist.
+    /// `plan` for a mistake in a step or a condition, or one that [must be proved](Transform::must_prove) and is not. `missing`
+    /// if a [`DeltaSource`](crate::DeltaSource) does not exist.
     pub fn pipe(&self, transform: &Transform) -> Result<Self> {
         transform.apply([self])
     }
@@ -95,7 +95,7 @@ impl Node {
         if inputs.len() != wanted || wanted == 0 {
             fail!(Plan, "{name} takes {wanted} inputs, and is given {}", inputs.len());
         }
-        let node = Self::new(name.clone(), Kind::Piped(transform.clone(), inputs.iter().copied().cloned().collect()));
+        let node = Self::new(name.clone(), NodeKind::Piped(transform.clone(), inputs.iter().copied().cloned().collect()));
         let tables = node.tables();
         if let Some(table) =
             tables.iter().find(|table| tables.iter().any(|other| other.name() == table.name() && !other.is(table)))
@@ -105,10 +105,11 @@ impl Node {
         node.flow().map(|_| node)
     }
 
-    /// The same rows, kept in a Delta table. Whatever is piped from there reads that table, and a restarted program resumes from it.
+    /// The same rows, kept in a Delta table. Whatever is piped from there reads that table, and a restarted program resumes from
+    /// it.
     #[must_use = "nothing is written until the stored node is refreshed"]
     pub fn write(&self, sink: DeltaSink) -> Self {
-        Self::new(sink.name.clone(), Kind::Stored(self.clone(), sink))
+        Self::new(sink.name.clone(), NodeKind::Stored(self.clone(), sink))
     }
 
     /// Its columns. It fails as [`pipe`](Self::pipe) does.
@@ -116,7 +117,8 @@ impl Node {
         Ok(self.flow()?.last.compiled.schema.clone())
     }
 
-    /// The plan of each table that it keeps, and whether each condition is proved or checked. It fails as [`pipe`](Self::pipe) does.
+    /// The plan of each table that it keeps, and whether each condition is proved or checked. It fails as [`pipe`](Self::pipe)
+    /// does.
     pub fn explain(&self) -> Result<String> {
         self.rows().flow()?.explain(&self.0.engine)
     }
@@ -127,7 +129,7 @@ impl Node {
 
     /// The node whose flow gives its rows.
     pub(super) fn rows(&self) -> &Self {
-        if let Kind::Stored(rows, _) = &self.0.kind { rows } else { self }
+        if let NodeKind::Stored(rows, _) = &self.0.kind { rows } else { self }
     }
 
     /// The sources and stored nodes that its flow starts from.
@@ -136,14 +138,14 @@ impl Node {
         while let Some(node) = waiting.pop() {
             match &node.0.kind {
                 _ if !seen.insert(Arc::as_ptr(&node.0)) => {}
-                Kind::Piped(_, inputs) => waiting.extend(inputs.iter().rev()),
+                NodeKind::Piped(_, inputs) => waiting.extend(inputs.iter().rev()),
                 _ => tables.push(node),
             }
         }
         tables
     }
 
-    /// As a transform downstream sees it.
+    /// The node's flow as a transform downstream sees it.
     pub(super) fn flow(&self) -> Result<Arc<Flow>> {
         self.flow_among(&mut Seen::new())
     }
@@ -160,32 +162,30 @@ impl Node {
     fn current_flow(&self, seen: &mut Seen) -> Result<Arc<Flow>> {
         let Inner { name, kind, engine, flow: known, .. } = &*self.0;
         let basis = match kind {
-            Kind::Memory(memory) => Basis::Columns(memory.schema.clone().map_err(|error| error.within(name))?),
-            Kind::Delta(delta) => Basis::Columns(delta.schema(engine).map_err(|error| error.within(name))?),
-            Kind::Piped(_, inputs) => Basis::Flows(inputs.iter().map(|input| input.flow_among(seen)).collect::<Result<_>>()?),
-            Kind::Stored(rows, _) => Basis::Flows(vec![rows.flow_among(seen)?]),
+            NodeKind::Memory(memory) => FlowInputs::Columns(memory.schema.clone().map_err(|error| error.within(name))?),
+            NodeKind::Delta(delta) => FlowInputs::Columns(delta.schema(engine).map_err(|error| error.within(name))?),
+            NodeKind::Piped(_, inputs) => {
+                FlowInputs::Flows(inputs.iter().map(|input| input.flow_among(seen)).collect::<Result<_>>()?)
+            }
+            NodeKind::Stored(rows, _) => FlowInputs::Flows(vec![rows.flow_among(seen)?]),
         };
         match (&*known.lock(), &basis) {
-            (Some((Basis::Columns(then), flow)), Basis::Columns(now)) if then == now => return Ok(flow.clone()),
-            (Some((Basis::Flows(then), flow)), Basis::Flows(now)) if then.iter().zip(now).all(|(a, b)| Arc::ptr_eq(a, b)) => {
+            (Some((FlowInputs::Columns(then), flow)), FlowInputs::Columns(now)) if then == now => return Ok(flow.clone()),
+            (Some((FlowInputs::Flows(then), flow)), FlowInputs::Flows(now))
+                if then.iter().zip(now).all(|(a, b)| Arc::ptr_eq(a, b)) =>
+            {
                 return Ok(flow.clone());
             }
             _ => {}
         }
         Reference::parse(&table_name(None, name))?;
         let flow = match (kind, &basis) {
-            (_, Basis::Columns(schema)) => Flow::table(engine, name, schema.clone(), None),
-            (Kind::Piped(transform, _), Basis::Flows(inputs)) => Flow::piped(engine, transform, inputs),
-            (_, Basis::Flows(rows)) => {
+            (_, FlowInputs::Columns(schema)) => Flow::table(engine, name, schema.clone(), None),
+            (NodeKind::Piped(transform, _), FlowInputs::Flows(inputs)) => Flow::piped(engine, transform, inputs),
+            (_, FlowInputs::Flows(rows)) => {
                 Flow::table(engine, name, rows[0].last.compiled.schema.clone(), Some(rows[0].guarantees()?))
             }
         };
         Ok(known.lock().insert((basis, Arc::new(flow.map_err(|error| error.within(name))?))).1.clone())
-    }
-}
-
-impl fmt::Debug for Node {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Node").field("name", &self.0.name).finish_non_exhaustive()
     }
 }

@@ -1,6 +1,5 @@
 //! A source that the program itself changes.
 
-use std::ops::Deref;
 use std::sync::Arc;
 
 use ahash::HashMap;
@@ -8,18 +7,16 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 
-use super::Node;
-use super::graph::Kind;
-use super::site::Site;
+use super::{Node, NodeKind, NodeTable};
 use crate::error::{Result, fail};
 use crate::pond::Pond;
-use crate::run::Rows;
 use crate::storage::LONE_TABLE;
 use crate::task::spawned;
+use crate::write::Rows;
 use crate::zset::{Flat, ZSet, show_row};
 
-/// A [`Node`] that is a bag of rows in memory. To a stored node, one that is made anew is a replaced source.
-#[derive(Clone, Debug)]
+/// A [`Node`] that is a bag of rows in memory. Creating it again, as after a restart, makes the stored nodes over it recompute.
+#[derive(Clone, Debug, derive_more::Deref)]
 pub struct MemorySource(Node);
 
 /// Rows to add to a [`MemorySource`], and rows to take from it. An update is one of each.
@@ -50,49 +47,43 @@ impl MemorySource {
     /// From record batches or structs. A mistake in them surfaces when it is first used.
     pub fn new(name: impl Into<String>, rows: impl Into<Rows>) -> Self {
         let (name, rows) = (name.into(), rows.into().in_hand(None));
-        let mut held = Held { first: rows.clone().ok(), ..Held::default() };
+        let mut held = Pending { first: rows.clone().ok(), ..Pending::default() };
         let counted = rows.and_then(|rows| held.count(&ZSet::uniform(rows.clone(), 1)).map(|()| rows.schema()));
-        let memory = Memory { schema: counted, held: held.into(), site: Site::in_memory(&name), storing: Default::default() };
-        Self(Node::new(name, Kind::Memory(Arc::new(memory))))
+        let memory =
+            Memory { schema: counted, held: held.into(), site: NodeTable::in_memory(&name), storing: Default::default() };
+        Self(Node::new(name, NodeKind::Memory(Arc::new(memory))))
     }
 
     /// Changes its rows, for the next [`refresh`](Node::refresh) to take in.
     ///
     /// # Errors
     ///
-    /// `plan` for other columns; `data` for a value that does not fit, or a deleted row that it does not hold. Nothing is then changed.
+    /// `plan` for other columns; `data` for a value that does not fit, or a deleted row that it does not hold. Nothing is then
+    /// changed.
     pub fn apply(&self, changes: Changes) -> Result<()> {
-        let Kind::Memory(memory) = &self.0.0.kind else { return Ok(()) };
+        let NodeKind::Memory(memory) = &self.0.0.kind else { return Ok(()) };
         memory.apply(changes).map_err(|error| error.within(self.name()))
-    }
-}
-
-impl Deref for MemorySource {
-    type Target = Node;
-
-    fn deref(&self) -> &Node {
-        &self.0
     }
 }
 
 pub(super) struct Memory {
     pub(super) schema: Result<SchemaRef>,
-    held: Mutex<Held>,
-    pub(super) site: Site,
+    held: Mutex<Pending>,
+    pub(super) site: NodeTable,
     storing: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
-struct Held {
-    /// The rows and the changes that its table does not have yet.
+struct Pending {
+    /// The initial rows and the changes that are yet to be written to the source's table.
     first: Option<RecordBatch>,
     changes: Vec<ZSet>,
     /// How many rows have each hash, which tells at once whether one can be deleted.
     copies: HashMap<u64, i64>,
 }
 
-impl Held {
-    /// The change has no row with weights of both signs.
+impl Pending {
+    /// The change has to be consolidated, so that no row has weights of both signs.
     fn count(&mut self, change: &ZSet) -> Result<()> {
         let (rows, weights) = (change.rows(), change.weights());
         let hashes = Flat::new(rows.columns())?.hashes(change.len());
@@ -127,7 +118,7 @@ impl Memory {
         held.first.is_some() || !held.changes.is_empty()
     }
 
-    /// Brings its table up to date. That goes on even if the caller stops waiting, or a change could be written twice.
+    /// Writes the pending changes. That continues even if the caller stops waiting, or else a change could be written twice.
     pub(super) async fn store(self: &Arc<Self>) -> Result<()> {
         let memory = self.clone();
         spawned(async move {
@@ -146,7 +137,7 @@ impl Memory {
                 }
                 pond.apply_zset(LONE_TABLE, change).await
             };
-            memory.site.catchment.reported_on(&memory.site.line, write).await?;
+            memory.site.transact(write).await?;
             let mut held = memory.held.lock();
             held.first = None;
             held.changes.drain(..changes.len());

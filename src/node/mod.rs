@@ -1,7 +1,7 @@
 //! Nodes: sources and transforms piped together, with conditions on what goes in and comes out.
 //!
-//! There is no second engine here. Piped transforms become one trickle, a node's rows are the one table of a pond, and whatever
-//! it reads, be that in memory or another node's sink, is to that pond an outside Delta table.
+//! There is no second engine here. Piped transforms become one trickle, and a node's rows are the one table of a pond. That pond
+//! reads every input, whether in memory or another node's sink, as an outside Delta table.
 
 mod flow;
 mod graph;
@@ -12,7 +12,9 @@ mod sources;
 mod transform;
 
 pub use graph::Node;
+use graph::NodeKind;
 pub use memory::{Changes, MemorySource};
 pub use refresh::NodeStatus;
+use site::NodeTable;
 pub use sources::{DeltaSink, DeltaSource};
 pub use transform::Transform;

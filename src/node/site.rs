@@ -5,20 +5,22 @@ use std::sync::Arc;
 
 use object_store::memory::InMemory;
 
-use crate::Catchment;
+use crate::catchment::Catchment;
 use crate::error::{Result, fail};
-use crate::storage::{Line, Objects, Outside, Store, Table, outside_at, outside_url, store_at};
+use crate::pond::Pond;
+use crate::run::{Report, UserState};
+use crate::storage::{Author, Line, Objects, Outside, Store, Stores, Table, outside_at, outside_url, store_at};
 
-pub(super) struct Site {
+pub(super) struct NodeTable {
     pub(super) catchment: Catchment,
     pub(super) line: Arc<Line>,
     /// The table as the nodes downstream read it.
     outside: Outside,
 }
 
-impl Site {
+impl NodeTable {
     fn new(name: &str, store: Arc<dyn Store>, outside: Outside) -> Self {
-        let catchment = Catchment::on_store(store);
+        let catchment = Catchment::builder().on(Stores { data: store, catalog: None, read_only: false });
         Self { line: catchment.engine.catalog.lone_line(name), catchment, outside }
     }
 
@@ -31,12 +33,19 @@ impl Site {
     pub(super) async fn at(name: &str, address: &Path) -> Result<Self> {
         let url = outside_url(address, Path::new("."))?;
         let store = store_at(address).await?;
-        // In this order, since a run's record is there before its Delta log entry.
+        // The Delta log is listed before the run log is read, since a run's record is written before its Delta log entry.
         let (is_a_table, site) = (!store.names("_delta_log").await?.is_empty(), Self::new(name, store, outside_at(&url)?));
         if is_a_table && site.line.latest().await?.sequence == 0 {
             fail!(Plan, "{url} is a Delta table that no node wrote; read it as a DeltaSource, or write somewhere else");
         }
         Ok(site)
+    }
+
+    pub(super) async fn transact<T, Fut>(&self, body: impl FnOnce(Pond) -> Fut + Clone) -> Result<Report>
+    where
+        Fut: Future<Output = Result<T>>,
+    {
+        Ok(self.catchment.runner.transact_on(&self.line, false, Author::Transaction, &UserState::new(), body).await?.1)
     }
 
     pub(super) async fn table(&self) -> Result<Option<Arc<Table>>> {

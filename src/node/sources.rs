@@ -1,14 +1,12 @@
 //! Delta tables at the two ends of a pipe.
 
-use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 
-use super::Node;
-use super::graph::Kind;
+use super::{Node, NodeKind};
 use crate::error::{Result, error};
 use crate::run::Engine;
 use crate::storage::{Outside, Table, outside_at, outside_url};
@@ -21,33 +19,25 @@ fn last_part(address: &Path) -> String {
 /// A [`Node`] that is a Delta table which something else writes. It is read from its changes, and never written to.
 ///
 /// The first [`pipe`](Node::pipe) blocks while it reads the table's log for its columns.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Deref)]
 pub struct DeltaSource(Node);
 
 impl DeltaSource {
-    /// The table in a folder, or at `s3://bucket/prefix`. Its name is the last part of that.
+    /// The table in a folder, or at `s3://bucket/prefix`. Its name is the last part of the address.
     pub fn new(address: impl AsRef<Path>) -> Self {
         Self::named(last_part(address.as_ref()), address)
     }
 
-    /// The same, under another name.
+    /// As `new`, with a name of your choice.
     pub fn named(name: impl Into<String>, address: impl AsRef<Path>) -> Self {
         let outside = outside_url(address.as_ref(), Path::new(".")).and_then(|url| outside_at(&url));
-        Self(Node::new(name.into(), Kind::Delta(Delta { outside, schema: Mutex::default() })))
-    }
-}
-
-impl Deref for DeltaSource {
-    type Target = Node;
-
-    fn deref(&self) -> &Node {
-        &self.0
+        Self(Node::new(name.into(), NodeKind::Delta(Delta { outside, schema: Mutex::default() })))
     }
 }
 
 pub(super) struct Delta {
     outside: Result<Outside>,
-    /// As it was last seen.
+    /// The table's schema as it was last seen.
     schema: Mutex<Option<SchemaRef>>,
 }
 
@@ -66,7 +56,7 @@ impl Delta {
         if let Some(schema) = self.schema.lock().clone() {
             return Ok(schema);
         }
-        // The caller may be on a runtime's only thread. So this has a runtime of its own, and connections that end with that.
+        // The caller may be on a runtime's only thread. So the read gets a runtime of its own, and connections that end with it.
         let outside = outside_at(self.outside.as_ref().map_err(Clone::clone)?.url().as_str())?;
         let read = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(latest(&outside, engine));
         let table = std::thread::scope(|scope| std::thread::Builder::new().spawn_scoped(scope, read)?.join().map_err(broke)?)?;
@@ -82,12 +72,12 @@ pub struct DeltaSink {
 }
 
 impl DeltaSink {
-    /// A folder, or `s3://bucket/prefix`. Its name is the last part of that.
+    /// A sink in a folder, or at `s3://bucket/prefix`. Its name is the last part of the address.
     pub fn new(address: impl AsRef<Path>) -> Self {
         Self::named(last_part(address.as_ref()), address)
     }
 
-    /// The same, under another name.
+    /// As `new`, with a name of your choice.
     pub fn named(name: impl Into<String>, address: impl AsRef<Path>) -> Self {
         Self { name: name.into(), address: address.as_ref().to_owned() }
     }

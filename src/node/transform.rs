@@ -1,16 +1,15 @@
 //! Steps with a contract.
 
-use std::fmt;
 use std::sync::Arc;
 
 use super::Node;
+use crate::arguments::Condition;
 use crate::builder::Trickle;
-use crate::condition::Condition;
 use crate::error::Result;
 
 type Steps = Arc<dyn Fn(&[Trickle]) -> Trickle + Send + Sync>;
 
-/// The [steps](Trickle) from some inputs to one result, with the conditions that it requires of them and ensures of that.
+/// The [steps](Trickle) from some inputs to one result, with the conditions required of the inputs and ensured of the result.
 ///
 /// ```
 /// use millpond::{Transform, unique};
@@ -21,7 +20,8 @@ type Steps = Arc<dyn Fn(&[Trickle]) -> Trickle + Send + Sync>;
 /// let named = Transform::over("named", ["o", "c"], |[o, c]| o.join(c, "customer").select("o.id, c.name"))
 ///     .requires_of("c", [unique("customer")]);
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Transform({name:?}, {inputs:?})")]
 #[must_use = "a transform does nothing until a node is piped into it"]
 pub struct Transform {
     pub(super) name: String,
@@ -35,12 +35,12 @@ pub struct Transform {
 }
 
 impl Transform {
-    /// Of one input, whose alias is `input`.
+    /// A transform of one input, whose alias is `input`.
     pub fn new(name: impl Into<String>, steps: impl Fn(Trickle) -> Trickle + Send + Sync + 'static) -> Self {
         Self::over(name, ["input"], move |[rows]| steps(rows))
     }
 
-    /// Of several inputs, whose names are their aliases too. [`apply`](Self::apply) gives them in this order.
+    /// A transform of several inputs, whose names are their aliases too. [`apply`](Self::apply) takes them in this order.
     pub fn over<const N: usize>(
         name: impl Into<String>,
         inputs: [&str; N],
@@ -75,24 +75,18 @@ impl Transform {
         self
     }
 
-    /// Makes a condition that is not proved an error when it is piped. What it requires of a source can only be checked, and is exempt.
+    /// Makes an unproved condition an error at `pipe`. Conditions required of a source can only be checked, and are exempt.
     pub fn must_prove(self) -> Self {
         Self { must_prove: true, ..self }
     }
 
-    /// As a [terminal's](crate::Merge::revision).
+    /// Adds a tag to the definition, as a terminal's [`revision`](crate::Merge::revision) does.
     pub fn revision(self, revision: impl Into<String>) -> Self {
         Self { revision: Some(revision.into()), ..self }
     }
 
-    /// The node that it makes of these inputs. It fails as [`Node::pipe`] does, and if their number is another.
+    /// The node that it makes of these inputs. It fails as [`Node::pipe`] does, or if given the wrong number of inputs.
     pub fn apply<const N: usize>(&self, inputs: [&Node; N]) -> Result<Node> {
         Node::piped(self, &inputs)
-    }
-}
-
-impl fmt::Debug for Transform {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Transform").field("name", &self.name).field("inputs", &self.inputs).finish_non_exhaustive()
     }
 }

@@ -15,10 +15,12 @@ use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 
+use super::cut::{Cutting, StagePlan};
 use crate::definition::{Compiled, Definition, Op};
 use crate::error::{Error, ErrorKind, Result, error, fail};
-use crate::plan::{Cutting, Recompute, Stage, new_session};
-use crate::storage::{Batches, Duty, Homes, Io, Portable, Snapshot, Storage, Streamed, Table, data_at};
+use crate::operators::Recompute;
+use crate::plan::new_session;
+use crate::storage::{Access, Batches, Io, Portable, Scanner, Storage, Stores, Streamed, Table, data_at};
 use crate::task::with_ample_stack;
 use crate::zset::{Encoded, batch, nullable};
 
@@ -27,26 +29,26 @@ const CACHE_BYTES: usize = 16 << 20;
 
 /// All that a worker is told.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Order {
+pub(super) struct PartRequest {
     pub(super) root: String,
     pub(super) ops: Vec<Op<()>>,
     pub(super) appends: bool,
     pub(super) f: DateTime<Utc>,
     pub(super) settings: Vec<(String, String)>,
-    /// The functions that the caller has supplied. A worker must not take one of its own for them.
+    /// The names of the caller's own functions. A worker must not use a built-in of the same name in their place.
     pub(super) withheld: Vec<String>,
-    /// The names of the inputs, which are the first of the tables.
+    /// The names of the inputs, which are the first entries of `tables`.
     pub(super) inputs: Vec<String>,
     pub(super) tables: Vec<Portable>,
-    /// Where each hidden table is among them.
+    /// The position in `tables` of each hidden table, by name.
     pub(super) stored: BTreeMap<String, usize>,
-    /// The hidden table that is asked for, or else the output.
+    /// The hidden table to compute. `None` asks for the output.
     pub(super) state: Option<String>,
     pub(super) parts: usize,
     pub(super) digest: String,
 }
 
-/// Tells whether two processes have come to the same plan.
+/// A hash by which two processes check that they have compiled the same plan.
 pub(super) fn digest(compiled: &Compiled) -> String {
     let (ours, theirs, plan) = (env!("CARGO_PKG_VERSION"), datafusion::DATAFUSION_VERSION, compiled.plan.display_indent_schema());
     let text = with_ample_stack(|| format!("{ours} {theirs} {} {plan}", compiled.fingerprint));
@@ -54,20 +56,20 @@ pub(super) fn digest(compiled: &Compiled) -> String {
 }
 
 pub(super) struct Job {
-    /// Its order, encoded.
+    /// The encoded `PartRequest`.
     pub(super) bytes: Bytes,
-    order: Order,
-    /// Each with whether the parts of a stage share it out.
+    order: PartRequest,
+    /// Each table, with whether the parts of a split stage divide its files among them.
     tables: Vec<(Arc<Table>, bool)>,
     compiled: Compiled,
-    pub(super) stages: Vec<Stage>,
+    pub(super) stages: Vec<StagePlan>,
 }
 
-impl Order {
+impl PartRequest {
     fn session(&self, runtime: Arc<RuntimeEnv>) -> Result<SessionState> {
         let mut config = SessionConfig::new();
         self.settings.iter().try_for_each(|(key, value)| config.options_mut().set(key, value))?;
-        // The parts are what runs side by side. A join that sorts needs two partitions, though.
+        // Parallelism comes from the parts, so one partition is enough, except that a sort-merge join needs two.
         let partitions = if config.options().optimizer.prefer_hash_join { 1 } else { 2 };
         let mut session = new_session(config.with_target_partitions(partitions), runtime);
         for name in &self.withheld {
@@ -79,7 +81,7 @@ impl Order {
 
 impl Job {
     pub(super) fn open(bytes: Bytes) -> Result<Arc<Self>> {
-        let mut order: Order = serde_json::from_slice(&bytes).map_err(|error| Error::caused(ErrorKind::Plan, error))?;
+        let mut order: PartRequest = serde_json::from_slice(&bytes).map_err(|error| Error::caused(ErrorKind::Plan, error))?;
         let tables = order.tables.drain(..).map(Portable::into_table).collect::<Result<Vec<_>>>()?;
         let (definition, session) = (Definition::from_ops(&order.ops)?, order.session(Arc::default())?);
         let inputs = Vec::from_iter(order.inputs.iter().zip(&tables).map(|(name, table)| (name.clone(), table.layout.clone())));
@@ -110,7 +112,7 @@ impl Job {
         if self.stages[stage].is_split { self.order.parts } else { 1 }
     }
 
-    /// The hidden table that a stage's rows are those of.
+    /// The hidden table whose rows this stage produces, if any. Only the last stage can have one.
     fn state(&self, stage: usize) -> Option<&str> {
         self.order.state.as_deref().filter(|_| stage + 1 == self.stages.len())
     }
@@ -124,7 +126,7 @@ impl Job {
         nullable(types.enumerate().map(|(at, data_type)| (format!("c{at}"), data_type)))
     }
 
-    /// One part of a stage, given the same part of each stage that it reads.
+    /// Runs one part of a stage. `feeds` are that part's rows from each stage that it reads.
     pub(super) async fn run(&self, number: usize, part: usize, feeds: Vec<Batches>, runtime: Arc<RuntimeEnv>) -> Result<Batches> {
         let (stage, session) = (&self.stages[number], self.order.session(runtime)?);
         tracing::info!(stage = number, part, "running a part");
@@ -132,14 +134,14 @@ impl Job {
             MemoryLimit::Finite(bytes) => bytes / 2,
             _ => usize::MAX,
         };
-        let homes = Homes { data: data_at(Path::new(&self.order.root), Duty::Read).await?, catalog: None, read_only: true };
+        let homes = Stores { data: data_at(Path::new(&self.order.root), Access::Read).await?, catalog: None, read_only: true };
         let io = Io::reading(Storage::new(homes, CACHE_BYTES, step_bytes), session.task_ctx());
 
         let mut inputs = BTreeMap::new();
         for (slot, (table, is_shared_out)) in self.tables.iter().enumerate() {
             let table =
                 if stage.is_split && *is_shared_out { Arc::new(table.share(part, self.order.parts)) } else { table.clone() };
-            inputs.insert(slot, Snapshot::provider(&io.storage, &table));
+            inputs.insert(slot, Scanner::provider(&io.storage, &table));
         }
         for (&feed, rows) in stage.feeds.iter().zip(feeds) {
             let schema = self.stages[feed].schema();
@@ -156,7 +158,7 @@ impl Job {
     }
 }
 
-/// Swaps the keys for a hash that is the same on every machine.
+/// Replaces the shuffle keys with their hash, which is the same on every machine.
 fn with_hash(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let (columns, keys) = rows.columns().split_at(schema.fields().len() - 1);
     let keys = Encoded::new(keys)?;

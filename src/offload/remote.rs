@@ -1,7 +1,7 @@
-//! A recompute as its caller sees it: a job for each hidden table, from the bottom up, and one for the output.
+//! The caller's side of an offloaded recompute: a job for each hidden table, from the bottom up, and one for the output.
 //!
 //! Each job's rows stream back, and are written here as a local recompute's are. A later job reads an aggregate from its hidden
-//! table. It folds running values again, since their hidden table holds only each group's end.
+//! table, but folds running values again, since their hidden table holds only each group's last state.
 
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
@@ -13,16 +13,16 @@ use chrono::{DateTime, Utc};
 use datafusion::execution::SessionState;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
-use super::job::{Job, Order, digest, without_hash};
+use super::job::{Job, PartRequest, digest, without_hash};
 use super::{Offload, Stage};
 use crate::definition::Compiled;
 use crate::error::{Error, ErrorKind, Result};
-use crate::plan::{States, Tree};
-use crate::storage::{Batches, Duty, Io, Portable, Table, data_at};
+use crate::operators::{StateTables, Tree};
+use crate::storage::{Access, Batches, Io, Portable, Table, data_at};
 use crate::task::panicked;
 use crate::zset::nullable;
 
-/// A caller's setting.
+/// The cluster that a catchment is configured with.
 #[derive(Clone)]
 pub(crate) struct Cluster {
     pub(crate) offload: Arc<dyn Offload>,
@@ -40,7 +40,7 @@ pub(crate) struct Remote<'a> {
     pub(crate) appends: bool,
     pub(crate) f: DateTime<Utc>,
     pub(crate) inputs: Vec<(String, Arc<Table>)>,
-    /// The first error that was not the caller's own writing's.
+    /// The first error in starting or running a job, as opposed to one in writing its rows here.
     pub(crate) failure: Arc<OnceLock<Error>>,
 }
 
@@ -54,8 +54,8 @@ impl Remote<'_> {
     }
 
     /// The output's rows, and the hidden tables, which go under `folder`.
-    pub(crate) async fn run(&self, folder: &str) -> Result<(Batches, States)> {
-        let mut states = States::default();
+    pub(crate) async fn run(&self, folder: &str) -> Result<(Batches, StateTables)> {
+        let mut states = StateTables::default();
         for state in self.compiled.tree.iter().flat_map(Tree::states) {
             let rows = self.rows(Some(&state.name), &state.schema, &states).await?;
             states.insert(state.name.clone(), state.store(self.io, folder, rows).await?);
@@ -64,12 +64,12 @@ impl Remote<'_> {
         Ok((self.rows(None, &nullable(schema), &states).await?, states))
     }
 
-    async fn rows(&self, state: Option<&str>, schema: &SchemaRef, states: &States) -> Result<Batches> {
+    async fn rows(&self, state: Option<&str>, schema: &SchemaRef, states: &StateTables) -> Result<Batches> {
         let failure = self.failure.clone();
         let note = move |error: &Error| drop(failure.set(error.clone()));
         let rows = async {
-            // A store that has no address, as one in memory, is out of a worker's reach.
-            data_at(Path::new(&self.io.storage.root()), Duty::Read).await?;
+            // Fails for a store that a worker cannot open by its address, such as one in memory.
+            data_at(Path::new(&self.io.storage.root()), Access::Read).await?;
             let order = serde_json::to_vec(&self.order(state, states)?).map_err(|error| Error::caused(ErrorKind::Plan, error))?;
             let job = Job::open(order.into())?;
             let running = self.cluster.offload.execute(Stage::plan(&job, job.stages.len() - 1)?);
@@ -79,13 +79,13 @@ impl Remote<'_> {
         Ok(without_hash(rows.err_into().boxed(), schema.clone()).inspect_err(note).boxed())
     }
 
-    fn order(&self, state: Option<&str>, states: &States) -> Result<Order> {
+    fn order(&self, state: Option<&str>, states: &StateTables) -> Result<PartRequest> {
         let (inputs, mut tables): (Vec<_>, Vec<_>) =
             self.inputs.iter().map(|(name, table)| (name.clone(), Portable::new(table))).unzip();
         let stored = BTreeMap::from_iter(states.keys().cloned().zip(tables.len()..));
         tables.extend(states.values().map(Portable::new));
         let settings = self.session.config_options().entries().into_iter().filter(|entry| entry.key.starts_with("datafusion."));
-        Ok(Order {
+        Ok(PartRequest {
             root: self.io.storage.root(),
             ops: self.compiled.definition.to_ops(&mut std::iter::empty())?,
             appends: self.appends,

@@ -26,10 +26,12 @@ use crate::error::error;
 use crate::task::with_stack;
 use crate::zset::{batch, nullable};
 
-/// One stage of a recompute, in the plan that an [`Offload`](super::Offload) is given.
+/// One stage of a recompute, in the plan that an [`Offload`](crate::offload::Offload) is given.
 ///
 /// Each of its partitions reads the partition of the same number in each child, so a scheduler can run any of them by giving it
 /// only those. The first child says which part of the work that is.
+#[derive(derive_more::Debug)]
+#[debug("{} {number}", self.name())]
 pub struct Stage {
     job: Arc<Job>,
     number: usize,
@@ -67,13 +69,15 @@ impl Stage {
         Ok(Arc::new(Self { job, number, children, properties }))
     }
 
-    /// All of it but its children, for a [`Decoder`] in the same version of Millpond.
+    /// Encodes the stage without its children, for a [`Decoder`] in the same version of Millpond.
     pub fn to_bytes(&self) -> Vec<u8> {
         [&(self.number as u64).to_le_bytes(), &self.job.bytes[..]].concat()
     }
 }
 
 /// Makes [`Stage`]s from their bytes. It remembers the last few jobs, so as to compile each only once.
+#[derive(derive_more::Debug)]
+#[debug("Decoder")]
 pub struct Decoder(quick_cache::sync::Cache<Bytes, Arc<Job>>);
 
 impl Default for Decoder {
@@ -84,28 +88,16 @@ impl Default for Decoder {
 }
 
 impl Decoder {
-    /// A stage over these children. It reads whichever files the bytes name, so they have to come from a caller that is trusted.
+    /// Decodes a stage over these children. It reads whichever files the bytes name, so they must come from a trusted caller.
     ///
     /// # Errors
     ///
-    /// `plan` if the bytes are no stage's, or this build of Millpond does not come to the same plan as the one that made them.
+    /// `plan` if the bytes do not encode a stage, or this build of Millpond compiles a different plan from their sender.
     pub fn decode(&self, bytes: &[u8], children: Vec<Arc<dyn ExecutionPlan>>) -> crate::Result<Arc<dyn ExecutionPlan>> {
         let (number, order) = bytes.split_first_chunk().ok_or_else(|| error!(Plan, "the bytes are not those of a stage"))?;
         let order = Bytes::copy_from_slice(order);
         let job = self.0.get_or_insert_with(&order, || Job::open(order.clone()))?;
         Ok(Stage::over(job, usize::try_from(u64::from_le_bytes(*number)).unwrap_or(usize::MAX), children)?)
-    }
-}
-
-impl fmt::Debug for Decoder {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.debug_struct("Decoder").finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Stage {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{} {}", self.name(), self.number)
     }
 }
 
@@ -152,7 +144,7 @@ impl ExecutionPlan for Stage {
         let open = |child: &Arc<dyn ExecutionPlan>| with_stack(|| child.execute(partition, context.clone()));
         let mut feeds = self.children.iter().map(open).collect::<Result<Vec<_>>>()?;
         let (tickets, job, number) = (feeds.remove(0), self.job.clone(), self.number);
-        // A child's error goes up as it came, since a scheduler tells by it which earlier stage to run again.
+        // A child's error is passed up unchanged, since a scheduler uses it to tell which earlier stage to run again.
         let lost = Arc::<Mutex<Option<DataFusionError>>>::default();
         let watch = |rows: SendableRecordBatchStream| {
             let lost = lost.clone();

@@ -9,25 +9,25 @@ use datafusion::logical_expr::{Expr, Extension, LogicalPlan, SortExpr, UserDefin
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
 pub(crate) enum Role {
-    /// Its rows are kept in a hidden table.
+    /// The input's rows are kept in a hidden table.
     Stored,
-    /// `fetch` rows after the first `skip`. The order is of plain columns, and only equal rows tie in it.
+    /// `fetch` rows after the first `skip`. `order` has only plain columns, and only equal rows tie in it.
     Top { order: Vec<SortExpr>, skip: usize, fetch: usize },
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
-pub(crate) struct Own {
-    pub(super) role: Role,
-    pub(super) input: LogicalPlan,
+pub(crate) struct OwnNode {
+    pub(crate) role: Role,
+    pub(crate) input: LogicalPlan,
 }
 
 impl Role {
     pub(crate) fn over(self, input: LogicalPlan) -> LogicalPlan {
-        LogicalPlan::Extension(Extension { node: Arc::new(Own { role: self, input }) })
+        LogicalPlan::Extension(Extension { node: Arc::new(OwnNode { role: self, input }) })
     }
 }
 
-impl Own {
+impl OwnNode {
     pub(crate) fn of(plan: &LogicalPlan) -> Option<&Self> {
         if let LogicalPlan::Extension(extension) = plan { extension.node.as_any().downcast_ref() } else { None }
     }
@@ -37,7 +37,7 @@ impl Own {
     }
 }
 
-impl UserDefinedLogicalNodeCore for Own {
+impl UserDefinedLogicalNodeCore for OwnNode {
     fn name(&self) -> &str {
         match self.role {
             Role::Stored => "Stored",
@@ -73,7 +73,7 @@ impl UserDefinedLogicalNodeCore for Own {
         Ok(Self { role, input: inputs.pop().ok_or_else(|| internal_datafusion_err!("a node lost its input"))? })
     }
 
-    /// Unused columns are still pruned through it.
+    /// Lets the optimiser prune unused columns through the node.
     fn necessary_children_exprs(&self, columns: &[usize]) -> Option<Vec<Vec<usize>>> {
         Some(vec![columns.to_vec()])
     }

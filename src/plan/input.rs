@@ -9,31 +9,31 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableProvi
 
 use crate::storage::{Kind, Layout};
 
-pub(super) struct Slot {
-    pub(super) input: usize,
+pub(crate) struct InputSlot {
+    pub(crate) input: usize,
     schema: SchemaRef,
-    pub(super) key: Option<Vec<usize>>,
-    /// Whether every write makes sure of the key.
+    pub(crate) key: Option<Vec<usize>>,
+    /// Whether every write enforces the key.
     pub(super) is_checked: bool,
 }
 
-impl TableSource for Slot {
+impl TableSource for InputSlot {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
 
-    /// A recompute prunes by them. They also stay in the plan as filters, so the operator tree can ignore these copies.
+    /// A recompute prunes by pushed-down filters. `Inexact` also keeps them in the plan, so the operator tree can ignore these.
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
         Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
     }
 }
 
 pub(crate) fn scan_input(input: usize, layout: &Layout) -> Result<LogicalPlan> {
-    let slot = Slot { input, schema: layout.visible(), key: layout.key.clone(), is_checked: layout.kind == Kind::Merge };
+    let slot = InputSlot { input, schema: layout.visible(), key: layout.key.clone(), is_checked: layout.kind == Kind::Merge };
     LogicalPlanBuilder::scan(format!("input{input}"), Arc::new(slot), None)?.build()
 }
 
-pub(super) fn slot_of(scan: &TableScan) -> Option<&Slot> {
+pub(crate) fn slot_of(scan: &TableScan) -> Option<&InputSlot> {
     (scan.source.as_ref() as &dyn Any).downcast_ref()
 }
 

@@ -5,28 +5,26 @@ use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, Join, LogicalPlan, Operator, WindowFunctionDefinition};
 use millpond_sql::rewrite::unwrap_null_safe;
 
-use super::extension::Own;
-use super::input::{Slot, slot_of};
-use super::origin::origins;
-use super::rewrite::Untied;
+use super::input::InputSlot;
+use super::{OwnNode, Untied, origins, slot_of};
 use crate::task::with_stack;
 
-/// Joins multiply the candidates, and the first few are the likely ones.
+/// Joins multiply the candidate keys, so only this many of the shortest are kept.
 const MOST_KEYS: usize = 6;
 
-/// By position, with the shortest first.
+/// Unique keys as column positions, with the shortest key first.
 type Keys = Vec<Vec<usize>>;
 
 pub(crate) fn keys(plan: &LogicalPlan) -> Keys {
     of(plan, &|slot| slot.key.iter().cloned().collect())
 }
 
-/// Only those that do not rest on the word of a writer, who may have let a key repeat.
+/// The plan's keys that rely only on enforced input keys. A writer may have repeated any other key.
 pub(super) fn checked_keys(plan: &LogicalPlan) -> Keys {
     keys_given(plan, &|_| vec![])
 }
 
-/// The same, where each input has these further ones.
+/// As `checked_keys`, with the extra keys that `given` returns for each input.
 pub(crate) fn keys_given(plan: &LogicalPlan, given: &dyn Fn(usize) -> Keys) -> Keys {
     of(plan, &|slot| slot.key.iter().filter(|_| slot.is_checked).cloned().chain(given(slot.input)).collect())
 }
@@ -36,7 +34,7 @@ fn copied(expr: &Expr, schema: &DFSchema) -> Option<usize> {
     <[_; 1]>::try_from(origins(unwrap_null_safe(expr).unwrap_or(expr), schema)).ok().map(|[column]| column)
 }
 
-fn of(plan: &LogicalPlan, of_input: &dyn Fn(&Slot) -> Keys) -> Keys {
+fn of(plan: &LogicalPlan, of_input: &dyn Fn(&InputSlot) -> Keys) -> Keys {
     let of = |input: &LogicalPlan| with_stack(|| of(input, of_input));
     let through = |keys: Keys, place: &dyn Fn(usize) -> Option<usize>| -> Keys {
         keys.iter().filter_map(|key| key.iter().map(|&column| place(column)).collect()).collect()
@@ -80,7 +78,7 @@ fn of(plan: &LogicalPlan, of_input: &dyn Fn(&Slot) -> Keys) -> Keys {
         }
         LogicalPlan::Join(join) => joined(join, [of(&join.left), of(&join.right)]),
         LogicalPlan::SubqueryAlias(_) | LogicalPlan::Sort(_) | LogicalPlan::Limit(_) => of(plan.inputs()[0]),
-        other => Own::of(other).map_or_else(Vec::new, |own| of(&own.input)),
+        other => OwnNode::of(other).map_or_else(Vec::new, |own| of(&own.input)),
     };
     keys.sort_by_key(Vec::len);
     keys.dedup();
@@ -88,30 +86,21 @@ fn of(plan: &LogicalPlan, of_input: &dyn Fn(&Slot) -> Keys) -> Keys {
     keys
 }
 
-/// A row of one side, and those key columns of the other that the join's keys have not settled, name a joined row.
 fn joined(join: &Join, [left, right]: [Keys; 2]) -> Keys {
-    let leads: &[usize] = match join.join_type {
+    match join.join_type {
         JoinType::LeftSemi | JoinType::LeftAnti => return left,
         JoinType::RightSemi | JoinType::RightAnti => return right,
-        JoinType::Inner => &[0, 1],
-        JoinType::Left => &[0],
-        JoinType::Right => &[1],
-        // Two padded rows, one from each side, can both have a key of NULLs.
-        _ => &[],
-    };
+        _ => {}
+    }
     let width = join.left.schema().fields().len();
-    let sides = [left, right.into_iter().map(|key| key.into_iter().map(|column| width + column).collect()).collect()];
+    let right: Keys = right.into_iter().map(|key| key.into_iter().map(|column| width + column).collect()).collect();
     let pair = |(left, right): &(Expr, Expr)| {
         [copied(left, join.left.schema()), copied(right, join.right.schema()).map(|column| width + column)]
     };
-    let (pairs, mut keys): (Vec<_>, Keys) = (join.on.iter().map(pair).collect(), Vec::new());
-    for &lead in leads {
-        for (own, other) in sides[lead].iter().flat_map(|own| sides[1 - lead].iter().map(move |other| (own, other))) {
-            let unsettled = other.iter().filter(|&&column| !pairs.iter().any(|pair| pair[1 - lead] == Some(column)));
-            keys.push(own.iter().chain(unsettled).copied().collect());
-        }
-    }
-    // In an inner join either copy of a key will do, and a query may select just one.
+    let pairs: Vec<_> = join.on.iter().map(pair).collect();
+    let mut keys =
+        joined_keys(join.join_type, [&left, &right], |side, &column| pairs.iter().any(|pair| pair[side] == Some(column)));
+    // In an inner join either side's copy of a join column can serve in a key, and a query may select just one.
     for (key, side) in
         keys.clone().into_iter().filter(|_| join.join_type == JoinType::Inner).flat_map(|key| [(key.clone(), 0), (key, 1)])
     {
@@ -122,4 +111,39 @@ fn joined(join: &Join, [left, right]: [Keys; 2]) -> Keys {
         keys.extend((!keys.contains(&copy)).then_some(copy));
     }
     keys
+}
+
+/// The keys of a join's output: a key of one side, plus those columns of a key of the other that the join does not equate.
+/// `is_settled` is given a side (0 is the left) and one of its columns, and says whether the join equates that column.
+pub(crate) fn joined_keys<C: Clone>(how: JoinType, sides: [&[Vec<C>]; 2], is_settled: impl Fn(usize, &C) -> bool) -> Vec<Vec<C>> {
+    let leads: &[usize] = match how {
+        JoinType::Inner => &[0, 1],
+        JoinType::Left => &[0],
+        JoinType::Right => &[1],
+        // Two padded rows, one from each side, can both have a key of NULLs.
+        _ => &[],
+    };
+    let mut keys = Vec::new();
+    for &lead in leads {
+        for (own, other) in sides[lead].iter().flat_map(|own| sides[1 - lead].iter().map(move |other| (own, other))) {
+            keys.push(own.iter().chain(other.iter().filter(|column| !is_settled(1 - lead, column))).cloned().collect());
+        }
+    }
+    keys
+}
+
+/// The columns that break ties among rows that are equal in the `settled` columns: the other columns, from left to right, until
+/// all of them together contain a key.
+pub(crate) fn tie_breakers<C: Clone + PartialEq>(
+    columns: impl Iterator<Item = C>,
+    mut settled: Vec<C>,
+    keys: &[Vec<C>],
+) -> Vec<C> {
+    let given = settled.len();
+    for column in columns {
+        if !settled.contains(&column) && !keys.iter().any(|key| key.iter().all(|column| settled.contains(column))) {
+            settled.push(column);
+        }
+    }
+    settled.split_off(given)
 }

@@ -19,7 +19,7 @@ const SHARED_HASH_TABLE_ROWS: usize = 1 << 21;
 /// The caller's configuration, but for the settings that Millpond relies on.
 pub(crate) fn new_session(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionState {
     let options = config.options_mut();
-    // Sharing one hash table spares a join from shuffling its larger side, whose order the output's files then keep.
+    // A shared hash table spares a join from shuffling its larger side, so the output's files keep that side's order.
     let (joins, defaults) = (&mut options.optimizer, OptimizerOptions::default());
     if joins.hash_join_single_partition_threshold_rows == defaults.hash_join_single_partition_threshold_rows {
         joins.hash_join_single_partition_threshold_rows = SHARED_HASH_TABLE_ROWS;
@@ -52,8 +52,8 @@ pub(crate) fn sorting_joins(session: &SessionState) -> SessionState {
     let pool = pool_bytes(session.runtime_env());
     let options = session.config_mut().options_mut();
     options.optimizer.prefer_hash_join = false;
-    // Each partition of each side is sorted apart, with a share of the pool that has to hold several batches. With one
-    // partition DataFusion hashes all the same.
+    // Each partition of each side is sorted separately, in a share of the pool that has to hold several batches. At least two
+    // partitions are needed, since with one DataFusion still picks a hash join.
     let execution = &mut options.execution;
     execution.target_partitions = execution.target_partitions.min(pool / BYTES_PER_PARTITION).max(2);
     execution.sort_spill_reservation_bytes = execution.sort_spill_reservation_bytes.min(pool / 64);
@@ -65,7 +65,7 @@ pub(crate) fn sorting_joins(session: &SessionState) -> SessionState {
 
 /// The name of a function in the plan that may give another result next time.
 ///
-/// It has to be asked before optimising, which folds `now()` into a constant.
+/// Call this before optimising, which folds `now()` into a constant.
 pub(crate) fn unrepeatable_call(plan: &LogicalPlan) -> Result<Option<String>> {
     let mut found = None;
     plan.apply_with_subqueries(|node| {

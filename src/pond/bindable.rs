@@ -14,7 +14,7 @@ pub trait Bindable<How> {
     fn into_scalar(self) -> ScalarValue;
 }
 
-/// The two values of `How`. Without them, the compiler would fear that DataFusion comes to convert these types itself.
+/// The two values of `How`. Without them the impls would conflict, since DataFusion could add conversions for these types.
 pub(crate) mod how {
     /// DataFusion converts the value.
     #[derive(Debug)]

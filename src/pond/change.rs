@@ -1,6 +1,5 @@
 //! Reading what has changed in a table, for a ripple that does its own incremental work.
 
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -10,17 +9,16 @@ use datafusion::datasource::MemTable;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::lit;
 
-use super::Pond;
-use super::read::frame;
+use super::{Pond, frame};
 use crate::error::{ErrorKind, Result};
-use crate::storage::{Position, Snapshot, Storage, Table};
+use crate::storage::{Position, Scanner, Storage, Table};
 use crate::zset::{KeySet, WEIGHT, ZSet, columns_at, take_rows};
 
 impl Pond {
     /// A table's change since this ripple last read it in a run that was committed.
     ///
-    /// It is [the whole table](Change::is_full) at the first read, after the table was overwritten, and if those changes have
-    /// expired or are over a quarter of the memory limit. All of a pond's transactions count as one ripple. This run may not write the table afterwards.
+    /// It is [the whole table](Change::is_full) at the first read, after an overwrite, and if the changes have expired or are
+    /// over a quarter of the memory limit. A pond's transactions count as one ripple. The run may not then write the table.
     ///
     /// It fails as [`read_table`](Self::read_table) does.
     pub async fn read_delta(&self, reference: &str) -> Result<Change> {
@@ -28,14 +26,14 @@ impl Pond {
             let input = self.run.follow(&self.see(reference)?).await?;
             let ripple = self.run.ripple.as_ref().map_or("", |ripple| &ripple.name);
             let reader = serde_json::json!([ripple, input.home.name(), input.name]).to_string();
-            self.run.shared.footprint.add(&reader);
+            self.run.footprint().add(&reader);
             let changes = match self.run.base.reads.get(&reader) {
                 Some(since) => input.changes(&self.run.engine.storage, *since).await?.ok(),
                 None => None,
             };
             let (io, columns) = (self.run.io(), Vec::from_iter(0..input.table.layout.visible().fields().len()));
             let change = match changes {
-                Some(changes) => match self.run.engine.workers.run(async move { changes.read(&io, &columns).await }).await {
+                Some(changes) => match self.run.engine.workers.run(async move { io.changes(&changes, &columns).await }).await {
                     Err(error) if error.kind() == ErrorKind::Limit => None,
                     change => Some(change?),
                 },
@@ -53,7 +51,7 @@ impl Pond {
 
 /// The net change to a table, from [`Pond::read_delta`] or [`Catchment::watch`](crate::Catchment::watch).
 ///
-/// Spelling out its rows is a `limit` error if their weights stand for over ten million copies.
+/// Expanding its rows is a `limit` error if their weights stand for over ten million copies.
 ///
 /// ```
 /// # use millpond::prelude::*;
@@ -70,28 +68,20 @@ impl Pond {
 /// }
 /// # Ok(()) }
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("Change({position}, is_full: {})", self.is_full())]
 pub struct Change {
     storage: Arc<Storage>,
     session: Box<SessionState>,
-    /// `None` if it was dropped before the watch began, so that not even its columns are known.
+    /// `None` if the table was dropped before the watch began, so that not even its columns are known.
     table: Option<Arc<Table>>,
     position: Position,
     /// `None` stands for the whole table.
     change: Option<ZSet>,
 }
 
-impl fmt::Debug for Change {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter
-            .debug_struct("Change")
-            .field("position", &self.position)
-            .field("is_full", &self.is_full())
-            .finish_non_exhaustive()
-    }
-}
-
 impl Change {
-    /// At the position of a table that is absent, the whole of it is no rows.
+    /// If `position` is that of an absent table, a full change has no rows.
     pub(crate) fn new(
         storage: &Arc<Storage>,
         session: SessionState,
@@ -102,7 +92,7 @@ impl Change {
         Self { storage: storage.clone(), session: session.into(), table, position, change }
     }
 
-    /// The state of the table that it leads to.
+    /// The table's position after this change.
     pub fn position(&self) -> Position {
         self.position
     }
@@ -124,7 +114,7 @@ impl Change {
     pub fn upserts(&self) -> Result<DataFrame> {
         match (&self.change, self.table.as_ref().filter(|_| !self.position.is_absent())) {
             (Some(change), _) => self.frame(change.expand(1)?),
-            (None, Some(table)) => frame((*self.session).clone(), Snapshot::provider(&self.storage, table)),
+            (None, Some(table)) => frame((*self.session).clone(), Scanner::provider(&self.storage, table)),
             (None, None) => self.frame(RecordBatch::new_empty(self.columns())),
         }
     }

@@ -55,42 +55,13 @@ impl Pond {
 /// What an object is written from: bytes, the rest of an open file, or the [`Path`] of a file or a folder.
 ///
 /// Text does not convert, since it could be either a path or the bytes.
-#[derive(Debug)]
+#[derive(Debug, derive_more::From)]
+#[from(Vec<u8>, &[u8], File, PathBuf, &Path)]
 pub struct Contents(Content);
-
-impl From<Vec<u8>> for Contents {
-    fn from(bytes: Vec<u8>) -> Self {
-        Self(Content::Bytes(bytes))
-    }
-}
-
-impl From<&[u8]> for Contents {
-    fn from(bytes: &[u8]) -> Self {
-        bytes.to_vec().into()
-    }
-}
 
 impl<const N: usize> From<&[u8; N]> for Contents {
     fn from(bytes: &[u8; N]) -> Self {
         bytes.to_vec().into()
-    }
-}
-
-impl From<File> for Contents {
-    fn from(file: File) -> Self {
-        Self(Content::File(file))
-    }
-}
-
-impl From<PathBuf> for Contents {
-    fn from(path: PathBuf) -> Self {
-        Self(Content::Path(path))
-    }
-}
-
-impl From<&Path> for Contents {
-    fn from(path: &Path) -> Self {
-        path.to_owned().into()
     }
 }
 

@@ -1,19 +1,19 @@
 //! The handle of a puddle: a small stand-in for a source, against which a pond is tried out.
 
-use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use super::Pond;
-use super::files::paths;
 use crate::definition::Reference;
 use crate::error::{Result, fail};
-use crate::run::Rows;
+use crate::files::paths;
 use crate::task::blocking;
+use crate::write::Rows;
 
 /// What a [`#[puddle]`](macro@crate::puddle) is given. It is also the [`Pond`] of the source that it stands in for, so it can
-/// write any table or object of that.
-#[derive(Clone, Debug)]
+/// write any table or object of that source.
+#[derive(Clone, Debug, derive_more::Deref)]
 pub struct Puddle {
+    #[deref]
     pond: Pond,
     table: Option<String>,
 }
@@ -43,7 +43,7 @@ impl Puddle {
 
     /// Writes the [files](Pond::read_files) that a path or a pattern names.
     ///
-    /// They are the puddle's table. In a puddle of a whole source, each is the table that its name spells, less its extension.
+    /// They become the puddle's table. In a puddle of a whole source, each becomes a table named after the file's stem.
     ///
     /// # Errors
     ///
@@ -63,7 +63,7 @@ impl Puddle {
             None => blocking(move || paths(&pattern)).await?.into_iter().map(|file| (stem(&file), file)).collect(),
         };
         for (table, files) in tables {
-            // As a frame, so that the types of an earlier sample do not bind this one.
+            // Read as a `DataFrame`, so that the column types stored from an earlier sample do not constrain this one.
             self.replace(table, self.read_files(files).await?.into()).await?;
         }
         Ok(())
@@ -75,48 +75,36 @@ impl Puddle {
 
     pub(crate) async fn sow(&self, seed: Seed) -> Result<()> {
         match (seed.0, self.table.clone()) {
-            (Sown::Nothing, _) => Ok(()),
-            (Sown::Files(pattern), _) => self.write_path(pattern).await,
-            (Sown::Rows(rows), Some(table)) => self.replace(table, rows).await,
-            (Sown::Rows(_), None) => fail!(Plan, "it returned rows, but names no table for them; write each table by name"),
+            (SeedKind::Nothing, _) => Ok(()),
+            (SeedKind::Files(pattern), _) => self.write_path(pattern).await,
+            (SeedKind::Rows(rows), Some(table)) => self.replace(table, rows).await,
+            (SeedKind::Rows(_), None) => fail!(Plan, "it returned rows, but names no table for them; write each table by name"),
         }
-    }
-}
-
-impl Deref for Puddle {
-    type Target = Pond;
-
-    fn deref(&self) -> &Pond {
-        &self.pond
     }
 }
 
 /// What a puddle returns: its table's [rows](Rows), a [`PathBuf`] for [`write_path`](Puddle::write_path), or `()` if it has done
 /// its own writing.
-#[derive(Debug)]
-pub struct Seed(Sown);
+#[derive(Debug, derive_more::From)]
+#[from(PathBuf)]
+pub struct Seed(SeedKind);
 
-#[derive(Debug)]
-enum Sown {
+#[derive(Debug, derive_more::From)]
+enum SeedKind {
     Nothing,
     Rows(Rows),
+    #[from]
     Files(PathBuf),
-}
-
-impl From<()> for Seed {
-    fn from((): ()) -> Self {
-        Self(Sown::Nothing)
-    }
 }
 
 impl<T: Into<Rows>> From<T> for Seed {
     fn from(rows: T) -> Self {
-        Self(Sown::Rows(rows.into()))
+        Self(SeedKind::Rows(rows.into()))
     }
 }
 
-impl From<PathBuf> for Seed {
-    fn from(pattern: PathBuf) -> Self {
-        Self(Sown::Files(pattern))
+impl From<()> for Seed {
+    fn from((): ()) -> Self {
+        Self(SeedKind::Nothing)
     }
 }

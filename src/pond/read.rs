@@ -1,8 +1,10 @@
 //! Reading tables as they stand.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
+use arrow::datatypes::FieldRef;
 use datafusion::catalog::TableProvider;
 use datafusion::dataframe::DataFrame;
 use datafusion::datasource::provider_as_source;
@@ -12,8 +14,25 @@ use datafusion::logical_expr::{LogicalPlanBuilder, UNNAMED_TABLE};
 use super::Pond;
 use crate::definition::Reference;
 use crate::error::Result;
+use crate::files::Files;
 use crate::run::Pinned;
 use crate::storage::Stamps;
+use crate::write::columns_of;
+use arrow::datatypes::DataType;
+
+/// One column, from [`Pond::columns`].
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct ColumnInfo {
+    /// The name as it is stored.
+    pub name: String,
+    /// The type as SQL spells it. `None` if the column has held only NULL so far.
+    #[serde(rename = "type")]
+    pub sql_type: Option<String>,
+    /// `Null` if the column has had no value yet.
+    #[serde(skip)]
+    pub data_type: DataType,
+}
 
 impl Pond {
     /// A table's rows, without system columns. Later writes do not change what it holds.
@@ -38,6 +57,22 @@ impl Pond {
             }
         };
         self.noting(count.await)
+    }
+
+    /// The local files that a path, a folder or a pattern such as `drop/*.csv.gz` names, in the order of their names.
+    pub fn read_files(&self, pattern: impl AsRef<Path>) -> Files {
+        Files::new(self, pattern.as_ref())
+    }
+
+    /// A table's columns. It fails as [`read_table`](Self::read_table) does.
+    pub async fn columns(&self, reference: &str) -> Result<Vec<ColumnInfo>> {
+        let input = self.noting(async { self.run.read(&self.see(reference)?).await }.await)?;
+        let column = |field: &FieldRef| ColumnInfo {
+            name: field.name().clone(),
+            data_type: field.data_type().clone(),
+            sql_type: (!field.data_type().is_null()).then(|| millpond_sql::type_name(field.data_type())),
+        };
+        Ok(columns_of(&input.table.layout).fields().iter().map(column).collect())
     }
 
     /// What a write has given a table as its [`metadata`](crate::Write::metadata). It is empty if there is no such table.

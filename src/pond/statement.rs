@@ -1,20 +1,18 @@
 //! SQL text that waits for its parameters.
 
-use std::fmt;
-
 use datafusion::dataframe::DataFrame;
 use futures::future::BoxFuture;
 use millpond_sql::Parameter;
 
 use super::Bindable;
 use crate::error::Result;
-use crate::run::Pasts;
+use crate::run::AsOf;
 
 #[derive(Clone, Default)]
 pub(crate) struct Sql {
     pub(crate) text: String,
     pub(crate) parameters: Vec<Parameter>,
-    pub(crate) pasts: Pasts,
+    pub(crate) pasts: AsOf,
 }
 
 type Finish<T> = Box<dyn FnOnce(Sql) -> BoxFuture<'static, Result<T>> + Send + Sync>;
@@ -31,6 +29,8 @@ type Finish<T> = Box<dyn FnOnce(Sql) -> BoxFuture<'static, Result<T>> + Send + S
 /// assert_eq!(rows.count().await?, 1);
 /// # Ok(()) }
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("Statement({:?})", sql.text)]
 #[must_use = "a statement does nothing until it is awaited"]
 pub struct Statement<T> {
     sql: Sql,
@@ -50,7 +50,7 @@ impl<T> Statement<T> {
         self.bind_list([value])
     }
 
-    /// Binds values that stand with commas between them, as in `IN ($1)`. A statement takes 10,000 values at most.
+    /// Binds a comma-separated list of values, as in `IN ($1)`. A statement takes 10,000 values at most.
     pub fn bind_list<How>(self, values: impl IntoIterator<Item = impl Bindable<How>>) -> Self {
         self.with(Parameter::Values(values.into_iter().map(Bindable::into_scalar).collect()))
     }
@@ -60,7 +60,7 @@ impl<T> Statement<T> {
         self.bind_identifiers([name])
     }
 
-    /// Binds names that stand with commas between them, as in `GROUP BY $1`.
+    /// Binds a comma-separated list of names, as in `GROUP BY $1`.
     pub fn bind_identifiers(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.with(Parameter::Identifiers(names.into_iter().map(Into::into).collect()))
     }
@@ -85,11 +85,5 @@ impl<T> IntoFuture for Statement<T> {
 
     fn into_future(self) -> Self::IntoFuture {
         (self.finish)(self.sql)
-    }
-}
-
-impl<T> fmt::Debug for Statement<T> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Statement").field("text", &self.sql.text).finish_non_exhaustive()
     }
 }

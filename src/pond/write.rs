@@ -1,41 +1,43 @@
-//! The writes that are given their rows.
+//! Direct writes, which are given their rows.
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::Pond;
-use crate::builder::{Written, table_options};
-use crate::definition::{Expression, Names};
+use crate::arguments::{Expression, Names};
+use crate::builder::Written;
 use crate::error::Result;
-use crate::run::{Choices, Handling, Mode, Request, Rows, WriteReport};
+use crate::options::{Options, table_setters};
+use crate::run::WriteReport;
+use crate::write::{Dropping, Rows, Warnings, WriteMode, WriteRequest, delete_where, drop_table};
 
 impl Pond {
     /// Replaces the table, with its schema and its kind. Its readers start again, unless the rows are the same as before.
     pub fn write_table(&self, name: impl Into<String>, rows: impl Into<Rows>) -> Write {
-        self.write(Mode::Overwrite, name, rows)
+        self.write(WriteMode::Overwrite, name, rows)
     }
 
     /// Adds rows to an append table, each stamped with the run's [`f`](Self::f) in a hidden column.
     pub fn append_table(&self, name: impl Into<String>, rows: impl Into<Rows>) -> Write {
-        self.write(Mode::Append, name, rows)
+        self.write(WriteMode::Append, name, rows)
     }
 
-    /// States the whole of a merge table, of which only the difference is written.
+    /// Replaces all the rows of a merge table, and writes only the difference.
     ///
     /// A column that is new, gone or of a type that the stored one cannot hold changes the schema, and rewrites the table.
     pub fn merge_table(&self, name: impl Into<String>, rows: impl Into<Rows>) -> Write {
-        self.write(Mode::Merge, name, rows)
+        self.write(WriteMode::Merge, name, rows)
     }
 
     /// Replaces the rows of a merge table that have these keys, and adds the rest.
     pub fn upsert(&self, name: impl Into<String>, rows: impl Into<Rows>) -> Write {
-        self.write(Mode::Upsert, name, rows)
+        self.write(WriteMode::Upsert, name, rows)
     }
 
     /// Applies a change to a merge table: rows with an integer weight in `_duckstring_d`, positive to add and negative to
     /// retract.
     pub fn apply_zset(&self, name: impl Into<String>, zset: impl Into<Rows>) -> Write {
-        self.write(Mode::ZSet, name, zset)
+        self.write(WriteMode::ZSet, name, zset)
     }
 
     /// Removes the rows for which the predicate is true, from a table of any kind. Its readers see their retraction.
@@ -44,7 +46,7 @@ impl Pond {
     ///
     /// `missing` if the table does not exist; `plan` or `data` as for a [`filter`](crate::Trickle::filter).
     pub async fn delete_from(&self, name: &str, predicate: impl Into<Expression>) -> Result<Written> {
-        Ok(Written::new(self, self.noting(Box::pin(self.run.delete(name, predicate.into())).await)?))
+        Ok(Written::new(self, self.noting(Box::pin(delete_where(&self.run, name, predicate.into())).await)?))
     }
 
     /// Discards a trickle's table with its options, its state and its droplog, so that its terminal starts afresh.
@@ -55,12 +57,19 @@ impl Pond {
     ///
     /// `missing` if the table does not exist; `plan` if no trickle writes it.
     pub async fn rebuild(&self, name: &str) -> Result<WriteReport> {
-        self.noting(self.run.discard(name).await)
+        self.noting(drop_table(&self.run, name, Dropping::ToRebuild).await)
     }
 
-    pub(crate) fn write(&self, mode: Mode, name: impl Into<String>, rows: impl Into<Rows>) -> Write {
-        let request =
-            Request { table: name.into(), mode, rows: rows.into(), choices: Choices::default(), handling: Handling::default() };
+    pub(crate) fn write(&self, mode: WriteMode, name: impl Into<String>, rows: impl Into<Rows>) -> Write {
+        let request = WriteRequest {
+            table: name.into(),
+            mode,
+            rows: rows.into(),
+            options: Options::default(),
+            adds_columns: false,
+            within: None,
+            warnings: Warnings::default(),
+        };
         Write { pond: self.clone(), request }
     }
 }
@@ -91,15 +100,15 @@ impl Pond {
 #[must_use = "a write does nothing until it is awaited"]
 pub struct Write {
     pond: Pond,
-    pub(crate) request: Request,
+    pub(crate) request: WriteRequest,
 }
 
 impl Write {
-    table_options!(request.choices);
+    table_setters!(request.options);
 
     /// `false` lets an append or an overwrite repeat a key, and spares it the check. A merge table always checks.
     pub fn fail_on_conflict(mut self, fails: bool) -> Self {
-        self.request.handling.allows_conflicts = !fails;
+        self.request.options.fail_on_conflict = Some(fails);
         self
     }
 
@@ -121,7 +130,7 @@ impl Write {
     /// # }
     /// ```
     pub fn latest_by(mut self, columns: impl Into<Names>) -> Self {
-        self.request.choices.latest_by = Some(columns.into().0);
+        self.request.options.latest_by = Some(columns.into().0);
         self
     }
 
@@ -129,27 +138,27 @@ impl Write {
     ///
     /// With [`latest_by`](Self::latest_by) the key is remembered too, so that no older row revives it, and a delete wins a tie.
     pub fn delete_when(mut self, predicate: impl Into<Expression>) -> Self {
-        self.request.choices.delete_when = Some(predicate.into());
+        self.request.options.delete_when = Some(predicate.into());
         self
     }
 
-    /// Makes a [`merge_table`](Pond::merge_table) state only the rows of which the predicate is true, and keep the schema.
+    /// Makes a [`merge_table`](Pond::merge_table) replace only the rows of which the predicate is true, and keep the schema.
     ///
     /// It is a `data` error if an incoming row is outside the predicate, or has the key of a stored row that is.
     pub fn within(mut self, predicate: impl Into<Expression>) -> Self {
-        self.request.handling.within = Some(predicate.into());
+        self.request.within = Some(predicate.into());
         self
     }
 
     /// Lets the rows bring columns that the table lacks, which are NULL in its rows so far. No file is rewritten, but its
     /// readers start again.
     ///
-    /// A struct may gain fields too. And if the rows are files, batches or structs, a column in which one of their numbers or times
-    /// does not fit gets a wider type. Both rewrite the table.
+    /// A struct may gain fields too. And if the rows are files, batches or structs, a column in which one of their numbers or
+    /// times does not fit gets a wider type. Both rewrite the table.
     ///
     /// The rows may also lack columns, other than those of the key and of [`latest_by`](Self::latest_by), and then hold NULL.
     pub fn add_columns(mut self) -> Self {
-        self.request.handling.adds_columns = true;
+        self.request.adds_columns = true;
         self
     }
 }
@@ -160,6 +169,7 @@ impl IntoFuture for Write {
 
     fn into_future(self) -> Self::IntoFuture {
         let Self { pond, request } = self;
-        async move { Ok(Written::new(&pond, pond.noting(pond.run.write(request).await)?)) }.boxed()
+        let warnings = request.warnings.clone();
+        async move { Ok(Written::new(&pond, pond.noting(request.stage(&pond.run).await)?).warning_of(warnings.all())) }.boxed()
     }
 }

@@ -1,37 +1,28 @@
-//! Keeps each attempt at a ripple apart from its run, so that one which fails, or is only captured, leaves nothing behind.
+//! Isolates each attempt at a ripple from its run, so that a failed or captured attempt leaves nothing behind.
 
-use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
-use super::staging::Staged;
-use super::{Place, Run};
+use super::transaction::Staged;
+use super::{RipplePosition, Run};
 use crate::error::{Result, fail};
-use crate::storage::{Drafts, State};
+use crate::storage::{Drafts, Snapshot};
 
-/// Ends a run when it is dropped, and deletes the files that it has not committed. A `Pond` that outlives a failed or abandoned run
-/// then fails too.
-pub(crate) struct Open(pub(super) Arc<Run>);
+/// When dropped, ends the run and deletes its uncommitted files. A `Pond` that outlives the run then fails every call.
+#[derive(derive_more::Deref)]
+pub(crate) struct RunGuard(pub(super) Arc<Run>);
 
-impl Deref for Open {
-    type Target = Arc<Run>;
-
-    fn deref(&self) -> &Arc<Run> {
-        &self.0
-    }
-}
-
-impl Open {
-    /// As dropping it, and waits until the files are gone.
+impl RunGuard {
+    /// Ends the run as a drop does, but waits until the files are deleted.
     pub(crate) async fn close(&self) {
         self.0.end().ok();
         self.0.drafts.discard().await;
     }
 }
 
-impl Drop for Open {
+impl Drop for RunGuard {
     fn drop(&mut self) {
         self.0.end().ok();
         self.0.drafts.abandon();
@@ -45,12 +36,12 @@ impl Run {
         Self { engine, line, base, f: self.f, shared, ripple: None, drafts, staged: Mutex::new(None), was_used: None }
     }
 
-    /// The run that a captured ripple is given. It refuses all that an ended run does, and remembers having been asked.
+    /// The run that a ripple gets under capture. It refuses every call as an ended run does, and notes that it was called.
     pub(crate) fn stand_in(&self) -> Arc<Self> {
         Arc::new(Self { was_used: Some(AtomicBool::new(false)), ..self.ended_copy() })
     }
 
-    /// Notes that a ripple has learnt something that holds only for this run.
+    /// Notes that the ripple has read something specific to this run, such as its time, and so cannot be captured.
     pub(crate) fn note_use(&self) {
         self.was_used.iter().for_each(|was_used| was_used.store(true, Ordering::Relaxed));
     }
@@ -64,24 +55,24 @@ impl Run {
 }
 
 pub(crate) struct Attempt {
-    pub(crate) run: Open,
+    pub(crate) run: RunGuard,
     whole: Arc<Run>,
-    found: State,
+    found: Snapshot,
 }
 
 impl Attempt {
-    /// It starts from what the ripples that have finished wrote.
-    pub(crate) fn begin(whole: &Arc<Run>, ripple: &Arc<Place>) -> Result<Self> {
+    /// The attempt starts from the writes of the ripples that have finished.
+    pub(crate) fn begin(whole: &Arc<Run>, ripple: &Arc<RipplePosition>) -> Result<Self> {
         let (mut own, so_far) = (Staged::default(), whole.staged()?);
         (own.state, own.followed) = (so_far.state.clone(), so_far.followed.clone());
         let run = Run { ripple: Some(ripple.clone()), staged: Mutex::new(Some(own)), ..whole.ended_copy() };
-        Ok(Self { run: Open(Arc::new(run)), whole: whole.clone(), found: so_far.state.clone() })
+        Ok(Self { run: RunGuard(Arc::new(run)), whole: whole.clone(), found: so_far.state.clone() })
     }
 
-    /// Makes its writes the run's. The order check has made sure that no other ripple touched the same ones meanwhile.
+    /// Adds the attempt's writes to the run. `AccessLog` has made sure that no concurrent ripple used the same tables.
     pub(crate) fn keep(&self) -> Result<()> {
         let (own, mut whole) = (self.run.end()?, self.whole.staged()?);
-        whole.state.absorb(&self.found, own.state);
+        whole.state.absorb(&self.found, &own.state);
         self.whole.drafts.add(self.run.drafts.take());
         whole.skipped |= own.skipped;
         whole.writes.extend(own.writes);

@@ -4,36 +4,36 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use millpond_sql::type_name;
 use semver::Version;
 
-use super::dialect::Retyped;
 use crate::error::{Result, error};
-use crate::storage::{Columns, DIALECT, Deployment, State};
+use crate::storage::{DIALECT, Deployment, PromisedColumns, Snapshot, position_of};
 
-/// What a run did, as far as its contract cares.
-pub(super) struct Deeds<'a> {
+/// What a run did, as far as the pond's contract is concerned.
+pub(super) struct ContractCheck<'a> {
     pub(super) deployment: &'a Deployment,
-    pub(super) written: BTreeSet<String>,
-    pub(super) dropped: BTreeSet<String>,
-    /// Whether ripples are publishing it. A transaction writes only some tables, and may leave one to be rebuilt.
+    pub(crate) written: BTreeSet<String>,
+    pub(crate) dropped: BTreeSet<String>,
+    /// Whether the pond's ripples are publishing the run. A transaction writes only some tables, and may drop one to rebuild it.
     pub(super) is_whole: bool,
 }
 
-impl Deeds<'_> {
+impl ContractCheck<'_> {
     fn version(&self) -> &Version {
         &self.deployment.version
     }
 
-    /// Checks a state against the contracts of the versions up to this one, and records in it what is new.
-    pub(super) fn uphold(&self, pond: &str, base: &State, state: &mut State) -> Result<()> {
+    /// Checks a snapshot against the contracts of all versions up to this one, and adds the run's promises to the snapshot.
+    pub(crate) fn uphold(&self, pond: &str, base: &Snapshot, state: &mut Snapshot) -> Result<()> {
         if self.deployment.waives_contract {
             state.contracts.clear();
             return Ok(());
         }
         for name in self.deployment.unmodelled(base).filter(|name| self.dropped.contains(*name)) {
-            for contract in state.contracts.values_mut().map(Arc::make_mut) {
+            for contract in state.contracts.iter_mut().map(|(_, contract)| Arc::make_mut(contract)) {
                 contract.tables.remove(name);
-                contract.staples.iter_mut().for_each(|staples| staples.retain(|other| other != name));
+                contract.always_written.iter_mut().for_each(|always_written| always_written.retain(|other| other != name));
             }
         }
         if let Some((since, breach)) = self.breach(state) {
@@ -43,8 +43,8 @@ impl Deeds<'_> {
         let mut own = state.contracts.get(self.version()).map(|own| (**own).clone()).unwrap_or_default();
         let public: Vec<_> = state.public().filter(|(name, _)| self.written.contains(*name)).collect();
         for (name, table) in &public {
-            let columns = Columns(table.layout.visible());
-            if state.contracts.range(..=self.version()).rev().find_map(|(_, promised)| promised.tables.get(*name))
+            let columns = PromisedColumns(table.layout.visible());
+            if state.contracts.range(..=self.version().clone()).rev().find_map(|(_, promised)| promised.tables.get(*name))
                 != Some(&columns)
             {
                 own.tables.insert((*name).clone(), columns);
@@ -53,7 +53,7 @@ impl Deeds<'_> {
         if self.is_whole {
             let written = BTreeSet::from_iter(public.into_iter().map(|(name, _)| name.clone()));
             own.dialect = DIALECT;
-            own.staples = Some(own.staples.map_or(written.clone(), |staples| &staples & &written));
+            own.always_written = Some(own.always_written.map_or(written.clone(), |always_written| &always_written & &written));
         }
         if own != Default::default() {
             state.contracts.insert(self.version().clone(), Arc::new(own));
@@ -61,12 +61,13 @@ impl Deeds<'_> {
         Ok(())
     }
 
-    /// Each table that is given its rows, with the columns that may owe their new types to a new dialect of SQL.
+    /// The type changes that a later SQL dialect may have caused, in tables that are written directly and not by a trickle.
     ///
-    /// Its query is not known. So this takes any change from one kind of number or of time to another, in the first run under that
-    /// dialect of a version that has run before.
-    pub(super) fn retyped(&self, base: &State, state: &State) -> Vec<(String, Retyped)> {
-        let is_first = state.contracts.get(self.version()).is_some_and(|own| own.staples.is_some() && own.dialect < DIALECT);
+    /// Such a table's query is unknown. So any change between numeric types, or between temporal types, counts, but only in the
+    /// first run under that dialect of a version that has run before.
+    pub(crate) fn retyped(&self, base: &Snapshot, state: &Snapshot) -> Vec<(String, Retyped)> {
+        let is_first =
+            state.contracts.get(self.version()).is_some_and(|own| own.always_written.is_some() && own.dialect < DIALECT);
         let given = self.written.iter().filter(|name| is_first && self.is_whole && !state.cursors.contains_key(*name));
         let changes = given.filter_map(|name| {
             let changes = Retyped::between(&base.tables.get(name)?.layout.visible(), &state.tables.get(name)?.layout.visible());
@@ -78,10 +79,10 @@ impl Deeds<'_> {
         changes.flatten().filter(|(_, change)| is_alike(change)).collect()
     }
 
-    fn breach<'a>(&self, state: &'a State) -> Option<(&'a Version, String)> {
-        let contracts = || state.contracts.range(..=self.version());
+    fn breach<'a>(&self, state: &'a Snapshot) -> Option<(&'a Version, String)> {
+        let contracts = || state.contracts.range(..=self.version().clone());
         for (since, contract) in contracts() {
-            for (name, Columns(promised)) in &contract.tables {
+            for (name, PromisedColumns(promised)) in &contract.tables {
                 let breach = match state.tables.get(name) {
                     None => (self.is_whole || self.dropped.contains(name)).then(|| format!("the table {name} is gone")),
                     Some(_) if !self.written.contains(name) => None,
@@ -93,27 +94,28 @@ impl Deeds<'_> {
                 }
             }
         }
-        // A table outlives the code that wrote it, so this is the only sign that a new version has dropped or renamed it. A folder
-        // of SQL names such a table in each run instead.
-        let (since, staples) = contracts().rev().find_map(|(since, contract)| Some((since, contract.staples.as_ref()?)))?;
+        // A table outlives the code that wrote it, so a missing write is the only sign that a later version has dropped or
+        // renamed it. A folder of SQL instead reports such a table as stale in each run.
+        let (since, always_written) =
+            contracts().rev().find_map(|(since, contract)| Some((since, contract.always_written.as_ref()?)))?;
         let is_new_code = self.is_whole && since != self.version() && self.deployment.models.is_none();
-        let dropped = staples.difference(&self.written).next().filter(|_| is_new_code)?;
+        let dropped = always_written.difference(&self.written).next().filter(|_| is_new_code)?;
         Some((since, format!("no ripple writes the table {dropped} any more")))
     }
 }
 
-/// Makes every version's promise fit a column's new type.
-pub(super) fn accept(state: &mut State, table: &str, change: &Retyped) {
+/// Rewrites every version's contract to allow a column's changed type.
+pub(super) fn accept(state: &mut Snapshot, table: &str, change: &Retyped) {
     let is_broken = |field: &Field| *field.name() == change.column && !is_widening(field.data_type(), &change.to);
-    for contract in state.contracts.values_mut() {
-        let Some(Columns(promised)) =
+    for (_, contract) in state.contracts.iter_mut() {
+        let Some(PromisedColumns(promised)) =
             contract.tables.get(table).filter(|own| own.0.fields().iter().any(|field| is_broken(field)))
         else {
             continue;
         };
         let field =
             |own: &FieldRef| if is_broken(own) { Field::new(own.name(), change.to.clone(), true).into() } else { own.clone() };
-        let fitted = Columns(Schema::new(Vec::from_iter(promised.fields().iter().map(field))).into());
+        let fitted = PromisedColumns(Schema::new(Vec::from_iter(promised.fields().iter().map(field))).into());
         Arc::make_mut(contract).tables.insert(table.to_owned(), fitted);
     }
 }
@@ -129,8 +131,8 @@ fn narrowing(table: &str, promised: &Schema, now: &Schema) -> Option<String> {
     })
 }
 
-/// Of stored types, in which integers are signed and timestamps have one unit. A reader's arithmetic has to mean the same,
-/// so an integer does not widen to a float or a decimal.
+/// Compares stored types, in which integers are signed and timestamps have one unit. A reader's arithmetic has to keep its
+/// meaning, so an integer does not widen to a float or a decimal.
 fn is_widening(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
         (DataType::Decimal128(digits, scale), DataType::Decimal128(new_digits, new_scale)) => {
@@ -140,5 +142,34 @@ fn is_widening(from: &DataType, to: &DataType) -> bool {
             from.primitive_width() <= to.primitive_width()
         }
         _ => from == to,
+    }
+}
+
+pub(crate) struct Retyped {
+    pub(crate) column: String,
+    pub(crate) from: DataType,
+    pub(crate) to: DataType,
+}
+
+impl Retyped {
+    pub(crate) fn between(old: &Schema, new: &Schema) -> Vec<Self> {
+        let change = |field: &FieldRef| {
+            let to = new.field(position_of(new, field.name())?).data_type();
+            (to != field.data_type()).then(|| Self {
+                column: field.name().clone(),
+                from: field.data_type().clone(),
+                to: to.clone(),
+            })
+        };
+        old.fields().iter().filter_map(change).collect()
+    }
+
+    pub(crate) fn warning(&self) -> String {
+        format!(
+            "the column {} has gone from {} to {}, as SQL's rules now have it",
+            self.column,
+            type_name(&self.from),
+            type_name(&self.to)
+        )
     }
 }

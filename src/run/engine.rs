@@ -6,17 +6,17 @@ use arrow::datatypes::SchemaRef;
 use chrono::{DateTime, Utc};
 use datafusion::execution::{SessionState, TaskContext};
 
-use super::{Input, Run};
-use crate::condition::Bound;
+use super::Input;
+use crate::condition::{BoundCondition, Proof};
 use crate::definition::{Compiled, Definition};
 use crate::error::Result;
 use crate::offload::Cluster;
-use crate::storage::{Catalog, Kind, State, Storage};
-use crate::task::{Workers, with_ample_stack};
+use crate::storage::{Catalog, Kind, Snapshot, Storage};
+use crate::task::Workers;
 
 const CACHED_PLANS: usize = 1024;
 
-/// A definition, whether it appends, and all that it sees of each input: the schema, the kind and the key.
+/// A definition, whether it appends, and all that compilation sees of each input: the schema, the kind and the key.
 type PlanKey = (Definition, bool, Vec<(SchemaRef, Kind, Option<Vec<usize>>)>);
 
 pub(crate) type Clock = Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>;
@@ -27,10 +27,10 @@ pub(crate) struct Engine {
     pub(crate) session: SessionState,
     pub(crate) workers: Workers,
     pub(crate) clock: Clock,
-    pub(super) cluster: Option<Cluster>,
+    pub(crate) cluster: Option<Cluster>,
     pub(crate) context: Arc<TaskContext>,
-    plans: quick_cache::sync::Cache<PlanKey, Arc<Compiled>>,
-    pub(super) conditions: quick_cache::sync::Cache<(String, SchemaRef), Arc<Bound>>,
+    pub(super) plans: quick_cache::sync::Cache<PlanKey, Arc<Compiled>>,
+    conditions: quick_cache::sync::Cache<(String, SchemaRef), Arc<BoundCondition>>,
 }
 
 impl Engine {
@@ -48,29 +48,38 @@ impl Engine {
         })
     }
 
-    /// The time of a run that follows this state.
-    pub(crate) fn next_f(&self, base: &State) -> DateTime<Utc> {
+    pub(crate) fn next_f(&self, base: &Snapshot) -> DateTime<Utc> {
         base.next_f((self.clock)())
     }
-}
 
-impl Run {
-    pub(super) fn plan(&self, definition: Definition, appends: bool, inputs: &[Input]) -> Result<Arc<Compiled>> {
-        let Engine { plans, session, .. } = &*self.engine;
-        let inputs: Vec<_> = inputs.iter().map(|input| (input.name.clone(), input.table.layout.clone())).collect();
-        let seen = inputs.iter().map(|(_, layout)| (layout.visible(), layout.kind, layout.key.clone()));
-        let key = (definition, appends, seen.collect());
-        if let Some(compiled) = plans.get(&key) {
-            return Ok(compiled);
+    pub(crate) fn bind(&self, conditions: &[String], schema: &SchemaRef) -> Result<Vec<Arc<BoundCondition>>> {
+        let bind = |text: &String| {
+            self.conditions.get_or_insert_with(&(text.clone(), schema.clone()), || {
+                BoundCondition::new(&self.session, text, schema).map(Arc::new)
+            })
+        };
+        conditions.iter().map(bind).collect()
+    }
+
+    /// Those of a terminal's conditions that are proved to hold of the rows that it writes.
+    pub(crate) fn proved(
+        &self,
+        compiled: &Compiled,
+        inputs: &[Input],
+        conditions: &[String],
+        appends: bool,
+    ) -> Result<Vec<String>> {
+        if conditions.is_empty() {
+            return Ok(vec![]);
         }
-        let compiled = Arc::new(with_ample_stack(|| key.0.compile(session, appends, &inputs, self.f))?);
-        if compiled.reads_clock {
-            self.shared.clock.note_read();
-        }
-        // A plan without operators may have this run's clock folded into it.
-        if compiled.tree.is_ok() && !key.0.captures() {
-            plans.insert(key, compiled.clone());
-        }
-        Ok(compiled)
+        let given = inputs.iter().map(|input| self.bind(&input.table.layout.options.conditions, &input.table.layout.visible()));
+        let conditions = self.bind(conditions, &compiled.schema)?;
+        let proof = Proof::new(compiled, &given.collect::<Result<Vec<_>>>()?, &conditions);
+        // An append table holds more than the query's result, so columns unique in the result need not be unique in the table.
+        let holds = conditions
+            .iter()
+            .zip(proof.is_proved)
+            .filter(|(condition, is_proved)| *is_proved && !(appends && condition.unique().is_some()));
+        Ok(holds.map(|(condition, _)| condition.text.clone()).collect())
     }
 }

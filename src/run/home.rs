@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::{Result, fail};
-use crate::storage::{Changes, Gap, Line, Origin, Position, Storage, Table};
+use crate::storage::{Gap, Line, Origin, Position, Storage, Table, TableChanges};
 
 #[derive(Clone)]
 pub(crate) enum Home {
@@ -51,7 +51,7 @@ impl Input {
         self.home.origin(&self.name)
     }
 
-    pub(crate) async fn changes(&self, storage: &Arc<Storage>, since: Position) -> Result<Result<Changes, Gap>> {
+    pub(crate) async fn changes(&self, storage: &Arc<Storage>, since: Position) -> Result<Result<TableChanges, Gap>> {
         match &self.table.layout.foreign {
             Some(foreign) => Box::pin(foreign.changes(storage, &self.table, since)).await,
             None => self.home.line()?.changes(&self.name, &self.table, since).await,

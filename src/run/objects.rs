@@ -6,18 +6,17 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::Run;
-use super::order::Use;
+use super::{Run, Use};
 use crate::definition::Reference;
 use crate::error::{Error, Result, error, fail};
-use crate::storage::{Content, Object};
+use crate::storage::{Content, Object, put_object};
 use crate::task::blocking;
 
-/// The objects that a run has asked for by path, each in a folder that lasts as long as the run.
+/// The objects that a run has read by path, each copied to a temporary folder that lasts as long as the run.
 #[derive(Default)]
 pub(super) struct Copies(tokio::sync::Mutex<HashMap<Arc<Object>, TempDir>>);
 
-/// A dot is part of the name, with or without backticks.
+/// Parses the name of one of the pond's own objects. A dot is part of the name, with or without backticks.
 fn own_name(text: &str) -> Result<String> {
     let name = text.strip_prefix('`').and_then(|name| name.strip_suffix('`')).unwrap_or(text);
     let is_part = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_');
@@ -36,7 +35,7 @@ impl Run {
         let name = own_name(name)?;
         self.note(Use::Write, "object", &name)?;
         let old = self.staged()?.state.objects.get(&name).cloned();
-        let new = self.io().put_object(&self.line.folder, content, old.as_deref()).await;
+        let new = put_object(&self.io(), &self.line.folder, content, old.as_deref()).await;
         let Some(new) = new.map_err(|error| error.within(format_args!("the object {name}")))? else { return Ok(false) };
         self.staged()?.state.objects.insert(name, Arc::new(new));
         Ok(true)

@@ -1,4 +1,4 @@
-//! Holds each pond that is read at one run, so that a reader never sees two.
+//! Pins each pond that is read to one snapshot, so that a reader never mixes two of its runs.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -9,27 +9,27 @@ use millpond_sql::spelling;
 use tokio::sync::Mutex;
 use uuid::Uuid;
 
-use super::{Engine, Home, Mounts};
+use super::{Engine, Home, OutsidePins};
 use crate::definition::{CHANGELOG, DROPLOG, checked_key};
 use crate::error::{Awaited, Result, error, fail};
-use crate::storage::{Kind, Line, Object, Pin, Snapshot, Stamps, State, Storage, Table, split_major, with_stamp};
+use crate::storage::{Kind, Line, Object, Pin, Scanner, Snapshot, Stamps, Storage, Table, split_major, with_stamp};
 use crate::zset::with_weight;
 
 #[derive(Clone)]
 pub(crate) struct Pinned {
     pub(crate) home: Home,
-    pub(crate) state: Arc<State>,
+    pub(crate) state: Arc<Snapshot>,
     /// `None` for the reader's own pond.
-    pub(super) role: Option<Awaited>,
+    pub(crate) role: Option<Awaited>,
 }
 
 impl Pinned {
-    /// The key of a table, if every write makes sure of it.
+    /// A table's key, if every write enforces it.
     pub(crate) fn key(&self, table: &str) -> Option<Vec<usize>> {
         checked_key(&self.state.tables.get(table)?.layout)
     }
 
-    /// What a source lacks is waited for only until that has published. After that, its name is taken for a mistake.
+    /// A missing table or object is waited for only until its source first publishes. After that, it is a mistake.
     fn awaited(&self) -> Option<Awaited> {
         self.role.filter(|_| self.state.edition.is_none())
     }
@@ -47,7 +47,7 @@ impl Pinned {
         self.table(name).map(|table| table.layout.options.metadata.clone()).unwrap_or_default()
     }
 
-    /// The name that SQL means by `written`, whatever its letter case.
+    /// The stored name that a name in SQL refers to, ignoring letter case.
     pub(crate) fn spelling(&self, written: &str) -> String {
         if self.state.tables.contains_key(written) {
             return written.to_owned();
@@ -69,9 +69,9 @@ impl Pinned {
             return self.home.line()?.changelog(owner, &*of_kind(owner, Kind::Merge)?).await;
         }
         Ok(match (name.strip_suffix(DROPLOG), self.table(name)) {
-            (None, table) if stamps == Stamps::Hidden => Snapshot::provider(storage, &table?),
-            (None, table) => Snapshot::with_stamps(storage, &table?),
-            (Some(_), Ok(droplog)) => Snapshot::with_stamps(storage, &droplog),
+            (None, table) if stamps == Stamps::Hidden => Scanner::provider(storage, &table?),
+            (None, table) => Scanner::with_stamps(storage, &table?),
+            (Some(_), Ok(droplog)) => Scanner::with_stamps(storage, &droplog),
             (Some(owner), Err(_)) => {
                 Arc::new(EmptyTable::new(with_stamp(&with_weight(&of_kind(owner, Kind::Append)?.layout.visible()))))
             }
@@ -79,7 +79,7 @@ impl Pinned {
     }
 }
 
-pub(super) fn find_table(pond: &str, state: &State, name: &str) -> Result<Arc<Table>> {
+pub(crate) fn find_table(pond: &str, state: &Snapshot, name: &str) -> Result<Arc<Table>> {
     if let Some(owner) = name.strip_suffix(CHANGELOG) {
         fail!(Plan, "{name} can only be read as rows; for the changes of {owner}, follow that table itself");
     }
@@ -87,26 +87,30 @@ pub(super) fn find_table(pond: &str, state: &State, name: &str) -> Result<Arc<Ta
     table.cloned().ok_or_else(|| error!(Missing, "the table {pond}.{name} does not exist yet"))
 }
 
-/// By the folder of its line: the state at which a pond was first read, which later readers get too.
-pub(crate) type Sightings = HashMap<String, Arc<State>>;
+/// By line folder: the snapshot at which a pond was first read, which later readers share.
+pub(crate) type PinnedSnapshots = HashMap<String, Arc<Snapshot>>;
 
 pub(crate) struct Pins {
     engine: Arc<Engine>,
-    /// The only ponds that may be read, if there is such a list. One whose pin is not met has the error to give.
+    /// If set, the only ponds that may be read. A source whose pin is not met holds the error that reading it gives.
     declared: Option<BTreeMap<String, Result<Pinned>>>,
     /// Any other pond that was read, by the name that it was asked for.
     others: Mutex<BTreeMap<String, Pinned>>,
-    pub(crate) mounts: Arc<Mounts>,
+    pub(crate) outside: Arc<OutsidePins>,
 }
 
 impl Pins {
     /// Pins each pond when it is first read.
     pub(crate) fn any(engine: &Arc<Engine>) -> Self {
-        Self { engine: engine.clone(), declared: None, others: Mutex::default(), mounts: Arc::default() }
+        Self { engine: engine.clone(), declared: None, others: Mutex::default(), outside: Arc::default() }
     }
 
     /// Pins these ponds now, and allows no other.
-    pub(crate) async fn declared(engine: &Arc<Engine>, sources: &BTreeMap<String, Pin>, seen: &mut Sightings) -> Result<Self> {
+    pub(crate) async fn declared(
+        engine: &Arc<Engine>,
+        sources: &BTreeMap<String, Pin>,
+        seen: &mut PinnedSnapshots,
+    ) -> Result<Self> {
         let mut declared = BTreeMap::new();
         for (pond, pin) in sources {
             let role = Some(if pin.optional { Awaited::Optional } else { Awaited::Required });
@@ -176,8 +180,8 @@ impl Pins {
         Ok(())
     }
 
-    /// Each line that was read, and up to which record.
-    pub(super) async fn read(&self) -> Vec<(Arc<Line>, u64)> {
+    /// Each line that was read, with the sequence number of its pinned snapshot.
+    pub(crate) async fn read(&self) -> Vec<(Arc<Line>, u64)> {
         let others = self.others.lock().await;
         let read = |pinned: &Pinned| Some((pinned.home.line().ok()?.clone(), pinned.state.sequence));
         self.sources().chain(others.values()).filter_map(read).collect()

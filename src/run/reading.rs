@@ -1,42 +1,43 @@
-//! What a reference means to a run: one of its own tables as it has staged them, or a source's as that was pinned.
+//! Resolves a reference within a run: to one of the pond's own tables as staged, or to a source's table as pinned.
 
 use std::sync::Arc;
 
-use super::order::Use;
-use super::pins::find_table;
-use super::{Home, Input, Pinned, Run};
+use millpond_sql::with_ample_stack;
+
+use super::engine::Engine;
+use super::{Home, Input, Pinned, Run, Use, find_table};
 use crate::definition::{Compiled, Definition, Reference};
 use crate::error::{Result, fail};
-use crate::storage::{State, split_major};
+use crate::storage::{Snapshot, split_major};
 
 impl Run {
-    /// The other pond that a reference names.
+    /// The source pond that a reference names. `None` for the run's own pond.
     pub(crate) fn source_of<'a>(&self, reference: &'a Reference) -> Option<&'a str> {
         let is_own =
             |(pond, major): (&str, Option<u64>)| pond == self.line.pond && major.is_none_or(|major| major == self.line.major);
         reference.pond.as_deref().filter(|name| !is_own(split_major(name)))
     }
 
-    /// The pond that a reference is to, as it stands, this run's writes included. It may hold only the table that is named.
+    /// The snapshot of the pond that a reference names, with this run's writes. It may hold only the table that is named.
     pub(super) async fn pinned(&self, reference: &Reference) -> Result<Pinned> {
         let Some(pond) = self.source_of(reference) else {
-            let State { tables, objects, .. } = &self.staged()?.state;
+            let Snapshot { tables, objects, .. } = &self.staged()?.state;
             let tables = match tables.get_key_value(&reference.table).filter(|_| reference.owner() == reference.table) {
-                Some((name, table)) => [(name.clone(), table.clone())].into(),
+                Some((name, table)) => imbl::OrdMap::unit(name.clone(), table.clone()),
                 None => tables.clone(),
             };
-            let state = Arc::new(State::holding(tables, objects.clone()));
+            let state = Arc::new(Snapshot::holding(tables, objects.clone()));
             return Ok(Pinned { home: Home::Line(self.line.clone()), state, role: None });
         };
         drop(self.staged()?);
-        let pins = &self.shared.terms.pins;
-        match Box::pin(pins.mounts.pin(&self.engine.storage, pond, reference.owner())).await? {
+        let pins = &self.context().pins;
+        match Box::pin(pins.outside.pin(&self.engine.storage, pond, reference.owner())).await? {
             Some(outside) => Ok(outside),
             None => pins.pond(pond).await,
         }
     }
 
-    /// The pond of a table that this run may read.
+    /// As `pinned`, after checking that the run may read the table.
     pub(crate) async fn pond_of(&self, reference: &Reference) -> Result<Pinned> {
         let pinned = self.pinned(reference).await?;
         self.check_visible(&pinned, reference)?;
@@ -59,7 +60,7 @@ impl Run {
         Ok(Input { table: pinned.table(&reference.table)?, home: pinned.home, name: reference.table.clone() })
     }
 
-    /// Reads a table whose position will be recorded, so that this run may not write it again.
+    /// Reads a table whose position will be recorded. The run may not write that table afterwards.
     pub(crate) async fn follow(&self, reference: &Reference) -> Result<Input> {
         if self.source_of(reference).is_none() {
             self.note(Use::Read, "table", reference.owner())?;
@@ -70,12 +71,31 @@ impl Run {
         self.read(reference).await
     }
 
-    /// A definition over its inputs as they stand. Nothing is recorded of having read them.
+    pub(crate) fn plan(&self, definition: Definition, appends: bool, inputs: &[Input]) -> Result<Arc<Compiled>> {
+        let Engine { plans, session, .. } = &*self.engine;
+        let inputs: Vec<_> = inputs.iter().map(|input| (input.name.clone(), input.table.layout.clone())).collect();
+        let seen = inputs.iter().map(|(_, layout)| (layout.visible(), layout.kind, layout.key.clone()));
+        let key = (definition, appends, seen.collect());
+        if let Some(compiled) = plans.get(&key) {
+            return Ok(compiled);
+        }
+        let compiled = Arc::new(with_ample_stack(|| key.0.compile(session, appends, &inputs, self.f))?);
+        if compiled.reads_clock {
+            self.note_clock_read();
+        }
+        // A plan without operators may have this run's clock folded into it.
+        if compiled.tree.is_ok() && !key.0.captures() {
+            plans.insert(key, compiled.clone());
+        }
+        Ok(compiled)
+    }
+
+    /// Compiles a definition against its inputs as they stand, without recording their positions.
     pub(crate) async fn compile(&self, definition: &Definition, sources: &[(Reference, usize)]) -> Result<Arc<Compiled>> {
         self.plan(definition.clone(), false, &self.read_all(sources).await?)
     }
 
-    pub(super) async fn read_all(&self, sources: &[(Reference, usize)]) -> Result<Vec<Input>> {
+    pub(crate) async fn read_all(&self, sources: &[(Reference, usize)]) -> Result<Vec<Input>> {
         let mut inputs = Vec::new();
         for (reference, _) in sources {
             inputs.push(self.read(reference).await?);

@@ -1,17 +1,17 @@
-//! Puts a run after the runs that it has lost a race to, if it would have done the same there.
+//! Rebases a run onto the commits that it lost a race to, if executing it after them would have given the same result.
 //!
-//! That is so if they changed nothing which it read or wrote. Its files and its time stay as they are. Only the number in the
-//! positions of its tables changes.
+//! That holds if they changed nothing that the run read or wrote. The run keeps its files and its time; only the run number in
+//! its tables' positions changes.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::staging::owner_of;
-use crate::storage::{Claim, Position, State, Table};
+use super::transaction::owner_of;
+use crate::storage::{Claim, Snapshot, Table};
 
-/// The pond's own tables, objects, counters and places of `read_delta` that a run has looked at or written, whether or not they exist.
+/// The names that a run has read or written in its pond, existing or not: tables, objects, ids and `read_delta` cursors.
 pub(crate) struct Footprint(Mutex<Claim>);
 
 impl Default for Footprint {
@@ -21,7 +21,7 @@ impl Default for Footprint {
 }
 
 impl Footprint {
-    /// SQL finds a name in any letter case, so it may be displaced by one in another.
+    /// Names are kept in lower case, since in SQL a name in another letter case could shadow this one.
     pub(crate) fn add(&self, name: &str) {
         self.0.lock().iter_mut().for_each(|names| names.extend([name.to_lowercase()]));
     }
@@ -35,12 +35,12 @@ impl Footprint {
     }
 }
 
-/// What a run makes of some state.
+/// The snapshot that a run would commit, and the snapshot that it is based on.
 pub(super) struct Proposal {
-    pub(super) base: Arc<State>,
-    pub(super) state: State,
-    /// The tables that go on to a further version, compacted or with new metadata.
-    pub(super) tidied: BTreeMap<String, Arc<Table>>,
+    pub(crate) base: Arc<Snapshot>,
+    pub(crate) state: Snapshot,
+    /// The tables that get an extra Delta version, for a compaction or a change of metadata.
+    pub(crate) tidied: BTreeMap<String, Arc<Table>>,
 }
 
 fn owners(names: impl Iterator<Item = String>) -> BTreeSet<String> {
@@ -48,23 +48,24 @@ fn owners(names: impl Iterator<Item = String>) -> BTreeSet<String> {
 }
 
 impl Proposal {
-    /// As they are stored.
+    /// The stored names of all that the proposal changes, hidden tables included.
     fn changed(&self) -> impl Iterator<Item = String> {
         self.base.changes_to(&self.state).chain(self.tidied.keys().cloned())
     }
 
-    pub(super) fn writes(&self) -> Claim {
+    pub(crate) fn writes(&self) -> Claim {
         Some(owners(self.changed()))
     }
 
-    /// `meant` is the number that its files were written for. `None` if it has to run again.
-    pub(super) fn after(&self, latest: Arc<State>, footprint: &Footprint, meant: u64) -> Option<Self> {
+    /// Rebases onto `latest`. `meant` is the run number that the files were written for. `None` if the run has to execute again.
+    pub(super) fn after(&self, latest: Arc<Snapshot>, footprint: &Footprint, meant: u64) -> Option<Self> {
         let (base, used) = (&self.base, footprint.claim()?);
-        let version = |state: &State, name: &String| state.tables.get(name).map(|table| (table.layout.id, table.version.number));
+        let version =
+            |state: &Snapshot, name: &String| state.tables.get(name).map(|table| (table.layout.id, table.version.number));
         let is_overtaken = latest.checkpointed >= meant || (latest.wiped, latest.is_puddle) != (base.wiped, base.is_puddle);
         let theirs = owners(base.changes_to(&latest));
         let meets = !theirs.is_disjoint(&used) || !theirs.is_disjoint(&owners(self.changed()));
-        // A compaction of a table that it has only read makes no difference.
+        // A concurrent compaction conflicts only if the run wrote that table, not if it only read it.
         if is_overtaken
             || meets
             || self.changed().any(|name| version(base, &name) != version(&latest, &name))
@@ -75,23 +76,19 @@ impl Proposal {
 
         let (run, mut moved, mut state, mut tidied) =
             (latest.sequence + 1, HashMap::new(), self.state.clone(), self.tidied.clone());
-        for table in
-            state.tables.values_mut().chain(tidied.values_mut()).filter(|table| table.position().run == base.sequence + 1)
+        for (_, table) in
+            state.tables.iter_mut().chain(&mut tidied).filter(|(_, table)| table.position().run == base.sequence + 1)
         {
             let old = std::mem::replace(table, Arc::new(table.in_run(run)));
             moved.insert(old.position(), table.position());
         }
-        let follow = |position: &mut Position| *position = moved.get(position).copied().unwrap_or(*position);
-        state.reads.values_mut().for_each(follow);
-        for cursor in state.cursors.values_mut().map(Arc::make_mut) {
-            cursor.inputs.iter_mut().chain([&mut cursor.output]).for_each(follow);
-        }
+        state.move_positions(&moved);
         Some(Self { state: latest.with_changes(base, &state), base: latest, tidied })
     }
 
-    /// Two names can come to one folder.
-    fn shares_a_folder(&self, latest: &State) -> bool {
-        let folders = |state: &State| -> HashSet<_> {
+    /// Whether both sides have created the same folder, as tables of different names can.
+    fn shares_a_folder(&self, latest: &Snapshot) -> bool {
+        let folders = |state: &Snapshot| -> HashSet<_> {
             state
                 .shown()
                 .map(|(_, table)| &table.layout.folder)

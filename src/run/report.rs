@@ -47,8 +47,8 @@ pub enum Strategy {
 pub enum Reason {
     /// No trickle has written the table before.
     FirstRun,
-    /// Its steps, its key or its [`revision`](crate::Merge::revision) are not those of the last run, or a release has since
-    /// changed SQL's answers.
+    /// Its steps, its key or its [`revision`](crate::Merge::revision) differ from the last run's, or a release of Millpond has
+    /// since changed SQL's answers.
     DefinitionChanged,
     /// An input was overwritten or recreated, or its schema changed.
     SourceReplaced,
@@ -62,14 +62,14 @@ pub enum Reason {
     Requested,
     /// The plan cannot be maintained, as when it calls `now()` or `random()`.
     NotIncremental,
-    /// The change, or what comes of it, does not fit the [memory limit](crate::CatchmentBuilder::memory_limit).
+    /// The change, or the work that it causes, does not fit the [memory limit](crate::CatchmentBuilder::memory_limit).
     OverMemory,
 }
 
 display_as_json!(Status, Strategy, Reason);
 
 /// What one write did.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WriteReport {
     /// The table's name in its pond.
@@ -84,16 +84,16 @@ pub struct WriteReport {
     /// The [cluster](crate::CatchmentBuilder::offload) that recomputed it. `None` if the work ran in this process.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
-    /// What looks wrong in the files that it read, what an upgrade did to the table, or why a recompute that was large enough for the cluster did not run there.
+    /// A suspected fault in the files that it read, what an upgrade did to the table, or why a recompute was not offloaded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
     /// Whether the table differs from before the write. Creating one is a change, even with no rows.
     pub changed: bool,
-    /// The rows that the table gained, net and with duplicates counted. An update is one of these and one retracted.
+    /// The rows that the table gained, net and with duplicates counted. An update counts as one added and one retracted.
     pub added: u64,
     /// The rows that the table lost.
     pub retracted: u64,
-    /// The stored rows that the write's scans and lookups handed on, in this process.
+    /// The stored rows that the write's scans and lookups returned, in this process.
     pub rows_read: u64,
     /// How long the write took, without its run's commit.
     #[serde(rename = "ms", with = "as_milliseconds")]
@@ -101,28 +101,15 @@ pub struct WriteReport {
 }
 
 impl WriteReport {
-    pub(super) fn warn(&mut self, warning: String) {
+    pub(crate) fn warn(&mut self, warning: String) {
         self.warning = Some(self.warning.take().map_or(warning.clone(), |earlier| format!("{earlier}; {warning}")));
     }
 
-    /// Of a write that did nothing.
     pub(crate) fn idle(name: &str) -> Self {
-        Self {
-            table: name.to_owned(),
-            strategy: None,
-            reason: None,
-            construct: None,
-            cluster: None,
-            warning: None,
-            added: 0,
-            retracted: 0,
-            rows_read: 0,
-            elapsed: Duration::ZERO,
-            changed: false,
-        }
+        Self { table: name.to_owned(), ..Self::default() }
     }
 
-    pub(super) fn new(name: &str, before: Option<&Table>, after: &Edited, io: &Io, started: Instant) -> Self {
+    pub(crate) fn new(name: &str, before: Option<&Table>, after: &Edited, io: &Io, started: Instant) -> Self {
         Self {
             added: after.tally.added,
             retracted: after.tally.retracted,
@@ -156,7 +143,7 @@ pub struct RippleReport {
     pub name: String,
     /// One, and one more for each immediate retry.
     pub attempts: u32,
-    /// How long all of them took.
+    /// The total time of its attempts.
     #[serde(rename = "ms", with = "as_milliseconds")]
     pub elapsed: Duration,
 }
@@ -169,7 +156,7 @@ pub struct Report {
     pub pond: String,
     /// The major line that ran, which is 0 for a pond that was never deployed.
     pub major: u64,
-    /// The version that was deployed on it.
+    /// The version that was deployed on that line.
     pub version: Option<String>,
     /// How the run ended.
     pub status: Status,
@@ -180,22 +167,21 @@ pub struct Report {
     pub run: Option<u64>,
     /// Its [time](crate::Pond::f).
     pub f: DateTime<Utc>,
-    /// Those that executed, in the order that they finished.
+    /// The ripples that executed, in the order that they finished.
     pub ripples: Vec<RippleReport>,
     /// The names of the objects that it changed or deleted.
     pub objects: Vec<String>,
     /// In a folder of SQL: the tables that no file refreshes any more, until they are dropped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stale: Vec<String>,
-    /// In the order that they finished.
+    /// Its writes, in the order that they finished.
     pub writes: Vec<WriteReport>,
-    /// How long the run took. In the history, which a commit stores, the commit itself is left out.
+    /// How long the run took. The report in the history is stored by the commit, and so leaves out the commit's own time.
     #[serde(rename = "ms", with = "as_milliseconds")]
     pub elapsed: Duration,
 }
 
 impl Report {
-    /// Of a run that has done nothing.
     pub(crate) fn new(line: &Line, version: Option<&Version>, f: DateTime<Utc>) -> Self {
         Self {
             pond: line.pond.clone(),
@@ -227,7 +213,7 @@ impl fmt::Display for Report {
         let header =
             (!self.writes.is_empty()).then(|| ["table", "strategy", "added", "retracted", "rows read", "ms"].map(String::from));
         let lines: Vec<_> = header.into_iter().chain(self.writes.iter().map(WriteReport::cells)).collect();
-        // A wider column than this is refused by `write!`, with a panic.
+        // `write!` panics on a width above `u16::MAX`.
         let widest = |column: usize| lines.iter().map(|line| line[column].chars().count().min(u16::MAX.into())).max();
         let widths: [_; 6] = std::array::from_fn(|column| widest(column).unwrap_or(0));
         for line in &lines {

@@ -8,8 +8,12 @@ use futures::future::{Either, select};
 
 use super::oracle::{Event, Ledger};
 use super::workload::{self, Item};
+use crate::catchment::{Catchment, Watch};
+use crate::error::{Error, ErrorKind, Result};
+use crate::pond::ToStructs;
+use crate::run::Status;
+use crate::storage::Position;
 use crate::task::yield_for;
-use crate::{Catchment, Error, ErrorKind, Position, Result, Status, ToStructs, Watch};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Step {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::workload::{self, has_spare, items, keeping_nothing};
 use super::world::{Image, Site};
-use crate::Catchment;
+use crate::catchment::Catchment;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Event {

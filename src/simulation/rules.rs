@@ -4,8 +4,9 @@ use super::actors::{Step, within};
 use super::simulate;
 use super::workload::{self, keeping_nothing};
 use super::world::{Fault, Site, World};
+use crate::catchment::Catchment;
+use crate::error::ErrorKind;
 use crate::task::yield_for;
-use crate::{Catchment, ErrorKind};
 
 impl World {
     async fn process(&self) -> Catchment {

@@ -11,7 +11,7 @@ use super::oracle::Ledger;
 use super::workload::keeping_nothing;
 use super::world::{Fault, Image, Process, Site, World};
 use super::{effort, simulate};
-use crate::Catchment;
+use crate::catchment::Catchment;
 use crate::task::yield_for;
 
 const SITES: [Site; 3] = [Site::Folder, Site::Bucket, Site::Apart];
@@ -30,7 +30,7 @@ impl World {
     pub(super) async fn back_up(&self, process: &Process, catchment: &Catchment) {
         let before = Ledger { backed_up: None, ..self.0.lock().ledger.clone() };
         self.0.lock().ledger.is_backing_up = true;
-        match catchment.backup_to(process.backups()).await {
+        match crate::catchment::backup_to(&catchment.runner, process.backups()).await {
             Ok(_) => {
                 let ledger = &mut self.0.lock().ledger;
                 (ledger.backed_up, ledger.is_backing_up) = (Some(before.into()), false);

@@ -5,7 +5,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Catchment, CatchmentBuilder, Pond, PondCode, Reason, Result, Ripple, Rows, ToStructs, Written, agg};
+use crate::agg;
+use crate::builder::Written;
+use crate::catchment::{Catchment, CatchmentBuilder};
+use crate::error::Result;
+use crate::pond::{Pond, PondCode, Ripple, ToStructs};
+use crate::run::Reason;
+use crate::write::Rows;
 
 /// Item 0 is written by every run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -75,7 +81,7 @@ pub(super) async fn write_aside(catchment: &Catchment, who: i64) -> Result<bool>
         pond.append_table("aside", Rows::from_structs(&[Ticket { n: 0, who }])).await?;
         Ok(pond.run.base.sequence + 1)
     };
-    let (meant, report) = catchment.reported("p", run).await?;
+    let (meant, report) = catchment.transaction_with_report("p", run).await?;
     Ok(report.run != Some(meant))
 }
 

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use super::bucket::Bucket;
 use super::files::Files;
 use super::oracle::Ledger;
-use crate::storage::{Disk, Documents, Homes, Local, Objects, Store};
-use crate::{Catchment, CatchmentBuilder};
+use crate::catchment::{Catchment, CatchmentBuilder};
+use crate::storage::{Disk, DocumentStore, Local, Objects, Store, Stores};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Site {
@@ -136,10 +136,11 @@ impl World {
             Site::Bucket => Arc::new(Objects::new(bucket("data"), "memory://data")),
             _ => Arc::new(Local::on(Arc::new(process.clone()), bucket("data"), "data".into())),
         };
-        let catalog = (site == Site::Apart).then(|| Arc::new(Objects::new(bucket("log"), "memory://log")) as Arc<dyn Documents>);
-        let homes = Homes { data, catalog, read_only: false };
-        homes.check(false).await?;
-        Ok((process, settings.config(datafusion::prelude::SessionConfig::new().with_target_partitions(1)).on(homes)))
+        let catalog =
+            (site == Site::Apart).then(|| Arc::new(Objects::new(bucket("log"), "memory://log")) as Arc<dyn DocumentStore>);
+        let stores = Stores { data, catalog, read_only: false };
+        stores.check(false).await?;
+        Ok((process, settings.config(datafusion::prelude::SessionConfig::new().with_target_partitions(1)).on(stores)))
     }
 }
 

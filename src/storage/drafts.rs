@@ -1,25 +1,25 @@
-//! The files that some work has written and no record lists yet. They are deleted unless they are handed to a commit.
+//! Drafts: files that a run has written and no record lists yet. They are deleted unless they are handed to a commit.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::io::Storage;
+use super::Storage;
 use crate::error::{Result, error};
 use crate::task::{Background, spawned};
 
 pub(crate) struct Drafts {
     storage: Arc<Storage>,
-    files: Mutex<Files>,
+    files: Mutex<DraftList>,
     writes: Background,
     deletes: Background,
 }
 
 #[derive(Default)]
-pub(crate) struct Files {
+pub(crate) struct DraftList {
     pub(crate) paths: Vec<String>,
-    /// Those of new hidden tables, which no other work knows.
+    /// The folders of hidden tables that this run created, which no other run can be using.
     folders: Vec<String>,
     is_closed: bool,
 }
@@ -30,7 +30,7 @@ impl Drafts {
         Arc::new(Self { storage: storage.clone(), files, writes, deletes })
     }
 
-    /// It fails once the work has ended, and so stops whatever is left of that.
+    /// Fails once the drafts are closed, which stops any task that outlives its run.
     pub(super) async fn write(&self, path: String, bytes: Bytes) -> Result<()> {
         let written = {
             let (mut files, store) = (self.files.lock(), self.storage.store.clone());
@@ -47,18 +47,18 @@ impl Drafts {
         self.files.lock().folders.push(folder.to_owned());
     }
 
-    /// Ends the work, and leaves its files to the caller.
-    pub(crate) fn take(&self) -> Files {
-        std::mem::replace(&mut *self.files.lock(), Files { is_closed: true, ..Files::default() })
+    /// Closes the drafts to further writes, and hands their files to the caller.
+    pub(crate) fn take(&self) -> DraftList {
+        std::mem::replace(&mut *self.files.lock(), DraftList { is_closed: true, ..DraftList::default() })
     }
 
-    pub(crate) fn add(&self, Files { paths, folders, .. }: Files) {
+    pub(crate) fn add(&self, DraftList { paths, folders, .. }: DraftList) {
         let mut files = self.files.lock();
         files.paths.extend(paths);
         files.folders.extend(folders);
     }
 
-    /// What cannot be deleted now is left for the pond's upkeep.
+    /// Deletes the files, and waits for that. Any that cannot be deleted are left for the pond's upkeep.
     pub(crate) async fn discard(self: &Arc<Self>) {
         self.abandon();
         self.deletes.ended().await;
@@ -66,7 +66,7 @@ impl Drafts {
 
     /// As [`discard`](Self::discard), for a caller that cannot wait.
     pub(crate) fn abandon(self: &Arc<Self>) {
-        let (Files { paths, folders, .. }, drafts) = (self.take(), self.clone());
+        let (DraftList { paths, folders, .. }, drafts) = (self.take(), self.clone());
         if paths.is_empty() || self.storage.read_only {
             return;
         }

@@ -1,6 +1,5 @@
 //! The handles through which tables are read and written.
 
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -10,35 +9,36 @@ use futures::TryStreamExt;
 use uuid::Uuid;
 
 use super::cache::Cache;
-use super::drafts::Drafts;
-use super::file_id::new_id;
-use super::homes::Homes;
-use super::progress::{Count, Progress};
-use super::store::{Documents, Store};
-use super::streams::Batches;
-use super::table::Table;
+use super::progress::Counter;
+use super::read::{lookup, scan_rows};
+use super::store::DocumentStore;
+use super::table::new_id;
+use super::write::apply_change;
+use super::{Batches, Counters, Drafts, Edited, Found, Quota, Retractions, Store, Stores, Table, TableChanges};
 use crate::error::{Result, fail};
 use crate::task::Background;
-use crate::zset::{bytes_of, concat};
+use crate::zset::{KeySet, ZSet, bytes_of, concat};
 
 /// One catchment's files.
+#[derive(derive_more::Debug)]
+#[debug("{store:?}")]
 pub(crate) struct Storage {
     pub(super) store: Arc<dyn Store>,
-    /// Where the logs are. It is the store, unless they are apart.
-    pub(super) catalog: Arc<dyn Documents>,
+    /// Holds the run logs. It is the same as `store`, unless the catalog is kept apart from the data.
+    pub(super) catalog: Arc<dyn DocumentStore>,
     pub(super) is_apart: bool,
     pub(crate) read_only: bool,
     pub(super) cache: Cache,
     /// The most that the rows of one step of a change may take.
     pub(super) step_bytes: usize,
-    pub(crate) progress: Arc<Progress>,
-    /// The cleaning up after work that was dropped.
+    pub(crate) progress: Arc<Counters>,
+    /// Background tasks that outlive their callers, such as finishing a commit or deleting abandoned files.
     pub(crate) chores: Background,
 }
 
 impl Storage {
-    pub(crate) fn new(homes: Homes, cache_bytes: usize, step_bytes: usize) -> Arc<Self> {
-        let (is_apart, read_only, (store, catalog)) = (homes.catalog.is_some(), homes.read_only, homes.into_stores());
+    pub(crate) fn new(stores: Stores, cache_bytes: usize, step_bytes: usize) -> Arc<Self> {
+        let (is_apart, read_only, (store, catalog)) = (stores.catalog.is_some(), stores.read_only, stores.into_stores());
         Arc::new(Self {
             store,
             catalog,
@@ -51,7 +51,7 @@ impl Storage {
         })
     }
 
-    /// The same files, of which next to nothing is remembered.
+    /// The same stores with a small, empty cache, so that files are read again.
     pub(crate) fn afresh(&self) -> Arc<Self> {
         const CACHE_BYTES: u64 = 16 << 20;
         let (store, catalog, progress) = (self.store.clone(), self.catalog.clone(), self.progress.clone());
@@ -62,19 +62,14 @@ impl Storage {
         self.store.location("")
     }
 
-    /// What a Delta reader opens.
+    /// The path or URL at which a Delta reader opens the table.
     pub(crate) fn location(&self, table: &Table) -> String {
         self.store.location(&table.layout.folder)
     }
 }
 
-impl fmt::Debug for Storage {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.store.fmt(formatter)
-    }
-}
-
-/// Storage as one write of one run uses it.
+/// Storage as one write of one run uses it. Operators need only [`changes`](Self::changes), [`lookup`](Self::lookup),
+/// [`scan`](Self::scan) and [`apply`](Self::apply).
 #[derive(Clone)]
 pub(crate) struct Io {
     pub(crate) storage: Arc<Storage>,
@@ -85,10 +80,10 @@ pub(crate) struct Io {
     pub(crate) sequence: u64,
     /// The run's time, in microseconds.
     pub(crate) f: i64,
-    /// The time from which it counts the age of rows. That is earlier than `f` while the clock is in doubt.
+    /// The time from which the run counts the age of rows. It is earlier than `f` just after a long jump of the clock.
     pub(crate) ages_from: i64,
     pub(crate) drafts: Arc<Drafts>,
-    rows_read: Arc<Count>,
+    rows_read: Arc<Counter>,
 }
 
 impl Io {
@@ -101,6 +96,33 @@ impl Io {
         Self::new(storage.clone(), context, Drafts::new(&storage), 0, 0)
     }
 
+    /// The consolidated change of some of a table's columns since a cursor.
+    pub(crate) async fn changes(&self, changes: &TableChanges, columns: &[usize]) -> Result<ZSet> {
+        changes.read(self, columns).await
+    }
+
+    /// The `wanted` columns of the rows whose columns `by` hold one of the keys. A quota caps each key's rows from each file.
+    pub(crate) async fn lookup(
+        &self,
+        table: &Table,
+        by: &[usize],
+        keys: &KeySet,
+        wanted: &[usize],
+        quota: Option<&Quota>,
+    ) -> Result<Found> {
+        lookup(self, table, by, keys, wanted, quota).await
+    }
+
+    /// All of a table's rows.
+    pub(crate) fn scan(&self, table: &Table) -> Batches {
+        scan_rows(self, table)
+    }
+
+    /// The table after a change. Only the difference is written.
+    pub(crate) async fn apply(&self, table: &Arc<Table>, change: &ZSet, retractions: Retractions) -> Result<Edited> {
+        apply_change(self, table, change, retractions).await
+    }
+
     pub(crate) fn rows_read(&self) -> u64 {
         self.rows_read.get()
     }
@@ -109,7 +131,7 @@ impl Io {
         self.rows_read.add(rows as u64);
     }
 
-    /// Refuses to hold this many bytes of rows at once, if they are too many.
+    /// A `limit` error if one step may not hold this many bytes of rows at once.
     pub(crate) fn admit(&self, bytes: usize) -> Result<()> {
         if bytes > self.storage.step_bytes {
             fail!(
@@ -122,7 +144,7 @@ impl Io {
         Ok(())
     }
 
-    /// All the batches, if there is room for them.
+    /// Concatenates a stream, or gives a `limit` error if it is too large for one step.
     pub(crate) async fn collect(&self, schema: &SchemaRef, mut rows: Batches) -> Result<RecordBatch> {
         let (mut batches, mut bytes) = (Vec::new(), 0);
         while let Some(batch) = rows.try_next().await? {

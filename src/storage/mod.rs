@@ -1,86 +1,63 @@
 //! Delta tables and the log of runs that publishes them.
 //!
-//! Files never change once written, so whatever is learnt of one is cached by its name. A [`Table`] is an immutable
-//! snapshot: a write returns a new one, which nobody else sees until a run record holds it.
+//! Files never change once written, so whatever is read from one is cached by its id. A [`Table`] is one immutable
+//! version: a write returns another, which nobody else sees until a run record holds it.
 
-mod address;
-mod as_text;
 mod cache;
-mod checkpoint;
-mod conform;
-mod decode;
 mod delta;
 mod drafts;
-mod feed;
-mod file;
-mod file_id;
-pub(crate) mod from_text;
-mod history;
-mod homes;
-mod index;
 mod io;
-mod layout;
-mod limits;
 mod log;
-mod lookup;
-mod netting;
 mod object;
-mod options;
 mod outside;
-mod places;
-mod position;
+mod parquet;
 mod progress;
 mod read;
-mod scan;
-mod search;
-mod sort;
-mod stats;
 mod store;
-mod streams;
-mod sums;
 mod table;
-mod types;
-mod vectors;
 mod write;
-mod writers;
 
-#[cfg(feature = "cli")]
-pub(crate) use address::holds_anything;
-pub(crate) use address::{Duty, catalog_at, check_public, data_at, fit_for, outside_at, outside_url, store_at};
-pub(crate) use as_text::TYPE_OF_TEXT;
-#[cfg(feature = "cli")]
-pub(crate) use as_text::{file_rows, file_schema};
-pub(crate) use conform::{conform, store_as};
+use cache::CacheKey;
 pub(crate) use drafts::Drafts;
-pub(crate) use feed::Changes;
-pub(crate) use history::Gap;
-pub(crate) use homes::Homes;
 pub(crate) use io::{Io, Storage};
-pub(crate) use layout::{Kind, Layout, STAMP, Shape, with_stamp};
-pub(crate) use limits::{LONGEST_ROW, MOST_COLUMNS};
 pub(crate) use log::{
-    Audit, Author, Backup, Basis, Catalog, Claim, Collected, Columns, Cursor, DIALECT, Deployment, Deployments, Heading,
-    LONE_TABLE, Life, Line, Origin, Outcome, OutsideReads, Pin, Recipe, Record, Retention, STEP, State, Turn, inheriting,
-    split_major, with_major,
+    Audit, Author, Backup, Catalog, Claim, Collected, CommitOutcome, Cursor, DIALECT, Deployment, Deployments, LONE_TABLE,
+    Lifecycle, Line, Origin, OutsideReads, Pin, PromisedColumns, Recipe, Record, RecordHeader, Retention, RunInputs, STEP,
+    Snapshot, Turn, inheriting, split_major, with_major,
 };
 #[cfg(any(test, fuzzing))]
 pub(crate) use log::{decode, encode};
-pub(crate) use lookup::{Found, Quota};
 pub(crate) use millpond_sql::is_lossless;
-pub(crate) use netting::Terms;
-pub(crate) use object::{Content, Object};
-pub(crate) use options::Options;
+pub(crate) use object::{Content, Object, put_object};
 pub(crate) use outside::{Outside, Portable};
-pub use position::Position;
-pub(crate) use progress::Progress;
-pub(crate) use scan::{Snapshot, Stamps};
+pub(crate) use parquet::{
+    DIGITS_OF_A_FLOAT, ISO_DATE, LegacyCalendar, TYPE_OF_TEXT, is_code, is_cut, is_iso, parse_respelt, respelt,
+    significant_digits, with_int96_whole,
+};
+use parquet::{Encoder, PAGE_ROWS, ROW_GROUP_ROWS, Reader, RowGroup, Seal, file_type, footer_at, is_large, is_rounded, seal};
+pub(crate) use parquet::{file_rows, file_schema};
+pub(crate) use progress::Counters;
+pub use progress::Progress;
+pub(crate) use read::{Found, Gap, Quota, Scanner, Slices, Stamps, TableChanges, net_feed, netted, sorted};
+#[cfg(any(test, fuzzing))]
+pub(crate) use store::DocumentStore;
+pub(crate) use store::holds_anything;
+pub(crate) use store::{
+    Access, Objects, Store, Stores, catalog_at, check_public, data_at, fit_for, outside_at, outside_url, store_at,
+};
 #[cfg(test)]
-pub(crate) use store::Disk;
-#[cfg(feature = "postgres")]
-pub(crate) use store::Postgres;
-pub(crate) use store::{Documents, Local, Objects, Store};
-pub(crate) use streams::{Batches, Streamed, one_batch};
-pub(crate) use table::Table;
-pub(crate) use types::{RESERVED, position_of, stored_schema, stored_type};
-pub(crate) use write::{Compaction, DataFiles, Edit, Edited, Events, Retractions, Unmatched, has_clock, nanoseconds_of};
-pub(crate) use writers::{LegacyCalendar, with_int96_whole};
+pub(crate) use store::{Disk, Local};
+pub use table::Position;
+pub(crate) use table::{
+    Batches, Kind, LONGEST_ROW, Layout, MOST_COLUMNS, RESERVED, STAMP, Shape, Streamed, Table, conform, one_batch, position_of,
+    store_as, stored_schema, stored_type, with_stamp,
+};
+use table::{
+    CHECKSUMS, ChangeCounts, DataFile, File, Holds, Partition, Stats, Vector, Version, has_range, id_in, schema_as_text,
+    sequence_of, stamps,
+};
+pub(crate) use write::{
+    ChangeEvents, Compaction, DataFiles, Edit, Edited, Retractions, Unmatched, append_missing, append_rows, append_unique,
+    apply_events, compact_small, delete_files, expire_rows, has_clock, nanoseconds_of, places_of, reconcile, remove_rows,
+    retract, rewrite_files, supersede,
+};

@@ -8,15 +8,15 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::io::{Io, Storage};
 use super::log::damaged;
+use super::{Io, Storage};
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::task::blocking;
 
 /// An object is cut into files of this size, so that any size passes through little memory.
 const PART_BYTES: u64 = 16 << 20;
 
-/// It is stored in run records, so its fields are part of the format.
+/// Stored in run records, so its fields are part of the format.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Object {
     /// The path of its parts, without their numbers.
@@ -36,20 +36,23 @@ impl Object {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, derive_more::From)]
 pub(crate) enum Content {
+    #[from(Vec<u8>, &[u8])]
     Bytes(Vec<u8>),
+    #[from]
     File(File),
+    #[from(PathBuf, &Path)]
     Path(PathBuf),
 }
 
-trait Source: Read + Seek + Send {}
+trait Readable: Read + Seek + Send {}
 
-impl<T: Read + Seek + Send> Source for T {}
+impl<T: Read + Seek + Send> Readable for T {}
 
 impl Content {
-    /// Its bytes, and whether they are a folder's.
-    fn open(self) -> io::Result<(Box<dyn Source>, bool)> {
+    /// A reader of the bytes, and whether they are the archive of a folder.
+    fn open(self) -> io::Result<(Box<dyn Readable>, bool)> {
         Ok(match self {
             Self::Bytes(bytes) => (Box::new(Cursor::new(bytes)), false),
             Self::File(file) => (Box::new(file), false),
@@ -85,45 +88,42 @@ fn archive(folder: &Path) -> io::Result<File> {
     file.rewind().map(|()| file)
 }
 
-impl Io {
-    /// Stores an object under the folder of a line. `None` if it is the same as `old`.
-    pub(crate) async fn put_object(&self, line: &str, content: Content, old: Option<&Object>) -> Result<Option<Object>> {
-        let (unreadable, old) = (|error| Error::caused(ErrorKind::Data, error), old.cloned());
-        let open = move || {
-            let (mut source, is_folder) = content.open()?;
-            if let Some(old) = old.filter(|old| old.is_folder == is_folder) {
-                let start = source.stream_position()?;
-                if *blake3::Hasher::new().update_reader(&mut source)?.finalize().to_hex() == *old.blake3 {
-                    return Ok(None);
-                }
-                source.seek(io::SeekFrom::Start(start))?;
+/// Stores an object under the folder `line`. `None` if the content is the same as that of `old`.
+pub(crate) async fn put_object(io: &Io, line: &str, content: Content, old: Option<&Object>) -> Result<Option<Object>> {
+    let (unreadable, old) = (|error| Error::caused(ErrorKind::Data, error), old.cloned());
+    let open = move || {
+        let (mut source, is_folder) = content.open()?;
+        if let Some(old) = old.filter(|old| old.is_folder == is_folder) {
+            let start = source.stream_position()?;
+            if *blake3::Hasher::new().update_reader(&mut source)?.finalize().to_hex() == *old.blake3 {
+                return Ok(None);
             }
-            Ok(Some((source, is_folder)))
-        };
-        let Some((mut source, is_folder)) = blocking(move || open().map_err(unreadable)).await? else { return Ok(None) };
-        let mut object =
-            Object { stem: format!("{line}/_objects/{}", self.file_id()), is_folder, bytes: 0, blake3: String::new() };
-        let mut hash = blake3::Hasher::new();
-        for number in 0.. {
-            let part;
-            (source, hash, part) = blocking(move || {
-                let mut part = Vec::new();
-                source.by_ref().take(PART_BYTES).read_to_end(&mut part).map_err(unreadable)?;
-                hash.update(&part);
-                Ok((source, hash, part))
-            })
-            .await?;
-            let bytes = part.len() as u64;
-            if bytes > 0 {
-                self.drafts.write(object.part(number), part.into()).await?;
-            }
-            if bytes < PART_BYTES {
-                break;
-            }
+            source.seek(io::SeekFrom::Start(start))?;
         }
-        (object.bytes, object.blake3) = (hash.count(), hash.finalize().to_hex().to_string());
-        Ok(Some(object))
+        Ok(Some((source, is_folder)))
+    };
+    let Some((mut source, is_folder)) = blocking(move || open().map_err(unreadable)).await? else { return Ok(None) };
+    let mut object = Object { stem: format!("{line}/_objects/{}", io.file_id()), is_folder, bytes: 0, blake3: String::new() };
+    let mut hash = blake3::Hasher::new();
+    for number in 0.. {
+        let part;
+        (source, hash, part) = blocking(move || {
+            let mut part = Vec::new();
+            source.by_ref().take(PART_BYTES).read_to_end(&mut part).map_err(unreadable)?;
+            hash.update(&part);
+            Ok((source, hash, part))
+        })
+        .await?;
+        let bytes = part.len() as u64;
+        if bytes > 0 {
+            io.drafts.write(object.part(number), part.into()).await?;
+        }
+        if bytes < PART_BYTES {
+            break;
+        }
     }
+    (object.bytes, object.blake3) = (hash.count(), hash.finalize().to_hex().to_string());
+    Ok(Some(object))
 }
 
 impl Storage {
@@ -137,7 +137,7 @@ impl Storage {
         self.copy_object(object, Vec::with_capacity(object.bytes as usize)).await
     }
 
-    /// Makes a file or a folder appear whole at `path`. A file replaces any that is there.
+    /// Writes the object to `path` atomically, as a file or a folder. A file replaces any that is there.
     pub(crate) async fn save_object(self: &Arc<Self>, object: &Object, path: PathBuf) -> Result<()> {
         let beside = path.with_file_name(".");
         let (file, scratch) = blocking(move || {

@@ -1,11 +1,11 @@
-//! Counts that rise while long work goes on, for whoever shows its progress.
+//! Counters that rise during long work, for showing its progress.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 #[derive(Debug, Default)]
-pub(crate) struct Count(AtomicU64);
+pub(crate) struct Counter(AtomicU64);
 
-impl Count {
+impl Counter {
     pub(crate) fn add(&self, more: u64) {
         self.0.fetch_add(more, Ordering::Relaxed);
     }
@@ -16,9 +16,30 @@ impl Count {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Progress {
-    pub(crate) rows_written: Count,
-    /// Of the files that are imported. One that has to be read twice counts twice.
-    pub(crate) bytes_read: Count,
-    pub(crate) bytes_to_read: Count,
+pub(crate) struct Counters {
+    pub(crate) rows_written: Counter,
+    pub(crate) bytes_read: Counter,
+    pub(crate) bytes_to_read: Counter,
+}
+
+/// What a catchment has done since it was opened, from [`Catchment::progress`](crate::Catchment::progress).
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The rows written to tables and exports.
+    pub rows_written: u64,
+    /// The bytes read from imported files. A file that has to be read twice counts twice.
+    pub bytes_read: u64,
+    /// What `bytes_read` will be once the imports under way are done.
+    pub bytes_to_read: u64,
+}
+
+impl Counters {
+    pub(crate) fn now(&self) -> Progress {
+        Progress {
+            rows_written: self.rows_written.get(),
+            bytes_read: self.bytes_read.get(),
+            bytes_to_read: self.bytes_to_read.get(),
+        }
+    }
 }

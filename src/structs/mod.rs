@@ -1,7 +1,7 @@
 //! Rows as serde types.
 //!
-//! Serde knows a date, a decimal and a UUID only as text, and a JSON value as whatever it holds. So a type's [shape](shape::Shape) is
-//! traced first, and such fields then pass through Arrow as text, which a write reads exactly or refuses.
+//! Serde knows a date, a decimal and a UUID only as text, and a JSON value as whatever it holds. So a type's
+//! [shape](shape::Shape) is traced first, and such fields pass through Arrow as text, which a write reads exactly or refuses.
 
 mod reading;
 mod shape;

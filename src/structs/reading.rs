@@ -8,7 +8,7 @@ use rust_decimal::Decimal;
 use serde::de::DeserializeOwned;
 use serde_value::Value;
 
-use super::shape::{Nesting, Shape};
+use super::shape::{Nesting, TypeShape};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::zset::{cast_strictly, children, map_children};
 
@@ -17,7 +17,7 @@ fn misfit(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
 }
 
 pub(crate) fn structs_of<T: DeserializeOwned>(own: &Fields, values: &[ArrayRef]) -> Result<Vec<T>> {
-    let (shape, mut fields, mut columns) = (Shape::of::<T>(), Vec::<FieldRef>::new(), Vec::new());
+    let (shape, mut fields, mut columns) = (TypeShape::of::<T>(), Vec::<FieldRef>::new(), Vec::new());
     for (at, (field, values)) in own.iter().zip(values).enumerate() {
         let values = readable(values, shape.part(at, field.name()));
         let values = values.map_err(|error| error.within(format_args!("column {}", field.name())))?;
@@ -32,29 +32,29 @@ pub(crate) fn structs_of<T: DeserializeOwned>(own: &Fields, values: &[ArrayRef])
     rows.into_iter().map(|row| with_json(row, &row_type, &shape).deserialize_into().map_err(misfit)).collect()
 }
 
-/// A column in the type from which serde makes this shape.
-fn readable(values: &ArrayRef, shape: &Shape) -> Result<ArrayRef> {
+/// Converts a column to the Arrow type from which serde can deserialise `shape`.
+fn readable(values: &ArrayRef, shape: &TypeShape) -> Result<ArrayRef> {
     use DataType::*;
-    let is_text = matches!(shape, Shape::Json | Shape::Plain(Utf8 | Date32 | Time64(_) | Timestamp(..)));
+    let is_text = matches!(shape, TypeShape::Json | TypeShape::Plain(Utf8 | Date32 | Time64(_) | Timestamp(..)));
     let in_utc = |unit| cast_strictly(values, &Timestamp(unit, Some("UTC".into())));
     Ok(match (values.data_type(), shape) {
         (own, _) if !children(own).is_empty() => map_children(values, |at, field, child| {
-            readable(child, if *shape == Shape::Json { shape } else { shape.part(at, field.name()) })
+            readable(child, if *shape == TypeShape::Json { shape } else { shape.part(at, field.name()) })
         })?,
-        (Timestamp(unit, zone), _) if is_text && (zone.is_some() || matches!(shape, Shape::Plain(Timestamp(_, Some(_))))) => {
+        (Timestamp(unit, zone), _) if is_text && (zone.is_some() || matches!(shape, TypeShape::Plain(Timestamp(_, Some(_))))) => {
             cast_strictly(&in_utc(*unit)?, &Utf8)?
         }
         (Timestamp(unit, Some(_)), _) => in_utc(*unit)?,
         (Date32 | Time64(_) | Timestamp(..) | Interval(_), _) if is_text => cast_strictly(values, &Utf8)?,
-        (own, Shape::Decimal) if own.is_decimal() => whole_decimals(values)?,
-        // Serde knows a decimal only as text, and both a `u64` and the result of `extract` are one.
-        (Decimal128(..), Shape::Plain(wanted)) if wanted.is_floating() => millpond_sql::convert(values, wanted)?,
-        (Decimal128(_, 0), Shape::Plain(wanted)) if wanted.is_integer() => cast_strictly(values, wanted)?,
+        (own, TypeShape::Decimal) if own.is_decimal() => whole_decimals(values)?,
+        // Serde sees a decimal column only as text, but a stored `u64` and the result of `extract` are both decimals.
+        (Decimal128(..), TypeShape::Plain(wanted)) if wanted.is_floating() => millpond_sql::convert(values, wanted)?,
+        (Decimal128(_, 0), TypeShape::Plain(wanted)) if wanted.is_integer() => cast_strictly(values, wanted)?,
         _ => values.clone(),
     })
 }
 
-/// As text that a [`Decimal`] holds all of. It would round any other.
+/// Converts decimals to text that a [`Decimal`] holds exactly. Fails on a value that it would round.
 fn whole_decimals(values: &ArrayRef) -> Result<ArrayRef> {
     fn whole(text: &str) -> Result<&str> {
         let short = if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text };
@@ -65,19 +65,21 @@ fn whole_decimals(values: &ArrayRef) -> Result<ArrayRef> {
     Ok(Arc::new(text.as_string::<i32>().iter().map(|text| text.map(whole).transpose()).collect::<Result<StringArray>>()?))
 }
 
-/// With the value that the text of each JSON field spells. Text that spells none is a string.
-fn with_json(value: Value, data_type: &DataType, shape: &Shape) -> Value {
+/// Parses the text of each JSON field into its value. Text that is not valid JSON stays a string.
+fn with_json(value: Value, data_type: &DataType, shape: &TypeShape) -> Value {
     let part = |value, at: usize, field: &Field| with_json(value, field.data_type(), shape.part(at, field.name()));
     match (value, data_type, children(data_type)) {
         (Value::Option(Some(inner)), ..) => with_json(*inner, data_type, shape),
-        (Value::String(text), ..) if *shape == Shape::Json => serde_json::from_str(&text).unwrap_or(Value::String(text)),
+        (Value::String(text), ..) if *shape == TypeShape::Json => serde_json::from_str(&text).unwrap_or(Value::String(text)),
         (Value::Map(mut members), DataType::Struct(_), fields) => {
             let members = fields.iter().enumerate().filter_map(|(at, field)| {
                 let (name, value) = members.remove_entry(&Value::String(field.name().clone()))?;
                 Some((name, part(value, at, field)))
             });
             match shape {
-                Shape::Nested(Nesting::Tuple, parts) => Value::Seq(members.map(|(_, value)| value).take(parts.len()).collect()),
+                TypeShape::Nested(Nesting::Tuple, parts) => {
+                    Value::Seq(members.map(|(_, value)| value).take(parts.len()).collect())
+                }
                 _ => Value::Map(members.collect()),
             }
         }

@@ -1,6 +1,6 @@
 //! What a Rust type holds, found by letting it deserialise itself from made-up values.
 //!
-//! A type may refuse such a value, as a URL refuses empty text. Its field is known by then, so the next pass leaves it out.
+//! A type may refuse such a value, as a URL refuses empty text. That field's shape is known by then, so the next pass skips it.
 
 use std::any::type_name;
 
@@ -12,16 +12,16 @@ use serde::de::value::Error;
 use serde::de::{DeserializeOwned, DeserializeSeed, Error as _, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) enum Shape {
+pub(super) enum TypeShape {
     #[default]
     Untraced,
-    /// It has no one column type, as an enum with data or a type that holds itself.
+    /// A type with no single column type, such as an enum with data or a recursive type.
     Opaque,
     Plain(DataType),
     Decimal,
     Json,
-    /// Its parts are the [children](crate::zset::children) of its column's type.
-    Nested(Nesting, Vec<(String, Shape)>),
+    /// The parts correspond to the [children](crate::zset::children) of the column's type.
+    Nested(Nesting, Vec<(String, TypeShape)>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,7 +34,7 @@ pub(super) enum Nesting {
     Map,
 }
 
-impl Shape {
+impl TypeShape {
     pub(super) fn of<T: DeserializeOwned>() -> Self {
         let mut shape = Self::Untraced;
         loop {
@@ -62,12 +62,12 @@ impl Shape {
         }
     }
 
-    /// Whether a field of it, at any depth, is a JSON value.
+    /// Whether any field, at any depth, is a JSON value.
     pub(super) fn holds_json(&self) -> bool {
         self.parts().iter().any(|(_, part)| *part == Self::Json || part.holds_json())
     }
 
-    /// The part that takes the child of a column that has this position and name.
+    /// The part that corresponds to a column's child: by `name` in a struct, and otherwise by the position `at`.
     pub(super) fn part(&self, at: usize, name: &str) -> &Self {
         let found = match self {
             Self::Nested(Nesting::Struct | Nesting::Aliased, parts) => parts.iter().find(|(own, _)| own == name),
@@ -76,7 +76,7 @@ impl Shape {
         found.map_or(&Self::Opaque, |(_, part)| part)
     }
 
-    /// The type of its column, or else the name of a field that has none.
+    /// The column type for this shape. `Err` names a field that has none, and is empty if the shape itself has none.
     pub(super) fn column_type(&self, decimal: &DataType) -> Result<DataType, String> {
         let field = |(name, part): &(String, Self)| {
             let named = |inner: String| if inner.is_empty() { name.clone() } else { inner };
@@ -97,7 +97,7 @@ impl Shape {
         })
     }
 
-    /// Its parts, which keep what earlier passes have found.
+    /// Makes the shape nested, and returns its parts. Parts that an earlier pass has traced are kept.
     fn nest(&mut self, nesting: Nesting, names: impl IntoIterator<Item = impl ToString>) -> &mut [(String, Self)] {
         if !matches!(self, Self::Nested(..)) {
             *self = Self::Nested(nesting, names.into_iter().map(|name| (name.to_string(), Self::Untraced)).collect());
@@ -107,19 +107,19 @@ impl Shape {
 }
 
 struct Tracer<'a> {
-    shape: &'a mut Shape,
-    /// The types that this one is inside.
+    shape: &'a mut TypeShape,
+    /// The names of the enclosing types, to detect a recursive type.
     outer: Vec<&'static str>,
 }
 
-/// Type names stand in for type ids, which a visitor's value does not have.
+/// Whether the visitor produces a `T`. Type names are compared, since a visitor's value has no `TypeId`.
 fn makes<'de, V: Visitor<'de>, T>() -> bool {
     type_name::<V::Value>() == type_name::<T>()
 }
 
 impl Tracer<'_> {
     fn opaque<T>(self) -> Result<T, Error> {
-        *self.shape = Shape::Opaque;
+        *self.shape = TypeShape::Opaque;
         Err(Error::custom("it has no column type"))
     }
 
@@ -135,7 +135,7 @@ impl Tracer<'_> {
 macro_rules! plain {
     ($($method:ident: $data_type:ident, $visit:ident($($value:expr)?);)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-            *self.shape = Shape::Plain(DataType::$data_type);
+            *self.shape = TypeShape::Plain(DataType::$data_type);
             visitor.$visit($($value)?)
         }
     )*};
@@ -168,7 +168,7 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
         if makes::<V, Decimal>() {
             self.deserialize_str(visitor)
         } else if makes::<V, serde_json::Value>() {
-            *self.shape = Shape::Json;
+            *self.shape = TypeShape::Json;
             visitor.visit_unit()
         } else {
             self.opaque()
@@ -176,16 +176,16 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let timestamp = |zone: Option<&str>| Shape::Plain(DataType::Timestamp(TimeUnit::Microsecond, zone.map(Into::into)));
+        let timestamp = |zone: Option<&str>| TypeShape::Plain(DataType::Timestamp(TimeUnit::Microsecond, zone.map(Into::into)));
         let (shape, text) = match () {
-            // Chrono reads a time in any zone by way of this one.
+            // Chrono deserialises a `DateTime` in any zone through `DateTime<FixedOffset>`.
             () if makes::<V, DateTime<FixedOffset>>() => (timestamp(Some("UTC")), "2000-01-01T00:00:00Z"),
             () if makes::<V, NaiveDateTime>() => (timestamp(None), "2000-01-01T00:00:00"),
-            () if makes::<V, NaiveDate>() => (Shape::Plain(DataType::Date32), "2000-01-01"),
-            () if makes::<V, NaiveTime>() => (Shape::Plain(DataType::Time64(TimeUnit::Microsecond)), "00:00:00"),
-            () if makes::<V, Decimal>() => (Shape::Decimal, "1"),
-            () if makes::<V, uuid::Uuid>() => (Shape::Plain(DataType::Utf8), "00000000-0000-0000-0000-000000000000"),
-            () => (Shape::Plain(DataType::Utf8), ""),
+            () if makes::<V, NaiveDate>() => (TypeShape::Plain(DataType::Date32), "2000-01-01"),
+            () if makes::<V, NaiveTime>() => (TypeShape::Plain(DataType::Time64(TimeUnit::Microsecond)), "00:00:00"),
+            () if makes::<V, Decimal>() => (TypeShape::Decimal, "1"),
+            () if makes::<V, uuid::Uuid>() => (TypeShape::Plain(DataType::Utf8), "00000000-0000-0000-0000-000000000000"),
+            () => (TypeShape::Plain(DataType::Utf8), ""),
         };
         *self.shape = shape;
         visitor.visit_str(text)
@@ -198,7 +198,7 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, variants: &[&str], visitor: V) -> Result<V::Value, Error> {
         match variants.first().map(|name| visitor.visit_enum(IntoDeserializer::<Error>::into_deserializer(*name))) {
             Some(Ok(value)) => {
-                *self.shape = Shape::Plain(DataType::Utf8);
+                *self.shape = TypeShape::Plain(DataType::Utf8);
                 Ok(value)
             }
             _ => self.opaque(),
@@ -243,10 +243,10 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
         let waiting = shape.nest(Nesting::Struct, names).iter_mut().filter(|(_, part)| is_again || !part.is_traced());
         let mut fields = ByName { waiting: Vec::from_iter(waiting).into_iter(), named: None, outer };
         let value = visitor.visit_map(&mut fields);
-        // Only a name that repeats another is refused before its value.
+        // A visitor fails between a name and its value only if the name is an alias of a field that it already has.
         let is_aliased = fields.named.is_some();
         drop(fields);
-        if let (true, Shape::Nested(nesting, _)) = (is_aliased, shape) {
+        if let (true, TypeShape::Nested(nesting, _)) = (is_aliased, shape) {
             *nesting = Nesting::Aliased;
         }
         value
@@ -255,7 +255,7 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
 
 /// The items of a list or a tuple, or a map's key and value.
 struct InTurn<'a> {
-    parts: std::slice::IterMut<'a, (String, Shape)>,
+    parts: std::slice::IterMut<'a, (String, TypeShape)>,
     outer: Vec<&'static str>,
 }
 
@@ -281,9 +281,9 @@ impl<'de> MapAccess<'de> for InTurn<'_> {
 
 /// The fields of a struct.
 struct ByName<'a> {
-    waiting: std::vec::IntoIter<&'a mut (String, Shape)>,
-    /// The one whose name has been given, and whose value has not.
-    named: Option<&'a mut Shape>,
+    waiting: std::vec::IntoIter<&'a mut (String, TypeShape)>,
+    /// The field whose name has been given to the visitor, and whose value has not.
+    named: Option<&'a mut TypeShape>,
     outer: Vec<&'static str>,
 }
 
@@ -300,7 +300,7 @@ impl<'de> MapAccess<'de> for ByName<'_> {
         let shape = self.named.take().ok_or_else(|| Error::custom("a value comes after its name"))?;
         let before = shape.clone();
         let value = seed.deserialize(Tracer { shape, outer: self.outer.clone() });
-        // It would stand in the way of the later fields in every pass.
+        // A field that made no progress would block the later fields in every pass.
         if *shape == before {
             shape.give_up();
         }

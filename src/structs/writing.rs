@@ -8,17 +8,17 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_value::Value;
 
-use super::shape::Shape;
+use super::shape::TypeShape;
 use crate::error::{Error, ErrorKind, Result, error, fail};
 use crate::zset::{cast_strictly, child_values, children, with_children, with_leaves};
 
-/// The places of a decimal column that nobody has stated. They leave room for the 29 digits that a `Decimal` can have before its point.
+/// The default scale of a decimal column. It leaves room for the 29 digits that a `Decimal` can have before its point.
 pub(crate) const PLACES: i8 = 9;
 
 pub(crate) struct Structs {
     /// The types that the columns are meant to have.
     pub(crate) schema: SchemaRef,
-    /// With text for whatever serde would round on its way to that type.
+    /// The rows, with text in place of any type that serde would round to.
     pub(crate) rows: RecordBatch,
     /// Whether the caller chose the types. A Rust type does not say how many digits its decimals have.
     pub(crate) are_stated: bool,
@@ -34,9 +34,9 @@ fn is_moment(data_type: &DataType) -> bool {
 }
 
 impl Structs {
-    /// With the columns that the type has.
+    /// Converts structs to rows, with columns that are traced from the Rust type.
     pub(crate) fn traced<T: Serialize + DeserializeOwned>(structs: &[T]) -> Result<Self> {
-        let (shape, remedy) = (Shape::of::<T>(), "state the columns with from_structs_as");
+        let (shape, remedy) = (TypeShape::of::<T>(), "state the columns with from_structs_as");
         let fields = match shape.column_type(&DataType::Decimal128(38, PLACES)) {
             Ok(DataType::Struct(fields)) => fields,
             Err(field) if !field.is_empty() => {
@@ -48,7 +48,7 @@ impl Structs {
         let rows = if shape.holds_json() {
             one_by_one(structs, &fields, &carried, &shape)?
         } else {
-            // A type may serialise a field that it does not deserialise.
+            // Checks the first row: a type may serialise a field that it does not deserialise, and which so has no column.
             one_by_one(&structs[..structs.len().min(1)], &fields, &carried, &shape)?;
             serde_arrow::to_record_batch(&carried, &structs).map_err(misfit)?
         };
@@ -64,7 +64,7 @@ impl Structs {
         let carried = as_text(schema.fields(), |leaf| is_moment(leaf) || leaf.is_decimal() || leaf.is_floating());
         Ok(Self {
             schema: schema.clone().into(),
-            rows: one_by_one(structs, schema.fields(), &carried, &Shape::Opaque)?,
+            rows: one_by_one(structs, schema.fields(), &carried, &TypeShape::Opaque)?,
             are_stated: true,
         })
     }
@@ -75,7 +75,7 @@ fn as_text(fields: &Fields, is_text: fn(&DataType) -> bool) -> Fields {
     fields.iter().map(|field| (**field).clone().with_data_type(with_leaves(field.data_type(), &leaf))).collect()
 }
 
-/// With more places in each decimal whose values need them.
+/// Raises the scale of each decimal in `data_type` as far as its values in `carried` need.
 fn with_places(data_type: &DataType, carried: &ArrayRef) -> DataType {
     match (data_type, carried.as_string_opt::<i32>()) {
         (DataType::Decimal128(digits, least), Some(text)) => {
@@ -89,7 +89,7 @@ fn with_places(data_type: &DataType, carried: &ArrayRef) -> DataType {
     }
 }
 
-fn one_by_one<T: Serialize>(structs: &[T], fields: &Fields, carried: &Fields, shape: &Shape) -> Result<RecordBatch> {
+fn one_by_one<T: Serialize>(structs: &[T], fields: &Fields, carried: &Fields, shape: &TypeShape) -> Result<RecordBatch> {
     let (mut rows, row_type) =
         (serde_arrow::ArrayBuilder::from_arrow(carried).map_err(misfit)?, DataType::Struct(fields.clone()));
     for row in structs {
@@ -98,14 +98,14 @@ fn one_by_one<T: Serialize>(structs: &[T], fields: &Fields, carried: &Fields, sh
     rows.into_record_batch().map_err(misfit)
 }
 
-/// A value as its column takes it. Serde's Arrow would silently leave out a field that has no column.
-fn fitted(value: Value, data_type: &DataType, shape: &Shape) -> Result<Value> {
+/// Adapts a value to its column's type. Fails on a field that has no column, which `serde_arrow` would silently drop.
+fn fitted(value: Value, data_type: &DataType, shape: &TypeShape) -> Result<Value> {
     let json = |value: &Value| serde_json::to_string(value).map(Value::String).map_err(misfit);
     let part = |value, at: usize, field: &Field| fitted(value, field.data_type(), shape.part(at, field.name()));
     Ok(match (value, data_type, children(data_type)) {
         (Value::Option(Some(inner)) | Value::Newtype(inner), ..) => fitted(*inner, data_type, shape)?,
         (Value::Unit | Value::Option(None), ..) => Value::Option(None),
-        (value, ..) if *shape == Shape::Json => json(&value)?,
+        (value, ..) if *shape == TypeShape::Json => json(&value)?,
         (value @ (Value::Map(_) | Value::Seq(_)), ..) if data_type.is_string() => json(&value)?,
         (Value::Map(members), DataType::Struct(_), fields) => {
             let member = |(name, value): (Value, Value)| {
@@ -127,7 +127,7 @@ fn fitted(value: Value, data_type: &DataType, shape: &Shape) -> Result<Value> {
         (Value::Map(members), DataType::Map(..), [entries]) if let [keys, values] = children(entries.data_type()) => {
             let of_values = shape.part(0, entries.name()).part(1, values.name());
             let member = |(key, value)| {
-                Ok((fitted(key, keys.data_type(), &Shape::Opaque)?, fitted(value, values.data_type(), of_values)?))
+                Ok((fitted(key, keys.data_type(), &TypeShape::Opaque)?, fitted(value, values.data_type(), of_values)?))
             };
             Value::Map(members.into_iter().map(member).collect::<Result<_>>()?)
         }
@@ -139,7 +139,7 @@ fn fitted(value: Value, data_type: &DataType, shape: &Shape) -> Result<Value> {
     })
 }
 
-/// The text of a date or a time that is so many of its type's units.
+/// The text of a date or a time that is given as a count of its type's units.
 fn counted(count: i64, data_type: &DataType) -> Result<Value> {
     let integer = if data_type.primitive_width() == Some(4) { DataType::Int32 } else { DataType::Int64 };
     let moment = cast_strictly(&cast_strictly(&Int64Array::from(vec![count]), &integer)?, data_type)?;

@@ -11,7 +11,7 @@ use crate::error::{Result, error, fail};
 
 /// The column that holds the weights when a change is shown as rows.
 pub(crate) const WEIGHT: &str = "_duckstring_d";
-/// A weight takes eight bytes, however many rows it stands for.
+/// Bounds the copies that `expand` makes, since a small change can have huge weights.
 const MOST_COPIES: u64 = 10_000_000;
 
 /// The columns of a change that is shown as rows.
@@ -23,7 +23,7 @@ pub(crate) fn with_weight(schema: &Schema) -> SchemaRef {
 pub(crate) struct ZSet {
     rows: RecordBatch,
     weights: Arc<[i64]>,
-    /// Whether it is known to have no row twice, and no weight of zero.
+    /// Whether the change is known to have no row twice, and no weight of zero.
     is_consolidated: bool,
 }
 
@@ -65,12 +65,11 @@ impl ZSet {
         self.weights.is_empty()
     }
 
-    /// The memory that it takes.
     pub(crate) fn bytes(&self) -> usize {
         bytes_of(&self.rows) + size_of_val(self.weights())
     }
 
-    /// How many rows it adds, and how many it retracts.
+    /// How many rows the change adds, and how many it retracts.
     pub(crate) fn counts(&self) -> (u64, u64) {
         let total = |sign| {
             self.weights.iter().filter(|weight| weight.signum() == sign).fold(0u64, |n, w| n.saturating_add(w.unsigned_abs()))
@@ -91,7 +90,7 @@ impl ZSet {
         Self { rows, weights: self.weights.clone(), is_consolidated }
     }
 
-    /// The rows that pass, given their position and weight.
+    /// The rows that `keep` accepts, given their position and weight.
     pub(crate) fn filter(&self, mut keep: impl FnMut(usize, i64) -> bool) -> Result<Self> {
         let kept: Vec<u32> = (0..self.len()).filter(|&row| keep(row, self.weights[row])).map(|row| row as u32).collect();
         let kept = Self::new(take_rows(&self.rows, kept.iter().copied())?, kept.iter().map(|&row| self.weights[row as usize]));
@@ -129,6 +128,16 @@ impl ZSet {
         }
         let repeat = |(row, weight): (usize, &i64)| std::iter::repeat_n(row as u32, weight.saturating_mul(sign).max(0) as usize);
         take_rows(&self.rows, self.weights.iter().enumerate().flat_map(repeat))
+    }
+
+    /// The consolidated change from `old` to `new`.
+    pub(crate) fn between(old: RecordBatch, new: RecordBatch) -> Result<Self> {
+        Self::sum(&new.schema(), &[Self::uniform(old, -1), Self::uniform(new, 1)])
+    }
+
+    /// The rows as they were before this change, from the rows as they are. No operator stores its input's old state.
+    pub(crate) fn undo(&self, current: &RecordBatch) -> Result<RecordBatch> {
+        Self::sum(&current.schema(), &[Self::uniform(current.clone(), 1), self.negate()])?.expand(1)
     }
 
     /// The reverse of [`to_batch`](Self::to_batch).

@@ -20,7 +20,7 @@ impl Flat {
         Ok(Self(columns.iter().map(flatten).collect::<Result<_>>()?))
     }
 
-    /// A hash of each row. Its seed is random for each process, so it is never stored.
+    /// A hash of each row. The seed is random for each process, so a hash must never be stored.
     pub(crate) fn hashes(&self, len: usize) -> Vec<u64> {
         let mut hashes = vec![0; len];
         for column in &self.0 {
@@ -40,7 +40,7 @@ impl Flat {
         hashes
     }
 
-    /// Tells whether one of these rows equals one of the others.
+    /// A test of whether a row of `self` equals a row of `others`, given their positions.
     pub(crate) fn equality(&self, others: &Self) -> Result<impl Fn(usize, usize) -> bool + use<>> {
         let comparators = self.0.iter().zip(&others.0).map(|(own, other)| make_comparator(own, other, SortOptions::default()));
         let comparators = comparators.collect::<Result<Vec<_>, _>>()?;

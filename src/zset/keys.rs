@@ -13,7 +13,7 @@ use hashbrown::hash_table::Entry;
 use super::{Flat, normalise};
 use crate::error::{Result, fail};
 
-/// Rows as bytes that are equal, and ordered, exactly as their bits are.
+/// Rows in Arrow's row format: byte strings that sort as the rows do, and are equal only if the rows' bits are.
 pub(crate) struct Encoded(Option<Rows>);
 
 impl Encoded {
@@ -42,7 +42,7 @@ pub(super) struct Numbering {
     /// The first row of each number, and its hash.
     pub(super) firsts: Vec<u32>,
     hashes: Vec<u64>,
-    /// Each number, after its first row.
+    /// Each distinct row's first position and its number, by its hash.
     table: HashTable<(u32, u32)>,
 }
 
@@ -77,7 +77,7 @@ impl Numbering {
 pub(crate) struct KeySet {
     columns: Vec<ArrayRef>,
     numbering: Arc<Numbering>,
-    /// The values of each part of the key, made when first needed.
+    /// The sorted values of each key column, computed when first needed.
     sorted: Arc<[OnceLock<ArrayRef>]>,
 }
 
@@ -135,7 +135,7 @@ impl KeySet {
         self.numbering.table.find(hash, |&(_, key)| self.hash(key as usize) == hash).is_some()
     }
 
-    /// The keys whose numbers pass.
+    /// The keys whose numbers `keep` accepts.
     pub(crate) fn filter(&self, mut keep: impl FnMut(usize) -> bool) -> Result<Self> {
         let kept = UInt32Array::from_iter_values((0..self.len() as u32).filter(|&key| keep(key as usize)));
         if kept.len() == self.len() {
@@ -152,13 +152,13 @@ impl KeySet {
         Self::new(&parts.iter().map(|&part| self.columns[part].clone()).collect::<Vec<_>>(), self.len())
     }
 
-    /// Tells whether a part of a key is NULL.
+    /// A test of whether a key is NULL in a column, given the key's number and the column's position.
     pub(crate) fn nulls(&self) -> impl Fn(usize, usize) -> bool + use<> {
         let nulls: Vec<_> = self.columns.iter().map(|column| column.logical_nulls()).collect();
         move |key, part| nulls[part].as_ref().is_some_and(|nulls| nulls.is_null(key))
     }
 
-    /// For each range, whether one part of some key may lie in it. A NULL bound is unknown.
+    /// For each range `mins[i]..=maxes[i]`, whether column `part` of some key may lie in it. A NULL bound is unknown.
     pub(crate) fn overlaps(&self, part: usize, mins: &ArrayRef, maxes: &ArrayRef) -> Result<Vec<bool>> {
         let values = &self.columns[part];
         if values.logical_null_count() > 0 || values.data_type() != mins.data_type() {

@@ -19,7 +19,7 @@ pub(crate) fn children(data_type: &DataType) -> &[FieldRef] {
     }
 }
 
-/// The same type around other [`children`], each of which is made from its position and its field.
+/// The same type with the types of its [`children`] replaced. `child` gets each one's position and field.
 pub(crate) fn with_children(data_type: &DataType, mut child: impl FnMut(usize, &FieldRef) -> DataType) -> DataType {
     use DataType::*;
     let mut field = |at: usize, field: &FieldRef| Arc::new((**field).clone().with_data_type(child(at, field)));
@@ -35,7 +35,7 @@ pub(crate) fn with_children(data_type: &DataType, mut child: impl FnMut(usize, &
     }
 }
 
-/// A leaf is a type with no [`children`].
+/// The same type with each leaf, a type with no [`children`], replaced.
 pub(crate) fn with_leaves(data_type: &DataType, leaf: &dyn Fn(&DataType) -> DataType) -> DataType {
     match children(data_type) {
         [] => leaf(data_type),

@@ -25,12 +25,12 @@ impl Order {
         self.0.iter().map(|&(column, _)| column).collect()
     }
 
-    /// Each row as bytes that are in this order.
+    /// Each row as a byte string that sorts in this order.
     pub(crate) fn encode(&self, rows: &RecordBatch) -> Result<Encoded> {
         Encoded::ordered(self.0.iter().map(|&(column, options)| (rows.column(column).clone(), options)))
     }
 
-    /// The positions of some rows, in order.
+    /// Sorts `positions` by the rows that they point at. The sort is stable.
     pub(crate) fn arrange(&self, rows: &RecordBatch, positions: Vec<u32>) -> Result<Vec<u32>> {
         let encoded = self.encode(rows)?;
         let bytes = |row: u32| encoded.row(row as usize);
@@ -44,7 +44,7 @@ impl Order {
         take_rows(rows, self.arrange(rows, (0..rows.num_rows() as u32).collect())?)
     }
 
-    /// As DataFusion spells it, unless it has no columns.
+    /// The same order as DataFusion's type, or `None` if it has no columns.
     pub(crate) fn physical(&self, schema: &Schema) -> Option<LexOrdering> {
         let column = |at: usize| Arc::new(Column::new(schema.field(at).name(), at));
         LexOrdering::new(self.0.iter().map(|&(at, options)| PhysicalSortExpr::new(column(at), options)))

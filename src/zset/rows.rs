@@ -7,9 +7,9 @@ use arrow::compute::{CastOptions, cast_with_options, concat_batches, take};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use rayon::iter::{IntoParallelRefIterator, ParallelIterator};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::task::{cores, side_by_side};
 
 /// A schema in which every column may be NULL.
 pub(crate) fn nullable<'a>(columns: impl IntoIterator<Item = (impl Into<String>, &'a DataType)>) -> SchemaRef {
@@ -17,7 +17,7 @@ pub(crate) fn nullable<'a>(columns: impl IntoIterator<Item = (impl Into<String>,
     Arc::new(Schema::new(fields))
 }
 
-/// A batch of `len` rows. A column is cast if it spells its type differently from the schema.
+/// A batch of `len` rows. A column whose type differs from the schema's is cast.
 pub(crate) fn batch(schema: &SchemaRef, mut columns: Vec<ArrayRef>, len: usize) -> Result<RecordBatch> {
     for (column, field) in columns.iter_mut().zip(schema.fields()) {
         if column.data_type() != field.data_type() {
@@ -32,7 +32,7 @@ pub(crate) fn under(schema: &SchemaRef, rows: &RecordBatch) -> Result<RecordBatc
     batch(schema, rows.columns().to_vec(), rows.num_rows())
 }
 
-/// A value that does not fit is an error, where Arrow's default makes it NULL.
+/// A cast in which a value that does not fit is an error, where Arrow's default makes it NULL.
 pub(crate) fn cast_strictly(values: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowError> {
     cast_with_options(values, to, &CastOptions { safe: false, ..Default::default() })
 }
@@ -64,8 +64,8 @@ pub(crate) fn take_rows(rows: &RecordBatch, positions: impl IntoIterator<Item = 
 /// Gathering many rows waits on memory, so the columns are shared among the cores.
 pub(crate) fn take_columns(columns: &[ArrayRef], positions: &UInt32Array) -> Result<Vec<ArrayRef>> {
     const WORTH_THREADS: usize = 1 << 16;
-    let threads = if positions.len() < WORTH_THREADS { 1 } else { cores() };
-    side_by_side(columns, threads, |column| Ok(take(column, positions, None)?))
+    let gather = |column: &ArrayRef| Ok(take(column, positions, None)?);
+    if positions.len() < WORTH_THREADS { columns.iter().map(gather).collect() } else { columns.par_iter().map(gather).collect() }
 }
 
 pub(crate) fn concat(schema: &SchemaRef, parts: impl IntoIterator<Item = RecordBatch>) -> Result<RecordBatch> {
@@ -76,7 +76,7 @@ pub(crate) fn concat(schema: &SchemaRef, parts: impl IntoIterator<Item = RecordB
     }
 }
 
-/// The first row that some work fails on, with its error, if it fails on any by itself.
+/// Bisects for the first row on which `work` fails, and gives its error. `None` if no single row fails.
 pub(crate) fn first_failure<T>(rows: &RecordBatch, work: impl Fn(&RecordBatch) -> Result<T>) -> Option<(usize, Error)> {
     // A slice of a list still holds the items of all its rows, so these are copies.
     let (mut suspects, failure) = (0..rows.num_rows() as u32, |some| work(&take_rows(rows, some).ok()?).err());
@@ -87,7 +87,7 @@ pub(crate) fn first_failure<T>(rows: &RecordBatch, work: impl Fn(&RecordBatch) -
     Some((suspects.clone().next()? as usize, failure(suspects)?))
 }
 
-/// Does some work on each row. If that is a `data` error, it names the row by these columns.
+/// Runs `work` on the rows. A `data` error then names the first row that fails, by its `key` columns.
 pub(crate) fn naming_row<T>(rows: &RecordBatch, key: &[usize], work: impl Fn(&RecordBatch) -> Result<T>) -> Result<T> {
     work(rows).map_err(|error| {
         let is_named =
@@ -97,7 +97,7 @@ pub(crate) fn naming_row<T>(rows: &RecordBatch, key: &[usize], work: impl Fn(&Re
     })
 }
 
-/// Spells some columns of a row for a message, as `(a, b) = (1, x)`.
+/// Formats some columns of a row for a message, as `(a, b) = (1, x)`.
 pub(crate) fn show_row(rows: &RecordBatch, columns: &[usize], row: usize) -> String {
     const LONGEST_VALUE: usize = 200;
     let options = FormatOptions::new().with_null("NULL").with_display_error(true);

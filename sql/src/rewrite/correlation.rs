@@ -19,7 +19,7 @@ use datafusion::logical_expr::{
 };
 
 use super::limit::limited;
-use super::null_safe::same;
+use super::normalise::same;
 use super::{Names, rewrite_each};
 use crate::nodes::{aggregate, as_projection, columns_of, filter, join, project};
 use crate::stack::with_stack;

@@ -15,7 +15,7 @@ use datafusion::logical_expr::{Aggregate, Distinct, DistinctOn, Expr, GroupingSe
 
 use super::Names;
 use super::correlation::first_rows;
-use super::null_safe::same;
+use super::normalise::same;
 use crate::nodes::{aggregate, columns_of, join, project, project_as, renamed};
 use crate::types::{INTERVAL, interval_key};
 

@@ -6,7 +6,6 @@ mod graft;
 mod groups;
 mod limit;
 mod normalise;
-mod null_safe;
 mod subquery;
 mod walk;
 
@@ -19,8 +18,8 @@ use datafusion::optimizer::AnalyzerRule;
 pub use arithmetic::{checked_operators, unchecked, unwrap_fitted};
 pub use limit::{Limited, limited};
 pub(crate) use normalise::as_normalised;
+pub use normalise::unwrap_null_safe;
 pub use normalise::{normalised, unwrap_normalised};
-pub use null_safe::unwrap_null_safe;
 pub(crate) use subquery::has_subquery;
 pub use walk::{Names, outside_recursion, rewrite_each};
 
@@ -63,6 +62,6 @@ impl AnalyzerRule for Corrections {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let names = Names::marked(' ');
         let plan = plan.transform_up_with_subqueries(|node| lowered(node, &names)).data()?;
-        plan.transform_up_with_subqueries(|node| null_safe::as_equality(node)?.transform_data(arithmetic::checked)).data()
+        plan.transform_up_with_subqueries(|node| normalise::as_equality(node)?.transform_data(arithmetic::checked)).data()
     }
 }

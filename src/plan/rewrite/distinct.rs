@@ -1,6 +1,6 @@
-//! Metrics of a group's different values.
+//! `DISTINCT` metrics.
 //!
-//! Those values are an aggregate of their own, whose rows join the group's other rows in a union. Each metric's
+//! An inner aggregate finds the distinct values, and a union adds them to the group's plain rows. Each metric's
 //! columns are NULL in the rows that are not meant for it, and every metric skips NULLs.
 
 use std::sync::Arc;
@@ -14,9 +14,10 @@ use millpond_sql::nodes::{columns_of, project_as, renamed};
 use millpond_sql::rewrite::rewrite_each;
 
 use super::ties::holistic;
-use crate::plan::aggregate::{Call, calls_of};
+use crate::plan::Call;
+use crate::plan::calls::calls_of;
 
-/// Runs after the optimiser, so that the branches share one input.
+/// For a maintained plan this runs after the optimiser, so that the union's branches share one input.
 pub(super) fn separate(plan: LogicalPlan) -> Result<LogicalPlan> {
     plan.transform_up(|node| match &node {
         LogicalPlan::Aggregate(aggregate)
@@ -24,7 +25,7 @@ pub(super) fn separate(plan: LogicalPlan) -> Result<LogicalPlan> {
         {
             over_union(aggregate, &calls).map(Transformed::yes)
         }
-        // Only a plain query keeps DataFusion's own functions. Those, and a metric beside them, collect their group's values.
+        // Only a plain query still has DataFusion's own functions here. Beside one, `DISTINCT` and ordered calls become holistic.
         LogicalPlan::Aggregate(aggregate) => {
             let input = aggregate.input.clone();
             rewrite_each(node, |expr| match expr.clone().unalias() {
@@ -39,7 +40,7 @@ pub(super) fn separate(plan: LogicalPlan) -> Result<LogicalPlan> {
     .data()
 }
 
-/// DataFusion would sort the aggregate's whole input for it, and so refuses two that differ in their orders.
+/// DataFusion would sort the aggregate's whole input for such a call, and so refuses two calls with different orders.
 fn needs_an_order(call: &AggregateFunction) -> bool {
     !call.params.order_by.is_empty() && call.func.order_sensitivity().hard_requires() && !call.func.supports_within_group_clause()
 }

@@ -1,4 +1,4 @@
-//! SQL's aggregate functions as Millpond's metrics, and floats in groups and orders as keys.
+//! Replaces SQL's aggregate functions with Millpond's metrics, and normalises the floats that are grouped or sorted by.
 //!
 //! DataFusion's sums wrap around and depend on the order of their rows, its grouped `min` and `max` mishandle NaN, and it
 //! tells NaNs and zeros apart by their bits.
@@ -12,9 +12,9 @@ use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, LogicalPlan, W
 use millpond_sql::rewrite::{is_arg_extreme, normalised, rewrite_each};
 
 use crate::agg::{self, Udaf};
-use crate::plan::accumulate::Accumulate;
+use crate::plan::calls::running_calls;
 
-/// The metric that does what one of DataFusion's own functions does, and whether it takes its two columns the other way.
+/// The metric that replaces one of DataFusion's own functions, and whether it takes the two arguments in reverse order.
 fn metric_for(function: &AggregateUDF) -> Option<(agg::Metric, bool)> {
     let metric = match function.name() {
         "count" | "regr_count" => agg::count_of(""),
@@ -39,11 +39,11 @@ fn metric_for(function: &AggregateUDF) -> Option<(agg::Metric, bool)> {
         "regr_intercept" => agg::ols_intercept("", ""),
         _ => return None,
     };
-    // A caller's function can have such a name too.
+    // The name is not enough: a caller may register another function under it.
     all_default_aggregate_functions().iter().any(|own| **own == *function).then(|| (metric, function.name().starts_with("regr_")))
 }
 
-/// The metric for a call, with the call's type, and its arguments.
+/// The metric that replaces a call, with the call's result type, and the metric's arguments.
 fn own_call(call: &Expr, function: &AggregateUDF, arguments: &[Expr], schema: &DFSchema) -> Result<Option<(Udaf, Vec<Expr>)>> {
     let Some((metric, is_reversed)) = metric_for(function) else { return Ok(None) };
     let mut arguments = arguments.to_vec();
@@ -62,8 +62,8 @@ pub(super) fn where_true(condition: Option<&Expr>, value: Expr) -> Result<Expr> 
 
 pub(super) fn exact(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let schema = match &node {
-        // Its step has seen to its floats.
-        LogicalPlan::Window(_) if Accumulate::new(&node)?.is_some() => return Ok(Transformed::no(node)),
+        // The `accumulate` step has already normalised its floats.
+        LogicalPlan::Window(_) if !running_calls(&node).is_empty() => return Ok(Transformed::no(node)),
         LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) | LogicalPlan::Sort(_) => node.inputs()[0].schema().clone(),
         _ => return Ok(Transformed::no(node)),
     };

@@ -7,6 +7,9 @@ mod metrics;
 mod stored;
 mod ties;
 
+pub(crate) use stored::reads_an_input;
+pub(crate) use ties::Untied;
+
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{TransformedResult, TreeNode};
@@ -18,15 +21,12 @@ use datafusion::optimizer::{Analyzer, AnalyzerRule};
 use millpond_sql::rewrite::evaluated_once;
 use millpond_sql::{Effort, optimise};
 
-pub(super) use stored::reads_an_input;
-pub(super) use ties::Untied;
-
 use super::session::unrepeatable_call;
 
 /// Puts Millpond's metrics in place of DataFusion's aggregate functions.
 #[derive(Debug)]
 pub(super) struct Metrics {
-    /// False leaves the metrics of different values until after the optimiser.
+    /// False leaves the rewrite of `DISTINCT` metrics until after the optimiser.
     pub(super) separates_distinct: bool,
 }
 
@@ -48,7 +48,7 @@ pub(crate) fn maintainable(session: &SessionState, plan: LogicalPlan, effort: Ef
     rules.push(Arc::new(Metrics { separates_distinct: false }));
     let analyzer = Analyzer { rules, ..session.analyzer().clone() };
     let plan = ties::settle(analyzer.execute_and_check(plan, session.config_options(), |_, _| {})?)?;
-    // With its ties settled, only a function can make two copies of some rows differ.
+    // With ties broken, only a non-immutable function can make two evaluations of one subplan differ.
     let plan = if unrepeatable_call(&plan)?.is_some() { evaluated_once(plan)? } else { plan };
     Ok(stored::store(distinct::separate(optimise(plan, session, effort)?)?)?)
 }

@@ -6,8 +6,8 @@ use datafusion::logical_expr::{LogicalPlan, lit};
 use millpond_sql::nodes::{columns_of, project, project_as};
 use millpond_sql::rewrite::{normalised, outside_recursion};
 
-use crate::plan::aggregate::calls_of;
-use crate::plan::extension::{Own, Role};
+use crate::plan::calls::calls_of;
+use crate::plan::extension::{OwnNode, Role};
 use crate::plan::input::input_of;
 
 pub(crate) fn reads_an_input(plan: &LogicalPlan) -> bool {
@@ -15,19 +15,19 @@ pub(crate) fn reads_an_input(plan: &LogicalPlan) -> bool {
 }
 
 pub(super) fn store(plan: LogicalPlan) -> Result<LogicalPlan> {
-    // What reads no input never changes, so whatever it is made of, it is run once.
+    // A subplan that reads no input never changes, so it is run once and stored, whatever nodes it has.
     let plan = plan.transform_down(|node| match &node {
         LogicalPlan::RecursiveQuery(_) if reads_an_input(&node) => Ok(Transformed::new(node, false, TreeNodeRecursion::Jump)),
         LogicalPlan::EmptyRelation(_) => Ok(Transformed::no(node)),
         _ if reads_an_input(&node) => Ok(Transformed::no(node)),
         _ => Ok(Transformed::new(stored(node)?, true, TreeNodeRecursion::Jump)),
     });
-    // Finding one of a window's rows again would take its whole partition.
+    // A window's rows are stored if they are looked up, since finding one again would mean evaluating its whole partition.
     outside_recursion(plan.data()?, |node| {
         let looks_up = match &node {
             LogicalPlan::Aggregate(aggregate) => calls_of(aggregate).iter().flatten().any(|call| call.udaf.fold.goes_stale()),
             LogicalPlan::Join(_) | LogicalPlan::Window(_) => true,
-            other => matches!(Own::of(other), Some(Own { role: Role::Top { .. }, .. })),
+            other => matches!(OwnNode::of(other), Some(OwnNode { role: Role::Top { .. }, .. })),
         };
         node.map_children(|child| match looks_up && passes_lookups_to_a_window(&child) {
             true => stored(child).map(Transformed::yes),

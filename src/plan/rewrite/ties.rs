@@ -1,7 +1,7 @@
 //! Makes whatever depends on the order of rows depend on their values alone.
 //!
 //! Ties are broken by the step's input columns, from left to right, NULLs last. Those columns become arguments of the
-//! step, so that the optimiser keeps them. They stop where they make up a key.
+//! step, so that the optimiser keeps them. No more are added once they make up a key.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -22,11 +22,11 @@ use millpond_sql::rewrite::{Names, limited, normalised, outside_recursion, rewri
 
 use super::metrics::where_true;
 use crate::agg::{Holistic, Udaf};
-use crate::plan::accumulate::Accumulate;
+use crate::plan::calls::running_calls;
 use crate::plan::extension::Role;
-use crate::plan::keys::checked_keys;
+use crate::plan::keys::{checked_keys, tie_breakers};
 
-/// The order of their rows shows, at most, in their last bits.
+/// Functions that need no tie-breaking: row order affects at most the last bits of their results.
 const ORDER_FREE: [&str; 16] = [
     "median",
     "mode",
@@ -52,7 +52,7 @@ pub(super) fn settle(plan: LogicalPlan) -> Result<LogicalPlan> {
         _ if let Some((rows, order, places, lists)) = limited(&node)? => {
             Ok(Transformed::yes(lists.into_iter().try_fold(top(rows, order, places, &names)?, project)?))
         }
-        LogicalPlan::Window(window) if Accumulate::new(&node)?.is_none() => windows(window, &names).map(Transformed::yes),
+        LogicalPlan::Window(window) if running_calls(&node).is_empty() => windows(window, &names).map(Transformed::yes),
         LogicalPlan::Aggregate(grouped) => {
             let (input, groups) = (grouped.input.clone(), grouped.group_expr.clone());
             rewrite_each(node, |expr| match expr.clone().unalias() {
@@ -64,27 +64,22 @@ pub(super) fn settle(plan: LogicalPlan) -> Result<LogicalPlan> {
         }
         _ => Ok(Transformed::no(node)),
     })?;
-    // A table has no order.
+    // A table has no order, so a sort without a limit is dropped.
     outside_recursion(plan, |node| match node {
         LogicalPlan::Sort(sort) if sort.fetch.is_none() => Ok(Transformed::yes(Arc::unwrap_or_clone(sort.input))),
         other => Ok(Transformed::no(other)),
     })
 }
 
-/// The columns that tell apart the rows that are level in some expressions.
+/// The columns that break ties among rows that are equal in the expressions `level`.
 fn ties<'a>(input: &LogicalPlan, level: impl Iterator<Item = &'a Expr>) -> Result<Vec<Expr>> {
     let place = |expr: &Expr| input.schema().maybe_index_of_column(unwrap_normalised(expr).unwrap_or(expr).try_as_col()?);
-    let (keys, mut settled, mut ties): (_, Vec<_>, _) = (checked_keys(input), level.filter_map(place).collect(), Vec::new());
-    for (at, column) in columns_of(input).into_iter().enumerate() {
-        if !settled.contains(&at) && !keys.iter().any(|key| key.iter().all(|column| settled.contains(column))) {
-            settled.push(at);
-            ties.push(normalised(column, input.schema())?);
-        }
-    }
-    Ok(ties)
+    let columns = columns_of(input);
+    let ties = tie_breakers(0..columns.len(), level.filter_map(place).collect(), &checked_keys(input));
+    ties.into_iter().map(|at| normalised(columns[at].clone(), input.schema())).collect()
 }
 
-/// Replaces each expression that is not a plain column with one, which it adds to the rows.
+/// Adds a column to `input` for each expression that is not a plain column, and replaces the expression with that column.
 fn as_columns<'a>(input: LogicalPlan, exprs: impl Iterator<Item = &'a mut Expr>, names: &Names) -> Result<LogicalPlan> {
     let mut list = columns_of(&input);
     exprs.filter(|expr| expr.try_as_col().is_none()).for_each(|expr| *expr = names.add(&mut list, "order", expr.clone()));
@@ -97,13 +92,13 @@ fn top(input: LogicalPlan, mut order: Vec<SortExpr>, places: Range<usize>, names
     }
     let schema = input.schema().clone();
     order.extend(ties(&input, order.iter().map(|sort| &sort.expr))?.into_iter().map(|column| column.sort(true, false)));
-    // Its rows are stored, and have to be found there again by their values.
+    // Floats are normalised, since the rows are stored and must be found again by value.
     let values = columns_of(&input).into_iter().map(|column| normalised(column, &schema)).collect::<Result<_>>()?;
     let rows = as_columns(project_as(input, values, &schema)?, order.iter_mut().map(|sort| &mut sort.expr), names)?;
     renamed(Role::Top { order, skip: places.start, fetch: places.len() }.over(rows), &schema)
 }
 
-/// A node for each pair of a partition and an order.
+/// Splits a window into one node for each distinct `PARTITION BY` and `ORDER BY`, and breaks the ties in each.
 fn windows(window: &Window, names: &Names) -> Result<LogicalPlan> {
     let (mut rows, mut specs) = ((*window.input).clone(), Vec::<Vec<(Box<WindowFunction>, &FieldRef)>>::new());
     for (expr, field) in window.window_expr.iter().zip(&window.schema.fields()[rows.schema().fields().len()..]) {
@@ -139,7 +134,7 @@ fn windows(window: &Window, names: &Names) -> Result<LogicalPlan> {
     project(rows, window.schema.columns().into_iter().map(Expr::Column).collect())
 }
 
-/// Any other aggregate function, as a metric that is given all of its group's rows, in order. Given its `groups`, its ties are broken.
+/// Wraps any aggregate function as a metric that is given all of its group's rows in order. With `groups`, ties are broken too.
 pub(super) fn holistic(call: AggregateFunction, groups: Option<&[Expr]>, input: &LogicalPlan) -> Result<Expr> {
     let (schema, result) = (input.schema(), Expr::AggregateFunction(call.clone()).get_type(input.schema())?);
     let (mut params, mut arguments) = (call.params, Vec::new());

@@ -1,20 +1,20 @@
-//! Reads all that a line needs, and compares it with what the records say. Only the Delta logs, which are copies, are repaired.
+//! Verifies all the files that a line needs against its records. Only the Delta logs, which are copies, are repaired.
 
 use futures::{StreamExt, stream};
 
+use super::Line;
 use super::inventory::Inventory;
-use super::line::Line;
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::cores;
 
-/// What has been found so far, over any number of lines.
+/// The findings of a check, over any number of lines.
 #[derive(Default)]
 pub(crate) struct Audit {
     pub(crate) files: u64,
     pub(crate) bytes: u64,
-    /// Files of Delta logs. They were written again, unless the catchment is read-only.
+    /// The damaged or missing files of Delta logs. They are repaired, unless the catchment is read-only.
     pub(crate) unsound: Vec<String>,
-    /// The runs that only Delta logs knew of, and whose entries were set aside.
+    /// The runs that have Delta entries but no record. Their entries were set aside.
     pub(crate) left_out: Vec<String>,
     pub(crate) faults: Vec<Error>,
 }
@@ -35,9 +35,9 @@ impl Audit {
 }
 
 impl Line {
-    /// It has to be a line that has read nothing yet. It is a `conflict` if a checkpoint deletes records meanwhile.
+    /// The line must not have read its log yet. Gives a `conflict` error if a checkpoint deletes records meanwhile.
     pub(crate) async fn audit(&self, audit: &mut Audit) -> Result<()> {
-        // In this order, since a run's record is there before its Delta entries.
+        // List before reading the head: a run's record exists before its Delta entries, so the head covers all that is listed.
         let (last_listed, logs) = (self.runs.numbers().await?.into_iter().max(), self.delta_logs().await?);
         let Some(head) = audit.note(self.latest().await)? else { return Ok(()) };
         if last_listed > Some(head.sequence) {

@@ -1,7 +1,7 @@
-//! Copies a catchment beside its writers, as of one run of each line.
+//! Copies a catchment while its writers go on, as of one run of each line.
 //!
-//! The copy is a catchment of its own. It gets all the data files first. Each line then moves on in one step, by a summary of its
-//! last run, and its history is filled in after that. So a backup that is cut off can be read, and the next goes on from there.
+//! The copy is a catchment of its own. It gets all the data files first. Each line then advances atomically, by a summary of its
+//! last run, and its history is filled in afterwards. So an interrupted backup can be read, and the next one resumes it.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -10,39 +10,34 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::IgnoredAny;
 
-use super::audit::Audit;
-use super::catalog::Catalog;
-use super::document::{decode, encode};
-use super::inventory::{Inventory, Stored};
-use super::line::Line;
-use super::retention;
-use super::series::{BLOCK, Series};
-use super::state::State;
+use super::document::decode;
+use super::inventory::{Inventory, StoredFile};
+use super::{Audit, BLOCK, Catalog, Line, NumberedFiles, Snapshot, encode, retention};
 use crate::error::{Result, fail};
+use crate::storage::Storage;
 use crate::storage::delta::log_path;
-use crate::storage::io::Storage;
-use crate::storage::progress::Count;
+use crate::storage::progress::Counter;
 use crate::task::cores;
 
-/// Ponds that read each other in a cycle may never all stand still.
+/// Bounds the search for consistent snapshots, since ponds that read each other in a cycle may never settle.
 const ROUNDS: usize = 20;
 
 pub(crate) struct Backup {
     from: Catalog,
     to: Catalog,
-    pub(crate) files: Count,
-    pub(crate) bytes: Count,
+    pub(crate) files: Counter,
+    pub(crate) bytes: Counter,
 }
 
-/// A line, and the state that is copied.
-type Head = (Arc<Line>, Arc<State>);
+/// A line, and the snapshot of it that is copied.
+type Head = (Arc<Line>, Arc<Snapshot>);
 
 impl Backup {
     pub(crate) fn new(from: &Storage, to: Arc<Storage>) -> Self {
-        Self { from: Catalog::new(from.afresh()), to: Catalog::new(to), files: Count::default(), bytes: Count::default() }
+        Self { from: Catalog::new(from.afresh()), to: Catalog::new(to), files: Counter::default(), bytes: Counter::default() }
     }
 
-    /// Returns each line's name, with the number of its last record. It is a `conflict` if a checkpoint deletes files meanwhile.
+    /// Returns each line's name and last record number. Gives a `conflict` error if a checkpoint deletes files meanwhile.
     pub(crate) async fn take(&self) -> Result<Vec<(String, u64)>> {
         let (heads, ponds) = self.heads().await?;
         self.check_is_earlier_copy(&heads).await?;
@@ -52,7 +47,7 @@ impl Backup {
         }
         self.mirror(retention::PATH).await?;
         for pond in ponds {
-            let deployments = Series { storage: self.from.storage.clone(), folder: format!("{pond}/_deployments") };
+            let deployments = NumberedFiles { storage: self.from.storage.clone(), folder: format!("{pond}/_deployments") };
             self.copy_missing(&deployments, 1..=self.from.deployments(&pond).await?.sequence).await?;
         }
         for (line, head) in &heads {
@@ -71,7 +66,7 @@ impl Backup {
         Ok(heads.iter().filter(|(_, head)| !head.is_blank()).map(|(line, head)| (line.name(), head.sequence)).collect())
     }
 
-    /// States of which none has read a later run of another line than that line's own.
+    /// A snapshot of each line, such that no cursor in one is ahead of its source's snapshot. Also returns the ponds.
     async fn heads(&self) -> Result<(Vec<Head>, Vec<String>)> {
         let (mut heads, mut ponds) = (Vec::<Head>::new(), Vec::new());
         for _ in 0..ROUNDS {
@@ -123,13 +118,13 @@ impl Backup {
         self.to.storage.store.replace(path, bytes).await
     }
 
-    /// Returns the earliest state.
-    async fn copy_data(&self, line: &Line, head: &State) -> Result<Arc<State>> {
+    /// Copies the data files and objects that the backup lacks. Returns the line's earliest unexpired snapshot.
+    async fn copy_data(&self, line: &Line, head: &Snapshot) -> Result<Arc<Snapshot>> {
         let (mut inventory, present) = (Inventory::default(), self.to.line(&line.pond, line.major).listing().await?);
         let (earliest, mut copies) = (line.take_history(head, &mut inventory).await?, Vec::new());
         let mut seen = HashSet::new();
         for ((first, _), (user, stored)) in &inventory.0 {
-            let mut paths = if let Stored::Object(object) = stored { object.parts().collect() } else { vec![first.clone()] };
+            let mut paths = if let StoredFile::Object(object) = stored { object.parts().collect() } else { vec![first.clone()] };
             paths.retain(|path| !present.contains_key(path));
             if paths.is_empty() {
                 continue;
@@ -142,8 +137,8 @@ impl Backup {
         Ok(earliest)
     }
 
-    async fn copy_file(&self, line: &Line, stored: &Stored, paths: Vec<String>) -> Result<()> {
-        if let (Stored::Parquet(layout, file), [path]) = (stored, &paths[..]) {
+    async fn copy_file(&self, line: &Line, stored: &StoredFile, paths: Vec<String>) -> Result<()> {
+        if let (StoredFile::Parquet(layout, file), [path]) = (stored, &paths[..]) {
             return self.put(path, line.verified_parquet(layout, file).await?).await;
         }
         line.verify(stored).await?;
@@ -153,7 +148,7 @@ impl Backup {
         Ok(())
     }
 
-    /// Copies a file of the catalog, unless the copy has it as it is. Returns whether there is one.
+    /// Copies a file of the catalog, unless the backup has the same bytes. Returns whether the file exists.
     async fn mirror(&self, path: &str) -> Result<bool> {
         let catalog = &self.from.storage.catalog;
         let Some(bytes) = catalog.read(path).await? else { return Ok(false) };
@@ -164,12 +159,12 @@ impl Backup {
         Ok(true)
     }
 
-    fn counterpart(&self, series: &Series) -> Series {
-        Series { storage: self.to.storage.clone(), folder: series.folder.clone() }
+    fn counterpart(&self, series: &NumberedFiles) -> NumberedFiles {
+        NumberedFiles { storage: self.to.storage.clone(), folder: series.folder.clone() }
     }
 
-    /// In order. Returns the first that the catchment itself lacks.
-    async fn copy_missing(&self, series: &Series, numbers: impl Iterator<Item = u64> + Send) -> Result<Option<u64>> {
+    /// Copies, in order, the numbered files that the backup lacks. Stops at the first that the source lacks, and returns it.
+    async fn copy_missing(&self, series: &NumberedFiles, numbers: impl Iterator<Item = u64> + Send) -> Result<Option<u64>> {
         let present = BTreeSet::from_iter(self.counterpart(series).numbers().await?);
         for number in numbers {
             if !present.contains(&number) && !self.mirror(&series.path(number)).await? {
@@ -179,8 +174,8 @@ impl Backup {
         Ok(None)
     }
 
-    /// Returns the first number that has none in the copy.
-    async fn copy_tombstones(&self, series: &Series, first_kept: u64) -> Result<u64> {
+    /// Returns the first number that has no tombstone in the backup.
+    async fn copy_tombstones(&self, series: &NumberedFiles, first_kept: u64) -> Result<u64> {
         let copied = self.counterpart(series).first_kept().await?;
         for number in (copied..first_kept).step_by(BLOCK as usize) {
             self.mirror(&series.tombstone_path(number)).await?;
@@ -188,10 +183,10 @@ impl Backup {
         Ok(copied.max(first_kept))
     }
 
-    async fn copy_log(&self, line: &Line, head: &State) -> Result<()> {
+    async fn copy_log(&self, line: &Line, head: &Snapshot) -> Result<()> {
         let copy = self.to.line(&line.pond, line.major);
         let (first_kept, base) = (line.runs.first_kept().await?, line.summary_up_to(head.earliest).await?);
-        // The earliest state is replayed from the later of these two summaries.
+        // The earliest snapshot is replayed from the later of these two summaries.
         let wanted = base.max(copy.summary_up_to(head.earliest).await?)..=head.sequence;
         let summaries = BTreeSet::from_iter(
             line.summaries.numbers().await?.into_iter().chain([base]).filter(|number| *number > 0 && wanted.contains(number)),
@@ -205,7 +200,7 @@ impl Backup {
         let present = BTreeSet::from_iter(copy.runs.numbers().await?);
         for number in first..=head.sequence {
             if !present.contains(&number) {
-                // A blank record can be copied only with the summary that stands in for it.
+                // A blanked record can be copied only with the summary that stands in for it.
                 let is_needed = number > *wanted.start();
                 match line.record(number).await? {
                     Some(record) if !(record.is_blanked && is_needed) => {
@@ -222,7 +217,7 @@ impl Backup {
     }
 
     /// Gives the copy its Delta logs, and deletes what has expired since the last backup.
-    async fn finish(&self, line: &Line, earliest: &State) -> Result<()> {
+    async fn finish(&self, line: &Line, earliest: &Snapshot) -> Result<()> {
         let copy = self.to.line(&line.pond, line.major);
         line.install().await?;
         copy.load_summary().await?;
@@ -240,8 +235,8 @@ impl Backup {
     }
 }
 
-impl State {
-    /// The latest run of a line that its trickles or its `read_delta`s have taken in.
+impl Snapshot {
+    /// The latest run of `line` that this snapshot's cursors or `read_delta` positions have reached.
     fn last_run_read(&self, line: &Line) -> Option<u64> {
         let followed = self.inputs().filter(|(_, origin, _)| line.is_home_of(origin)).map(|(.., position)| position.run);
         let is_of_pond = |reader: &str| serde_json::from_str::<[String; 3]>(reader).is_ok_and(|[_, pond, _]| pond == line.pond);

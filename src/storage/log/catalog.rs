@@ -5,11 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::deployments::{Deployments, split_major};
-use super::document::encode;
-use super::line::Line;
+use super::{Deployments, Line, encode, split_major};
 use crate::error::{Result, fail};
-use crate::storage::io::Storage;
+use crate::storage::Storage;
 use crate::storage::store::{Durability, ROOT};
 
 const LONGEST_POND_NAME: usize = 100;
@@ -49,7 +47,7 @@ impl Catalog {
         Ok(ponds)
     }
 
-    /// With those that have files, and no record or deployment yet.
+    /// The ponds, including those that have data files but no record or deployment yet.
     pub(crate) async fn folders(&self) -> Result<BTreeSet<String>> {
         let data = if self.storage.is_apart { self.storage.store.folders().await? } else { vec![] };
         Ok(self.ponds().await?.into_iter().chain(data.into_iter().filter(|pond| Self::check_name(pond).is_ok())).collect())
@@ -67,7 +65,7 @@ impl Catalog {
         Ok(majors.into_iter().map(|major| self.line(pond, major)).collect())
     }
 
-    /// Ponds among which to look for a name. None is ever unlisted, so they are listed again only if it is not one as it is spelt.
+    /// The ponds among which to look for a name. A pond never disappears, so the cached list serves if it has the exact name.
     pub(crate) async fn ponds_for(&self, name: &str) -> Result<Vec<String>> {
         let listed = self.listed.lock().clone();
         if listed.iter().any(|pond| pond == split_major(name).0) { Ok(listed) } else { self.ponds().await }
@@ -82,7 +80,7 @@ impl Catalog {
             match self.storage.read_document::<Deployments>(&next).await? {
                 Some(next) => (latest, has_next) = (Arc::new(Deployments { sequence: latest.sequence + 1, ..next }), false),
                 None if has_next => return Err(self.storage.lost(&next)),
-                // A file that is lost must not pass for the end, so the first look goes one further.
+                // A lost file must not pass for the end of the series, so the first read probes one number further.
                 None if known.is_none() && self.storage.catalog.read(&path(pond, latest.sequence + 2)).await?.is_some() => {
                     has_next = true;
                 }
@@ -93,7 +91,7 @@ impl Catalog {
         Ok(latest)
     }
 
-    /// Changes a pond's deployments, again if another writer does first. `change` finds the next number in them.
+    /// Applies `change` to a pond's deployments, and retries if another writer is first. `change` sees the next `sequence`.
     pub(crate) async fn redeploy(&self, pond: &str, change: impl Fn(&mut Deployments) -> Result<()>) -> Result<()> {
         loop {
             let current = self.deployments(pond).await?;
@@ -101,7 +99,7 @@ impl Catalog {
             let mut next = same.clone();
             change(&mut next)?;
             if next == same {
-                // Its writer may have stopped before it was durable.
+                // The writer of the current file may have stopped before syncing it.
                 return self.storage.catalog.sync(vec![path(pond, current.sequence)]).await;
             }
             if next.sequence == 1 {
@@ -121,12 +119,12 @@ impl Catalog {
             .clone()
     }
 
-    /// For a store that holds nothing but one table, with its log beneath it.
+    /// The line of a store that holds a single table at its root, as a node's sink does.
     pub(crate) fn lone_line(&self, name: &str) -> Arc<Line> {
         Arc::new(Line::at(ROOT.to_owned(), self.storage.clone(), name, 0))
     }
 
-    /// The line that `sales_v2` names, or the served one of `sales`. It is `missing` if that is removed or was never deployed.
+    /// The line that `sales_v2` names, or the served one of `sales`. Gives a `missing` error if that major is not deployed.
     pub(crate) async fn served(&self, name: &str) -> Result<(Arc<Line>, Arc<Deployments>)> {
         let (pond, major) = split_major(name);
         let deployments = self.deployments(pond).await?;

@@ -1,27 +1,27 @@
 //! Finds what is to be deleted by listing a line's folder, which also turns up the files of runs that crashed.
 //!
-//! Such a file goes only if it was written for a number that a checkpoint has passed: it is then either listed in a record, or
-//! never will be.
+//! Such a file is deleted only if its run's number is one that a checkpoint has passed: by then the file is either listed in a
+//! record, or never will be.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use futures::TryStreamExt;
 use object_store::ObjectMeta;
 use uuid::Uuid;
 
-use super::line::Line;
-use super::release::{Collected, Garbage};
-use super::state::State;
+use super::release::Garbage;
+use super::{Collected, CommitOutcome, Line, Record, Snapshot};
 use crate::error::Result;
 use crate::storage::delta::{CHECKPOINT, log_folder, log_path, version_in};
-use crate::storage::file_id::{id_in, sequence_of};
 use crate::storage::store::{ROOT, object_path};
+use crate::storage::{id_in, sequence_of};
 
 /// A temporary file lasts for one write, so one this old was left by a crash.
 const DRAFT_LIFE: TimeDelta = TimeDelta::days(1);
 
-/// By path, as the log spells it.
+/// Files by path, in the form that records use.
 type Listing = BTreeMap<String, ObjectMeta>;
 
 impl Line {
@@ -30,7 +30,7 @@ impl Line {
         Ok(listed.into_iter().filter_map(|file| Some((self.own_path(file.location.as_ref())?, file))).collect())
     }
 
-    /// A folder in a lone table's that does not start with `_` is somebody else's.
+    /// The path as records have it. `None` inside a lone table's subfolder that does not start with `_`, which is not ours.
     fn own_path(&self, listed: &str) -> Option<String> {
         if self.folder != ROOT {
             return Some(listed.to_owned());
@@ -38,10 +38,10 @@ impl Line {
         (listed.starts_with('_') || !listed.contains('/')).then(|| format!("{ROOT}/{listed}"))
     }
 
-    /// Whether some run has written files for the next number, and none since some time by the system's clock.
-    pub(crate) async fn has_stalled_run(&self, head: &State, since: DateTime<Utc>) -> Result<bool> {
+    /// Whether some run has written files for the next record number, but none after `since` by the system's clock.
+    pub(crate) async fn has_stalled_run(&self, head: &Snapshot, since: DateTime<Utc>) -> Result<bool> {
         let listing = self.listing().await?;
-        // The tables of a pond that has lost its whole log are no run's leavings.
+        // If a pond has lost its whole run log, its tables' files must not pass for those of a stalled run.
         if head.sequence == 0 && listing.keys().any(|path| path.contains("/_delta_log/")) {
             return Ok(false);
         }
@@ -49,7 +49,7 @@ impl Line {
         Ok(next.map(|(_, file)| file.last_modified).max().is_some_and(|last| last < since))
     }
 
-    /// Deletes all that only the states before `ripe` needed, and what runs left behind that were over by some time.
+    /// Deletes what only the snapshots before `ripe` needed, and the files left by runs that were over by `since`.
     pub(crate) async fn collect(&self, ripe: u64, since: Option<DateTime<Utc>>) -> Result<Collected> {
         // An earlier checkpoint, with a shorter retention, may have gone further than this one would.
         let state = self.state_at(ripe.max(self.first_summary().await?)).await?;
@@ -97,8 +97,8 @@ impl Line {
     }
 }
 
-/// What it takes for each Delta log to start at its table's version in some state.
-fn trimmed_logs(state: &State, listing: &Listing) -> Garbage {
+/// The checkpoints to write and the entries to delete, so that each Delta log starts at its table's version in `state`.
+fn trimmed_logs(state: &Snapshot, listing: &Listing) -> Garbage {
     let mut garbage = Garbage::default();
     for (_, table) in state.shown() {
         let (log, version) = (format!("{}/", log_folder(&table.layout.folder)), table.version.number);
@@ -116,4 +116,23 @@ fn trimmed_logs(state: &State, listing: &Listing) -> Garbage {
 fn is_draft(file: &ObjectMeta) -> bool {
     let id = file.location.filename().and_then(|name| name.strip_prefix('.')?.strip_suffix(".tmp"));
     id.is_some_and(|id| Uuid::try_parse(id).is_ok())
+}
+
+impl Line {
+    /// Empties the line, and deletes its files. Its records stay, blanked, so that no number or folder is used twice.
+    pub(crate) async fn wipe(self: &Arc<Self>, now: DateTime<Utc>) -> Result<()> {
+        let (objects, folder) = (self.storage.store.objects(), object_path(&self.folder)?);
+        let logs = [folder.clone().join("_runs"), folder.clone().join("_journal")];
+        // List before committing the wipe: a file that is listed by then belongs to no run that can still commit.
+        let (doomed, wiped) = loop {
+            let state = self.latest().await?;
+            self.install().await?;
+            let mut files: Vec<_> = objects.list(Some(&folder)).map_ok(|file| file.location).try_collect().await?;
+            files.retain(|file| !logs.iter().any(|log| file.prefix_matches(log)));
+            if self.storage.with_reserve(|| self.commit(Record::wiping(&state, now), vec![])).await? == CommitOutcome::Committed {
+                break (files.into_iter().map(String::from).collect(), state.sequence + 1);
+            }
+        };
+        self.delete_garbage(&*self.state_at(wiped).await?, Garbage { files: doomed, ..Garbage::default() }).await.map(drop)
+    }
 }

@@ -1,8 +1,15 @@
-//! Publishes a run, in three steps.
+//! Commits a run: the one place where a pond moves to its next snapshot.
 //!
-//! 1. The files that it wrote are synced.
-//! 2. Its record is created at the next number, if that is free, and synced. This is the commit point.
-//! 3. Each table's Delta log entry is copied from the record. That is not synced: any later writer can do it again.
+//! The log is a series of numbered records, and a snapshot is their sum. These always hold:
+//!
+//! - A number is taken once. Creating its record is the commit point, and the only step that settles a race.
+//! - All that a record names is durable before the record is: its files, and other ponds' records that its cursors point at.
+//! - A Delta log is a copy. Its entries are written after the record, from text in it, and any process can write them again.
+//!
+//! Say two processes have both read record 7, and each has written its files. Both check that their tables' next Delta entries
+//! are free (step 1), and try to create record 8 (step 2). One succeeds, and copies its entries into the Delta logs (step 3). The
+//! other finds a record 8 that is not its own, and has [lost](CommitOutcome::Lost): it proposes record 9, or runs again. If the
+//! winner dies before step 3, its run is still published, and the next process to open the pond writes the entries.
 
 use std::sync::Arc;
 
@@ -12,20 +19,17 @@ use futures::future::{try_join, try_join_all};
 use serde::Deserialize;
 use uuid::Uuid;
 
-use super::document::encode;
-use super::line::{Line, RECORDS_AT_ONCE};
-use super::record::{Entry, Record};
-use super::series::BLOCK;
+use super::record::DeltaEntry;
+use super::{BLOCK, Line, RECORDS_AT_ONCE, Record, encode};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::storage::delta::{self, log_folder};
-use crate::storage::drafts::Drafts;
-use crate::storage::io::Storage;
+use crate::storage::delta::{actions_of, log_folder, run_of};
 use crate::storage::store::Durability;
+use crate::storage::{Drafts, Storage};
 use crate::task::spawned;
 
 #[must_use]
 #[derive(Debug, PartialEq)]
-pub(crate) enum Outcome {
+pub(crate) enum CommitOutcome {
     Committed,
     /// Another writer took the number. Nothing of this run is visible.
     Lost,
@@ -34,7 +38,7 @@ pub(crate) enum Outcome {
 impl Line {
     /// `sources` are the other lines that the run read, each with the record that it read up to. After any error but
     /// an unknown outcome, the record is not there and never will be.
-    pub(crate) async fn commit(self: &Arc<Self>, record: Record, sources: Vec<(Arc<Line>, u64)>) -> Result<Outcome> {
+    pub(crate) async fn commit(self: &Arc<Self>, record: Record, sources: Vec<(Arc<Line>, u64)>) -> Result<CommitOutcome> {
         if record.sequence == 1 {
             self.storage.found().await?;
         }
@@ -43,7 +47,7 @@ impl Line {
         let taken = record.entries().zip(slots).find_map(|(entry, slot)| Some(self.unrecorded(&entry.path, &slot?)));
         if taken.is_some() || !follows {
             if self.holder(record.sequence).await?.is_some() {
-                return Ok(Outcome::Lost);
+                return Ok(CommitOutcome::Lost);
             }
             let log = self.storage.catalog.location(&self.runs.folder);
             return Err(
@@ -53,8 +57,8 @@ impl Line {
         // A caller that stops waiting must not leave the log between two steps.
         let line = self.clone();
         let steps = async move {
-            if line.claim(&record, &sources).await? == Outcome::Lost {
-                return Ok(Outcome::Lost);
+            if line.claim(&record, &sources).await? == CommitOutcome::Lost {
+                return Ok(CommitOutcome::Lost);
             }
             for (line, sequence) in sources.iter().chain([&(line.clone(), record.sequence)]) {
                 let mut known = line.known.lock();
@@ -64,28 +68,31 @@ impl Line {
             if let Err(error) = async { line.install().await.and(line.summarise_if_due().await) }.await {
                 tracing::warn!(%error, pond = line.pond, "the run is published, but Delta readers may not see it until the next one");
             }
-            Ok(Outcome::Committed)
+            Ok(CommitOutcome::Committed)
         };
         spawned(self.storage.chores.counting(steps.map(Ok))).await.map_err(unknown)?
     }
 
-    /// As [`commit`](Self::commit). The drafts get their files back only if the record is sure not to be there.
+    /// As [`commit`](Self::commit). The files go back to `drafts` only if the record is certain not to have been committed.
     pub(crate) async fn commit_drafts(
         self: &Arc<Self>,
         mut record: Record,
         drafts: &Drafts,
         sources: Vec<(Arc<Line>, u64)>,
-    ) -> Result<Outcome> {
+    ) -> Result<CommitOutcome> {
         let files = drafts.take();
         record.set_scratch(&files.paths);
         let outcome = self.commit(record, sources).await;
-        if outcome.as_ref().map_or_else(|error| error.kind() != ErrorKind::UnknownOutcome, |outcome| *outcome == Outcome::Lost) {
+        if outcome
+            .as_ref()
+            .map_or_else(|error| error.kind() != ErrorKind::UnknownOutcome, |outcome| *outcome == CommitOutcome::Lost)
+        {
             drafts.add(files);
         }
         outcome
     }
 
-    /// It does not if a checkpoint has deleted that, or the log was restored from a backup while this process had it open.
+    /// False if a checkpoint has deleted the parent record, or the log was restored from a backup since this process opened it.
     async fn still_holds_parent(&self, record: &Record) -> Result<bool> {
         #[derive(Deserialize)]
         struct Parent {
@@ -99,8 +106,8 @@ impl Line {
         })
     }
 
-    /// Steps 1 and 2.
-    async fn claim(&self, record: &Record, sources: &[(Arc<Line>, u64)]) -> Result<Outcome> {
+    /// Syncs all that the record depends on, and creates it (step 2).
+    async fn claim(&self, record: &Record, sources: &[(Arc<Line>, u64)]) -> Result<CommitOutcome> {
         // A cursor must not outlive the run that it points at, which its writer may not have synced yet.
         let read = sources.iter().map(|(line, sequence)| (line.as_ref(), *sequence)).chain([(self, record.sequence - 1)]);
         let unsynced = read.filter(|(line, sequence)| line.known.lock().durable < *sequence);
@@ -116,25 +123,27 @@ impl Line {
         let (path, bytes) = (self.runs.path(record.sequence), encode(record)?);
         let put = catalog.create(&path, bytes, Durability::After(needed)).await;
         if matches!(put, Ok(true)) && self.runs.tombstone(record.sequence).await.map_err(unknown)?.is_none() {
-            return Ok(Outcome::Committed);
+            return Ok(CommitOutcome::Committed);
         }
-        // A put can fail, or be retried into a refusal, after taking effect.
+        // A put can take effect and still fail, or be refused on its own retry.
         match (self.holder(record.sequence).await.map_err(unknown)?, put) {
-            (Some(id), _) if id == record.id => catalog.sync(vec![path]).await.map(|()| Outcome::Committed).map_err(unknown),
-            (Some(_), _) => Ok(Outcome::Lost),
+            (Some(id), _) if id == record.id => {
+                catalog.sync(vec![path]).await.map(|()| CommitOutcome::Committed).map_err(unknown)
+            }
+            (Some(_), _) => Ok(CommitOutcome::Lost),
             (None, Err(error)) if catalog.is_remote() => Err(unknown(error)),
             (None, Err(error)) => Err(error.within("the run is not published")),
             (None, Ok(_)) => Err(unknown(self.storage.lost(&path))),
         }
     }
 
-    /// The id of the run that has a number, even if its record is deleted.
+    /// The id of the run that committed this number, even if its record is deleted.
     pub(super) async fn holder(&self, sequence: u64) -> Result<Option<Uuid>> {
         let found = self.record(sequence).await?.map(|record| record.id);
         Ok(self.runs.tombstone(sequence).await?.map_or(found, |block| block.ids.get(((sequence - 1) % BLOCK) as usize).copied()))
     }
 
-    /// Step 3, for every record that this process has not seen finished.
+    /// Step 3: writes the Delta log entries of every record for which this process has not seen them in place.
     pub(crate) async fn install(&self) -> Result<()> {
         if self.storage.read_only {
             return Ok(());
@@ -146,7 +155,7 @@ impl Line {
             let paths = Vec::from_iter(records.iter().flat_map(|record| slots(record)));
             let mut found = try_join_all(paths.iter().map(|path| self.storage.store.read(path))).await?.into_iter();
             for record in records {
-                // A run that finds its work done must not rest on a record that a crash would take. An entry shows that none can.
+                // A run that finds its work done needs a durable record. Writing a Delta entry already makes it durable.
                 if record.entries().next().is_none() {
                     self.make_durable(record.sequence).await?;
                 }
@@ -171,8 +180,8 @@ impl Line {
         Ok(())
     }
 
-    /// Keeps the folders of dropped tables from passing for tables. Each log goes from its start, so that no earlier version is ever
-    /// its last.
+    /// Keeps the folders of dropped tables from passing for tables. Each log is deleted from its oldest entry on, so that a
+    /// reader never takes an earlier version for the latest.
     pub(super) async fn delete_delta_logs(&self, folders: &[String]) -> Result<()> {
         let (store, logs) = (&self.storage.store, Vec::from_iter(folders.iter().map(|folder| log_folder(folder))));
         for log in &logs {
@@ -183,16 +192,16 @@ impl Line {
         store.prune(logs).await
     }
 
-    /// A Delta reader must never find a gap.
-    async fn install_in_order(&self, sequence: u64, entries: Vec<(&Entry, Option<Bytes>)>) -> Result<()> {
+    /// Writes one table's entries one at a time, since a Delta reader must never find a gap.
+    async fn install_in_order(&self, sequence: u64, entries: Vec<(&DeltaEntry, Option<Bytes>)>) -> Result<()> {
         for (entry, found) in entries {
             self.install_entry(sequence, entry, found).await?;
         }
         Ok(())
     }
 
-    /// `found` is what its place held.
-    pub(super) async fn install_entry(&self, sequence: u64, entry: &Entry, mut found: Option<Bytes>) -> Result<()> {
+    /// Writes an entry unless it is in place. `found` is what was read at its path. Another program's commit there is an error.
+    pub(super) async fn install_entry(&self, sequence: u64, entry: &DeltaEntry, mut found: Option<Bytes>) -> Result<()> {
         let (store, ours) = (&self.storage.store, entry.text.as_bytes());
         if entry.is_retired(&self.known.lock().state) {
             return Ok(());
@@ -229,9 +238,9 @@ fn unknown(error: Error) -> Error {
     error.with_kind(ErrorKind::UnknownOutcome).within("the run may or may not be published; look before repeating it")
 }
 
-/// Whether what stands in the place of an entry is another program's commit, and not that entry torn or damaged.
+/// Whether the file at an entry's path is another program's commit, and not our entry torn or damaged.
 fn is_foreign(found: &[u8], ours: &[u8]) -> bool {
     let is_near =
         found.len() == ours.len() && 4 * found.iter().zip(ours).filter(|(found, ours)| found != ours).count() < ours.len();
-    !is_near && delta::actions(found).is_some() && delta::run_of(found).is_none()
+    !is_near && actions_of(found).is_some() && run_of(found).is_none()
 }

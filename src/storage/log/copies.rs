@@ -1,4 +1,4 @@
-//! Brings the Delta logs, which are copies of the run log, back in line with it.
+//! Checks and repairs the Delta logs, which are copies of the run log.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -6,14 +6,11 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use uuid::Uuid;
 
-use super::audit::Audit;
-use super::line::{Line, RECORDS_AT_ONCE};
-use super::state::State;
-use crate::error::Result;
-use crate::storage::checkpoint::{POINTER, is_sound, is_whole, pointer_path};
-use crate::storage::delta::{CHECKPOINT, log_folder, log_path, run_of, version_in};
+use super::{Audit, Line, RECORDS_AT_ONCE, Snapshot};
+use crate::error::{Error, Result, error};
+use crate::storage::Table;
+use crate::storage::delta::{CHECKPOINT, POINTER, is_sound, is_whole, log_folder, log_path, pointer_path, run_of, version_in};
 use crate::storage::store::object_path;
-use crate::storage::table::Table;
 
 /// A table's folder, and the names of the numbered files in its Delta log, in order.
 pub(super) type DeltaLog = (String, Vec<String>);
@@ -26,7 +23,7 @@ impl Line {
         Ok(names)
     }
 
-    /// Of each folder in the line's.
+    /// The Delta log of each folder directly under the line's.
     pub(super) async fn delta_logs(&self) -> Result<Vec<DeltaLog>> {
         let mut logs = Vec::new();
         for folder in self.storage.store.objects().list_with_delimiter(Some(&object_path(&self.folder)?)).await?.common_prefixes {
@@ -49,8 +46,8 @@ impl Line {
         store.sync(vec![log_folder(folder)]).await
     }
 
-    /// Such entries are in a copy that took the records before the tables. The logs have to have been listed before `head` was read.
-    pub(super) async fn set_aside_later_entries(&self, head: &State, logs: Vec<DeltaLog>, audit: &mut Audit) -> Result<()> {
+    /// Sets aside Delta entries past `head`, as in a copy that took the records first. List `logs` before reading `head`.
+    pub(super) async fn set_aside_later_entries(&self, head: &Snapshot, logs: Vec<DeltaLog>, audit: &mut Audit) -> Result<()> {
         let next = HashMap::<_, _>::from_iter(head.shown().map(|(_, table)| (&table.layout.folder, table.version.number + 1)));
         let mut runs = BTreeSet::new();
         'logs: for (folder, mut names) in logs {
@@ -61,7 +58,7 @@ impl Line {
             for name in &names {
                 let path = format!("{}/{name}", log_folder(&folder));
                 let Some(entry) = self.storage.store.read(&path).await?.filter(|_| name.ends_with(".json")) else { continue };
-                // With no record at all, it is the log that was lost, and the tables are all that is left.
+                // With no record at all, the run log was lost and the Delta logs are all that is left, so they stay.
                 match run_of(&entry).filter(|_| head.sequence > 0 && !self.storage.read_only) {
                     Some(run) => own.push(run),
                     None => {
@@ -76,7 +73,7 @@ impl Line {
                     .extend(names.iter().map(|name| self.storage.store.location(&format!("{}/{name}", log_folder(&folder)))));
             }
             if !names.is_empty() && !self.storage.read_only {
-                // A table that stays has its pointer repaired. Any other would be left to the next table of that name.
+                // A live table has its pointer repaired. Any other pointer goes, or the next table of that name would inherit it.
                 names.extend((!next.contains_key(&folder)).then(|| POINTER.to_owned()));
                 self.set_aside(&folder, &names).await?;
             }
@@ -86,8 +83,8 @@ impl Line {
         Ok(())
     }
 
-    /// Reads every summary and record on the way.
-    pub(super) async fn repair_delta_logs(&self, head: &State, audit: &mut Audit) -> Result<()> {
+    /// Repairs the entries and checkpoints of every Delta log. This reads, and so verifies, every summary and record.
+    pub(super) async fn repair_delta_logs(&self, head: &Snapshot, audit: &mut Audit) -> Result<()> {
         let mut summarised = HashMap::new();
         for number in self.summaries.numbers().await? {
             for (_, table) in self.summary(number).await?.unwrap_or_default().shown() {
@@ -102,7 +99,7 @@ impl Line {
         Ok(())
     }
 
-    async fn repair_entries(&self, head: &State, audit: &mut Audit) -> Result<()> {
+    async fn repair_entries(&self, head: &Snapshot, audit: &mut Audit) -> Result<()> {
         let (store, mut entries) = (&self.storage.store, Vec::new());
         self.each_record(self.runs.first_kept().await?..=head.sequence, |record| {
             entries.extend(record.entries().map(|entry| (record.sequence, entry.clone())));
@@ -129,7 +126,7 @@ impl Line {
         audit.note(self.install().await).map(drop)
     }
 
-    /// Each checkpoint up to the table's version is sound, and the pointer names one if there ought to be one.
+    /// Makes each Delta checkpoint up to the table's version sound, and `_last_checkpoint` name one if there ought to be one.
     async fn repair_checkpoints(
         &self,
         table: &Table,
@@ -162,7 +159,7 @@ impl Line {
             (sound, is_named) = (Some(version), is_named || pointer.is_some_and(|pointer| pointer.version == version));
         }
         if !is_named && !needs_new && (needs_one || pointer.is_some()) {
-            // A writer that has moved the pointer on, or dropped the table, is not to be undone.
+            // Do not undo the work of a writer that has meanwhile advanced the pointer, or dropped the table.
             let is_stale =
                 storage.last_checkpoint(layout).await? != pointer || self.latest().await?.retired.contains(&layout.folder);
             needs_new = !is_stale;
@@ -174,5 +171,38 @@ impl Line {
         }
         audit.unsound.extend(unsound.iter().map(|path| storage.store.location(path)));
         Ok(())
+    }
+}
+
+impl Line {
+    /// Checks that a table's next Delta entry is free. If not, another program has committed or the run log has lost its end.
+    /// Each process checks once, before it first reads the table. A commit makes its own check.
+    pub(crate) async fn vouch_for(&self, name: &str) -> Result<()> {
+        let table = {
+            let known = self.known.lock();
+            known.state.tables.get(name).filter(|table| !known.vouched.contains(&table.layout.id)).cloned()
+        };
+        let Some(table) = table else { return Ok(()) };
+        let slot = log_path(&table.layout, table.version.number + 1, "json");
+        if let Some(entry) = self.storage.store.read(&slot).await? {
+            let now = Box::pin(self.latest()).await?.tables.get(name).cloned();
+            let is_still = now.is_some_and(|now| (now.layout.id, now.version.number) == (table.layout.id, table.version.number));
+            return if is_still { Err(self.unrecorded(&slot, &entry)) } else { Ok(()) };
+        }
+        self.known.lock().vouched.insert(table.layout.id);
+        Ok(())
+    }
+
+    /// The error for a Delta log entry that no record holds.
+    pub(super) fn unrecorded(&self, path: &str, entry: &[u8]) -> Error {
+        let (entry_at, log_at) = (self.storage.store.location(path), self.storage.catalog.location(&self.runs.folder));
+        if run_of(entry).is_some() {
+            let remedy = "restore it from a backup, or run check, which goes back to the last run that has one";
+            return error!(Corrupt, "{log_at} has lost the record of the run that committed {entry_at}; {remedy}");
+        }
+        error!(
+            Corrupt,
+            "something other than Millpond committed {entry_at}; move that file and any later ones out of the Delta log, and run again"
+        )
     }
 }

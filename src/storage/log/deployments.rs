@@ -5,19 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::state::State;
+use super::Snapshot;
 
 /// What a pond asks of one of its sources.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Pin {
-    /// The least version, on that major line.
+    /// The lowest version that will do. The source has to have the same major.
     pub(crate) least: Version,
     pub(crate) optional: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Life {
+pub(crate) enum Lifecycle {
     Awake,
     Asleep,
     Removed,
@@ -29,20 +29,20 @@ pub(crate) struct Deployment {
     pub(crate) sources: BTreeMap<String, Pin>,
     /// The URL of each folder of outside tables.
     pub(crate) outside: BTreeMap<String, String>,
-    pub(crate) life: Life,
-    /// The number of the file that last deployed or woke it. A failure under an earlier one is forgiven.
+    pub(crate) life: Lifecycle,
+    /// The number of the deployments file that last deployed or woke this major. A failure under an earlier epoch is ignored.
     pub(crate) epoch: u64,
-    /// The tables of its SQL files, if it has no other ripples.
+    /// The tables that the pond's SQL files define, if it has no other ripples.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) models: Option<BTreeSet<String>>,
-    /// Whether its manifest turns the contract off.
+    /// Whether the pond's manifest turns the contract off.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) waives_contract: bool,
 }
 
 impl Deployment {
-    /// In a folder of SQL: the trickles' tables that have no file.
-    pub(crate) fn unmodelled<'a>(&'a self, state: &'a State) -> impl Iterator<Item = &'a String> {
+    /// For a pond that is a folder of SQL: the views that no SQL file defines.
+    pub(crate) fn unmodelled<'a>(&'a self, state: &'a Snapshot) -> impl Iterator<Item = &'a String> {
         state.cursors.keys().filter(|name| self.models.as_ref().is_some_and(|models| !models.contains(*name)))
     }
 }
@@ -59,7 +59,7 @@ pub(crate) struct Deployments {
 impl Deployments {
     /// The deployment of a major, unless it was removed.
     pub(crate) fn live(&self, major: u64) -> Option<&Deployment> {
-        self.majors.get(&major).filter(|deployment| deployment.life != Life::Removed)
+        self.majors.get(&major).filter(|deployment| deployment.life != Lifecycle::Removed)
     }
 
     pub(crate) fn highest_live(&self) -> Option<u64> {
@@ -68,10 +68,10 @@ impl Deployments {
 
     /// Whether a major can be read and written. Major 0 needs no deployment.
     pub(crate) fn is_open(&self, major: u64) -> bool {
-        self.majors.get(&major).map_or(major == 0, |deployment| deployment.life != Life::Removed)
+        self.majors.get(&major).map_or(major == 0, |deployment| deployment.life != Lifecycle::Removed)
     }
 
-    /// The major that meets a pin. A pond that only transactions write has no version to fall short with.
+    /// The major that satisfies a pin. A pond that was never deployed has no version, so its major 0 satisfies any pin.
     pub(crate) fn meeting(&self, pin: &Pin) -> Option<u64> {
         let is_met = self.live(pin.least.major).is_some_and(|deployment| deployment.version >= pin.least);
         if self.majors.is_empty() { Some(0) } else { is_met.then_some(pin.least.major) }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::error::{Error, ErrorKind, Result, error, fail};
-use crate::storage::io::Storage;
-use crate::storage::store::Documents;
+use crate::storage::Storage;
+use crate::storage::store::DocumentStore;
 
 /// Each format only adds to the one before, so one set of types reads them all.
 const FORMAT: u32 = 2;
@@ -15,7 +15,7 @@ const FORMAT: u32 = 2;
 #[derive(Serialize, Deserialize)]
 struct Document<'a> {
     format: u32,
-    /// Of the body's text.
+    /// The checksum of the body's text.
     crc32: u32,
     #[serde(borrow)]
     body: &'a RawValue,
@@ -49,10 +49,13 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8], place: impl Fn() -> Stri
     }
 }
 
-/// The way out when a file of the catalog is lost.
+/// The remedy that an error suggests when a file of the catalog is lost or damaged.
 pub(super) const RESTORE: &str = "restore it from a backup, or do without it as docs/recovery.md says";
 
-pub(in crate::storage) async fn read_document<T: DeserializeOwned>(documents: &dyn Documents, path: &str) -> Result<Option<T>> {
+pub(in crate::storage) async fn read_document<T: DeserializeOwned>(
+    documents: &dyn DocumentStore,
+    path: &str,
+) -> Result<Option<T>> {
     documents.read(path).await?.map(|bytes| decode(&bytes, || documents.location(path))).transpose()
 }
 
@@ -61,7 +64,7 @@ impl Storage {
         read_document(&*self.catalog, path).await
     }
 
-    /// For a file of the catalog that others show to have existed.
+    /// The error for a missing file of the catalog that other files show to have existed.
     pub(super) fn lost(&self, path: &str) -> Error {
         error!(Corrupt, "{} is missing; {RESTORE}", self.catalog.location(path))
     }

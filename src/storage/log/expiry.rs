@@ -1,33 +1,30 @@
-//! Which states are old enough to expire, and which expired long enough ago for their files to go.
+//! Which snapshots are old enough to expire, and which expired long enough ago for their files to be deleted.
 
 use chrono::{DateTime, TimeDelta, Utc};
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use serde::{Deserialize, Serialize};
 
-use super::line::{Line, RECORDS_AT_ONCE};
-use super::record::{Author, Record};
-use super::series::BLOCK;
-use super::state::State;
+use super::{Author, BLOCK, Line, RECORDS_AT_ONCE, Record, Snapshot};
 use crate::error::Result;
 
 /// The most records that one step of the upkeep expires, or deletes.
 pub(crate) const STEP: u64 = 10 * BLOCK;
-/// Where runs are too few to fill a block, a step waits until the first of them is overdue by this much.
+/// Where runs are too few to fill a block, the upkeep waits until the oldest is overdue by this much.
 const SLACK: TimeDelta = TimeDelta::hours(3);
 
-/// It is stored in summaries, so its fields are part of the format.
+/// The snapshots before `earliest` had expired by `at`. Stored in summaries, so its fields are part of the format.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Expiry {
     earliest: u64,
     at: DateTime<Utc>,
 }
 
-impl State {
+impl Snapshot {
     pub(super) fn expire(&mut self, earliest: u64, at: DateTime<Utc>, ripe: u64) {
         self.earliest = self.earliest.max(earliest);
         self.expiries.retain(|expiry| expiry.earliest >= ripe && expiry.at <= at);
         if self.lacks_expiry(at) {
-            // One for each hour is enough.
+            // One expiry for each hour is enough.
             if matches!(self.expiries[..], [.., older, _] if at - older.at < TimeDelta::hours(1)) {
                 self.expiries.pop();
             }
@@ -35,32 +32,32 @@ impl State {
         }
     }
 
-    /// Whether the grace of its last expiry has yet to start, since format 1 or a wrong clock recorded that.
+    /// Whether the last expiry has no time at or before `now` to count its grace from, as after format 1 or a wrong clock.
     pub(crate) fn lacks_expiry(&self, now: DateTime<Utc>) -> bool {
         self.ripe(now) < self.earliest
     }
 
-    /// The earliest state that anything has needed since some time.
+    /// The earliest snapshot that was still unexpired at `since`. No reader has needed an earlier one since then.
     pub(crate) fn ripe(&self, since: DateTime<Utc>) -> u64 {
         self.expiries.iter().filter(|expiry| expiry.at <= since).map(|expiry| expiry.earliest).fold(self.wiped, u64::max)
     }
 }
 
 impl Record {
-    /// A clock that was behind must not make a run old.
+    /// The later of the commit's time and the run's, since a clock that was behind must not make a run look old.
     pub(super) fn time(&self) -> DateTime<Utc> {
         self.ended.max(self.f)
     }
 }
 
 impl Line {
-    /// The records after the earliest state, up to `last`, that a reader had seen by some time.
+    /// The numbers of the records after the earliest snapshot, up to `last`, that were committed by `time`.
     ///
-    /// A checkpoint's is as old as the run before it, whose rows it has. One that left the files alone does not count, or each
-    /// would give the next something to expire. Nor does a run that is far ahead of `now`.
+    /// A checkpoint's record is as old as the run before it, whose rows it has. One that changed no table is skipped, or each
+    /// checkpoint would give the next something to expire. A run whose time is far ahead of `now` is skipped too.
     fn old_records(
         &self,
-        head: &State,
+        head: &Snapshot,
         last: u64,
         [time, now]: [DateTime<Utc>; 2],
         at_once: u64,
@@ -73,21 +70,21 @@ impl Line {
                 future::ready(if is_checkpoint(record) {
                     !record.tables.is_empty()
                 } else {
-                    !State::is_far_ahead(record.time(), now)
+                    !Snapshot::is_far_ahead(record.time(), now)
                 })
             })
             .try_take_while(move |record| future::ok(is_checkpoint(record) || record.time() <= time))
             .map_ok(|record| record.sequence)
     }
 
-    /// The state that a reader saw at some time, looking no further than a record.
-    pub(crate) async fn record_at(&self, head: &State, last: u64, time: DateTime<Utc>, now: DateTime<Utc>) -> Result<u64> {
+    /// The number of the snapshot that a reader saw at `time`, but no later than record `last`.
+    pub(crate) async fn record_at(&self, head: &Snapshot, last: u64, time: DateTime<Utc>, now: DateTime<Utc>) -> Result<u64> {
         let records = self.old_records(head, last, [time, now], RECORDS_AT_ONCE).boxed();
         records.try_fold(head.earliest, |_, sequence| future::ok(sequence)).await
     }
 
-    /// How far a step of the upkeep is to expire. It reads a record or two, unless that is worth a step.
-    pub(crate) async fn due_expiry(&self, head: &State, time: DateTime<Utc>, now: DateTime<Utc>) -> Result<u64> {
+    /// The earliest snapshot that a step of the upkeep is to keep. If no step is due, finding that out reads a record or two.
+    pub(crate) async fn due_expiry(&self, head: &Snapshot, time: DateTime<Utc>, now: DateTime<Utc>) -> Result<u64> {
         let (last, block_end) = (head.earliest + STEP, (head.earliest + 1).next_multiple_of(BLOCK));
         let overdue = time.checked_sub_signed(SLACK).unwrap_or(time);
         // Nothing came before the first run, so its age alone frees nothing.

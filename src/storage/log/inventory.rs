@@ -1,61 +1,56 @@
-//! The files that a line's unexpired states need, and reading each against its checksum.
+//! Lists the files that a line's unexpired snapshots need, and verifies each against its checksum.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::line::Line;
-use super::losses::damaged;
-use super::state::State;
+use super::{Line, Snapshot, damaged};
 use crate::error::Result;
-use crate::storage::file::{DataFile, File};
-use crate::storage::layout::Layout;
-use crate::storage::object::Object;
-use crate::storage::table::Table;
+use crate::storage::{DataFile, File, Layout, Object, Table};
 use crate::task::blocking;
 
-pub(super) enum Stored {
+pub(super) enum StoredFile {
     Parquet(Arc<Layout>, File),
     Vector(Arc<Layout>, Arc<DataFile>),
     Object(Arc<Object>),
 }
 
-/// By path and offset: each file, and what needs it.
+/// By path and offset: what needs each file, for error messages, and the file.
 #[derive(Default)]
-pub(super) struct Inventory(pub(super) BTreeMap<(String, u32), (String, Stored)>);
+pub(super) struct Inventory(pub(super) BTreeMap<(String, u32), (String, StoredFile)>);
 
 impl Inventory {
     fn add_table(&mut self, user: &str, table: &Table) {
         for file in &table.files {
             self.add_parquet(user, table, &file.file);
             if let Some(vector) = file.deleted {
-                let stored = || (user.to_owned(), Stored::Vector(table.layout.clone(), file.clone()));
+                let stored = || (user.to_owned(), StoredFile::Vector(table.layout.clone(), file.clone()));
                 self.0.entry((table.layout.path(&vector.name()), vector.offset)).or_insert_with(stored);
             }
         }
     }
 
     fn add_parquet(&mut self, user: &str, table: &Table, file: &File) {
-        let stored = || (user.to_owned(), Stored::Parquet(table.layout.clone(), file.clone()));
+        let stored = || (user.to_owned(), StoredFile::Parquet(table.layout.clone(), file.clone()));
         self.0.entry((table.layout.path(&file.name()), 0)).or_insert_with(stored);
     }
 
     fn add_object(&mut self, user: &str, object: &Arc<Object>) {
         for first in object.parts().take(1) {
-            self.0.entry((first, 0)).or_insert_with(|| (user.to_owned(), Stored::Object(object.clone())));
+            self.0.entry((first, 0)).or_insert_with(|| (user.to_owned(), StoredFile::Object(object.clone())));
         }
     }
 
-    pub(super) fn add_state(&mut self, state: &State, user: impl Fn(&str) -> String) {
+    pub(super) fn add_state(&mut self, state: &Snapshot, user: impl Fn(&str) -> String) {
         state.tables.iter().for_each(|(name, table)| self.add_table(&user(name), table));
         state.objects.iter().for_each(|(name, object)| self.add_object(&user(name), object));
     }
 }
 
 impl Line {
-    /// Adds what the states from the earliest to `head` need. Returns the first of them.
-    pub(super) async fn take_history(&self, head: &State, inventory: &mut Inventory) -> Result<Arc<State>> {
+    /// Adds the files of every snapshot from the earliest unexpired one to `head`, and returns that earliest snapshot.
+    pub(super) async fn take_history(&self, head: &Snapshot, inventory: &mut Inventory) -> Result<Arc<Snapshot>> {
         let user = |name: &str| format!("the history of {}.{name}, until a checkpoint expires it", self.pond);
         let earliest = self.state_at(head.earliest).await?;
         inventory.add_state(&earliest, user);
@@ -67,7 +62,7 @@ impl Line {
                 let feed = table.version.feed.iter().filter(|_| table.position().run == record.sequence);
                 feed.for_each(|file| inventory.add_parquet(&user(name), table, file));
             }
-            for (name, object) in &record.objects {
+            for (name, object) in &record.changes.objects {
                 object.iter().for_each(|object| inventory.add_object(&user(name), object));
             }
             Ok(())
@@ -93,15 +88,15 @@ impl Line {
         }
     }
 
-    /// Returns its size.
-    pub(super) async fn verify(&self, stored: &Stored) -> Result<u64> {
+    /// Reads a file against its checksum, and returns its size.
+    pub(super) async fn verify(&self, stored: &StoredFile) -> Result<u64> {
         let storage = &self.storage;
         match stored {
-            Stored::Parquet(layout, file) => self.verified_parquet(layout, file).await.map(|_| file.bytes),
-            Stored::Vector(layout, file) => {
+            StoredFile::Parquet(layout, file) => self.verified_parquet(layout, file).await.map(|_| file.bytes),
+            StoredFile::Vector(layout, file) => {
                 storage.deleted(layout, file).await.map(|_| file.deleted.map_or(0, |vector| vector.bytes.into()))
             }
-            Stored::Object(object) => storage.copy_object(object, std::io::sink()).await.map(|_| object.bytes),
+            StoredFile::Object(object) => storage.copy_object(object, std::io::sink()).await.map(|_| object.bytes),
         }
     }
 }

@@ -1,14 +1,11 @@
-//! A numbered series of notes beside a line's run log, for what commits nothing. No table depends on one.
+//! A numbered series of notes beside a line's run log, for runs that begin, or end with no commit. No table depends on them.
 
 use std::ops::RangeInclusive;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::commit::Outcome;
-use super::document::encode;
-use super::line::Line;
-use super::series::{BLOCK, Tombstone};
+use super::{BLOCK, CommitOutcome, Line, Tombstone, encode};
 use crate::error::Result;
 use crate::storage::store::Durability;
 
@@ -25,19 +22,23 @@ impl Line {
         Ok(last)
     }
 
-    pub(crate) async fn add_note(&self, number: u64, note: &(impl Serialize + Sync)) -> Result<Outcome> {
+    pub(crate) async fn add_note(&self, number: u64, note: &(impl Serialize + Sync)) -> Result<CommitOutcome> {
         let created = self.storage.catalog.create(&self.journal.path(number), encode(note)?, Durability::After(vec![])).await?;
         self.known.lock().notes = number;
-        Ok(if created && self.journal.tombstone(number).await?.is_none() { Outcome::Committed } else { Outcome::Lost })
+        Ok(if created && self.journal.tombstone(number).await?.is_none() {
+            CommitOutcome::Committed
+        } else {
+            CommitOutcome::Lost
+        })
     }
 
-    /// The last writer wins.
+    /// Overwrites a note with no check for a race: the last writer wins.
     pub(crate) async fn replace_note(&self, number: u64, note: &(impl Serialize + Sync)) -> Result<()> {
         self.storage.catalog.replace(&self.journal.path(number), encode(note)?).await
     }
 
-    /// Deletes the blocks that end with an old note, but for the last. Returns how many notes went, and
-    /// the numbers of those that are left.
+    /// Deletes leading blocks of notes while each ends with an old note, but never the last block. Returns how many notes were
+    /// deleted, and the numbers of those that are left.
     pub(crate) async fn delete_notes<T: DeserializeOwned>(
         &self,
         is_old: impl Fn(&T) -> bool,

@@ -1,4 +1,4 @@
-//! One major line of a pond, and what this process knows of its log.
+//! A `Line`: the run log of one major version of a pond, and what this process has cached of it.
 //!
 //! The log is never listed: catching up is a probe for the next number.
 
@@ -12,20 +12,13 @@ use parking_lot::Mutex;
 use tokio::sync::{OnceCell, watch};
 use uuid::Uuid;
 
-use super::deployments::with_major;
-use super::document::RESTORE;
-use super::record::Record;
-use super::series::Series;
-use super::state::{Origin, State};
+use super::{NumberedFiles, Origin, RESTORE, Record, Snapshot, with_major};
 use crate::error::{Result, fail};
-use crate::storage::cache::Key;
-use crate::storage::io::Storage;
-use crate::storage::position::Position;
 use crate::storage::store::ROOT;
-use crate::storage::table::Version;
+use crate::storage::{CacheKey, Position, Storage, Version};
 
-/// A pond is warm from this run of it in one process. A program that runs each pond once never gets there, and so builds no
-/// index that it would use once.
+/// From this run of a pond in one process on, the pond is warm: lookups cache indexes. A program that runs each pond once never
+/// gets there, and so builds no index that it would use once.
 const FIRST_WARM_RUN: u64 = 3;
 pub(super) const RECORDS_AT_ONCE: u64 = 32;
 /// A process that is further behind than this looks for a summary.
@@ -42,21 +35,21 @@ pub(crate) struct Line {
     pub(crate) folder: String,
     /// Within one process, a pond's runs queue here.
     pub(super) queue: tokio::sync::Mutex<()>,
-    /// The record and the time up to which this process has found no upkeep to do.
+    /// The record number and the time at which this process last found no upkeep to do.
     pub(crate) tended: Mutex<Option<(u64, DateTime<Utc>)>>,
     /// The number of the last record that this process knows.
     pub(crate) reached: watch::Sender<u64>,
-    pub(super) runs: Series,
-    pub(super) summaries: Series,
-    pub(super) journal: Series,
+    pub(super) runs: NumberedFiles,
+    pub(super) summaries: NumberedFiles,
+    pub(super) journal: NumberedFiles,
     runs_begun: AtomicU64,
     opened: OnceCell<()>,
-    pub(super) known: Mutex<Known>,
+    pub(super) known: Mutex<LogCache>,
 }
 
 #[derive(Default)]
-pub(super) struct Known {
-    pub(super) state: Arc<State>,
+pub(super) struct LogCache {
+    pub(super) state: Arc<Snapshot>,
     /// The records since the last summary. A crash may have lost or torn their Delta log entries.
     pub(super) recent: Vec<Arc<Record>>,
     /// Up to this record, this process has seen the Delta log entries in place.
@@ -77,7 +70,7 @@ impl Line {
     }
 
     pub(super) fn at(folder: String, storage: Arc<Storage>, pond: &str, major: u64) -> Self {
-        let series = |name| Series { storage: storage.clone(), folder: format!("{folder}/{name}") };
+        let series = |name| NumberedFiles { storage: storage.clone(), folder: format!("{folder}/{name}") };
         Self {
             runs: series("_runs"),
             summaries: series("_runs/summaries"),
@@ -95,7 +88,7 @@ impl Line {
         }
     }
 
-    /// The name that means this major and no other.
+    /// The name with its major, such as `sales_v2`.
     pub(crate) fn name(&self) -> String {
         with_major(&self.pond, self.major)
     }
@@ -108,8 +101,8 @@ impl Line {
         table.pond == self.pond && table.major == Some(self.major)
     }
 
-    /// For a new table. A lone table has the root, so its line keeps any other where Delta's tools do not look.
-    pub(crate) fn free_folder(&self, state: &State, name: &str, reserved: &[&String]) -> String {
+    /// An unused folder for a table. A lone table has the root, so other tables of its line go where Delta's tools do not look.
+    pub(crate) fn free_folder(&self, state: &Snapshot, name: &str, reserved: &[&String]) -> String {
         match (self.folder == ROOT, name) {
             (true, LONE_TABLE) => ROOT.to_owned(),
             (true, _) => state.free_folder(&format!("{ROOT}/_tables"), name, reserved),
@@ -132,13 +125,13 @@ impl Line {
         Ok(Some(record))
     }
 
-    /// What a run said of itself, if it is one that the history shows.
+    /// A run's report, if the run is one that the history shows.
     pub(crate) async fn report(&self, sequence: u64) -> Result<Option<serde_json::Value>> {
         Ok(self.record(sequence).await?.and_then(|record| record.report))
     }
 
-    /// The state after the last run of any process.
-    pub(crate) async fn latest(&self) -> Result<Arc<State>> {
+    /// The snapshot after the last commit of any process.
+    pub(crate) async fn latest(&self) -> Result<Arc<Snapshot>> {
         let mut opened = None;
         self.opened.get_or_try_init(|| async { Box::pin(self.open()).await.map(|state| opened = Some(state)) }).await?;
         match opened {
@@ -147,13 +140,13 @@ impl Line {
         }
     }
 
-    /// As of the last look.
-    pub(crate) fn known_state(&self) -> Arc<State> {
+    /// The latest snapshot that this process has seen, with no I/O.
+    pub(crate) fn known_state(&self) -> Arc<Snapshot> {
         self.known.lock().state.clone()
     }
 
-    /// A record that is lost must not pass for the end of the log.
-    async fn open(&self) -> Result<Arc<State>> {
+    /// The first read of the log. It probes one number past the end, so that a lost record does not pass for the end.
+    async fn open(&self) -> Result<Arc<Snapshot>> {
         self.load_summary().await?;
         let mut state = self.catch_up().await?;
         while self.runs.holds(self.runs.path(state.sequence + 2)).await? {
@@ -165,7 +158,7 @@ impl Line {
         Ok(state)
     }
 
-    async fn catch_up(&self) -> Result<Arc<State>> {
+    async fn catch_up(&self) -> Result<Arc<Snapshot>> {
         loop {
             let first = self.known.lock().state.sequence + 1;
             let (records, are_all) = self.records_from(first).await?;
@@ -185,7 +178,7 @@ impl Line {
         }
     }
 
-    /// Some records, and whether there is no other after them. The more it has found, the more it asks for at once.
+    /// Records from `first` on, and whether they reach the end of the log. The more it finds, the more it requests at once.
     async fn records_from(&self, first: u64) -> Result<(Vec<Record>, bool)> {
         let mut records = Vec::new();
         while let found @ ..RECORDS_BEFORE_SUMMARY = records.len() as u64 {
@@ -203,22 +196,22 @@ impl Line {
         self.runs.first_kept().await
     }
 
-    /// The earliest state that can be read, as far as this process knows.
+    /// The number of the earliest unexpired snapshot, as far as this process knows.
     pub(in crate::storage) fn earliest(&self) -> u64 {
         self.known.lock().state.earliest
     }
 
-    /// Takes a record into the known state, unless another task already has.
+    /// Applies a record to the cached snapshot, unless another task already has.
     pub(super) fn advance(&self, record: Arc<Record>) -> Result<()> {
         let mut known = self.known.lock();
         if record.sequence == known.state.sequence + 1 {
             let state = Arc::new(record.apply(&known.state).map_err(|error| error.within(self.runs.path(record.sequence)))?);
             let before = std::mem::replace(&mut known.state, state.clone());
             if state.retired.len() > before.retired.len() {
-                known.retiring.extend(state.retired.difference(&before.retired).cloned());
+                known.retiring.extend(state.retired.iter().filter(|folder| !before.retired.contains(*folder)).cloned());
             }
             for update in record.tables.values().flatten() {
-                self.storage.cache.put(Key::Version(update.version.position.stamp), update.version.clone());
+                self.storage.cache.put(CacheKey::Version(update.version.position.stamp), update.version.clone());
             }
             self.reached.send_replace(record.sequence);
             known.recent.push(record);
@@ -226,7 +219,7 @@ impl Line {
         Ok(())
     }
 
-    /// The version at a position, if the log still says that this table had it.
+    /// The table's version at a position, read from its record. `None` if the log does not have that version.
     pub(crate) async fn recorded(&self, table: &str, position: Position) -> Result<Option<Arc<Version>>> {
         let update = self.record(position.run).await?.and_then(|mut record| record.tables.remove(table)).flatten();
         Ok(update.map(|update| update.version).filter(|version| version.position == position))
@@ -234,7 +227,7 @@ impl Line {
 
     /// An earlier version of a table.
     pub(in crate::storage) async fn version(&self, table: &str, position: Position) -> Result<Arc<Version>> {
-        let key = Key::Version(position.stamp);
+        let key = CacheKey::Version(position.stamp);
         if let Some(version) = self.storage.cache.get(&key) {
             return Ok(version);
         }

@@ -1,4 +1,4 @@
-//! Explains a file of a table or an object that is not as its record says.
+//! Errors for a file of a table or an object that is missing or damaged.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,17 +6,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 use object_store::{ObjectStore, ObjectStoreExt};
 
-use super::line::Line;
+use super::Line;
 use crate::error::{Error, Result, error};
-use crate::storage::file_id::{id_in, sequence_of};
-use crate::storage::io::Storage;
 use crate::storage::store::{if_found, object_path};
+use crate::storage::{Storage, id_in, sequence_of};
 
 pub(in crate::storage) fn damaged(location: &str, how: impl std::fmt::Display) -> Error {
     error!(Corrupt, "{location} {how}; restore it from a backup, or else rebuild or drop what needs it")
 }
 
-/// Some parts of a file, unless it is absent. A store may answer a range past the end with an error, or with fewer bytes.
+/// Byte ranges of a file, or `None` if it is absent. A store may answer a range past the end with an error or fewer bytes.
 pub(in crate::storage) async fn read_ranges(
     objects: &dyn ObjectStore,
     path: &str,
@@ -36,7 +35,7 @@ pub(in crate::storage) async fn read_ranges(
 }
 
 impl Storage {
-    /// Why a file that was to be read is not there: it was collected, or it is lost.
+    /// The error for a missing file: a `conflict` if it has expired and been collected, or else `corrupt`.
     pub(in crate::storage) async fn absence(self: &Arc<Self>, path: &str) -> Error {
         let lost = damaged(&self.store.location(path), "is missing");
         let mut parts = path.split('/');
@@ -48,7 +47,7 @@ impl Storage {
             if sequence > head.checkpointed.max(head.earliest) || head.paths().any(|other| other == path) {
                 return Ok(true);
             }
-            // A run that has lost a race is committed at a later number than its files have.
+            // A run that has lost a race commits at a later number than the one in its files' ids.
             let mut is_needed = line.state_at(head.earliest).await?.paths().any(|other| other == path);
             for later in (head.earliest + 1).max(sequence)..=head.sequence {
                 is_needed = is_needed || line.kept_record(later).await?.written().any(|other| other == path);

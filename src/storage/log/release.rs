@@ -1,41 +1,36 @@
-//! Deletes what only the states before some record needed, going by the records alone.
+//! Deletes what only the snapshots before some record needed, going by the records alone, with no listing of data files.
 //!
-//! Nothing here waits for a writer, or stops one. It can be cut off anywhere, and done again by anyone, since it goes in this order:
+//! Nothing here waits for a writer, or stops one. Anyone can repeat it after an interruption, since it goes in this order:
 //!
-//! 1. The data files that the state after that record lacks. That needs no free space.
-//! 2. The Delta log entries below that state's versions, once each of those has a Delta checkpoint.
-//! 3. The summaries below it, once it has one of its own.
-//! 4. The records up to it: whole blocks under a tombstone, and the rest by blanking each. The last of them marks the work as done.
+//! 1. The data files that the snapshot after that record lacks. This needs no free space.
+//! 2. The Delta log entries below that snapshot's table versions, once each version has a Delta checkpoint.
+//! 3. The earlier summaries, once that snapshot has a summary of its own.
+//! 4. The records up to that one: whole blocks under a tombstone, and the rest by blanking. The last marks the work as done.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use super::document::encode;
-use super::expiry::STEP;
-use super::line::Line;
-use super::series::{BLOCK, Tombstone};
-use super::state::State;
+use super::{BLOCK, Line, STEP, Snapshot, Tombstone, encode};
 use crate::error::Result;
+use crate::storage::Table;
 use crate::storage::delta::{CHECKPOINT, log_path};
-use crate::storage::table::Table;
 
 #[derive(Default)]
 pub(crate) struct Collected {
     pub(crate) files: u64,
-    /// Of the files in the data's store.
+    /// The size of the deleted files, not counting those of the catalog.
     pub(crate) bytes: u64,
-    /// Of the data files that are left, though no table has them now.
+    /// The data files that are kept, though the latest snapshot does not use them.
     pub(crate) files_kept: u64,
     pub(crate) bytes_kept: u64,
 }
 
-/// What is to go.
 #[derive(Default)]
 pub(super) struct Garbage {
     pub(super) files: Vec<String>,
     /// The tables that need a Delta checkpoint, each with the first version in its log.
     pub(super) bases: Vec<(Arc<Table>, u64)>,
-    /// The files of Delta logs that those make needless.
+    /// The files of Delta logs that those checkpoints make needless.
     pub(super) entries: Vec<String>,
 }
 
@@ -46,7 +41,7 @@ impl Line {
         Ok(is_blanked || self.runs.tombstone(sequence).await?.is_some())
     }
 
-    /// The first summary that all the later records still follow.
+    /// The number of the first summary from which the log can be replayed, since no later record is deleted or blanked.
     pub(super) async fn first_summary(&self) -> Result<u64> {
         let numbers = BTreeSet::from_iter(self.summaries.numbers().await?.into_iter().chain([0]));
         for number in numbers {
@@ -59,9 +54,9 @@ impl Line {
         Err(self.overtaken())
     }
 
-    /// One step towards a state whose expiry is past its grace. Returns the state that it reached and the one that it started
-    /// from, if there was anything to do.
-    pub(crate) async fn release(&self, ripe: u64) -> Result<Option<[Arc<State>; 2]>> {
+    /// Deletes one step's worth of what only the snapshots before `ripe` needed. Returns the snapshot that it reached and the
+    /// one that it started from, or `None` if there was nothing to do.
+    pub(crate) async fn release(&self, ripe: u64) -> Result<Option<[Arc<Snapshot>; 2]>> {
         if self.is_released(ripe).await? {
             return Ok(None);
         }
@@ -89,8 +84,8 @@ impl Line {
         Ok(Some([state, start]))
     }
 
-    /// `state` is the earliest that stays. Returns how many files of the catalog went.
-    pub(super) async fn delete_garbage(&self, state: &State, Garbage { files, bases, entries }: Garbage) -> Result<u64> {
+    /// `state` is the earliest snapshot that stays. Returns how many files of the catalog were deleted.
+    pub(super) async fn delete_garbage(&self, state: &Snapshot, Garbage { files, bases, entries }: Garbage) -> Result<u64> {
         let (store, catalog, head) = (&self.storage.store, &self.storage.catalog, self.latest().await?);
         // Other writers may not have finished or synced what is relied on here. A Delta log that lags lists expired files.
         self.storage.with_reserve(|| self.install()).await?;
@@ -120,7 +115,7 @@ impl Line {
         Ok(self.summaries.delete_below(state.sequence).await? + self.delete_records(state.sequence, &head).await?)
     }
 
-    async fn delete_records(&self, last: u64, head: &State) -> Result<u64> {
+    async fn delete_records(&self, last: u64, head: &Snapshot) -> Result<u64> {
         let mut deleted = 0;
         for first in (self.runs.first_kept().await?..=last).step_by(BLOCK as usize) {
             let (end, mut records) = (first + BLOCK - 1, Vec::new());
@@ -139,7 +134,7 @@ impl Line {
                 .iter()
                 .filter(|(_, was_whole)| *was_whole)
                 .map(|(record, _)| Ok((self.runs.path(record.sequence), encode(record)?)));
-            // One by one, since a record that is whole has to be followed by whole ones.
+            // In order, since no intact record may come before a blanked one.
             for (path, bytes) in blanks.collect::<Result<Vec<_>>>()? {
                 self.storage.catalog.replace(&path, bytes).await?;
             }
@@ -148,7 +143,7 @@ impl Line {
     }
 
     /// Deletes files, and those of their folders that no run will write again.
-    pub(super) async fn delete(&self, paths: Vec<String>, head: &State) -> Result<()> {
+    pub(super) async fn delete(&self, paths: Vec<String>, head: &Snapshot) -> Result<()> {
         let hidden = format!("{}/_state/", self.folder);
         let live: HashSet<_> = head.tables.values().map(|table| table.layout.folder.as_str()).collect();
         let is_dead = |folder: &&str| head.retired.contains(*folder) || (folder.starts_with(&hidden) && !live.contains(folder));

@@ -1,14 +1,13 @@
-//! How long a catchment keeps its history, and the room that it keeps for letting go of it.
+//! How long a catchment keeps its history, and the disk space that it reserves so that it can delete on a full disk.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::document::encode;
+use super::encode;
 use crate::error::Result;
-use crate::storage::homes::holds_a_log;
-use crate::storage::io::Storage;
-use crate::storage::store::{Documents, Durability};
+use crate::storage::Storage;
+use crate::storage::store::{DocumentStore, Durability, holds_a_log};
 
 pub(super) const PATH: &str = "_retention.json";
 /// Nothing is deleted before a record says so. On a full disk, this file makes way for that record.
@@ -17,14 +16,14 @@ const RESERVE_BYTES: usize = 256 << 10;
 const HISTORY: Duration = Duration::from_hours(7 * 24);
 const GRACE: Duration = Duration::from_hours(24);
 
-/// It is kept in the catalog, so its fields are part of the format.
+/// Stored in the catalog, so its fields are part of the format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Retention {
     pub(crate) expire_older_than: Option<Duration>,
     pub(crate) delete_older_than: Option<Duration>,
-    /// Whether a span that was never given has its default. In a catchment that format 1 made, it is endless.
+    /// Whether a span that was never set takes its default. In a catchment that format 1 made, such a span is endless.
     #[serde(default)]
-    pub(crate) has_defaults: bool,
+    has_defaults: bool,
 }
 
 impl Retention {
@@ -32,19 +31,19 @@ impl Retention {
         Self { expire_older_than, delete_older_than, has_defaults: false }
     }
 
-    /// For how long a state can be read after another has replaced it. `None` is for ever.
+    /// For how long a snapshot can be read after another has replaced it. `None` is for ever.
     pub(crate) fn history(&self) -> Option<Duration> {
         self.expire_older_than.or(self.has_defaults.then_some(HISTORY)).filter(|span| *span != Duration::MAX)
     }
 
-    /// For how long its files stay after that.
+    /// For how long an expired snapshot's files are kept. `None` is for ever.
     pub(crate) fn grace(&self) -> Option<Duration> {
         self.delete_older_than.or(self.has_defaults.then_some(GRACE)).filter(|span| *span != Duration::MAX)
     }
 }
 
 impl Storage {
-    /// Comes before the first record or deployment of any pond. If it is the catchment's first, that gets the default spans.
+    /// Gives an empty catchment the default retention and its reserve. Call it before any pond's first record or deployment.
     pub(super) async fn found(&self) -> Result<()> {
         if self.catalog.read(PATH).await?.is_none() && !holds_a_log(&*self.catalog).await? {
             let defaults = Retention { has_defaults: true, ..Retention::default() };
@@ -71,13 +70,13 @@ impl Storage {
         Ok(retention)
     }
 
-    /// The places that can fill up.
-    fn disks(&self) -> Vec<&dyn Documents> {
-        let places = [&*self.catalog].into_iter().chain(self.is_apart.then_some(&*self.store as &dyn Documents));
+    /// The local stores, which can fill up.
+    fn disks(&self) -> Vec<&dyn DocumentStore> {
+        let places = [&*self.catalog].into_iter().chain(self.is_apart.then_some(&*self.store as &dyn DocumentStore));
         places.filter(|place| !place.is_remote()).collect()
     }
 
-    /// Does some work again, in the room of the reserve, if it finds the disk full.
+    /// Runs `work`. If that finds the disk full, deletes the reserve file and runs it once more.
     pub(crate) async fn with_reserve<T, F: Future<Output = Result<T>>>(&self, work: impl Fn() -> F) -> Result<T> {
         match work().await {
             Err(error) if error.is_full_disk() => {
@@ -90,7 +89,7 @@ impl Storage {
         }
     }
 
-    /// If there is room.
+    /// Creates the reserve file where it is missing, if there is room.
     pub(crate) async fn fill_reserve(&self) {
         for disk in self.disks() {
             if let Ok(None) = disk.read(RESERVE).await {

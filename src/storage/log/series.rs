@@ -1,7 +1,7 @@
 //! Numbered files with no gap, of which the oldest can be deleted.
 //!
 //! A deleted number is free again, so a process that has fallen behind could take it, or read what another has put there.
-//! Files therefore go a block at a time, from the first, and each block first gets a tombstone that stays for good. Whatever
+//! Files are therefore deleted a block at a time, from the first, and each block first gets a permanent tombstone. Whatever
 //! is read or created at a number counts only if its block has no tombstone *afterwards*.
 
 use std::sync::Arc;
@@ -9,31 +9,31 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::document::encode;
+use super::encode;
 use crate::error::Result;
-use crate::storage::io::Storage;
+use crate::storage::Storage;
 use crate::storage::store::Durability;
 
-/// A simulation is short, and has to pass through many blocks.
+/// The files under one tombstone. It is small in tests, so that a short simulation passes through many blocks.
 pub(super) const BLOCK: u64 = if cfg!(test) { 4 } else { 100 };
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Tombstone {
-    /// Those of a block of records, in order, for a writer that was slow to learn whether it had committed.
+    /// The ids of the block's records, in order, for a writer that was slow to learn whether it had committed.
     pub(super) ids: Vec<Uuid>,
 }
 
-pub(super) struct Series {
+pub(super) struct NumberedFiles {
     pub(super) storage: Arc<Storage>,
     pub(super) folder: String,
 }
 
-impl Series {
+impl NumberedFiles {
     pub(super) fn path(&self, number: u64) -> String {
         format!("{}/{number:020}.json", self.folder)
     }
 
-    /// It is named by the last number of its block.
+    /// A tombstone is named by the last number of its block.
     pub(super) fn tombstone_path(&self, number: u64) -> String {
         format!("{}/deleted/{:020}.json", self.folder, number.next_multiple_of(BLOCK))
     }
@@ -47,7 +47,7 @@ impl Series {
         Ok(last_after(0, |blocks| self.holds(self.tombstone_path(blocks * BLOCK))).await? * BLOCK + 1)
     }
 
-    /// The last number, which is known to be at least `last`. It takes a few dozen probes at most.
+    /// The last number in the series, given that it is at least `last`. Finding it takes a few dozen probes at most.
     pub(super) async fn last(&self, mut last: u64) -> Result<u64> {
         loop {
             last = last_after(last, |number| self.holds(self.path(number))).await?;
@@ -62,7 +62,7 @@ impl Series {
         Ok(self.storage.catalog.read(&path).await?.is_some())
     }
 
-    /// Deletes the block of a number. All before it must have their tombstones, and a later number must exist.
+    /// Tombstones and deletes a number's block. All earlier blocks must have tombstones, and a later number must exist.
     pub(super) async fn bury(&self, number: u64, tombstone: &Tombstone) -> Result<()> {
         self.storage.catalog.create(&self.tombstone_path(number), encode(tombstone)?, Durability::After(vec![])).await?;
         let last = number.next_multiple_of(BLOCK);
@@ -75,7 +75,7 @@ impl Series {
         if first == 1 {
             return Ok(0);
         }
-        // Their writer may not have synced the tombstones yet.
+        // The writer of the tombstones may not have synced them yet.
         self.storage.catalog.sync(vec![self.tombstone_path(first - 1)]).await?;
         self.delete_below(first).await
     }
@@ -93,7 +93,7 @@ impl Series {
     }
 }
 
-/// The end of a stretch of numbers that exist, found by doubling and then halving a step.
+/// The end of the consecutive numbers that exist after `last`, found by doubling and then halving a step.
 async fn last_after<F: Future<Output = Result<bool>>>(mut last: u64, exists: impl Fn(u64) -> F) -> Result<u64> {
     let mut step = 1;
     while exists(last + step).await? {

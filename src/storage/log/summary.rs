@@ -1,41 +1,40 @@
-//! Summaries of the live state, so that opening a pond reads a bounded number of records.
+//! Summaries: snapshots stored whole, so that opening a pond reads a bounded number of records.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
+use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::document::encode;
-use super::line::{Line, RECORDS_AT_ONCE};
-use super::record::Record;
-use super::state::State;
-use crate::error::{Result, fail};
-use crate::storage::layout::Kind;
+use super::{Line, RECORDS_AT_ONCE, Record, Snapshot, encode};
+use crate::error::{Error, Result, error, fail};
+use crate::storage::{Kind, Position, Table};
 
-/// A simulation is short, and has to pass through many summaries.
+/// Small in tests, so that a short simulation passes through many summaries.
 const RUNS_PER_SUMMARY: usize = if cfg!(test) { 5 } else { 100 };
 const SEARCHES: usize = 10;
 
 /// Names the latest summary. A slow writer can set it back, which only makes the next open read more records.
 #[derive(Serialize, Deserialize)]
-struct Pointer {
+struct LastSummary {
     sequence: u64,
 }
 
 impl Line {
     /// Makes a summary the one that a process starts from.
     pub(super) async fn point_at_summary(&self, sequence: u64) -> Result<()> {
-        self.storage.catalog.replace(&self.pointer_path(), encode(&Pointer { sequence })?).await
+        self.storage.catalog.replace(&self.pointer_path(), encode(&LastSummary { sequence })?).await
     }
 
-    /// The known state, and those of the records since the last summary that follow some number.
-    pub(super) async fn recent_after(&self, number: u64) -> Result<(Arc<State>, Vec<Arc<Record>>)> {
+    /// The cached snapshot, and the records after both the last summary and `number`.
+    pub(super) async fn recent_after(&self, number: u64) -> Result<(Arc<Snapshot>, Vec<Arc<Record>>)> {
         let recent = || {
             let known = self.known.lock();
             (known.state.clone(), Vec::from_iter(known.recent.iter().filter(|record| record.sequence > number).cloned()))
         };
-        // The Delta entries of expired records may have been deleted, and must not come back. A summary comes before that.
+        // Expired records' Delta entries may be deleted, and must not be rewritten. A summary covers them before that.
         if matches!(recent(), (state, records) if records.first().is_some_and(|first| first.sequence <= state.earliest)) {
             self.load_summary().await?;
         }
@@ -46,13 +45,13 @@ impl Line {
         format!("{}/last.json", self.summaries.folder)
     }
 
-    /// The state of a summary, unless that was deleted. Number 0 is the empty line.
-    pub(super) async fn summary(&self, sequence: u64) -> Result<Option<Arc<State>>> {
+    /// The snapshot in a summary, or `None` if that was deleted. Number 0 is the empty snapshot.
+    pub(super) async fn summary(&self, sequence: u64) -> Result<Option<Arc<Snapshot>>> {
         if sequence == 0 {
             return Ok(Some(Arc::default()));
         }
         let path = self.summaries.path(sequence);
-        let Some(state) = self.storage.read_document::<State>(&path).await? else { return Ok(None) };
+        let Some(state) = self.storage.read_document::<Snapshot>(&path).await? else { return Ok(None) };
         state.validate(&self.folder).map_err(|error| error.within(self.storage.catalog.location(&path)))?;
         Ok(Some(Arc::new(state)))
     }
@@ -61,13 +60,13 @@ impl Line {
         Ok(self.summaries.numbers().await?.into_iter().filter(|&number| number <= sequence).max().unwrap_or(0))
     }
 
-    /// Moves on to the summary that the pointer names, and lets go of the records that it covers.
+    /// Advances to the summary that `last.json` names, and drops the cached records that it covers.
     pub(super) async fn load_summary(&self) -> Result<()> {
-        let Some(Pointer { sequence }) = self.storage.read_document(&self.pointer_path()).await? else { return Ok(()) };
+        let Some(LastSummary { sequence }) = self.storage.read_document(&self.pointer_path()).await? else { return Ok(()) };
         self.adopt(sequence).await.map(drop)
     }
 
-    /// Moves on past a record that was deleted. A checkpoint may delete the last summary too, once it has written a later one.
+    /// Advances to a summary past a deleted record. It retries, since a checkpoint may replace the last summary meanwhile.
     pub(super) async fn find_summary(&self, deleted: u64) -> Result<()> {
         for _ in 0..SEARCHES {
             let last = self.summary_up_to(u64::MAX).await?;
@@ -79,7 +78,7 @@ impl Line {
         fail!(Corrupt, "{folder} has no summary in place of the deleted records; restore it from a backup")
     }
 
-    /// Returns whether the known state has reached the summary.
+    /// Advances the cached snapshot to a summary, if that is ahead. Returns false if it is ahead but has been deleted.
     async fn adopt(&self, sequence: u64) -> Result<bool> {
         let is_ahead = sequence > self.known.lock().state.sequence;
         let state = if is_ahead { self.summary(sequence).await? } else { None };
@@ -103,13 +102,13 @@ impl Line {
         if self.is_summary_due() { self.summarise().await } else { Ok(()) }
     }
 
-    /// Nobody looks at the Delta log entries below a summary again, so they are checked and synced first.
+    /// Writes a summary. The Delta log entries below it are never checked again, so they are checked and synced first.
     pub(crate) async fn summarise(&self) -> Result<()> {
         let (state, records) = self.recent_after(0).await?;
         self.install().await?;
         let (store, catalog) = (&self.storage.store, &self.storage.catalog);
         let entries = Vec::from_iter(records.iter().flat_map(|record| record.entries().map(|entry| (record.sequence, entry))));
-        // Those that are in place are most, and can be checked side by side.
+        // Most entries are already in place, so they are read concurrently.
         for entries in entries.chunks(RECORDS_AT_ONCE as usize) {
             let found = try_join_all(entries.iter().map(|(_, entry)| store.read(&entry.path))).await?;
             for (&(sequence, entry), found) in entries.iter().zip(found) {
@@ -128,5 +127,73 @@ impl Line {
         catalog.replace(&self.summaries.path(state.sequence), encode(&state)?).await?;
         self.point_at_summary(state.sequence).await?;
         self.adopt(state.sequence).await.map(drop)
+    }
+}
+
+/// A line's earlier snapshots, rebuilt from a summary and the records after it.
+impl Line {
+    /// The snapshot after a run. Gives a `missing` error if there is no such run, or it has expired.
+    pub(crate) async fn as_of(&self, run: u64) -> Result<Arc<Snapshot>> {
+        let head = self.latest().await?;
+        if !(1..=head.sequence).contains(&run) {
+            fail!(Missing, "{} has no run {run}; its history gives their numbers", self.pond);
+        }
+        // If only checkpoints and runs that passed lie between the two, the earliest snapshot has that run's rows.
+        let at = run.max(head.earliest);
+        let state = if at == head.sequence { head } else { self.state_at(at).await? };
+        if state.edited > run {
+            fail!(Missing, "run {run} of {} has expired; the earliest that can be read is {}", self.pond, state.edited);
+        }
+        Ok(state)
+    }
+
+    /// A table as it was at a position, unless that has expired or is of another history.
+    pub(crate) async fn table_at(&self, name: &str, position: Position) -> Result<Option<Arc<Table>>> {
+        let (head, find) = (self.latest().await?, |state: &Snapshot| {
+            state.tables.get(name).filter(|table| table.position() == position).cloned()
+        });
+        Ok(match find(&head) {
+            None if position.run <= head.sequence => find(&*self.state_at(position.run.max(head.earliest)).await?),
+            found => found,
+        })
+    }
+
+    /// The snapshot after record `to`, replayed from the last summary up to it.
+    pub(super) async fn state_at(&self, to: u64) -> Result<Arc<Snapshot>> {
+        let summary = self.summary_up_to(to).await?;
+        let mut state = self.summary(summary).await?.ok_or_else(|| self.overtaken())?;
+        self.each_record(summary + 1..=to, |record| record.apply(&state).map(|next| state = Arc::new(next))).await?;
+        Ok(state)
+    }
+
+    /// Visits records in order. Gives a `conflict` error if a checkpoint deletes any; what `each` saw must then be discarded.
+    pub(super) async fn each_record(&self, range: RangeInclusive<u64>, mut each: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        let first = *range.start();
+        let mut records =
+            stream::iter(range).map(|sequence| self.held_record(sequence)).buffered(RECORDS_AT_ONCE as usize).boxed();
+        let mut outcome = Ok(());
+        while outcome.is_ok()
+            && let Some(record) = records.next().await
+        {
+            outcome = record.and_then(&mut each);
+        }
+        if self.runs.tombstone(first).await?.is_some() { Err(self.overtaken()) } else { outcome }
+    }
+
+    /// A record with its changes. Gives a `conflict` error if a checkpoint has deleted or blanked it.
+    pub(super) async fn kept_record(&self, sequence: u64) -> Result<Record> {
+        match self.held_record(sequence).await {
+            Ok(record) if !record.is_blanked => Ok(record),
+            Err(error) if self.runs.tombstone(sequence).await?.is_none() => Err(error),
+            _ => Err(self.overtaken()),
+        }
+    }
+
+    async fn held_record(&self, sequence: u64) -> Result<Record> {
+        self.record(sequence).await?.ok_or_else(|| self.storage.lost(&self.runs.path(sequence)))
+    }
+
+    pub(super) fn overtaken(&self) -> Error {
+        error!(Conflict, "a checkpoint of {} has deleted what was being read; try again, or raise delete_older_than", self.pond)
     }
 }

@@ -1,7 +1,7 @@
 //! Whose turn it is to run a line: among this process's tasks, and among processes once a run keeps losing.
 //!
-//! Such a run puts a file beside the log that names what it uses, and rewrites that every second. A writer of any of those waits
-//! until the file is gone, or has stopped changing. Nothing rests on it but fairness: the log still settles every race.
+//! Such a run writes a lease file beside the log that names what it uses, and renews it every second. A writer of any of those
+//! waits until the file is gone, or has stopped changing. Only fairness depends on the lease: the log still settles every race.
 
 use std::collections::BTreeSet;
 use std::pin::pin;
@@ -15,17 +15,17 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{MutexGuard, oneshot};
 use uuid::Uuid;
 
-use super::document::{decode, encode};
-use super::line::Line;
+use super::document::decode;
+use super::{Line, encode};
 use crate::error::{ErrorKind, Result, fail};
 use crate::storage::store::Durability;
 use crate::task::{is_simulated, pause};
 
 const POLL: Duration = Duration::from_millis(20);
 const POLLS_PER_BEAT: u32 = 50;
-/// A holder that has missed this many beats is taken for dead.
+/// A lease whose holder has missed this many heartbeats is taken to be abandoned.
 const BEATS_MISSED: u32 = 4;
-/// So is one whose last beat is this old by the system's clock, without a wait.
+/// A lease whose last heartbeat is this old by the system's clock is taken to be abandoned at once.
 const LONG_DEAD: TimeDelta = TimeDelta::minutes(5);
 
 /// The names of the tables and objects that some work uses, in lower case. `None` is all of them.
@@ -47,12 +47,12 @@ fn runs() -> Vec<(usize, Option<Uuid>)> {
     RUNS.try_with(Clone::clone).unwrap_or_default()
 }
 
-/// For work that a run hands to another task.
+/// Lets work that a run spawns on another task count as part of that run.
 pub(crate) fn inheriting<W: Future>(work: W) -> impl Future<Output = W::Output> {
     RUNS.scope(runs(), work)
 }
 
-/// It is given up when it is dropped.
+/// A held lease, which is released on drop.
 pub(crate) struct Turn {
     id: Uuid,
     held: oneshot::Sender<()>,
@@ -92,7 +92,7 @@ impl Line {
         RUNS.scope([runs(), vec![(self.address(), turn.map(|turn| turn.id))]].concat(), work)
     }
 
-    /// The file of another run's turn, if that uses any of the same. One that cannot be read uses everything.
+    /// The lease file of another run whose claim overlaps this one. A lease that cannot be decoded claims everything.
     async fn rival(&self, claim: &Claim) -> Result<Option<Bytes>> {
         let Some(bytes) = self.storage.catalog.read(&self.lease_path()).await? else { return Ok(None) };
         let Ok(lease) = decode::<Lease>(&bytes, String::new) else { return Ok(Some(bytes)) };
@@ -103,7 +103,7 @@ impl Line {
         Ok((!is_apart && runs().iter().all(|(_, turn)| *turn != Some(lease.id))).then_some(bytes))
     }
 
-    /// Waits while another run that uses any of these has its turn. It is a `conflict` if that takes too long.
+    /// Waits while another run holds a lease that overlaps `claim`. Gives a `conflict` error after `patience`.
     pub(crate) async fn give_way(&self, claim: &Claim, patience: Duration) -> Result<()> {
         let (started, mut last, mut polls) = (Instant::now(), Bytes::new(), 0);
         while let Some(lease) = self.rival(claim).await? {
@@ -119,7 +119,7 @@ impl Line {
         Ok(())
     }
 
-    /// `None` if another run has it for too long, or was quicker.
+    /// Takes the lease. `None` if another run holds it for longer than `patience`, or takes it first.
     pub(crate) async fn take_turn(self: &Arc<Self>, claim: Claim, patience: Duration) -> Result<Option<Turn>> {
         match self.give_way(&None, patience).await {
             Err(error) if error.kind() == ErrorKind::Conflict => return Ok(None),

@@ -1,18 +1,15 @@
 //! What has to hold of a record or a summary before anything acts on it.
 
-use super::record::{Author, Record};
-use super::state::State;
+use super::{Author, Record, Snapshot};
 use crate::error::{Result, fail};
-use crate::storage::layout::{Kind, Layout};
-use crate::storage::object::Object;
-use crate::storage::table::Version;
+use crate::storage::{Kind, Layout, Object, Version};
 
-/// No count reaches this, so that adding to one cannot overflow.
+/// No real count reaches this, so adding to a validated count cannot overflow.
 const OUT_OF_REACH: u64 = 1 << 46;
 
 impl Record {
-    /// `line` is the folder that it was found in.
-    pub(crate) fn validate(&self, line: &str) -> Result<()> {
+    /// `line` is the folder of the line whose log holds the record.
+    pub(super) fn validate(&self, line: &str) -> Result<()> {
         check_count(self.sequence)?;
         if let Author::Checkpoint { earliest, .. } = self.author
             && earliest > self.sequence
@@ -25,19 +22,19 @@ impl Record {
             check_version(&update.version)?;
             update.entries.iter().map(|entry| &entry.path).chain(&update.written).try_for_each(|path| check_path(path, line))?;
         }
-        self.objects.values().flatten().try_for_each(|object| check_object(object, line))
+        self.changes.objects.values().flatten().try_for_each(|object| check_object(object, line))
     }
 }
 
-impl State {
-    pub(crate) fn validate(&self, line: &str) -> Result<()> {
+impl Snapshot {
+    pub(super) fn validate(&self, line: &str) -> Result<()> {
         check_count(self.sequence).and(check_count(self.earliest))?;
         self.tables.values().try_for_each(|table| check_layout(&table.layout, line).and(check_version(&table.version)))?;
         self.objects.values().try_for_each(|object| check_object(object, line))
     }
 }
 
-/// A pond's folder that is copied under another name would otherwise write to the original.
+/// Refuses a path outside the line's folder. A pond that is copied under another name would otherwise write to the original.
 fn check_path(path: &str, line: &str) -> Result<()> {
     match path.strip_prefix(line) {
         Some(rest) if (rest.is_empty() || rest.starts_with('/')) && !rest.contains("..") && !rest.contains('\\') => Ok(()),

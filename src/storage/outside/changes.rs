@@ -12,17 +12,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
 use roaring::RoaringBitmap;
 
-use super::Foreign;
 use super::folder::REQUESTS_AT_ONCE;
 use super::foreign::overtaken;
-use super::log::{Commit, FileAction};
+use super::{DeltaCommit, FileAction, Foreign};
 use crate::error::{ErrorKind, Result};
-use crate::storage::feed::weighed;
-use crate::storage::file::{DataFile, Holds};
-use crate::storage::layout::Layout;
-use crate::storage::read::Reader;
+use crate::storage::read::weighed;
 use crate::storage::store::{if_found, object_path};
-use crate::storage::{Changes, Gap, Io, Position, Storage, Table};
+use crate::storage::{DataFile, Gap, Holds, Io, Layout, Position, Reader, Storage, Table, TableChanges};
 use crate::zset::{Flat, ZSet};
 
 /// Files that do not fit in memory are read again for each slice of their rows, but no more often than this.
@@ -33,14 +29,14 @@ const MOST_SLICES: u64 = 64;
 struct Piece {
     reader: Reader,
     rows: RoaringBitmap,
-    /// It multiplies the weights of a change file.
+    /// Positive for added rows, and negative for removed ones. A change file's rows have their own weights.
     weight: i64,
 }
 
 #[derive(Clone)]
 pub(in crate::storage) struct Pieces(Vec<Piece>);
 
-/// By id: a file with each of its deletion vectors, and how much more often it was added so than removed.
+/// By file id: the file with each of its deletion vectors, and the count of its adds less its removes.
 #[derive(Default)]
 struct Balance(BTreeMap<uuid::Uuid, Vec<(DataFile, i64)>>);
 
@@ -65,12 +61,12 @@ impl Foreign {
         storage: &Arc<Storage>,
         table: &Arc<Table>,
         since: Position,
-    ) -> Result<Result<Changes, Gap>> {
+    ) -> Result<Result<TableChanges, Gap>> {
         let now = table.position();
         if now.generation != since.generation || now.run < since.run {
             return Ok(Err(Gap::Replaced));
         }
-        let commits = stream::iter(since.run + 1..=now.run).map(|version| Commit::read(&*self.objects, &self.root, version));
+        let commits = stream::iter(since.run + 1..=now.run).map(|version| DeltaCommit::read(&*self.objects, &self.root, version));
         let (mut commits, mut stamp, mut balance) =
             (commits.buffered(REQUESTS_AT_ONCE).boxed(), since.stamp.as_u128(), Balance::default());
         // The files that were added from the last overwrite on.
@@ -80,7 +76,7 @@ impl Foreign {
             if commit.metadata.is_some_and(|metadata| metadata.generation().ok() != Some(now.generation)) {
                 return Ok(Err(Gap::Replaced));
             }
-            // Such a commit only describes live files again.
+            // A commit that only adds files with `dataChange` false restates files that are already live.
             if commit.removed.is_empty() && commit.feed.is_empty() && !commit.added.iter().any(changes_data) {
                 continue;
             }
@@ -102,7 +98,7 @@ impl Foreign {
                 balance.add(self.file(action, Holds::Changes)?, 1);
             }
         }
-        // Unless the commits lead from the files of then to those of now, this is another history, as after a restored backup.
+        // Commits that do not lead from the old stamp to the current one are another history, as after a restored backup.
         if stamp != now.stamp.as_u128()
             || written.is_some_and(|written| table.files.iter().all(|file| written.contains(&file.file.id)))
         {
@@ -111,11 +107,11 @@ impl Foreign {
         let pieces = stream::iter(balance.0.into_values()).map(|states| self.pieces(storage, &table.layout, states));
         match pieces.buffered(REQUESTS_AT_ONCE).boxed().try_concat().await {
             Err(error) if error.kind() == ErrorKind::Conflict => Ok(Err(Gap::Expired)),
-            pieces => Ok(Ok(Changes::of_pieces(table, Pieces(pieces?)))),
+            pieces => Ok(Ok(TableChanges::of_pieces(table, Pieces(pieces?)))),
         }
     }
 
-    /// What one file's comings and goings add up to. A `conflict` if it has been vacuumed.
+    /// The net change from one file's adds and removes. Gives a `conflict` error if the file has been vacuumed.
     async fn pieces(&self, storage: &Arc<Storage>, layout: &Arc<Layout>, states: Vec<(DataFile, i64)>) -> Result<Vec<Piece>> {
         let mut pieces = Vec::new();
         for (mut state, weight) in states {
@@ -158,7 +154,7 @@ impl Pieces {
         stream::iter(Vec::from_iter(self.0.iter().map(|piece| piece.read(columns).boxed()))).flatten_unordered(4).boxed()
     }
 
-    /// As [`Changes::exceed`]. With no key, an update is a row gained and a row lost.
+    /// As [`TableChanges::exceed`]. With no key, an update is a row gained and a row lost.
     pub(in crate::storage) async fn exceed(&self, io: &Io, table: &Table, share: f64) -> Result<bool> {
         let too_many = |added: u64, retracted: u64| {
             let rows = table.rows().max((table.rows() + retracted).saturating_sub(added));
@@ -193,7 +189,7 @@ impl Pieces {
         ZSet::sum(&Arc::new(layout.schema.project(columns)?), &slices)
     }
 
-    /// The net change, in parts that share no row. A part is the rows whose hash leaves some remainder.
+    /// The net change, in slices that share no row. Rows are split by hash, and a slice that does not fit is halved.
     async fn slices(
         &self,
         io: &Io,

@@ -9,24 +9,19 @@ use parking_lot::Mutex;
 use url::Url;
 use uuid::Uuid;
 
-use super::Foreign;
-use super::latest::Latest;
-use super::log::{Commit, FileAction, commit_path, path_of};
+use super::{DeltaCommit, FileAction, Foreign, Latest, commit_path, path_of};
 use crate::error::{Result, error};
-use crate::storage::file::{DataFile, Holds};
-use crate::storage::layout::Layout;
 use crate::storage::store::if_found;
-use crate::storage::table::Version;
-use crate::storage::{Position, Storage, Table};
+use crate::storage::{DataFile, Holds, Layout, Position, Storage, Table, Version};
 
 pub(super) const REQUESTS_AT_ONCE: usize = 16;
-/// Further behind than this, a checkpoint is the shorter way.
+/// A table that is more commits behind than this is loaded afresh, since a Delta checkpoint is then quicker.
 const MOST_COMMITS_REPLAYED: usize = 64;
 
 pub(crate) struct Outside {
     pub(super) objects: Arc<dyn ObjectStore>,
     pub(super) url: Url,
-    /// Each with the commit that made it, whose file would be another if the table had been made again.
+    /// Each table with the metadata of its last commit's file, which changes if the table is recreated.
     seen: Mutex<HashMap<String, (Arc<Table>, ObjectMeta)>>,
 }
 
@@ -58,7 +53,7 @@ async fn added(
 }
 
 impl Outside {
-    /// The store's paths are those of whole URLs.
+    /// `objects` has to be rooted so that the path of a URL is also the path in the store.
     pub(crate) fn new(objects: Arc<dyn ObjectStore>, url: Url) -> Self {
         Self { objects, url, seen: Mutex::default() }
     }
@@ -67,7 +62,7 @@ impl Outside {
         &self.url
     }
 
-    /// The folders in it, which need not all be tables.
+    /// The names of the subfolders, which need not all be tables.
     pub(crate) async fn names(&self) -> Result<Vec<String>> {
         let folders = self.objects.list_with_delimiter(Some(&path_of(&self.url)?)).await?.common_prefixes;
         Ok(folders.iter().filter_map(|folder| folder.filename()).map(str::to_owned).collect())
@@ -113,7 +108,7 @@ impl Outside {
         Ok(Some((table_of(layout, latest.version, files), made)))
     }
 
-    /// Applies the commits since. `None` if it takes more than that.
+    /// Applies the commits after the table's version. `None` if the table has to be loaded afresh.
     async fn catch_up(
         &self,
         storage: &Arc<Storage>,
@@ -124,8 +119,8 @@ impl Outside {
         let Some(foreign) = &layout.foreign else { return Ok(None) };
         for _ in 0..MOST_COMMITS_REPLAYED {
             let number = table.position().run + 1;
-            let Some((commit, file)) = Commit::read(&*self.objects, &foreign.root, number).await? else {
-                // This comes last, since a clean-up deletes the oldest commits first.
+            let Some((commit, file)) = DeltaCommit::read(&*self.objects, &foreign.root, number).await? else {
+                // Check last that the starting commit is still there, since a log clean-up deletes the oldest commits first.
                 let is_same = if_found(self.objects.head(&first.location).await)?.is_some_and(|now| now.e_tag == first.e_tag);
                 return Ok((is_same && first.e_tag.is_some()).then_some((table, made)));
             };

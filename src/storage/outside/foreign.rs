@@ -16,21 +16,20 @@ use serde_json::{Value, json};
 use url::Url;
 use uuid::Uuid;
 
-use super::latest::Latest;
-use super::log::{Descriptor, FileAction, path_of};
 use super::mapping::{Mapping, id_of};
+use super::{Descriptor, FileAction, Latest, path_of};
 use crate::error::{Error, Result, error, fail};
-use crate::storage::file::{CHECKSUMS, DataFile, File, Holds, Vector};
-use crate::storage::layout::{Kind, Layout, Shape};
-use crate::storage::read::{ROW_GROUP_ROWS, Reader};
-use crate::storage::stats::{Stats, has_range};
+use crate::storage::delta::vectors;
 use crate::storage::store::if_found;
-use crate::storage::{RESERVED, Storage, stored_schema, vectors, with_int96_whole};
+use crate::storage::{
+    CHECKSUMS, DataFile, File, Holds, Kind, Layout, RESERVED, ROW_GROUP_ROWS, Reader, Shape, Stats, Storage, Vector, has_range,
+    stored_schema, with_int96_whole,
+};
 use crate::zset::normalise;
 
 #[derive(Debug)]
 pub(crate) struct Foreign {
-    /// Its paths are those of whole URLs.
+    /// Rooted so that the path of a URL is also the path in the store.
     pub(in crate::storage) objects: Arc<dyn ObjectStore>,
     pub(super) root: Url,
     pub(super) generation: Uuid,
@@ -64,7 +63,7 @@ struct LoggedStats {
 impl Foreign {
     pub(super) fn layout(objects: Arc<dyn ObjectStore>, root: Url, latest: &Latest) -> Result<(Arc<Layout>, Arc<Self>)> {
         let (metadata, generation) = (&latest.metadata, latest.metadata.generation()?);
-        // Another catchment's append table has its stamps.
+        // Leave out reserved columns, such as the stamp of another catchment's append table.
         let declared: Fields =
             metadata.schema()?.fields().iter().filter(|field| !field.name().starts_with(RESERVED)).cloned().collect();
         let position = |name: &String| declared.iter().position(|field| field.name().to_lowercase() == name.to_lowercase());
@@ -105,7 +104,7 @@ impl Foreign {
         Ok(DataFile { file, written_ms: 0, stats: Arc::default(), deleted, is_full: false, stamps: None })
     }
 
-    /// A live file. Only one without statistics is opened.
+    /// The file that an `add` action names, with its size, rows and bounds. It is opened only if the log has no row count.
     pub(super) async fn added(&self, storage: &Arc<Storage>, layout: &Arc<Layout>, action: FileAction) -> Result<Arc<DataFile>> {
         let logged: LoggedStats = action.stats.as_deref().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
         let mut described = self.file(&action, Holds::Rows)?;
@@ -147,7 +146,7 @@ impl Foreign {
         Ok(normalise(&converted.map_err(|error| error.within(format_args!("column {}", self.declared[column].name())))?)?)
     }
 
-    /// A partition column's value, this many times.
+    /// A partition column's value in a file, `len` times. `None` for any other column.
     pub(in crate::storage) fn constant(
         &self,
         column: usize,
@@ -176,7 +175,7 @@ impl Foreign {
         deleted.ok_or_else(|| error!(Corrupt, "the deletion vector of {path} is damaged"))
     }
 
-    /// Why a file, or its deletion vector, is not there: the table has moved on since it was pinned, or else is damaged.
+    /// The error for a missing file or deletion vector: `corrupt` if the latest version still lists it, or else a `conflict`.
     pub(in crate::storage) async fn absence(&self, file: &File) -> Error {
         let is_same = |action: &FileAction| self.file(action, Holds::Rows).is_ok_and(|live| live.file.foreign == file.foreign);
         match Latest::read(self.objects.clone(), self.root.clone()).await {

@@ -12,19 +12,18 @@ use object_store::ObjectStore;
 use serde::Deserialize;
 use url::Url;
 
-use super::log::{Descriptor, FileAction, Metadata};
+use super::{Descriptor, FileAction, Metadata};
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::task::blocking;
 
 const READER_FEATURES: [&str; 3] = ["columnMapping", "deletionVectors", "timestampNtz"];
 
-/// The whole of one version.
 pub(super) struct Latest {
     pub(super) version: u64,
     pub(super) metadata: Metadata,
     pub(super) mode: ColumnMappingMode,
     pub(super) files: Vec<FileAction>,
-    /// Its commit, as it was listed.
+    /// The version's commit file, as the kernel listed it.
     pub(super) listed: Option<FileMeta>,
 }
 

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use url::Url;
 
-use super::latest::kernel_error;
+use super::kernel_error;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::storage::store::if_found;
 
@@ -40,7 +40,7 @@ pub(super) struct Descriptor {
 }
 
 impl Descriptor {
-    /// `None` if it is in the log itself.
+    /// The URL of the vector's file, or `None` if the vector is inline in the log.
     pub(super) fn url(&self, root: &Url) -> Result<Option<Url>> {
         let (kind, path) = (self.storage_type.parse().map_err(kernel_error)?, &self.path_or_inline_dv);
         let vector = DeletionVectorDescriptor::try_new(kind, path, self.offset, self.size_in_bytes, self.cardinality);
@@ -58,7 +58,7 @@ pub(super) struct Metadata {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Action {
+struct DeltaAction {
     add: Option<FileAction>,
     remove: Option<FileAction>,
     cdc: Option<FileAction>,
@@ -68,13 +68,13 @@ struct Action {
 }
 
 #[derive(Default)]
-pub(super) struct Commit {
+pub(super) struct DeltaCommit {
     pub(super) added: Vec<FileAction>,
     pub(super) removed: Vec<FileAction>,
     pub(super) feed: Vec<FileAction>,
     pub(super) metadata: Option<Metadata>,
     pub(super) sets_protocol: bool,
-    /// Whether its writer called it an overwrite. That may be of some partitions only.
+    /// Whether the commit's writer called it an overwrite, which may be of some partitions only.
     pub(super) overwrites: bool,
 }
 
@@ -86,8 +86,8 @@ pub(super) fn commit_path(root: &Url, version: u64) -> Result<Path> {
     Ok(path_of(root)?.join("_delta_log").join(format!("{version:020}.json")))
 }
 
-impl Commit {
-    /// `None` if it is yet to be made, or has been cleaned up.
+impl DeltaCommit {
+    /// `None` if the commit does not exist yet, or has been cleaned up.
     pub(super) async fn read(
         objects: &dyn ObjectStore,
         root: &Url,
@@ -96,7 +96,7 @@ impl Commit {
         let path = commit_path(root, version)?;
         let Some(file) = if_found(objects.get(&path).await)? else { return Ok(None) };
         let (meta, bytes, mut commit) = (file.meta.clone(), file.bytes().await?, Self::default());
-        for action in serde_json::Deserializer::from_slice(&bytes).into_iter::<Action>() {
+        for action in serde_json::Deserializer::from_slice(&bytes).into_iter::<DeltaAction>() {
             let action = action.map_err(|error| error!(Corrupt, "{path} is not a Delta commit: {error}"))?;
             commit.added.extend(action.add);
             commit.removed.extend(action.remove);

@@ -11,7 +11,7 @@ use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::log::Metadata;
+use super::Metadata;
 use crate::error::{Error, ErrorKind, Result};
 use crate::zset::cast_strictly;
 
@@ -26,14 +26,14 @@ pub(super) fn id_of(parts: serde_json::Value) -> Uuid {
 }
 
 impl Metadata {
-    /// Its fields' metadata says what each is called in the files.
+    /// The declared schema. Each field's metadata says what it is called in the files.
     pub(super) fn schema(&self) -> Result<Schema> {
         let schema: StructType =
             serde_json::from_str(&self.schema_string).map_err(|error| Error::caused(ErrorKind::Plan, error))?;
         Ok((&schema).try_into_arrow()?)
     }
 
-    /// It changes with the table's identity and its columns, but not with a comment or a property.
+    /// A hash that changes with the table's id, columns and partitioning, but not with a comment or a property.
     pub(super) fn generation(&self) -> Result<Uuid> {
         let describe = |field: &Field| {
             let leaf = Some(field.data_type()).filter(|data_type| !data_type.is_nested()).map(DataType::to_string);
@@ -65,7 +65,7 @@ impl Mapping {
         }
     }
 
-    /// A file's values as `stored`, which is the type that the log has `declared`, as Millpond spells it.
+    /// Converts a file's values to `stored`, which is Millpond's form of the type that the log has `declared`.
     pub(super) fn convert(self, values: &ArrayRef, declared: &DataType, stored: &DataType) -> Result<ArrayRef> {
         use DataType::{List, Map, Struct};
         Ok(match (values.data_type(), declared, stored) {

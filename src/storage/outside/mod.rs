@@ -1,6 +1,6 @@
 //! Delta tables that something else writes, read where they are and never written to.
 //!
-//! A version of one becomes an ordinary [`Table`](super::Table) whose layout is [`Foreign`], so that lookups and their
+//! A version of one becomes an ordinary [`Table`](crate::storage::Table) whose layout is [`Foreign`], so that lookups and their
 //! caches work on it unchanged. Its position is its Delta version, stamped with a hash of its live files.
 
 mod changes;
@@ -15,5 +15,7 @@ mod scan;
 pub(super) use changes::Pieces;
 pub(crate) use folder::Outside;
 pub(super) use foreign::{Foreign, ForeignFile};
+use latest::{Latest, kernel_error};
+use log::{DeltaCommit, Descriptor, FileAction, Metadata, commit_path, path_of};
 pub(crate) use portable::Portable;
 pub(super) use scan::scan;

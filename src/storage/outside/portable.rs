@@ -1,4 +1,4 @@
-//! A snapshot as another process is given it. That of an outside table takes more than a run record would hold.
+//! A `Table` serialised for another process. An outside table needs more for that than a run record holds.
 
 use std::sync::Arc;
 
@@ -7,12 +7,10 @@ use delta_kernel::table_features::ColumnMappingMode;
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
-use super::log::Descriptor;
 use super::mapping::Mapping;
-use super::{Foreign, ForeignFile};
+use super::{Descriptor, Foreign, ForeignFile};
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::layout::schema_as_text;
-use crate::storage::{Table, outside_at};
+use crate::storage::{Table, outside_at, schema_as_text};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Portable {

@@ -21,11 +21,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::storage::file::DataFile;
-use crate::storage::layout::Layout;
-use crate::storage::read::Reader;
-use crate::storage::stats::has_range;
-use crate::storage::{Storage, Table};
+use crate::storage::{DataFile, Layout, Reader, Storage, Table, has_range};
 
 pub(in crate::storage) fn scan(
     storage: &Arc<Storage>,

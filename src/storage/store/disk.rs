@@ -16,17 +16,17 @@ pub(crate) trait Disk: Debug + Send + Sync {
 
     fn write(&self, file: &Path, bytes: &[u8]) -> Result<()>;
 
-    /// With any above it.
+    /// Creates a folder and any missing parents.
     fn create_folder(&self, folder: &Path) -> Result<()>;
 
-    /// It fails if the name is taken.
+    /// Makes a hard link, and fails if the name is taken.
     fn link(&self, from: &Path, to: &Path) -> Result<()>;
 
     fn rename(&self, from: &Path, to: &Path) -> Result<()>;
 
     fn remove(&self, file: &Path) -> Result<()>;
 
-    /// Removes the empty folders in and under one, as far as it can.
+    /// Removes the empty folders in and under `folder`, and ignores failures.
     fn prune(&self, folder: &Path);
 
     /// Makes a file's bytes durable, or a folder's names.
@@ -68,7 +68,7 @@ impl Disk for SystemDisk {
     }
 
     fn prune(&self, folder: &Path) {
-        // It fails for all but an empty folder.
+        // `remove_dir` fails for all but an empty folder.
         WalkDir::new(folder).contents_first(true).into_iter().flatten().for_each(|entry| drop(fs::remove_dir(entry.path())));
     }
 

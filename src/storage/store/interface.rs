@@ -1,4 +1,4 @@
-//! What every store does.
+//! The traits that every store implements.
 
 use std::fmt::Debug;
 use std::time::SystemTime;
@@ -21,11 +21,11 @@ pub(crate) enum Durability {
     After(Vec<String>),
 }
 
-/// What tells a place from a copy of it. It is stored, so its fields are part of the format.
+/// What tells a store from a copy of it. Stored in the catalog, so its fields are part of the format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Identity {
     pub(in crate::storage) location: String,
-    /// Of a folder, as far as its file system says. Renaming keeps both, and copying neither.
+    /// A folder's birth time and inode, if its file system gives them. Renaming keeps both, and copying neither.
     pub(super) born: Option<SystemTime>,
     pub(super) inode: Option<u64>,
 }
@@ -42,7 +42,7 @@ impl Identity {
 
 /// Small files that are read and written whole, which is all that a catalog needs.
 #[async_trait]
-pub(crate) trait Documents: Debug + Send + Sync {
+pub(crate) trait DocumentStore: Debug + Send + Sync {
     /// The path or URL that another program would open.
     fn location(&self, path: &str) -> String;
 
@@ -64,16 +64,16 @@ pub(crate) trait Documents: Debug + Send + Sync {
     /// The names of the files in a folder.
     async fn names(&self, folder: &str) -> Result<Vec<String>>;
 
-    /// Makes a file appear whole, unless one is there. Returns whether it did.
+    /// Creates a file atomically, unless one is there. Returns whether it did.
     async fn create(&self, path: &str, bytes: Bytes, durability: Durability) -> Result<bool>;
 
-    /// Makes a file appear whole and durably, in place of any other.
+    /// Writes a file atomically and durably, in place of any other.
     async fn replace(&self, path: &str, bytes: Bytes) -> Result<()>;
 
-    /// Deletes those of some files that exist.
+    /// Deletes files, and ignores those that do not exist.
     async fn delete(&self, paths: Vec<String>) -> Result<()>;
 
-    /// Makes durable those of some files or folders that exist, with the folders that lead to them.
+    /// Makes files or folders durable, with the folders that lead to them. Ignores those that do not exist.
     async fn sync(&self, _paths: Vec<String>) -> Result<()> {
         Ok(())
     }
@@ -81,14 +81,14 @@ pub(crate) trait Documents: Debug + Send + Sync {
 
 /// A place for tables.
 #[async_trait]
-pub(crate) trait Store: Documents {
+pub(crate) trait Store: DocumentStore {
     /// For reading parts of files, and for listing.
     fn objects(&self) -> &dyn ObjectStore;
 
     /// Writes a file whose name nobody else knows. It is not durable yet.
     async fn write(&self, path: &str, bytes: Bytes) -> Result<()>;
 
-    /// Removes the empty folders in and under some that will never be written again.
+    /// Removes the empty folders in and under these, which must never be written again.
     async fn prune(&self, _folders: Vec<String>) -> Result<()> {
         Ok(())
     }

@@ -1,7 +1,8 @@
 //! A local folder. `object_store` never calls fsync, so the writing is done here.
 
 use std::collections::{BTreeSet, HashSet};
-use std::io::{self, ErrorKind::AlreadyExists, ErrorKind::NotFound};
+use std::io::ErrorKind::{AlreadyExists, NotFound};
+use std::io::{self};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,13 +15,14 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::disk::{Disk, SystemDisk};
-use super::{Documents, Durability, Identity, Store};
+use super::interface::Identity;
+use super::{DocumentStore, Durability, Store};
 use crate::error::{Error, Result, fail};
 use crate::task::blocking;
 
 /// Syncs that are in flight together share the file system's journal commit.
 const SYNCS_AT_ONCE: usize = 16;
-/// A file of this many bytes goes to disk while the next is encoded, so that the commit need not wait for it.
+/// A file of at least this size is synced while the next is encoded, so that the commit need not wait for it.
 const SYNCED_EARLY: usize = 1 << 20;
 
 #[derive(Debug)]
@@ -29,12 +31,12 @@ pub(crate) struct Local {
     identity: Identity,
     disk: Arc<dyn Disk>,
     objects: Arc<dyn ObjectStore>,
-    /// Folders whose own entries are known to be durable.
+    /// Folders whose entries in their parents are known to be durable.
     anchored: Mutex<HashSet<PathBuf>>,
 }
 
 impl Local {
-    /// Opens a folder, creating it if need be and it may.
+    /// Opens a folder, and creates it if it is missing, unless `read_only`.
     pub(crate) async fn open(root: PathBuf, read_only: bool) -> Result<Self> {
         blocking(move || {
             if read_only && !root.try_exists().map_err(at(&root))? {
@@ -102,7 +104,7 @@ impl Local {
         Ok(())
     }
 
-    /// The names of the folders in a folder, or of all else.
+    /// The names in a folder: of its subfolders if `are_folders`, and otherwise of its files.
     async fn entries(&self, folder: &str, are_folders: bool) -> Result<Vec<String>> {
         let folder = self.root.join(folder);
         let entries = self.with_disk(move |disk| if_found(disk.entries(&folder), &folder)).await?;
@@ -115,7 +117,7 @@ impl Local {
 }
 
 #[async_trait]
-impl Documents for Local {
+impl DocumentStore for Local {
     fn location(&self, path: &str) -> String {
         self.root.join(path).display().to_string()
     }
@@ -218,7 +220,7 @@ fn write(disk: &dyn Disk, path: &Path, bytes: &[u8]) -> Result<()> {
         }
         (written, _) => written,
     }
-    // The part that a full disk has taken would keep it full.
+    // A partial file would keep a full disk full.
     .inspect_err(|_| drop(disk.remove(path)))
     .map_err(at(path))
 }

@@ -1,20 +1,24 @@
 //! Where bytes are kept, and when they are durable. Paths are relative to the catchment.
 
+mod address;
 mod disk;
 mod interface;
 mod local;
 mod objects;
+mod pairing;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod read_only;
 
+pub(crate) use address::holds_anything;
+pub(crate) use address::{Access, catalog_at, check_public, data_at, fit_for, outside_at, outside_url, store_at};
 #[cfg(test)]
 pub(crate) use disk::Disk;
-pub(super) use interface::ROOT;
-pub(crate) use interface::{Documents, Durability, Identity, Store};
+pub(crate) use interface::{DocumentStore, Store};
+pub(super) use interface::{Durability, ROOT};
+#[cfg(test)]
 pub(crate) use local::Local;
-pub(super) use objects::if_found;
-pub(crate) use objects::{Objects, object_path};
-#[cfg(feature = "postgres")]
-pub(crate) use postgres::Postgres;
-pub(super) use read_only::ReadOnly;
+pub(crate) use objects::Objects;
+pub(super) use objects::{if_found, object_path};
+pub(crate) use pairing::Stores;
+pub(super) use pairing::holds_a_log;

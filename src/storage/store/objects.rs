@@ -11,13 +11,13 @@ use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 
-use super::{Documents, Durability, ROOT, Store};
+use super::{DocumentStore, Durability, ROOT, Store};
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::task::pause;
 
-/// An empty file, which is there to be put again.
+/// An empty file that is put twice, to test whether puts are conditional.
 const PROBE: &str = "_probe";
-/// S3 refuses a put while a rival one is under way, in the same words as if the object existed. The rival may then fail.
+/// Tries of a put. S3 refuses one while a rival put is under way, as if the object existed, and the rival may then fail.
 const PUTS: u32 = 6;
 const RIVAL_PUT: Duration = Duration::from_millis(20);
 
@@ -26,7 +26,7 @@ pub(crate) struct Objects {
     objects: Arc<dyn ObjectStore>,
     url: String,
     /// Whether a put can be made to fail if the object exists. Without that, the store cannot hold a catalog.
-    pub(crate) is_conditional: bool,
+    pub(super) is_conditional: bool,
 }
 
 impl Objects {
@@ -39,8 +39,8 @@ impl Objects {
         Self::new(Arc::new(InMemory::new()), "memory:///")
     }
 
-    /// Finds out whether its puts are conditional. Some servers take the condition and ignore it, so only trying tells.
-    pub(crate) async fn probed(self) -> Result<Self> {
+    /// Finds out whether the store's puts are conditional. Some servers accept the condition and ignore it, so only trying tells.
+    pub(super) async fn probed(self) -> Result<Self> {
         for _ in 0..2 {
             match self.objects.put_opts(&PROBE.into(), PutPayload::new(), PutMode::Create.into()).await {
                 Err(AlreadyExists { .. }) => return Ok(self),
@@ -53,7 +53,7 @@ impl Objects {
 }
 
 #[async_trait]
-impl Documents for Objects {
+impl DocumentStore for Objects {
     fn location(&self, path: &str) -> String {
         format!("{}/{path}", self.url)
     }
@@ -72,7 +72,7 @@ impl Documents for Objects {
         Ok(files.iter().filter_map(|file| file.location.filename()).map(str::to_owned).collect())
     }
 
-    /// Without a conditional put it is asked only for Delta log entries, of which every writer has the same bytes.
+    /// A store without a conditional put creates only Delta log entries, for which every writer has the same bytes.
     async fn create(&self, path: &str, bytes: Bytes, _: Durability) -> Result<bool> {
         let mode = if self.is_conditional { PutMode::Create } else { PutMode::Overwrite };
         let object = object_path(path)?;

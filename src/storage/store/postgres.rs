@@ -1,22 +1,22 @@
 //! A catalog in PostgreSQL: a row for each file. The primary key settles a race to create one.
 //!
-//! No part of the connection string is ever shown, since a password that is badly quoted ends up in any of them.
+//! No part of the connection string is ever shown, since a badly quoted password can end up in any part.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use deadpool_postgres::tokio_postgres::config::TargetSessionAttrs;
 use deadpool_postgres::tokio_postgres::error::SqlState;
 use deadpool_postgres::tokio_postgres::types::{ToSql, Type};
-use deadpool_postgres::tokio_postgres::{Config, Error as DriverError, Row, config::TargetSessionAttrs};
+use deadpool_postgres::tokio_postgres::{Config, Error as DriverError, Row};
 use deadpool_postgres::{Client, Manager, Pool, PoolError, Runtime};
 use rustls::{ClientConfig, RootCertStore};
 use tokio::time::timeout;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Documents, Durability};
+use super::{DocumentStore, Durability};
 use crate::error::{Error, Result, error, fail};
 use crate::task::blocking;
 
@@ -25,7 +25,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A statement may take this many times as long as a connection. The driver would wait for ever.
 const STATEMENT_TIMEOUT: u32 = 6;
 
-/// Its condition makes the server flush this commit before it answers, even if it is set not to.
+/// The `WHERE` clause makes the server flush this commit before it answers, even if `synchronous_commit` is off.
 const INSERT: &str = "
     INSERT INTO millpond_catalog SELECT $1, $2, $3, $4
     WHERE current_setting('synchronous_commit') <> 'off' OR set_config('synchronous_commit', 'on', true) = 'on'
@@ -47,6 +47,8 @@ const PONDS: &str = "
 
 type Value<'a> = (&'a (dyn ToSql + Sync), Type);
 
+#[derive(derive_more::Debug)]
+#[debug("Postgres")]
 pub(crate) struct Postgres {
     pool: Pool,
     patience: Duration,
@@ -92,7 +94,7 @@ impl Postgres {
         answer.map_err(failed)
     }
 
-    /// It prepares nothing, since a pooler may hand each statement to another session.
+    /// Prepares no statement, since a pooler may hand each one to another session.
     async fn query(&self, sql: &str, values: &[Value<'_>]) -> Result<Vec<Row>> {
         let client = self.client().await?;
         let answer = timeout(self.patience, client.query_typed(sql, values)).await;
@@ -139,7 +141,7 @@ fn tls() -> Result<MakeRustlsConnect> {
     Ok(MakeRustlsConnect::new(config.with_root_certificates(roots).with_no_client_auth()))
 }
 
-/// Why the server turned a connection down. Its own words would quote the user, the database or an option.
+/// Why the server refused a connection. The server's own message would quote the user, the database or an option.
 fn refusal(state: &SqlState) -> Error {
     let cause = match *state {
         SqlState::INVALID_PASSWORD => "password authentication failed",
@@ -151,7 +153,7 @@ fn refusal(state: &SqlState) -> Error {
     error!(Storage, "the PostgreSQL catalog: {cause} (SQLSTATE {})", state.code())
 }
 
-/// The driver's own message is only a heading, such as "db error".
+/// Adds the error's cause, since the driver's own message is only a heading, such as "db error".
 fn failed(error: impl std::error::Error + 'static) -> Error {
     let cause = error.source().map_or_else(String::new, |cause| format!(": {cause}"));
     let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
@@ -169,14 +171,8 @@ fn key(path: &str) -> [&str; 3] {
     [folder.split_once('/').map_or(folder, |(pond, _)| pond), folder, name]
 }
 
-impl fmt::Debug for Postgres {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("Postgres")
-    }
-}
-
 #[async_trait]
-impl Documents for Postgres {
+impl DocumentStore for Postgres {
     fn location(&self, path: &str) -> String {
         format!("millpond_catalog/{path}")
     }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use object_store::ObjectStore;
 
-use super::{Documents, Durability, Store};
+use super::{DocumentStore, Durability, Store};
 use crate::error::{Result, fail};
 
 #[derive(Debug)]
@@ -17,7 +17,7 @@ fn refuse<T>() -> Result<T> {
 }
 
 #[async_trait]
-impl<T: Documents + ?Sized> Documents for ReadOnly<T> {
+impl<T: DocumentStore + ?Sized> DocumentStore for ReadOnly<T> {
     fn location(&self, path: &str) -> String {
         self.0.location(path)
     }

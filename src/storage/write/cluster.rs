@@ -6,14 +6,14 @@
 use arrow::array::RecordBatch;
 
 use crate::error::{Result, fail};
-use crate::storage::options::Cluster;
+use crate::options::Clustering;
 use crate::zset::{Order, take_rows};
 
 const USUAL_BITS: u32 = 16;
 const MOST_COLUMNS: usize = 8;
 
-impl Cluster {
-    /// A place on the curve has to fit 128 bits.
+impl Clustering {
+    /// Checks the number of columns and bits, since a position on the curve has to fit 128 bits.
     pub(crate) fn check(&self) -> Result<()> {
         if self.by.len() > MOST_COLUMNS {
             fail!(Plan, "cluster_by takes at most {MOST_COLUMNS} columns");
@@ -54,7 +54,7 @@ fn ranks(rows: &RecordBatch, column: usize, bits: u32) -> Result<Vec<u32>> {
     Ok(ranks)
 }
 
-/// How far along the curve a point is, by Skilling's method (2004). The point is used up.
+/// How far along the curve a point is, by Skilling's method (2004). It overwrites `point`.
 fn place_on_curve(point: &mut [u32], bits: u32) -> u128 {
     // From the coarsest level down, turn and mirror the finer bits as the curve does within that cell.
     for level in (1..bits).rev() {
@@ -69,7 +69,7 @@ fn place_on_curve(point: &mut [u32], bits: u32) -> u128 {
             }
         }
     }
-    // The bits, taken a level at a time, are now the place's Gray code.
+    // The bits, taken a level at a time, form the Gray code of the position on the curve.
     let code = (0..bits).rev().flat_map(|level| point.iter().map(move |axis| u128::from(axis >> level & 1)));
     code.fold(0, |place, bit| place << 1 | (place & 1 ^ bit))
 }

@@ -12,12 +12,7 @@ use futures::TryStreamExt;
 use super::FileWriter;
 use crate::error::Result;
 use crate::storage::delta::not_in;
-use crate::storage::file::{DataFile, Holds};
-use crate::storage::io::Io;
-use crate::storage::layout::Kind;
-use crate::storage::read::PAGE_ROWS;
-use crate::storage::sums::is_large;
-use crate::storage::table::{Table, Version};
+use crate::storage::{DataFile, Holds, Io, Kind, PAGE_ROWS, Table, Version, is_large, sorted};
 
 /// This many files of a tier are merged, and each tier's files are this many times larger than those of the last.
 const FAN_IN: usize = 8;
@@ -27,9 +22,9 @@ const TIERS: [u64; 4] = [1 << 10, 1 << 13, 1 << 16, 1 << 19];
 pub(crate) type DataFiles = Vec<Arc<DataFile>>;
 
 impl Table {
-    /// Sets of files, each to be rewritten as one.
+    /// The sets of files that are due for compaction after a write. Each set is rewritten together.
     fn untidy(&self) -> Vec<DataFiles> {
-        // Where a file is rewritten when it loses a row, as the oldest is at each run if rows expire, files stay smaller.
+        // Files stay smaller where losing a row rewrites its file: under copy-on-write, and where old rows expire at each run.
         let tiers = match (self.layout.kind, &self.layout.options) {
             (Kind::Append, options) if options.bounds_history() => &TIERS[..2],
             (_, options) if options.copy_on_write => &TIERS[..3],
@@ -54,7 +49,7 @@ impl Table {
     /// Sets of files whose rewriting leaves no deleted row, no large file without a seal, and in each partition one file at
     /// most that is not full.
     pub(crate) fn loose(&self) -> Vec<DataFiles> {
-        // Each run rewrites its oldest file, which therefore has to stay small.
+        // Each run rewrites such a table's oldest file to expire rows, so its files have to stay small.
         if self.layout.kind == Kind::Append && self.layout.options.bounds_history() {
             return self.untidy();
         }
@@ -66,9 +61,9 @@ impl Table {
         sets.into_values().filter(|files| files.len() > 1 || is_due(&files[0])).collect()
     }
 
-    /// The files that have held a deleted row for too long, each by itself, while there are bytes left in a budget.
+    /// The files that have held a deleted row for too long, each as a set of its own, until `budget` bytes are spent.
     ///
-    /// Each copy of a file is kept for as long as the history. So a file waits in step with its size, but no longer than that.
+    /// Each old copy of a file is kept for `history`. So a file's wait grows with its size, up to `history`.
     pub(crate) fn overdue(&self, now: i64, history: Duration, budget: &mut u64) -> Vec<DataFiles> {
         const FOR_EACH_MIB: Duration = Duration::from_hours(3);
         let mut sets = Vec::new();
@@ -83,7 +78,7 @@ impl Table {
         sets
     }
 
-    /// Its next Delta version, with these compactions made.
+    /// The table's next Delta version, with these compactions applied.
     pub(crate) fn compacted(&self, compactions: &[&Compaction]) -> Arc<Self> {
         let merged: HashSet<_> = compactions.iter().flat_map(|compaction| &compaction.old).map(|file| file.file.id).collect();
         let kept = self.files.iter().filter(|file| !merged.contains(&file.file.id));
@@ -100,7 +95,7 @@ pub(crate) struct Compaction {
 }
 
 impl Compaction {
-    /// Whether a later state of the table still has the files, and has deleted no further row of them.
+    /// Whether a later version of the table still has the old files, and has deleted no further row of them.
     pub(crate) fn fits(&self, table: &Table) -> bool {
         not_in(&self.old, &table.files).next().is_none()
     }
@@ -110,39 +105,36 @@ impl Compaction {
     }
 }
 
-impl Io {
-    /// The further Delta version that a table needs after this run's writes, if any. `before` is how the run found it.
-    pub(crate) async fn tidy(&self, before: Option<&Table>, table: &Table) -> Result<Option<Arc<Table>>> {
-        let (before, options) =
-            (before.filter(|before| before.layout.generation == table.layout.generation), &table.layout.options);
-        let is_written = before.is_none_or(|before| before.position() != table.position());
-        let sets = match before {
-            Some(before) if before.layout.options.cluster != options.cluster && !table.files.is_empty() => {
-                vec![table.files.clone()]
-            }
-            Some(_) if is_written => table.untidy(),
-            _ => vec![],
-        };
-        if sets.is_empty() && (is_written || before.is_some_and(|before| before.layout.options.metadata == options.metadata)) {
-            return Ok(None);
+/// The further Delta version, for compaction or metadata, that is due after a run. `before` is the table as the run found it.
+pub(crate) async fn compact_small(io: &Io, before: Option<&Table>, table: &Table) -> Result<Option<Arc<Table>>> {
+    let (before, options) = (before.filter(|before| before.layout.generation == table.layout.generation), &table.layout.options);
+    let is_written = before.is_none_or(|before| before.position() != table.position());
+    let sets = match before {
+        Some(before) if before.layout.options.cluster != options.cluster && !table.files.is_empty() => {
+            vec![table.files.clone()]
         }
-        Ok(Some(table.compacted(&Vec::from_iter(&self.rewrite(table, sets).await?))))
+        Some(_) if is_written => table.untidy(),
+        _ => vec![],
+    };
+    if sets.is_empty() && (is_written || before.is_some_and(|before| before.layout.options.metadata == options.metadata)) {
+        return Ok(None);
     }
+    Ok(Some(table.compacted(&Vec::from_iter(&rewrite_files(io, table, sets).await?))))
+}
 
-    /// Writes each set's live rows to new files.
-    pub(crate) async fn rewrite(&self, table: &Table, sets: Vec<DataFiles>) -> Result<Vec<Compaction>> {
-        let mut compactions = Vec::new();
-        for set in sets {
-            let mut rows = self.stream(&Table { files: set.clone(), ..table.clone() });
-            if table.layout.key.is_some() || matches!(table.layout.kind, Kind::Merge | Kind::State) {
-                rows = self.sorted(table.schema(), rows, &table.layout.order(), None);
-            }
-            let mut writer = FileWriter::new(self, &table.layout, Holds::Rows);
-            while let Some(batch) = rows.try_next().await? {
-                writer.push(batch).await?;
-            }
-            compactions.push(Compaction { old: set, new: writer.finish().await?.into_iter().map(Arc::new).collect() });
+/// Writes each set's live rows to new files.
+pub(crate) async fn rewrite_files(io: &Io, table: &Table, sets: Vec<DataFiles>) -> Result<Vec<Compaction>> {
+    let mut compactions = Vec::new();
+    for set in sets {
+        let mut rows = io.scan(&Table { files: set.clone(), ..table.clone() });
+        if table.layout.key.is_some() || matches!(table.layout.kind, Kind::Merge | Kind::State) {
+            rows = sorted(io, table.schema(), rows, &table.layout.order(), None);
         }
-        Ok(compactions)
+        let mut writer = FileWriter::new(io, &table.layout, Holds::Rows);
+        while let Some(batch) = rows.try_next().await? {
+            writer.push(batch).await?;
+        }
+        compactions.push(Compaction { old: set, new: writer.finish().await?.into_iter().map(Arc::new).collect() });
     }
+    Ok(compactions)
 }

@@ -1,7 +1,7 @@
-//! The order of change events by the columns that date them, as their values came.
+//! Orders change events by their `latest_by` columns, at the precision that the values arrived with.
 //!
-//! A table holds microseconds, so the nanoseconds beyond those travel beside each such column. Text that spells a number is that
-//! number: event `"10"` comes after `"9"`.
+//! A table stores microseconds, so the remaining nanoseconds are carried in a column beside each time column. Text that is a
+//! number is compared as one: event `"10"` comes after `"9"`.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -12,12 +12,12 @@ use arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use crate::error::{Result, fail};
 use crate::zset::{Encoded, cast_strictly};
 
-/// Whether a stored column can lose nanoseconds.
+/// Whether a column is a timestamp or a time of day, which loses its nanoseconds when it is stored.
 pub(crate) fn has_clock(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Timestamp(..) | DataType::Time64(_))
 }
 
-/// What storing each incoming value in such a column cuts off.
+/// The nanoseconds that each incoming value loses when it is stored as microseconds.
 pub(crate) fn nanoseconds_of(values: &ArrayRef) -> Result<ArrayRef> {
     let of_text = |text: &str| {
         let fraction = text.split_once(':')?.1.split_once('.')?.1.bytes().take_while(u8::is_ascii_digit);
@@ -46,8 +46,8 @@ enum Part {
 }
 
 impl Dates {
-    /// There are nanoseconds for each column that [has a clock](has_clock).
-    pub(super) fn new(columns: &[ArrayRef], nanoseconds: &[ArrayRef]) -> Result<Self> {
+    /// `nanoseconds` has one array for each of `columns` that [has a clock](has_clock).
+    pub(in crate::storage) fn new(columns: &[ArrayRef], nanoseconds: &[ArrayRef]) -> Result<Self> {
         let mut nanoseconds = nanoseconds.iter();
         let part = |column: &ArrayRef| match column.as_string_opt() {
             Some(text) => Ok(Part::Text(text.clone())),
@@ -77,7 +77,7 @@ impl Dates {
     }
 }
 
-/// An id of a fixed width, as in hexadecimal, is in order as text, and may happen to have only digits.
+/// Two numbers compare as numbers. Ids of one width compare as text, even if one happens to have only digits, as hex ids may.
 fn compare_text(ours: &str, theirs: &str) -> Result<Ordering> {
     Ok(match (number(ours), number(theirs)) {
         (Some((true, ours)), Some((true, theirs))) => theirs.cmp(&ours),
@@ -88,7 +88,7 @@ fn compare_text(ours: &str, theirs: &str) -> Result<Ordering> {
     })
 }
 
-/// Whether it is negative, and what orders it among those of its sign.
+/// For text that is a number: whether it is negative, and a sort key for its magnitude.
 fn number(text: &str) -> Option<(bool, (usize, &str, &str))> {
     let text = text.trim();
     let digits = text.strip_prefix(['-', '+']).unwrap_or(text);

@@ -12,22 +12,19 @@ use roaring::RoaringBitmap;
 
 use super::FileWriter;
 use crate::error::Result;
-use crate::storage::feed::{change_rows, change_schema};
-use crate::storage::file::{DataFile, Holds, Vector};
-use crate::storage::io::Io;
-use crate::storage::layout::Kind;
-use crate::storage::lookup::Found;
-use crate::storage::table::{Table, Tally};
+use crate::storage::delta::write_vectors;
+use crate::storage::read::{change_rows, change_schema, live_rows, rows_at};
+use crate::storage::{ChangeCounts, DataFile, Found, Holds, Io, Kind, Table, Vector};
 
 /// A table after a write, and the write's net effect.
 pub(crate) struct Edited {
     pub(crate) table: Arc<Table>,
-    pub(crate) tally: Tally,
+    pub(crate) tally: ChangeCounts,
 }
 
 impl Edited {
     pub(crate) fn unchanged(table: &Arc<Table>) -> Self {
-        Self { table: table.clone(), tally: Tally::default() }
+        Self { table: table.clone(), tally: ChangeCounts::default() }
     }
 }
 
@@ -35,18 +32,24 @@ pub(crate) struct Edit {
     io: Io,
     table: Arc<Table>,
     data: FileWriter,
-    /// Absent until it may be needed. An edit that may both add and remove has to open it first.
+    /// The change file's writer, once it may be needed. An edit that both adds and removes has to open it before it adds.
     feed: Option<(FileWriter, SchemaRef)>,
-    /// By the file's position in the table.
+    /// The removed rows of each file, by the file's position in the table.
     removed: BTreeMap<u32, RoaringBitmap>,
-    tally: Tally,
+    tally: ChangeCounts,
 }
 
 impl Edit {
     pub(crate) fn new(io: &Io, table: &Arc<Table>) -> Self {
         let data = FileWriter::new(io, &table.layout, Holds::Rows);
-        let mut edit =
-            Self { io: io.clone(), table: table.clone(), data, feed: None, removed: BTreeMap::new(), tally: Tally::default() };
+        let mut edit = Self {
+            io: io.clone(),
+            table: table.clone(),
+            data,
+            feed: None,
+            removed: BTreeMap::new(),
+            tally: ChangeCounts::default(),
+        };
         if table.layout.kind == Kind::Merge && !table.files.is_empty() {
             edit.open_feed();
         }
@@ -88,7 +91,7 @@ impl Edit {
 
     /// Removes some live rows of the file at this position.
     pub(super) async fn remove_at(&mut self, file: usize, rows: RoaringBitmap) -> Result<()> {
-        let mut rows = self.io.rows_at(&self.table, file, rows);
+        let mut rows = rows_at(&self.io, &self.table, file, rows);
         while let Some(found) = rows.try_next().await? {
             self.remove(&found, |_| false).await?;
         }
@@ -139,7 +142,7 @@ async fn without(io: &Io, table: &Table, removed: BTreeMap<u32, RoaringBitmap>) 
             bitmaps.push(deleted);
         }
     }
-    for (position, vector) in marked.into_iter().zip(io.write_vectors(&table.layout, bitmaps).await?) {
+    for (position, vector) in marked.into_iter().zip(write_vectors(io, &table.layout, bitmaps).await?) {
         let file = &table.files[position];
         let since = file.deleted.map_or(vector.since, |old| old.since.min(vector.since));
         files[position] = Some(Arc::new(DataFile { deleted: Some(Vector { since, ..vector }), ..(**file).clone() }));
@@ -160,7 +163,7 @@ async fn rewritten(
             untouched.push(file.clone());
             continue;
         };
-        let mut kept = io.rows_at(table, position as usize, io.live(table, position as usize).await? - gone);
+        let mut kept = rows_at(io, table, position as usize, live_rows(io, table, position as usize).await? - gone);
         while let Some(found) = kept.try_next().await? {
             data.push(found.rows).await?;
         }

@@ -8,24 +8,19 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, try_join_all};
 use tokio::sync::Semaphore;
 
-use super::encode::{Encoder, RowGroup};
 use crate::error::{Result, fail};
-use crate::storage::as_text::file_schema;
-use crate::storage::cache::Key;
-use crate::storage::file::{DataFile, File, Holds, Partition};
-use crate::storage::io::Io;
-use crate::storage::layout::{Kind, Layout};
-use crate::storage::read::{PAGE_ROWS, ROW_GROUP_ROWS};
-use crate::storage::stats::{Stats, stamps};
-use crate::storage::sums::seal;
+use crate::storage::{
+    CacheKey, DataFile, Encoder, File, Holds, Io, Kind, Layout, PAGE_ROWS, Partition, ROW_GROUP_ROWS, RowGroup, Stats,
+    file_schema, seal, stamps,
+};
 use crate::task::{blocking, cores, spawned};
 use crate::zset::{bytes_of, concat};
 
 const FILE_ROWS: usize = 1 << 20;
-/// Where a change to one row rewrites its file.
+/// The most rows of a file under copy-on-write, where a change to one row rewrites its file.
 const COPIED_FILE_ROWS: usize = 1 << 17;
 const MOST_PARTITIONS: usize = 10_000;
-/// These two are as Arrow holds the rows, before encoding.
+/// This and `ROW_GROUP_BYTES` count Arrow memory, before encoding.
 const FILE_BYTES: usize = 128 << 20;
 const ROW_GROUP_BYTES: usize = 32 << 20;
 
@@ -37,7 +32,7 @@ struct Size {
 
 /// A file that is not written yet.
 #[derive(Default)]
-struct Open {
+struct OpenFile {
     size: Size,
     /// Made with the first row group.
     encoder: Option<Encoder>,
@@ -51,8 +46,8 @@ pub(crate) struct FileWriter {
     io: Io,
     layout: Arc<Layout>,
     holds: Holds,
-    open: BTreeMap<Partition, Open>,
-    /// Of all the open files.
+    open: BTreeMap<Partition, OpenFile>,
+    /// The size of all the open files.
     bytes: usize,
     /// Bounds the row groups that are being encoded.
     turns: Arc<Semaphore>,
@@ -152,7 +147,7 @@ impl FileWriter {
     }
 }
 
-impl Open {
+impl OpenFile {
     /// Returns the rows' size in bytes.
     fn push(&mut self, batch: RecordBatch) -> usize {
         let bytes = bytes_of(&batch);
@@ -195,9 +190,9 @@ fn assemble(
             if is_clustered(layout, file.holds) {
                 (rows, group_rows) = (layout.options.cluster.arrange(&rows)?, PAGE_ROWS as usize);
             }
-            // The next run downstream is about to read it.
+            // Cache a small file's columns, since the next run downstream is about to read them.
             for (column, array) in rows.columns().iter().enumerate().filter(|_| is_small) {
-                io.storage.cache.put(Key::Column(layout.cached_as(&file), column), array.clone());
+                io.storage.cache.put(CacheKey::Column(layout.cached_as(&file), column), array.clone());
             }
             let group = |start: usize| encoder.groups.encode(&[rows.slice(start, group_rows.min(len - start))]);
             let groups = (0..len).step_by(group_rows).map(group).collect::<Result<_>>()?;

@@ -5,7 +5,6 @@ mod cluster;
 mod compact;
 mod dates;
 mod edit;
-mod encode;
 mod files;
 mod latest;
 mod order;
@@ -14,17 +13,19 @@ mod reconcile;
 mod remove;
 mod replace;
 
-use arrow::array::RecordBatch;
-
-pub(crate) use apply::Retractions;
-pub(crate) use compact::{Compaction, DataFiles};
+pub(super) use apply::apply_change;
+pub(crate) use apply::{Retractions, retract};
+pub(crate) use compact::{Compaction, DataFiles, compact_small, rewrite_files};
 pub(crate) use dates::{has_clock, nanoseconds_of};
 pub(crate) use edit::{Edit, Edited};
 pub(super) use files::FileWriter;
-pub(crate) use latest::Events;
-pub(crate) use reconcile::Unmatched;
+pub(crate) use latest::{ChangeEvents, apply_events};
+pub(crate) use reconcile::{Unmatched, append_missing, places_of, reconcile};
+pub(crate) use remove::{expire_rows, remove_rows};
+pub(crate) use replace::{append_rows, append_unique, delete_files, supersede};
 
-use super::Batches;
+use arrow::array::RecordBatch;
+
 use crate::error::{Error, error};
 use crate::zset::show_row;
 
@@ -34,3 +35,4 @@ fn duplicate_key(rows: &RecordBatch, key: &[usize], row: usize) -> Error {
         _ => error!(Data, "the key {} appears twice", show_row(rows, key, row)),
     }
 }
+use order::{Chunks, fill_table, gather};

@@ -7,18 +7,16 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Batches, Edit, Edited, duplicate_key};
+use super::{Edit, Edited, delete_files, duplicate_key};
 use crate::error::Result;
-use crate::storage::io::Io;
-use crate::storage::layout::Layout;
-use crate::storage::table::Table;
+use crate::storage::{Batches, Io, Layout, Table, sorted};
 use crate::zset::{Order, bytes_of, concat};
 
 /// Each chunk costs one lookup.
 const CHUNK_ROWS: usize = 1 << 18;
 const CHUNK_BYTES: usize = 32 << 20;
 
-/// Watches rows go by.
+/// Checks that successive batches are in the table's order.
 struct Sequence {
     order: Order,
     key: Option<Vec<usize>>,
@@ -30,7 +28,7 @@ impl Sequence {
         Self { order: layout.order(), key: layout.key.clone(), last: None }
     }
 
-    /// Whether these rows keep to the table's order. A key that comes twice running is an error.
+    /// Whether these rows keep to the table's order. The same key in two consecutive rows is an error.
     fn continues(&mut self, rows: &RecordBatch) -> Result<bool> {
         let keys = self.order.encode(rows)?;
         let mut last = self.last.as_deref();
@@ -66,8 +64,8 @@ pub(super) struct Chunks {
 }
 
 impl Chunks {
-    pub(super) fn new(io: &Io, layout: &Layout, rows: Batches) -> Self {
-        let (mut sorted, mut sequence) = (io.sorted(&layout.schema, rows, &layout.order(), None), Sequence::new(layout));
+    pub(in crate::storage) fn new(io: &Io, layout: &Layout, rows: Batches) -> Self {
+        let (mut sorted, mut sequence) = (sorted(io, &layout.schema, rows, &layout.order(), None), Sequence::new(layout));
         if layout.key.is_some() {
             sorted = sorted.map(move |rows| rows.and_then(|rows| sequence.continues(&rows).map(|_| rows))).boxed();
         }
@@ -80,31 +78,29 @@ impl Chunks {
     }
 }
 
-impl Io {
-    /// Gives a table that has no rows these, in order. A repeated key is an error.
-    ///
-    /// Rows that come in order go straight to their files. If they turn out not to, those files are read back into a sort.
-    pub(super) async fn fill(&self, table: &Arc<Table>, rows: Batches) -> Result<Edited> {
-        let (mut rows, mut sequence, mut edit) = (rows.fuse().boxed(), Sequence::new(&table.layout), Edit::new(self, table));
-        let out_of_order = loop {
-            let batches = gather(&mut rows).await?;
-            if batches.is_empty() {
-                return edit.finish().await;
-            }
-            if !batches.iter().try_fold(true, |so_far, batch| Result::<_>::Ok(so_far && sequence.continues(batch)?))? {
-                break batches;
-            }
-            for batch in batches {
-                edit.add(batch, |_| false).await?;
-            }
-        };
-        let (early, mut edit) = (edit.finish().await?.table, Edit::new(self, table));
-        let all = self.stream(&early).chain(stream::iter(out_of_order).map(Ok)).chain(rows);
-        let mut sorted = Chunks::new(self, &table.layout, all.boxed()).sorted;
-        while let Some(batch) = sorted.try_next().await? {
+/// Writes rows into an empty table, in the table's order. A repeated key is an error.
+///
+/// Rows that come in order go straight to their files. If they turn out not to, those files are read back into a sort.
+pub(super) async fn fill_table(io: &Io, table: &Arc<Table>, rows: Batches) -> Result<Edited> {
+    let (mut rows, mut sequence, mut edit) = (rows.fuse().boxed(), Sequence::new(&table.layout), Edit::new(io, table));
+    let out_of_order = loop {
+        let batches = gather(&mut rows).await?;
+        if batches.is_empty() {
+            return edit.finish().await;
+        }
+        if !batches.iter().try_fold(true, |so_far, batch| Result::<_>::Ok(so_far && sequence.continues(batch)?))? {
+            break batches;
+        }
+        for batch in batches {
             edit.add(batch, |_| false).await?;
         }
-        self.discard(&early).await?;
-        edit.finish().await
+    };
+    let (early, mut edit) = (edit.finish().await?.table, Edit::new(io, table));
+    let all = io.scan(&early).chain(stream::iter(out_of_order).map(Ok)).chain(rows);
+    let mut sorted = Chunks::new(io, &table.layout, all.boxed()).sorted;
+    while let Some(batch) = sorted.try_next().await? {
+        edit.add(batch, |_| false).await?;
     }
+    delete_files(io, &early).await?;
+    edit.finish().await
 }

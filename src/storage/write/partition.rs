@@ -1,4 +1,4 @@
-//! Splits rows by the values of a table's partition columns, spelt as the Delta log spells them.
+//! Splits rows by the values of a table's partition columns, formatted as the Delta log has them.
 //!
 //! The columns stay in the data files, and the values are only in the log, so no user's text is ever part of a path.
 
@@ -10,11 +10,11 @@ use arrow::util::display::array_value_to_string;
 use chrono::{Datelike, NaiveDate};
 
 use crate::error::{Result, fail};
-use crate::storage::file::Partition;
-use crate::storage::options::Options;
+use crate::options::StoredOptions;
+use crate::storage::Partition;
 use crate::zset::{KeySet, columns_at, take_rows};
 
-impl Options {
+impl StoredOptions {
     /// The partition columns must all be in the schema.
     pub(crate) fn check_partitions(&self, schema: &Schema) -> Result<()> {
         for name in &self.partition_by {

@@ -8,106 +8,102 @@ use arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use roaring::RoaringBitmap;
 
-use super::order::Chunks;
-use super::{Batches, Edit, Edited, duplicate_key};
+use super::{Chunks, Edit, Edited, duplicate_key, fill_table};
 use crate::error::{Result, fail};
-use crate::storage::io::Io;
-use crate::storage::lookup::Found;
-use crate::storage::table::Table;
+use crate::storage::read::{live_rows, lookup_once};
+use crate::storage::{Batches, Found, Io, Table};
 use crate::zset::{Flat, KeySet, columns_at, show_row, take_rows};
 
 /// What becomes of a stored row that no incoming row matches.
 pub(crate) enum Unmatched {
     Kept,
     Removed,
-    /// Only these rows of each file are being stated, so an incoming row may not take the place of another.
+    /// Removed only if it is among these rows of each file. An incoming row that matches any other stored row is an error.
     RemovedAmong(Vec<RoaringBitmap>),
 }
 
-impl Io {
-    /// Writes `rows` over `stored`, and gives the table this key.
-    pub(crate) async fn reconcile(
-        &self,
-        stored: &Table,
-        key: Option<Vec<usize>>,
-        rows: Batches,
-        unmatched: Unmatched,
-    ) -> Result<Edited> {
-        // Stored rows need not be unique under a new key, so they are then matched whole.
-        let by = if stored.layout.key == key { stored.layout.identity() } else { stored.layout.columns() };
-        let table = Arc::new(stored.with_key(key));
-        if table.files.is_empty() {
-            return self.fill(&table, rows).await;
-        }
-        let (columns, mut chunks) = (table.layout.columns(), Chunks::new(self, &table.layout, rows));
-        let (mut edit, mut matched) = (Edit::new(self, &table), vec![RoaringBitmap::new(); table.files.len()]);
-        edit.open_feed();
-        while let Some(chunk) = chunks.next().await? {
-            let (keys, numbers) = KeySet::group(&columns_at(&chunk, &by), chunk.num_rows())?;
-            let found = match unmatched {
-                Unmatched::Removed => self.lookup_once(&table, &by, &keys, &columns).await?,
-                _ => self.lookup(&table, &by, &keys, &columns).await?,
-            };
-            if let Unmatched::RemovedAmong(stated) = &unmatched
-                && let Some(row) = found.places.iter().position(|place| !stated[place.file as usize].contains(place.row))
-            {
-                let stored = show_row(&found.rows, &columns, row);
-                fail!(
-                    Data,
-                    "{}: the table holds {stored}, which is not within the rows that are stated",
-                    duplicate_key(&found.rows, &by, row)
-                );
-            }
-            let partners = pair(&numbers, keys.len(), &found, &mut matched);
-            write_differences(&mut edit, &chunk, &found, &partners).await?;
-        }
-        for (file, matched) in matched.into_iter().enumerate() {
-            match &unmatched {
-                Unmatched::Kept => break,
-                Unmatched::Removed => edit.remove_at(file, self.live(&table, file).await? - matched).await?,
-                Unmatched::RemovedAmong(stated) => edit.remove_at(file, &stated[file] - matched).await?,
-            }
-        }
-        edit.finish().await
+/// Writes `rows` over `stored`, and gives the table this key.
+pub(crate) async fn reconcile(
+    io: &Io,
+    stored: &Table,
+    key: Option<Vec<usize>>,
+    rows: Batches,
+    unmatched: Unmatched,
+) -> Result<Edited> {
+    // Stored rows need not be unique under a new key, so they are then matched whole.
+    let by = if stored.layout.key == key { stored.layout.identity() } else { stored.layout.columns() };
+    let table = Arc::new(stored.with_key(key));
+    if table.files.is_empty() {
+        return fill_table(io, &table, rows).await;
     }
+    let (columns, mut chunks) = (table.layout.columns(), Chunks::new(io, &table.layout, rows));
+    let (mut edit, mut matched) = (Edit::new(io, &table), vec![RoaringBitmap::new(); table.files.len()]);
+    edit.open_feed();
+    while let Some(chunk) = chunks.next().await? {
+        let (keys, numbers) = KeySet::group(&columns_at(&chunk, &by), chunk.num_rows())?;
+        let found = match unmatched {
+            Unmatched::Removed => lookup_once(io, &table, &by, &keys, &columns).await?,
+            _ => io.lookup(&table, &by, &keys, &columns, None).await?,
+        };
+        if let Unmatched::RemovedAmong(stated) = &unmatched
+            && let Some(row) = found.places.iter().position(|place| !stated[place.file as usize].contains(place.row))
+        {
+            let stored = show_row(&found.rows, &columns, row);
+            fail!(
+                Data,
+                "{}: the table holds {stored}, which is not within the rows that are stated",
+                duplicate_key(&found.rows, &by, row)
+            );
+        }
+        let partners = pair(&numbers, keys.len(), &found, &mut matched);
+        write_differences(&mut edit, &chunk, &found, &partners).await?;
+    }
+    for (file, matched) in matched.into_iter().enumerate() {
+        match &unmatched {
+            Unmatched::Kept => break,
+            Unmatched::Removed => edit.remove_at(file, live_rows(io, &table, file).await? - matched).await?,
+            Unmatched::RemovedAmong(stated) => edit.remove_at(file, &stated[file] - matched).await?,
+        }
+    }
+    edit.finish().await
+}
 
-    /// Where in each file of a merge table some of its rows are.
-    pub(crate) async fn places_of(&self, table: &Table, mut rows: Batches) -> Result<Vec<RoaringBitmap>> {
-        let (by, mut places) = (table.layout.identity(), vec![RoaringBitmap::new(); table.files.len()]);
-        while let Some(batch) = rows.try_next().await? {
-            for place in self.lookup(table, &by, &KeySet::new(&columns_at(&batch, &by), batch.num_rows())?, &[]).await?.places {
-                places[place.file as usize].insert(place.row);
-            }
+/// For each file of a merge table, the positions of the stored rows that have the keys of `rows`.
+pub(crate) async fn places_of(io: &Io, table: &Table, mut rows: Batches) -> Result<Vec<RoaringBitmap>> {
+    let (by, mut places) = (table.layout.identity(), vec![RoaringBitmap::new(); table.files.len()]);
+    while let Some(batch) = rows.try_next().await? {
+        for place in io.lookup(table, &by, &KeySet::new(&columns_at(&batch, &by), batch.num_rows())?, &[], None).await?.places {
+            places[place.file as usize].insert(place.row);
         }
-        Ok(places)
     }
+    Ok(places)
+}
 
-    /// Adds the rows that an append table lacks, stamps aside. Those whose key it holds with other values go to `conflict`.
-    pub(crate) async fn complete(
-        &self,
-        table: &Arc<Table>,
-        rows: Batches,
-        mut conflict: impl FnMut(RecordBatch) -> Result<()>,
-    ) -> Result<Edited> {
-        if table.files.is_empty() {
-            return self.fill(table, rows).await;
-        }
-        let (columns, mut chunks) = (table.layout.visible_columns(), Chunks::new(self, &table.layout, rows));
-        let by = table.layout.key.as_ref().unwrap_or(&columns);
-        let (mut edit, mut matched) = (Edit::new(self, table), vec![RoaringBitmap::new(); table.files.len()]);
-        while let Some(chunk) = chunks.next().await? {
-            let (keys, numbers) = KeySet::group(&columns_at(&chunk, by), chunk.num_rows())?;
-            let found = self.lookup(table, by, &keys, &columns).await?;
-            let (partners, visible) = (pair(&numbers, keys.len(), &found, &mut matched), chunk.project(&columns)?);
-            let (new, changed): (Vec<_>, _) =
-                differing(&visible, &found, &partners)?.into_iter().partition(|&row| partners[row as usize].is_none());
-            if !changed.is_empty() {
-                conflict(take_rows(&visible, changed)?)?;
-            }
-            edit.add(take_rows(&chunk, new)?, |_| false).await?;
-        }
-        edit.finish().await
+/// Adds the rows that an append table lacks, ignoring stamps. Rows whose key is stored with other values go to `conflict`.
+pub(crate) async fn append_missing(
+    io: &Io,
+    table: &Arc<Table>,
+    rows: Batches,
+    mut conflict: impl FnMut(RecordBatch) -> Result<()>,
+) -> Result<Edited> {
+    if table.files.is_empty() {
+        return fill_table(io, table, rows).await;
     }
+    let (columns, mut chunks) = (table.layout.visible_columns(), Chunks::new(io, &table.layout, rows));
+    let by = table.layout.key.as_ref().unwrap_or(&columns);
+    let (mut edit, mut matched) = (Edit::new(io, table), vec![RoaringBitmap::new(); table.files.len()]);
+    while let Some(chunk) = chunks.next().await? {
+        let (keys, numbers) = KeySet::group(&columns_at(&chunk, by), chunk.num_rows())?;
+        let found = io.lookup(table, by, &keys, &columns, None).await?;
+        let (partners, visible) = (pair(&numbers, keys.len(), &found, &mut matched), chunk.project(&columns)?);
+        let (new, changed): (Vec<_>, _) =
+            differing(&visible, &found, &partners)?.into_iter().partition(|&row| partners[row as usize].is_none());
+        if !changed.is_empty() {
+            conflict(take_rows(&visible, changed)?)?;
+        }
+        edit.add(take_rows(&chunk, new)?, |_| false).await?;
+    }
+    edit.finish().await
 }
 
 /// Gives each incoming row a stored row of its key that no other has taken, if there is one.

@@ -1,0 +1,111 @@
+//! Lowers DataFusion's join node, and implements `Operator` for it.
+
+use std::collections::BTreeSet;
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use datafusion::common::{DFSchema, JoinType, NullEquality};
+use datafusion::logical_expr::{self as logical, Expr, LogicalPlan};
+use millpond_sql::nodes::columns_of;
+use millpond_sql::rewrite::unwrap_null_safe;
+
+use super::change::{LEFT, RIGHT, Side};
+use super::{Join, JoinCondition, Unpaired};
+use crate::error::Result;
+use crate::operators::operator::{Lookup, Operator};
+use crate::operators::pass::Pass;
+use crate::operators::project::Project;
+use crate::operators::tree::{Lowering, NodeId, OperatorNode, Stop};
+use crate::plan::arrow_schema;
+use crate::zset::ZSet;
+
+#[async_trait]
+impl Operator for Join {
+    fn lower(lowering: &mut Lowering<'_>, plan: &LogicalPlan) -> Result<Option<NodeId>, Stop> {
+        let LogicalPlan::Join(join @ logical::Join { null_equality: NullEquality::NullEqualsNothing, null_aware: false, .. }) =
+            plan
+        else {
+            return Ok(None);
+        };
+        use Unpaired::{IfMatched, IfUnmatched, Never};
+        let (pairs, alone, order) = match join.join_type {
+            JoinType::Inner => (true, [Never, Never], [0, 1]),
+            JoinType::Left => (true, [IfUnmatched, Never], [0, 1]),
+            JoinType::Right => (true, [Never, IfUnmatched], [0, 1]),
+            JoinType::Full => (true, [IfUnmatched, IfUnmatched], [0, 1]),
+            JoinType::LeftSemi => (false, [IfMatched, Never], [0, 1]),
+            JoinType::LeftAnti => (false, [IfUnmatched, Never], [0, 1]),
+            JoinType::RightSemi => (false, [IfMatched, Never], [1, 0]),
+            JoinType::RightAnti => (false, [IfUnmatched, Never], [1, 0]),
+            other => return Err(Stop::NotIncremental(format!("a {other} join"))),
+        };
+        let (inputs, mut keys, mut null_safe) = (order.map(|side| [&*join.left, &*join.right][side]), [vec![], vec![]], vec![]);
+        for (left, right) in &join.on {
+            let unwrapped = unwrap_null_safe(left).zip(unwrap_null_safe(right));
+            null_safe.push(unwrapped.is_some());
+            let pair: [_; 2] = unwrapped.unwrap_or((left, right)).into();
+            keys.iter_mut().zip(order).for_each(|(keys, side)| keys.push(pair[side]));
+        }
+        let left = side(lowering, inputs[0], keys[0].iter().copied(), alone[0])?;
+        let mut right = side(lowering, inputs[1], keys[1].iter().copied(), alone[1])?;
+        right.width = if pairs { right.width } else { 0 };
+        let condition = join.filter.as_ref().map(|predicate| condition(lowering, predicate, inputs)).transpose()?;
+        let (children, schema) = (vec![left.node, right.node], arrow_schema(plan.schema()));
+        lowering.add(plan, Self { sides: [left, right], null_safe, condition, pairs, schema }, children).map(Some)
+    }
+
+    fn describe(&self) -> [&'static str; 3] {
+        match self.sides.iter().all(|side| side.alone == Unpaired::Never) {
+            true => ["Join", "looks up the changed keys on the other side", ""],
+            false => ["Join", "looks up the changed keys, and whether each still has a match", ""],
+        }
+    }
+
+    async fn change(&self, pass: &Pass<'_>, node: &OperatorNode, changes: &[ZSet]) -> Result<ZSet> {
+        let is_on_spine = pass.spine.iter().any(|&join| std::ptr::eq(&pass.tree.nodes[join], node));
+        let right = if is_on_spine { &self.new_keys(&changes[RIGHT])? } else { &changes[RIGHT] };
+        self.change_of(pass, [&changes[LEFT], right]).await
+    }
+
+    async fn lookup(&self, pass: &Pass<'_>, _: &OperatorNode, lookup: Lookup<'_>) -> Result<RecordBatch> {
+        self.find(pass, lookup).await
+    }
+
+    fn distinct(&self, pass: &Pass<'_>, _: &OperatorNode, by: &[usize]) -> f64 {
+        self.distinct_by_side(pass, by).into_iter().fold(0.0, f64::max)
+    }
+}
+
+fn condition(lowering: &Lowering<'_>, predicate: &Expr, inputs: [&LogicalPlan; 2]) -> Result<JoinCondition, Stop> {
+    let (used, mut columns, mut fields) = (predicate.column_refs(), Vec::new(), Vec::new());
+    for (side, schema) in inputs.map(LogicalPlan::schema).into_iter().enumerate() {
+        let own: BTreeSet<_> = used.iter().filter_map(|column| schema.maybe_index_of_column(column)).collect();
+        columns.extend(own.iter().map(|&column| (side, column)));
+        fields.extend(own.into_iter().map(|at| (schema.qualified_field(at).0.cloned(), schema.field(at).clone())));
+    }
+    let schema = DFSchema::new_with_metadata(fields, Default::default())?;
+    Ok(JoinCondition {
+        predicate: lowering.session.create_physical_expr(predicate.clone(), &schema)?,
+        columns,
+        schema: arrow_schema(&schema),
+    })
+}
+
+/// Lowers one side of a join. A computed key becomes an extra column of that side.
+fn side<'k>(
+    lowering: &mut Lowering<'_>,
+    plan: &LogicalPlan,
+    key_exprs: impl Iterator<Item = &'k Expr>,
+    alone: Unpaired,
+) -> Result<Side, Stop> {
+    let mut exprs = columns_of(plan);
+    let (width, mut keys) = (exprs.len(), Vec::new());
+    for key in key_exprs {
+        keys.push(key.try_as_col().and_then(|column| plan.schema().maybe_index_of_column(column)).unwrap_or_else(|| {
+            exprs.push(key.clone());
+            exprs.len() - 1
+        }));
+    }
+    let node = if exprs.len() == width { lowering.plan(plan)? } else { Project::over(lowering, plan, &exprs)? };
+    Ok(Side { node, keys, width, alone })
+}

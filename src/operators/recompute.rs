@@ -1,0 +1,123 @@
+//! Runs a whole plan on DataFusion, and rebuilds its hidden tables on the way.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::catalog::TableProvider;
+use datafusion::datasource::provider_as_source;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::future::BoxFuture;
+use futures::{StreamExt, TryStreamExt, stream};
+use millpond_sql::nodes::{renamed, with_inputs};
+use parking_lot::Mutex;
+
+use super::{Operator, OperatorNode, StateTable, StateTables, Tree, recompute_any, state_name};
+use crate::error::{Result, error};
+use crate::plan::arrow_schema;
+use crate::storage::{Batches, Io, Scanner, Table, sorted};
+use crate::task::recursive;
+use crate::zset::{Order, under};
+
+pub(crate) struct Recompute<'a> {
+    pub(crate) session: &'a SessionState,
+    pub(crate) io: &'a Io,
+    /// The input tables, by slot.
+    pub(crate) inputs: &'a BTreeMap<usize, Arc<dyn TableProvider>>,
+    /// The plan's operators, whose hidden tables are to be written. `None` writes no hidden table.
+    pub(crate) tree: Option<&'a Tree>,
+    /// The pond's folder, under which hidden tables go.
+    pub(crate) folder: &'a str,
+    /// The hidden tables written so far. All are there once the plan's last row has been read.
+    pub(crate) states: Arc<Mutex<StateTables>>,
+}
+
+impl<'a> Recompute<'a> {
+    /// A recompute that writes no hidden table.
+    pub(crate) fn stateless(session: &'a SessionState, io: &'a Io, inputs: &'a BTreeMap<usize, Arc<dyn TableProvider>>) -> Self {
+        Self { session, io, inputs, tree: None, folder: "", states: Arc::default() }
+    }
+
+    pub(crate) async fn run(&self, plan: &LogicalPlan) -> Result<Batches> {
+        self.execute(&self.bind(plan).await?).await
+    }
+
+    /// Replaces each input slot with its table, and each node that Millpond runs itself with a scan of that node's rows.
+    pub(super) fn bind<'s>(&'s self, plan: &'s LogicalPlan) -> BoxFuture<'s, Result<LogicalPlan>> {
+        recursive(async move {
+            if let Some(bound) = recompute_any(self, plan).await? {
+                return Ok(bound);
+            }
+            let mut children = Vec::new();
+            for child in plan.inputs() {
+                children.push(self.bind(child).await?);
+            }
+            Ok(with_inputs(plan, children)?)
+        })
+    }
+
+    /// The operator that keeps a plan node's state. `None` if this recompute writes no state.
+    pub(super) fn operator_of<O: Operator>(&self, plan: &LogicalPlan) -> Result<Option<&'a O>> {
+        let keeper = |tree: &'a Tree| tree.keeper_of(&state_name(plan)).and_then(OperatorNode::is);
+        self.tree.map(|tree| keeper(tree).ok_or_else(|| error!(Internal, "{} has no operator", plan.display()))).transpose()
+    }
+
+    /// A scan of a node's hidden table. The table is first written from `rows`, unless an equal node has already written it.
+    pub(super) async fn stored(
+        &self,
+        plan: &LogicalPlan,
+        state: &StateTable,
+        rows: impl Future<Output = Result<Batches>>,
+    ) -> Result<LogicalPlan> {
+        let written = self.states.lock().get(&state.name).cloned();
+        let table = if let Some(table) = written { table } else { self.store(state, rows.await?).await? };
+        in_place_of(plan, Scanner::provider(&self.io.storage, &table))
+    }
+
+    pub(super) async fn store(&self, state: &StateTable, rows: Batches) -> Result<Arc<Table>> {
+        let table = state.store(self.io, self.folder, rows).await?;
+        self.states.lock().insert(state.name.clone(), table.clone());
+        Ok(table)
+    }
+
+    /// The rows of the hidden table `name`, from the last stage of the job that builds it.
+    pub(crate) async fn state_rows(&self, stage: &LogicalPlan, tree: &Tree, name: &str) -> Result<Batches> {
+        let keeper = tree.keeper_of(name).ok_or_else(|| error!(Plan, "the plan has no state {name}"))?;
+        keeper.operator.state_from_stage(self, stage).await
+    }
+
+    /// The rows of a node's only input, with this schema.
+    pub(super) async fn input(&self, plan: &LogicalPlan, schema: &SchemaRef) -> Result<Batches> {
+        let (rows, schema) = (self.run(plan.inputs()[0]).await?, schema.clone());
+        Ok(rows.map(move |rows| rows.and_then(|rows| under(&schema, &rows))).boxed())
+    }
+
+    pub(super) async fn sorted(&self, plan: &LogicalPlan, order: &Order, fetch: Option<usize>) -> Result<Batches> {
+        let schema = arrow_schema(plan.inputs()[0].schema());
+        Ok(sorted(self.io, &schema, self.input(plan, &schema).await?, order, fetch))
+    }
+
+    /// Runs a bound plan without optimising it again.
+    pub(super) async fn execute(&self, plan: &LogicalPlan) -> Result<Batches> {
+        let physical = self.session.query_planner().create_physical_plan(plan, self.session).await?;
+        let (rows, io) = (execute_stream(physical.clone(), self.session.task_ctx())?, self.io.clone());
+        let count_rows_read = stream::once(async move { io.count_read(rows_scanned(&physical)) }).filter_map(|()| async { None });
+        Ok(rows.err_into().chain(count_rows_read).boxed())
+    }
+}
+
+fn rows_scanned(plan: &Arc<dyn ExecutionPlan>) -> usize {
+    match plan.children() {
+        children if children.is_empty() => plan.metrics().and_then(|metrics| metrics.output_rows()).unwrap_or(0),
+        children => children.into_iter().map(rows_scanned).sum(),
+    }
+}
+
+/// A scan of `rows` to replace the node `plan`, whose columns are the leading ones of `rows`.
+pub(super) fn in_place_of(plan: &LogicalPlan, rows: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
+    let width = plan.schema().fields().len();
+    let columns = (rows.schema().fields().len() > width).then(|| (0..width).collect());
+    Ok(renamed(LogicalPlanBuilder::scan("rows", provider_as_source(rows), columns)?.build()?, plan.schema())?)
+}

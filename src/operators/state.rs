@@ -1,0 +1,97 @@
+//! The hidden tables in which operators keep their state.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, LogicalPlan, WindowFunctionDefinition};
+
+use super::{Lookup, OperatorNode, Pass};
+use crate::acc::Udwf;
+use crate::error::Result;
+use crate::storage::{Batches, Edit, Found, Io, Layout, Retractions, Table, Unmatched, reconcile};
+use crate::zset::{KeySet, ZSet, nullable, under};
+
+#[derive(Clone)]
+pub(crate) struct StateTable {
+    pub(crate) name: String,
+    pub(crate) schema: SchemaRef,
+    /// How many leading columns make up the key. `None` for a table with no key, whose rows may repeat.
+    pub(crate) key: Option<usize>,
+}
+
+/// Names a state by a hash of its whole subplan, so that stored state is not reused once the optimiser yields another plan.
+///
+/// A plan's own text is not enough: it leaves out some parentheses, all but the first rows of a `VALUES`, parameters,
+/// and the columns of a step that has no rows.
+pub(crate) fn state_name(plan: &LogicalPlan) -> String {
+    let mut hasher = blake3::Hasher::new();
+    hasher.update(plan.display_indent().to_string().as_bytes());
+    let mut add_columns = |node: &LogicalPlan| {
+        for field in node.schema().fields().iter().filter(|_| matches!(node, LogicalPlan::EmptyRelation(_))) {
+            hasher.update(format!("\n{} {}", field.name(), field.data_type()).as_bytes());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    };
+    plan.apply_with_subqueries(&mut add_columns).expect("the visitor never fails");
+    let mut add = |expr: &Expr| {
+        hasher.update(format!("\n{expr}").as_bytes());
+        if let Expr::WindowFunction(call) = expr
+            && let WindowFunctionDefinition::WindowUDF(function) = &call.fun
+            && let Some(running) = function.inner().downcast_ref::<Udwf>()
+        {
+            hasher.update(running.metric.canonical().to_string().as_bytes());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    };
+    plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut add))).expect("the visitor never fails");
+    hasher.finalize().to_hex()[..16].to_owned()
+}
+
+impl StateTable {
+    pub(crate) fn new(plan: &LogicalPlan, types: impl IntoIterator<Item = DataType>, key: Option<usize>) -> Self {
+        let types: Vec<_> = types.into_iter().collect();
+        let schema = nullable(types.iter().enumerate().map(|(column, data_type)| (format!("c{column}"), data_type)));
+        Self { name: state_name(plan), schema, key }
+    }
+
+    /// An empty table for this state, under a pond's folder.
+    pub(super) fn empty(&self, io: &Io, folder: &str) -> Arc<Table> {
+        let key = self.key.map(|len| (0..len).collect());
+        Arc::new(Table::create(Layout::hidden(folder, key, self.schema.clone()), io))
+    }
+
+    pub(crate) async fn store(&self, io: &Io, folder: &str, rows: Batches) -> Result<Arc<Table>> {
+        let empty = self.empty(io, folder);
+        Ok(reconcile(io, &empty, empty.layout.key.clone(), rows, Unmatched::Removed).await?.table)
+    }
+
+    pub(super) async fn apply(&self, pass: &Pass<'_>, change: &ZSet) -> Result<()> {
+        let change = change.with_rows(under(&self.schema, change.rows())?);
+        pass.set_state(self, pass.io.apply(&pass.state(self)?, &change, Retractions::Derived).await?.table);
+        Ok(())
+    }
+
+    /// Looks up the whole state rows with these keys.
+    pub(super) async fn groups(&self, pass: &Pass<'_>, keys: &KeySet) -> Result<Found> {
+        let table = pass.state(self)?;
+        pass.io.lookup(&table, &Vec::from_iter(0..self.key.unwrap_or(0)), keys, &table.layout.columns(), None).await
+    }
+
+    /// Removes the rows `old`, which a lookup in this table found, and adds `new`.
+    pub(super) async fn replace(&self, pass: &Pass<'_>, old: &Found, new: &RecordBatch) -> Result<()> {
+        let table = pass.state(self)?;
+        let mut edit = Edit::new(pass.io, &table);
+        edit.remove(old, |_| false).await?;
+        edit.add(table.layout.order().sort(new)?, |_| false).await?;
+        pass.set_state(self, edit.finish().await?.table);
+        Ok(())
+    }
+
+    /// Answers a lookup for an operator whose output is the leading columns of its state.
+    pub(super) async fn lookup(&self, pass: &Pass<'_>, node: &OperatorNode, lookup: Lookup<'_>) -> Result<RecordBatch> {
+        let columns = Vec::from_iter(0..node.schema.fields().len());
+        Ok(pass.io.lookup(&*pass.state(self)?, lookup.by, lookup.keys, &columns, lookup.quota).await?.rows)
+    }
+}

@@ -1,0 +1,120 @@
+//! `pond.toml`. Each value is checked as it is parsed, so that an error has its line.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+
+use semver::Version;
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+use super::models::ModelOptions;
+use crate::error::{Error, ErrorKind, Result, error, fail};
+use crate::storage::{Catalog, Pin, outside_url};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Manifest {
+    pub(crate) name: String,
+    pub(crate) version: Version,
+    pub(crate) immediate_retries: u8,
+    /// If `None`, every run of a failed pond executes.
+    pub(crate) source_retries: Option<u32>,
+    pub(crate) has_contract: bool,
+    pub(crate) sources: BTreeMap<String, Pin>,
+    /// The URL of each folder of outside tables.
+    pub(crate) outside: BTreeMap<String, String>,
+    pub(crate) tables: BTreeMap<String, ModelOptions>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ManifestFile {
+    pond: PondSection,
+    #[serde(default)]
+    sources: BTreeMap<String, Spanned<Value>>,
+    #[serde(default)]
+    tables: BTreeMap<Spanned<String>, toml::Table>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PondSection {
+    name: Spanned<String>,
+    version: Spanned<String>,
+    #[serde(default)]
+    immediate_retries: u8,
+    source_retries: Option<u32>,
+    contract: Option<bool>,
+}
+
+fn version(text: &str) -> Result<Version> {
+    Version::parse(text).map_err(|error| error!(Plan, "{text:?} is not a version such as \"1.0.0\": {error}"))
+}
+
+impl Manifest {
+    pub(crate) fn new(name: &str, version: &str) -> Result<Self> {
+        Catalog::check_name(name)?;
+        let (version, (sources, outside, tables)) = (self::version(version)?, Default::default());
+        Ok(Self {
+            name: name.to_owned(),
+            version,
+            immediate_retries: 0,
+            source_retries: None,
+            has_contract: true,
+            sources,
+            outside,
+            tables,
+        })
+    }
+
+    /// Relative paths in the manifest are resolved against `folder`.
+    pub(crate) fn parse(text: &str, folder: &Path) -> Result<Self> {
+        let ManifestFile { pond, sources, tables } =
+            toml::from_str(text).map_err(|error| Error::caused(ErrorKind::Plan, error))?;
+        let at = |span: Range<usize>| {
+            let line = 1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
+            move |error: Error| error.within(format_args!("line {line}"))
+        };
+        Catalog::check_name(pond.name.get_ref()).map_err(at(pond.name.span()))?;
+        let mut manifest = Self::new(pond.name.get_ref(), pond.version.get_ref()).map_err(at(pond.version.span()))?;
+        (manifest.immediate_retries, manifest.source_retries) = (pond.immediate_retries, pond.source_retries);
+        manifest.has_contract = pond.contract.unwrap_or(true);
+        for (name, source) in sources {
+            let declared = match source.get_ref() {
+                Value::String(pin) => manifest.with_source(&name, pin),
+                Value::Table(fields) if let (1, Some(Value::String(address))) = (fields.len(), fields.get("delta")) => {
+                    manifest.with_delta_source(&name, Path::new(address), folder)
+                }
+                _ => Err(error!(Plan, "a source is a version such as \"1.0.0\", or {{ delta = \"FOLDER\" }}")),
+            };
+            manifest = declared.map_err(at(source.span()))?;
+        }
+        for (name, options) in tables {
+            let options = ModelOptions::parse(options).map_err(|error| error.within(format_args!("[tables.{name}]")));
+            manifest.tables.insert(name.get_ref().clone(), options.map_err(at(name.span()))?);
+        }
+        Ok(manifest)
+    }
+
+    pub(super) fn with_source(mut self, name: &str, pin: &str) -> Result<Self> {
+        check_source(&self.name, name)?;
+        let (least, optional) = pin.strip_suffix('?').map_or((pin, false), |least| (least, true));
+        self.outside.remove(name);
+        self.sources.insert(name.to_owned(), Pin { least: version(least)?, optional });
+        Ok(self)
+    }
+
+    pub(super) fn with_delta_source(mut self, name: &str, address: &Path, folder: &Path) -> Result<Self> {
+        check_source(&self.name, name)?;
+        self.sources.remove(name);
+        self.outside.insert(name.to_owned(), outside_url(address, folder)?);
+        Ok(self)
+    }
+}
+
+pub(crate) fn check_source(pond: &str, source: &str) -> Result<()> {
+    if source == pond {
+        fail!(Plan, "{source} cannot be its own source");
+    }
+    Catalog::check_name(source)
+}

@@ -1,0 +1,191 @@
+//! What one major version of a pond holds after some run.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use chrono::{DateTime, Utc};
+use imbl::{OrdMap, OrdSet};
+use semver::Version;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::expiry::Expiry;
+use super::time::Leap;
+use crate::storage::{Kind, Object, Position, Table, schema_as_text};
+
+/// Goes up whenever a release changes SQL's answers. Each view is then recomputed once.
+pub(crate) const DIALECT: u32 = 1;
+
+/// What a view was last computed from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Cursor {
+    /// A hash of the view's definition, as its author wrote it.
+    pub(crate) fingerprint: String,
+    /// The position reached in each input, in the order that the definition first names them.
+    pub(crate) inputs: Vec<Position>,
+    pub(crate) output: Position,
+    /// The names of the view's hidden tables.
+    pub(crate) states: Vec<String>,
+    /// Whether the view's author chose the key. A key that was inferred is inferred again.
+    pub(crate) key_was_given: bool,
+    /// The [`DIALECT`] under which the view's rows were computed.
+    #[serde(default)]
+    pub(crate) dialect: u32,
+    /// The tables upstream whose rows were still of an earlier dialect.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) awaits: BTreeSet<Origin>,
+}
+
+/// How a view is computed, so that any program can check it against a recompute.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Recipe {
+    /// The steps, as a chain of a JSON plan. `None` if they have no JSON form, as with a closure.
+    pub(crate) steps: Option<serde_json::Value>,
+    /// In the order of the cursor's inputs, each with the URL of its folder if it is an outside table.
+    pub(crate) inputs: Vec<(Origin, Option<String>)>,
+}
+
+/// The basis of a run of ripples: all that it worked from. A run with the same basis would do the same.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RunInputs {
+    /// A hash of the program's build, the manifest and the ripples.
+    pub(crate) code: String,
+    /// The [edition](Snapshot::edition) of each source that has one.
+    pub(crate) sources: BTreeMap<String, Uuid>,
+    pub(crate) outside: OutsideReads,
+    pub(crate) reads_clock: bool,
+}
+
+/// By source and name: the outside tables that a run looked for, and the position of each that existed.
+pub(crate) type OutsideReads = BTreeMap<String, BTreeMap<String, Option<Position>>>;
+
+/// What the runs of one version have promised their readers, beyond what earlier versions did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Contract {
+    pub(crate) tables: BTreeMap<String, PromisedColumns>,
+    /// The public tables that the version's ripples wrote in every published run. `None` until there is such a run.
+    #[serde(rename = "staples")]
+    pub(crate) always_written: Option<BTreeSet<String>>,
+    /// The [`DIALECT`] of the last such run.
+    #[serde(default)]
+    pub(crate) dialect: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PromisedColumns(#[serde(with = "schema_as_text")] pub(crate) SchemaRef);
+
+/// A table that another was made from.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub(crate) pond: String,
+    /// `None` for an outside source.
+    pub(crate) major: Option<u64>,
+    pub(crate) table: String,
+}
+
+/// All that a line holds after some run. The maps are persistent, so the cost of a clone does not grow with the pond.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Snapshot {
+    /// The number of the last record, from 1, and its id.
+    pub(crate) sequence: u64,
+    pub(crate) last: Option<Uuid>,
+    /// The number of the last record that no checkpoint made.
+    pub(crate) written: u64,
+    /// A file that was written for a run number up to this one is either in a record, or never will be.
+    pub(crate) checkpointed: u64,
+    /// The snapshots before this number have expired, with the changes that lead up to it.
+    pub(crate) earliest: u64,
+    /// When `earliest` advanced, back to the last advance that is known to be past its grace.
+    #[serde(default)]
+    pub(super) expiries: Vec<Expiry>,
+    /// The `f` of the last run, and of the last published run.
+    pub(crate) f: Option<DateTime<Utc>>,
+    pub(crate) published_f: Option<DateTime<Utc>>,
+    #[serde(default)]
+    pub(super) leaps: Vec<Leap>,
+    pub(crate) tables: OrdMap<String, Arc<Table>>,
+    /// By output table.
+    pub(crate) cursors: OrdMap<String, Arc<Cursor>>,
+    pub(crate) recipes: OrdMap<String, Arc<Recipe>>,
+    /// How far each ripple's `read_delta` has read each table.
+    pub(crate) reads: OrdMap<String, Position>,
+    /// The last value that `next_id` has given under each name.
+    pub(crate) ids: OrdMap<String, i64>,
+    /// The folders of dropped tables. A late Delta log entry may still land in one, so none is used again.
+    pub(crate) retired: OrdSet<String>,
+    pub(crate) objects: OrdMap<String, Arc<Object>>,
+    /// By table.
+    pub(crate) lineage: OrdMap<String, Arc<BTreeSet<Origin>>>,
+    pub(crate) contracts: OrdMap<Version, Arc<Contract>>,
+    /// The id and the number of the last record that changed what readers see.
+    pub(crate) edition: Option<Uuid>,
+    pub(crate) edited: u64,
+    /// What the last run of ripples worked from. `None` once a transaction or a wipe has committed since.
+    pub(crate) basis: Option<Arc<RunInputs>>,
+    /// The numbers of the last record that ripples made, and of the last wipe.
+    pub(crate) executed: u64,
+    pub(crate) wiped: u64,
+    /// Whether `hydrate` made the line, so that it stands in for a real pond.
+    pub(crate) is_puddle: bool,
+}
+
+impl Snapshot {
+    /// Whether no run has been committed, or none since a wipe.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.written == self.wiped
+    }
+
+    /// A snapshot that belongs to no pond, for tables that are read from elsewhere.
+    pub(crate) fn holding(tables: OrdMap<String, Arc<Table>>, objects: OrdMap<String, Arc<Object>>) -> Self {
+        Self { tables, objects, ..Self::default() }
+    }
+
+    /// The paths of the files that hold the snapshot's tables and objects.
+    pub(super) fn paths(&self) -> impl Iterator<Item = String> {
+        self.tables.values().flat_map(|table| table.paths()).chain(self.objects.values().flat_map(|object| object.parts()))
+    }
+
+    /// For each input of each view: the view's name, where the input is, and the cursor's position in it.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = (&String, &Origin, Position)> {
+        let trickles = self.cursors.iter().filter_map(|(name, cursor)| Some((name, cursor, self.recipes.get(name)?)));
+        trickles.flat_map(|(name, cursor, recipe)| {
+            recipe.inputs.iter().zip(&cursor.inputs).map(move |((origin, _), position)| (name, origin, *position))
+        })
+    }
+
+    /// Replaces the positions of cursors and of `read_delta`s as `moved` maps them.
+    pub(crate) fn move_positions(&mut self, moved: &HashMap<Position, Position>) {
+        let follow = |position: &mut Position| *position = moved.get(position).copied().unwrap_or(*position);
+        self.reads.iter_mut().for_each(|(_, position)| follow(position));
+        for cursor in self.cursors.iter_mut().map(|(_, cursor)| Arc::make_mut(cursor)) {
+            cursor.inputs.iter_mut().chain([&mut cursor.output]).for_each(follow);
+        }
+    }
+
+    /// The tables that have a Delta log.
+    pub(crate) fn shown(&self) -> impl Iterator<Item = (&String, &Arc<Table>)> + Send {
+        self.tables.iter().filter(|(_, table)| table.layout.kind != Kind::State)
+    }
+
+    /// The tables that other ponds can read.
+    pub(crate) fn public(&self) -> impl Iterator<Item = (&String, &Arc<Table>)> {
+        self.shown().filter(|(_, table)| !table.layout.options.private)
+    }
+
+    /// A folder under `line` for a new table: as much of its name as is safe everywhere, and a number if that is taken.
+    pub(super) fn free_folder(&self, line: &str, name: &str, reserved: &[&String]) -> String {
+        const LONGEST: usize = 100;
+        let safe: String =
+            name.chars().take(LONGEST).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect();
+        // Names that start with an underscore are the line's own.
+        let first = format!("{line}/{}{safe}", if safe.starts_with('_') { "t" } else { "" });
+        let used = || self.tables.values().map(|table| &table.layout.folder).chain(&self.retired).chain(reserved.iter().copied());
+        let (mut folder, mut number) = (first.clone(), 1);
+        while used().any(|used| used.eq_ignore_ascii_case(&folder)) {
+            number += 1;
+            folder = format!("{first}-{number}");
+        }
+        folder
+    }
+}

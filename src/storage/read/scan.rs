@@ -1,0 +1,162 @@
+//! A `Table` as a DataFusion table: plain Parquet scans, with each deletion vector as a row selection.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, Statistics, internal_datafusion_err};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetFileReaderFactory, ParquetSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::error::Result;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::expr_rewriter::unnormalize_cols;
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{Expr, ExprSchemable, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use futures::{StreamExt, TryStreamExt, stream};
+use millpond_sql::is_lossless;
+use parquet::arrow::arrow_reader::RowSelection;
+use parquet::arrow::async_reader::AsyncFileReader;
+
+use crate::storage::{DataFile, Reader, Storage, Table, file_type, outside};
+use crate::zset::holds_floats;
+
+const VECTORS_AT_ONCE: usize = 16;
+
+/// Whether a reader gets an append table's stamp column.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stamps {
+    Hidden,
+    Shown,
+}
+
+#[derive(Debug)]
+pub(crate) struct Scanner {
+    storage: Arc<Storage>,
+    table: Arc<Table>,
+    schema: SchemaRef,
+}
+
+impl Scanner {
+    /// The table without its system columns.
+    pub(crate) fn provider(storage: &Arc<Storage>, table: &Arc<Table>) -> Arc<dyn TableProvider> {
+        Arc::new(Self { storage: storage.clone(), table: table.clone(), schema: table.layout.visible() })
+    }
+
+    /// The table with an append table's stamps.
+    pub(crate) fn with_stamps(storage: &Arc<Storage>, table: &Arc<Table>) -> Arc<dyn TableProvider> {
+        Arc::new(Self { storage: storage.clone(), table: table.clone(), schema: table.schema().clone() })
+    }
+
+    pub(crate) fn key(&self) -> Option<&Vec<usize>> {
+        self.table.layout.key.as_ref()
+    }
+
+    async fn describe(&self, file: &DataFile) -> Result<PartitionedFile> {
+        let reader = Reader::new(&self.storage, &self.table.layout, &file.file);
+        let described = PartitionedFile::new(file.file.name(), file.file.bytes).with_extension(reader);
+        if file.deleted.is_none() {
+            return Ok(described);
+        }
+        let (deleted, rows) = (self.storage.deleted(&self.table.layout, file).await?, file.file.rows as usize);
+        let starts = std::iter::once(0).chain(deleted.iter().map(|row| row as usize + 1));
+        let live = starts.zip(deleted.iter().map(|row| row as usize).chain([rows])).map(|(start, end)| start..end);
+        Ok(described.with_extension(ParquetRowSelection::new(RowSelection::from_consecutive_ranges(live, rows))))
+    }
+}
+
+#[async_trait]
+impl TableProvider for Scanner {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        if self.table.files.is_empty() {
+            return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(&self.schema, projection)?)));
+        }
+        let schema = self.schema.clone().try_into()?;
+        let filter =
+            conjunction(unnormalize_cols(filters.iter().cloned()).into_iter().filter(|filter| can_prune(filter, &schema)));
+        let filter = filter.map(|filter| session.create_physical_expr(filter, &schema)).transpose()?;
+        if self.table.layout.foreign.is_some() {
+            let columns = projection.cloned().unwrap_or_else(|| self.table.layout.columns());
+            return outside::scan(&self.storage, &self.table, columns, filter, session.config().target_partitions());
+        }
+        let described = Vec::from_iter(self.table.files.iter().map(|file| self.describe(file)));
+        let files: Vec<_> = stream::iter(described).buffered(VECTORS_AT_ONCE).try_collect().await?;
+        let source = ParquetSource::new(self.schema.clone()).with_parquet_file_reader_factory(Arc::new(Readers));
+        let source = filter.into_iter().fold(source, |source, filter| source.with_predicate(filter));
+        let statistics = Statistics::new_unknown(&self.schema).with_num_rows(Precision::Inexact(self.table.rows() as usize));
+        // Every session knows this URL, and `Readers` never uses the store behind it.
+        let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
+            .with_file_group(FileGroup::new(files))
+            .with_statistics(statistics)
+            .with_projection_indices(projection.cloned())?
+            .with_limit(limit);
+        Ok(DataSourceExec::from_data_source(config.build()))
+    }
+}
+
+/// Whether a file's least and greatest values tell if a filter can hold in it.
+///
+/// Parquet's bounds leave out NaN, and those of a value that is held as text are the text's. And DataFusion applies a cast or a
+/// minus sign to both bounds, as if it kept their order, or moves it to the other side, as if it lost nothing.
+fn can_prune(filter: &Expr, schema: &DFSchema) -> bool {
+    let misleads = |expr: &Expr| {
+        Ok(match expr {
+            Expr::Column(_) => expr.get_type(schema).map(|own| holds_floats(&own) || file_type(&own) != own)?,
+            Expr::Cast(cast) => !keeps_order(&cast.expr.get_type(schema)?, &expr.get_type(schema)?),
+            Expr::TryCast(_) | Expr::Negative(_) => true,
+            _ => false,
+        })
+    };
+    filter.exists(misleads).is_ok_and(|misleads| !misleads)
+}
+
+fn keeps_order(from: &DataType, to: &DataType) -> bool {
+    // Where clocks go back, a later moment can have an earlier local time.
+    let is_moment = |data_type: &DataType| match data_type {
+        DataType::Timestamp(_, zone) => matches!(zone.as_deref(), None | Some("UTC" | "+00:00")),
+        other => matches!(other, DataType::Date32 | DataType::Date64),
+    };
+    (from.is_numeric() && is_lossless(from, to)) || (from.is_string() && to.is_string()) || (is_moment(from) && is_moment(to))
+}
+
+/// Hands DataFusion the `Reader` attached to each file, so that scans use the cached footer.
+#[derive(Debug)]
+struct Readers;
+
+impl ParquetFileReaderFactory for Readers {
+    fn create_reader(
+        &self,
+        _: usize,
+        file: PartitionedFile,
+        _: Option<usize>,
+        _: &ExecutionPlanMetricsSet,
+    ) -> Result<Box<dyn AsyncFileReader + Send>> {
+        let reader = file.extension::<Reader>().ok_or_else(|| internal_datafusion_err!("a scanned file lost its reader"))?;
+        Ok(Box::new(reader.clone()))
+    }
+}

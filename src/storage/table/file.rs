@@ -1,0 +1,117 @@
+//! A table's files. These types are stored in run records, so their fields are part of the format.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::storage::Seal;
+use crate::storage::outside::ForeignFile;
+
+/// The value of each partition column, as the Delta log spells it.
+pub(in crate::storage) type Partition = Arc<BTreeMap<String, Option<String>>>;
+
+/// A Parquet file in a table's folder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct File {
+    pub(in crate::storage) id: Uuid,
+    pub(in crate::storage) holds: Holds,
+    pub(in crate::storage) bytes: u64,
+    /// The checksum of the whole file. `None` for a file that another program wrote.
+    pub(in crate::storage) crc32: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(in crate::storage) seal: Option<Seal>,
+    pub(in crate::storage) rows: u32,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(in crate::storage) partition: Partition,
+    #[serde(skip)]
+    pub(in crate::storage) foreign: Option<Arc<ForeignFile>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(in crate::storage) enum Holds {
+    Rows,
+    /// A change file: the table's columns, then `_change_type`.
+    Changes,
+}
+
+/// The tag of a Delta action that has its file's checksums, for a Millpond that reads the table from outside.
+pub(in crate::storage) const CHECKSUMS: &str = "millpond.checksums";
+
+impl File {
+    pub(in crate::storage) fn checksums(&self) -> String {
+        serde_json::json!([self.crc32, self.seal]).to_string()
+    }
+
+    pub(in crate::storage) fn with_checksums(self, text: Option<&str>) -> Self {
+        let (crc32, seal) = text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        Self { crc32, seal, ..self }
+    }
+
+    pub(in crate::storage) fn name(&self) -> String {
+        match self.holds {
+            Holds::Rows => format!("part-{}.parquet", self.id),
+            Holds::Changes => format!("_change_data/cdc-{}.parquet", self.id),
+        }
+    }
+}
+
+/// Where a file's deletion vector is.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Vector {
+    pub(in crate::storage) id: Uuid,
+    pub(in crate::storage) offset: u32,
+    pub(in crate::storage) bytes: u32,
+    pub(in crate::storage) rows: u32,
+    /// The time, in microseconds, of the earliest run that deleted one of these rows.
+    #[serde(default)]
+    pub(in crate::storage) since: i64,
+}
+
+impl Vector {
+    pub(in crate::storage) fn name(&self) -> String {
+        format!("deletion_vector_{}.bin", self.id)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct DataFile {
+    #[serde(flatten)]
+    pub(in crate::storage) file: File,
+    pub(in crate::storage) written_ms: i64,
+    pub(in crate::storage) stats: Arc<super::stats::Stats>,
+    pub(in crate::storage) deleted: Option<Vector>,
+    /// Whether the file was closed because it reached the size limit.
+    pub(in crate::storage) is_full: bool,
+    /// In an append table, the file's earliest and latest stamp.
+    pub(in crate::storage) stamps: Option<[i64; 2]>,
+}
+
+impl DataFile {
+    /// The names of the data file and of its deletion vector.
+    pub(in crate::storage) fn names(&self) -> impl Iterator<Item = String> {
+        [self.file.name()].into_iter().chain(self.deleted.map(|vector| vector.name()))
+    }
+
+    pub(in crate::storage) fn live_rows(&self) -> u64 {
+        u64::from(self.file.rows.saturating_sub(self.deleted.map_or(0, |vector| vector.rows)))
+    }
+}
+
+pub(in crate::storage) fn new_id(sequence: u64) -> Uuid {
+    let mut bytes = Uuid::new_v4().into_bytes();
+    bytes[..6].copy_from_slice(&sequence.to_be_bytes()[2..]);
+    Uuid::from_bytes(bytes)
+}
+
+pub(in crate::storage) fn sequence_of(id: Uuid) -> u64 {
+    id.as_u64_pair().0 >> 16
+}
+
+/// The id in a file's path, or `None` for a file that no run wrote.
+pub(in crate::storage) fn id_in(path: &str) -> Option<Uuid> {
+    let after = |start: &str| path.rsplit_once(start)?.1.split_once('.').filter(|(_, ending)| !ending.contains('/'));
+    ["/part-", "/cdc-", "/deletion_vector_", "/_objects/"].into_iter().find_map(|start| Uuid::try_parse(after(start)?.0).ok())
+}

@@ -1,0 +1,14 @@
+//! One maintained table: its cursor, the choice between following its inputs' changes and a recompute, and both procedures.
+
+mod append;
+mod dialect;
+mod recompute;
+mod refresh;
+mod slices;
+mod staging;
+mod verify;
+
+use append::{Appending, OnConflict};
+use refresh::{Refresh, Refreshed, Target};
+pub(crate) use staging::View;
+pub(crate) use verify::{Comparison, verify};

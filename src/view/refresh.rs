@@ -1,0 +1,309 @@
+//! Brings a trickle's table up to date: from its inputs' changes, or for a stated reason by a recompute.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
+use futures::{StreamExt, stream};
+
+use super::recompute::RanOn;
+use super::slices::Slicing;
+use super::{Appending, OnConflict, View};
+use crate::definition::Compiled;
+use crate::error::{ErrorKind, Result, error, fail};
+use crate::operators::{Pass, Recompute, StateTable, StateTables, Tree};
+use crate::run::{Input, Reason, Retyped, Strategy};
+use crate::storage::{
+    Cursor, DIALECT, Edited, Gap, Kind, Origin, Recipe, Retractions, Shape, Table, TableChanges, conform, with_stamp,
+};
+use crate::write::{TableKey, TableWrite, describe_key, is_same_key, key_needed, options_after, remembered_key, stated_key};
+use crate::zset::{ZSet, naming_row};
+
+pub(super) struct Refreshed {
+    pub(crate) edited: Edited,
+    pub(crate) droplog: Option<Arc<Table>>,
+    pub(crate) states: StateTables,
+    pub(crate) strategy: Strategy,
+    pub(crate) reason: Option<Reason>,
+    pub(crate) construct: Option<String>,
+    pub(crate) cursor: Cursor,
+    pub(crate) steps: Option<serde_json::Value>,
+    pub(super) ran_on: RanOn,
+    /// The columns whose types a new dialect of SQL has changed.
+    pub(crate) retyped: Vec<Retyped>,
+    /// Whether it is an append output that keeps rows which that dialect might not have given.
+    pub(super) keeps_rows: bool,
+}
+
+pub(super) struct Refresh {
+    pub(crate) write: TableWrite,
+    pub(crate) view: View,
+    pub(crate) inputs: Vec<Input>,
+    /// The `p` of each input.
+    pub(super) shares: Vec<f64>,
+    pub(crate) cursor: Option<Arc<Cursor>>,
+    pub(crate) recipe: Option<Arc<Recipe>>,
+    /// The upstream views that are yet to be recomputed under the current dialect.
+    pub(crate) awaits: BTreeSet<Origin>,
+    pub(crate) states: StateTables,
+}
+
+/// What the terminal asks for.
+pub(crate) struct Target {
+    pub(crate) compiled: Arc<Compiled>,
+    pub(super) fingerprint: String,
+    pub(crate) shape: Shape,
+    key_was_given: bool,
+    proved: Vec<String>,
+}
+
+/// `resumes` is set for an append output of an earlier dialect, whose state tables have to be rebuilt first.
+enum RefreshPlan<'a> {
+    Leave(&'a Arc<Table>),
+    Follow { old: &'a Arc<Table>, tree: &'a Tree, changes: Vec<TableChanges>, resumes: bool },
+    Recompute(Reason),
+}
+
+impl Refresh {
+    pub(crate) async fn run(mut self) -> Result<Refreshed> {
+        let target = self.target()?;
+        let (retyped, keeps_rows) = (self.retyped(&target), self.view.appends && self.meets_new_dialect());
+        let is_as_left =
+            self.write.old.as_ref().zip(self.cursor.as_ref()).is_some_and(|(old, cursor)| old.position() == cursor.output);
+        if let Some(old) = self.write.old.clone().filter(|old| keeps_rows && old.layout.kind == Kind::Append) {
+            self.write.old = Some(self.converted(&old, &target, &retyped).await?);
+        }
+        let (Self { write, view, .. }, approach) = (&self, self.approach(&target, is_as_left).await?);
+        let remedy = match approach {
+            RefreshPlan::Recompute(Reason::DefinitionChanged) => "its definition has changed, so rebuild it to start again",
+            _ => "use merge, or fail_on_conflict(false) to drop such rows, or rebuild it to start again",
+        };
+        // An expired input row may predate the conditions of its table, on which the proofs rest.
+        let has_expired_rows =
+            matches!(&approach, RefreshPlan::Follow { changes, .. }  if changes.iter().any(TableChanges::spares_any));
+        // A conflict that only the change of dialect caused must not fail the view on every run, so it is logged instead.
+        let on_conflict = view.on_conflict().map(|own| if keeps_rows && own == OnConflict::Fail { OnConflict::Log } else { own });
+        let mut appending = on_conflict.map(|on_conflict| Appending { write, on_conflict, remedy, dropped: vec![] });
+        let mut ran_on = RanOn::default();
+        let outcome = async {
+            let reason = match approach {
+                RefreshPlan::Leave(old) => return Ok((Strategy::Unchanged, None, Edited::unchanged(old), self.states.clone())),
+                RefreshPlan::Follow { old, tree, ref changes, resumes } => {
+                    let reason = resumes.then_some(Reason::DefinitionChanged);
+                    let states =
+                        if reason.is_some() { self.states_before(&target, tree, changes).await? } else { self.states.clone() };
+                    match self.take_in(Slicing { task: &self, target: &target, old, tree, changes }, states, &mut appending).await
+                    {
+                        Err(error) if error.kind() == ErrorKind::Limit && appending.is_none() => Reason::OverMemory,
+                        taken => {
+                            let (edited, states, own) = taken?;
+                            let strategy = if reason.or(own).is_some() { Strategy::Comprehensive } else { Strategy::Incremental };
+                            return Ok((strategy, reason.or(own), edited, states));
+                        }
+                    }
+                }
+                RefreshPlan::Recompute(reason) => reason,
+            };
+            let (edited, states);
+            (edited, states, ran_on) = self.recompute(&target, &mut appending).await?;
+            Ok((Strategy::Comprehensive, Some(reason), edited, states))
+        };
+        let (strategy, reason, edited, states) = match outcome.await {
+            Ok(outcome) => outcome,
+            Err(error) => {
+                let inputs = self.snapshots().into_iter().enumerate().collect();
+                return Err(Recompute::stateless(&write.run.engine.session, &write.io, &inputs)
+                    .blame(&target.compiled.plan, error)
+                    .await);
+            }
+        };
+        let edited =
+            write.finish_knowing(edited, &target.shape.options, if has_expired_rows { &[] } else { &target.proved }).await?;
+        let droplog = match appending {
+            Some(appending) => appending.log(&edited.table).await?,
+            None => None,
+        };
+        if target.compiled.tree.iter().flat_map(Tree::states).any(|state| !states.contains_key(&state.name)) {
+            fail!(Internal, "the recompute left out an operator's state");
+        }
+        let cursor = Cursor {
+            fingerprint: target.fingerprint,
+            inputs: self.inputs.iter().map(|input| input.table.position()).collect(),
+            output: edited.table.position(),
+            states: target.compiled.tree.iter().flat_map(Tree::states).map(|state| state.name.clone()).collect(),
+            key_was_given: target.key_was_given,
+            dialect: DIALECT,
+            awaits: self.awaits.clone(),
+        };
+        Ok(Refreshed {
+            edited,
+            droplog,
+            states,
+            strategy,
+            reason,
+            construct: target.compiled.tree.as_ref().err().cloned(),
+            cursor,
+            steps: target.compiled.definition.to_json(),
+            ran_on,
+            retyped,
+            keeps_rows,
+        })
+    }
+
+    pub(super) fn target(&self) -> Result<Target> {
+        let Self { write, view, .. } = self;
+        let compiled = write.run.plan(view.definition.clone(), view.appends, &self.inputs)?;
+        if let (true, Err(construct)) = (view.options.strict == Some(true), &compiled.tree) {
+            fail!(Plan, "it is strict, but {construct} cannot be maintained incrementally");
+        }
+        let (kind, schema) = match view.on_conflict() {
+            Some(_) => (Kind::Append, with_stamp(&compiled.schema)),
+            None => (Kind::Merge, compiled.schema.clone()),
+        };
+        let (key, key_was_given) = self.key(&compiled, kind)?;
+        self.check_takeover(kind, &key, &compiled.schema)?;
+        let options = options_after(&view.options, write.old.as_deref(), kind, &compiled.schema)?;
+        let revision = view.options.revision.as_ref().map_or_else(String::new, |revision| format!(" {revision}"));
+        let fingerprint = format!("{}{revision}", compiled.fingerprint);
+        let open = Vec::from_iter(options.conditions.iter().filter(|text| !view.proved.contains(text)).cloned());
+        let proved =
+            [write.run.engine.proved(&compiled, &self.inputs, &open, kind == Kind::Append)?, view.proved.clone()].concat();
+        if let Some(text) = open.iter().find(|text| view.options.must_prove == Some(true) && !proved.contains(text)) {
+            fail!(Plan, "the condition {text} must be proved, but does not follow from the steps and their inputs' conditions");
+        }
+        Ok(Target { compiled, fingerprint, shape: Shape { kind, key, schema, options }, key_was_given, proved })
+    }
+
+    /// The key that is stated, or else remembered, or else inferred; and `false` if it was inferred.
+    fn key(&self, compiled: &Compiled, kind: Kind) -> Result<(TableKey, bool)> {
+        let was_given = self.cursor.as_ref().is_none_or(|cursor| cursor.key_was_given);
+        let old = self.write.old.as_ref().filter(|old| was_given && old.layout.kind == kind);
+        match stated_key(&self.view.options, &compiled.schema)?.or_else(|| remembered_key(&old?.layout, &compiled.schema)) {
+            Some(given) => Ok((given, true)),
+            None if compiled.key.is_none() && kind == Kind::Merge && self.view.options.key_is_optional != Some(true) => {
+                Err(key_needed())
+            }
+            None => Ok((compiled.key.clone(), false)),
+        }
+    }
+
+    /// A table that no trickle wrote may be the only copy of its rows. So a trickle takes one over only if kind and key match,
+    /// and the table is empty or (in a ripple) is one that the pond's ripples have written in every run.
+    fn check_takeover(&self, kind: Kind, key: &TableKey, schema: &Schema) -> Result<()> {
+        const REMEDY: &str = "give the trickle another name, or first discard the table with DROP TABLE";
+        let (TableWrite { run, name, old, .. }, None) = (&self.write, &self.cursor) else { return Ok(()) };
+        let is_always_written = run.ripple.is_some()
+            && run
+                .base
+                .contracts
+                .values()
+                .rev()
+                .find_map(|own| own.always_written.as_ref())
+                .is_some_and(|own| own.contains(name));
+        match old.as_ref().map(|old| (&old.layout, old.rows())) {
+            Some((old, _)) if old.kind != kind => fail!(Plan, "its kind is {}, not {}; {REMEDY}", old.kind.name(), kind.name()),
+            Some((old, _)) if !remembered_key(old, schema).is_some_and(|stored| is_same_key(&stored, key)) => {
+                fail!(Plan, "it has {}; {REMEDY}", describe_key(old))
+            }
+            Some((_, rows @ 1..)) if !is_always_written => fail!(Plan, "it holds {rows} rows that no trickle wrote; {REMEDY}"),
+            _ => Ok(()),
+        }
+    }
+
+    /// Goes through the reasons to recompute, in the order of their precedence.
+    async fn approach<'a>(&'a self, target: &'a Target, is_as_left: bool) -> Result<RefreshPlan<'a>> {
+        let (recompute, appends) = (|reason| Ok(RefreshPlan::Recompute(reason)), self.view.appends);
+        let (Some(old), Some(cursor)) = (&self.write.old, &self.cursor) else { return recompute(Reason::FirstRun) };
+        let (has_key, is_outdated) = (old.layout.key == target.shape.key, cursor.dialect < DIALECT);
+        // An earlier dialect fingerprinted some definitions differently, so the steps are compared too.
+        let is_as_written =
+            || self.recipe.as_ref().is_some_and(|own| own.steps.is_some() && own.steps == target.compiled.definition.to_json());
+        let is_same = cursor.fingerprint == target.fingerprint || (is_outdated && is_as_written());
+        if !is_same || (is_outdated && !appends) || (is_as_left && target.key_was_given && !has_key) {
+            return recompute(Reason::DefinitionChanged);
+        }
+        let mut changes = Vec::new();
+        for (at, input) in self.inputs.iter().enumerate() {
+            let since = cursor.inputs.get(at).ok_or_else(|| error!(Corrupt, "its cursor lacks the input {}", input.name))?;
+            match input.changes(&self.write.io.storage, *since).await? {
+                Ok(change) => changes.push(if appends { change.sparing_expired() } else { change }),
+                Err(Gap::Replaced) => return recompute(Reason::SourceReplaced),
+                Err(Gap::Expired) => {}
+            }
+        }
+        if !is_as_left {
+            return recompute(Reason::OutputModified);
+        }
+        if changes.len() < self.inputs.len() {
+            return recompute(Reason::HistoryExpired);
+        }
+        // The same definition can compile to other columns or states, after a DataFusion upgrade or a change of a source's key.
+        let has_state = |state: &StateTable| self.states.get(&state.name).is_some_and(|table| *table.schema() == state.schema);
+        let has_shape = has_key && *old.schema() == target.shape.schema;
+        if let (true, Ok(tree)) = (is_outdated && has_shape, &target.compiled.tree) {
+            return Ok(RefreshPlan::Follow { old, tree, changes, resumes: true });
+        }
+        if !has_shape || !target.compiled.tree.iter().flat_map(Tree::states).all(has_state) {
+            return recompute(Reason::DefinitionChanged);
+        }
+        let is_requested = self.view.options.ivm == Some(false);
+        for (change, &share) in changes.iter().zip(&self.shares).filter(|_| !appends) {
+            match change.exceed(&self.write.io, share).await {
+                Ok(false) => {}
+                Ok(true) => return recompute(Reason::OverThreshold),
+                Err(error) if error.kind() != ErrorKind::Limit => return Err(error),
+                Err(_) => return recompute(if is_requested { Reason::Requested } else { Reason::OverMemory }),
+            }
+        }
+        match &target.compiled.tree {
+            _ if is_requested => recompute(Reason::Requested),
+            _ if !target.compiled.reads_clock && changes.iter().all(TableChanges::is_empty) => Ok(RefreshPlan::Leave(old)),
+            Ok(tree) => Ok(RefreshPlan::Follow { old, tree, changes, resumes: false }),
+            Err(_) => recompute(Reason::NotIncremental),
+        }
+    }
+
+    /// Applies the inputs' changes to the output. The reason is set if an append output needed two recomputes to find its change.
+    async fn take_in(
+        &self,
+        work: Slicing<'_>,
+        states: StateTables,
+        appending: &mut Option<Appending<'_>>,
+    ) -> Result<(Edited, StateTables, Option<Reason>)> {
+        let (old, followed) = (work.old, self.follow(work.old, work.tree, work.changes, states.clone()).await);
+        let Some(appending) = appending else {
+            let (change, states) = followed?;
+            return Ok((self.write.io.apply(old, &change, Retractions::Derived).await?, states, None));
+        };
+        let at_once = async {
+            let (change, states) = followed?;
+            Ok((appending.follow(old, stream::iter([change.consolidate()]).boxed()).await?, states, None))
+        };
+        match at_once.await {
+            Err::<_, crate::Error>(error) if error.kind() == ErrorKind::Limit => {
+                appending.dropped.clear();
+                Box::pin(work.run(states, appending)).await
+            }
+            taken => taken,
+        }
+    }
+
+    /// The change to the output's visible columns, and the state tables after it.
+    pub(crate) async fn follow(
+        &self,
+        old: &Table,
+        tree: &Tree,
+        inputs: &[TableChanges],
+        states: StateTables,
+    ) -> Result<(ZSet, StateTables)> {
+        let key = old.layout.key.as_ref().filter(|_| self.view.on_conflict() == Some(OnConflict::Forget));
+        let (io, spine) = (&self.write.io, key.map(|key| tree.spine(key)).unwrap_or_default());
+        let pass =
+            Pass { tree, io, inputs, states: states.into(), key_filter: self.view.options.key_filter != Some(false), spine };
+        let change = pass.run().await?;
+        let (columns, schema) = (old.layout.visible_columns(), old.layout.visible());
+        let rows =
+            naming_row(change.rows(), old.layout.key.as_deref().unwrap_or_default(), |rows| conform(rows, &columns, &schema))?;
+        Ok((change.with_rows(rows), pass.states.into_inner()))
+    }
+}

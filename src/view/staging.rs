@@ -1,0 +1,136 @@
+//! A view within its run: resolves the inputs, refreshes the table, and stages the result.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::dialect::{KEPT_ROWS, awaited};
+use super::{OnConflict, Refresh, Refreshed};
+use crate::definition::{Compiled, DROPLOG, Definition, Reference};
+use crate::error::{Result, fail};
+use crate::options::Options;
+use crate::run::{Input, Retyped, Run, WriteReport, state_table};
+use crate::storage::{Kind, Recipe};
+use crate::write::{TableWrite, options_after};
+
+/// A trickle, and where and how to store it.
+#[derive(Debug)]
+pub(crate) struct View {
+    pub(crate) definition: Definition,
+    /// The `p` of each site, which is a start or a `sql` step.
+    pub(crate) shares: Vec<f64>,
+    pub(crate) table: String,
+    pub(crate) appends: bool,
+    pub(crate) options: Options,
+    /// The conditions that the caller has already proved.
+    pub(crate) proved: Vec<String>,
+}
+
+impl View {
+    /// `None` for a merge.
+    pub(super) fn on_conflict(&self) -> Option<OnConflict> {
+        self.appends.then_some(match (self.options.fail_on_conflict, self.options.log_drops) {
+            (Some(false), Some(false)) => OnConflict::Forget,
+            (Some(false), _) => OnConflict::Log,
+            _ => OnConflict::Fail,
+        })
+    }
+
+    pub(crate) fn check_options(&self) -> Result<()> {
+        let (table, Options { pk, keyless, fail_on_conflict, log_drops, latest_by, delete_when, .. }) =
+            (&self.table, &self.options);
+        if pk.is_some() && *keyless == Some(true) {
+            fail!(Plan, "{table} cannot both have a pk and be keyless");
+        } else if !self.appends && fail_on_conflict.or(*log_drops).is_some() {
+            fail!(Plan, "{table} is a merge, and only an append takes fail_on_conflict and log_drops");
+        } else if latest_by.is_some() || delete_when.is_some() {
+            fail!(Plan, "only an upsert takes latest_by and delete_when");
+        }
+        self.options.retain_t().map(drop)
+    }
+
+    /// Each condition that the table would have, and whether it is proved.
+    pub(crate) async fn verdicts(&self, run: &Run, sources: &[(Reference, usize)]) -> Result<Vec<(String, bool)>> {
+        let (inputs, appends) = (run.read_all(sources).await?, self.appends);
+        let (compiled, kind) =
+            (run.plan(self.definition.clone(), appends, &inputs)?, if appends { Kind::Append } else { Kind::Merge });
+        let old = run.staged()?.state.tables.get(&run.output_name(&self.table)?).cloned();
+        let conditions = options_after(&self.options, old.as_deref(), kind, &compiled.schema)?.conditions;
+        let proved = run.engine.proved(&compiled, &inputs, &conditions, appends)?;
+        Ok(conditions.into_iter().map(|text| (text.clone(), proved.contains(&text))).collect())
+    }
+
+    /// `sources` are the tables that the definition reads, each with its site.
+    #[tracing::instrument(skip_all, fields(table = self.table))]
+    pub(crate) async fn maintain(self, run: &Arc<Run>, sources: Vec<(Reference, usize)>) -> Result<WriteReport> {
+        let (started, name) = (Instant::now(), run.output_name(&self.table)?);
+        let maintained = async {
+            let inputs = self.inputs(run, &sources, &name).await?;
+            let (origins, outside) = (inputs.iter().map(Input::origin).collect(), run.outside());
+            let read = inputs.iter().map(|input| (input.origin(), outside.url(input.home.name()))).collect();
+            let _turn = run.turn_to_write(&name).await?;
+            let mut task = self.refresh(run, &name, inputs, &sources)?;
+            task.awaits = awaited(run, task.cursor.as_deref(), &sources).await?;
+            let (io, old) = (task.write.io.clone(), task.write.old.clone());
+            let Refreshed { edited, droplog, states, strategy, reason, construct, cursor, steps, ran_on, retyped, keeps_rows } =
+                run.engine.workers.run(async move { task.run().await }).await?;
+            let mut report = WriteReport {
+                strategy: Some(strategy),
+                reason,
+                construct,
+                cluster: ran_on.cluster,
+                warning: ran_on.warning,
+                ..WriteReport::new(&name, old.as_deref(), &edited, &io, started)
+            };
+            let mut staged = run.staged()?;
+            let warnings = keeps_rows.then(|| KEPT_ROWS.to_owned()).into_iter().chain(retyped.iter().map(Retyped::warning));
+            warnings.for_each(|warning| report.warn(warning));
+            staged.retyped.extend(retyped.into_iter().map(|change| (name.clone(), change)));
+            let report = staged.put(edited.table, report)?;
+            staged.trace(run.line.origin(&name), origins);
+            staged.forget_cursor(&name);
+            staged.state.cursors.insert(name.clone(), Arc::new(cursor));
+            staged.state.recipes.insert(name.clone(), Arc::new(Recipe { steps, inputs: read }));
+            staged.state.tables.extend(states.into_iter().map(|(own, table)| (state_table(&name, &own), table)));
+            staged.state.tables.extend(droplog.map(|table| (format!("{name}{DROPLOG}"), table)));
+            Ok(report)
+        };
+        maintained.await.map_err(|error: crate::Error| error.within(format_args!("{}.{name}", run.line.pond)))
+    }
+
+    /// Validates the view as `maintain` does, and stages its table with no rows, so that later views can be planned over it.
+    pub(crate) async fn sketch(self, run: &Arc<Run>, sources: &[(Reference, usize)]) -> Result<(Arc<Compiled>, Vec<Input>)> {
+        let name = run.output_name(&self.table)?;
+        let sketched = async {
+            let inputs = self.inputs(run, sources, &name).await?;
+            let task = self.refresh(run, &name, inputs, sources)?;
+            let target = task.target()?;
+            let empty = task.write.fresh(target.shape)?;
+            run.staged()?.put(empty, WriteReport::idle(&name))?;
+            Ok((target.compiled, task.inputs))
+        };
+        sketched.await.map_err(|error: crate::Error| error.within(format_args!("{}.{name}", run.line.pond)))
+    }
+
+    fn refresh(self, run: &Arc<Run>, name: &str, inputs: Vec<Input>, sources: &[(Reference, usize)]) -> Result<Refresh> {
+        let (write, shares) = (TableWrite::new(run, name)?, sources.iter().map(|&(_, site)| self.shares[site]).collect());
+        let state = &run.staged()?.state;
+        let (cursor, recipe) = (state.cursors.get(name).cloned(), state.recipes.get(name).cloned());
+        let names = cursor.iter().flat_map(|cursor| &cursor.states);
+        let states = names.filter_map(|own| Some((own.clone(), state.tables.get(&state_table(name, own))?.clone()))).collect();
+        Ok(Refresh { write, view: self, inputs, shares, cursor, recipe, awaits: Default::default(), states })
+    }
+
+    async fn inputs(&self, run: &Run, sources: &[(Reference, usize)], output: &str) -> Result<Vec<Input>> {
+        if let Some(share) = self.shares.iter().find(|share| !(0.0..=1.0).contains(*share)) {
+            fail!(Plan, "p is a share from 0 to 1, not {share}");
+        }
+        let mut inputs = Vec::new();
+        for (reference, _) in sources {
+            if run.source_of(reference).is_none() && reference.owner() == output {
+                fail!(Plan, "a trickle cannot read its own output");
+            }
+            inputs.push(run.follow(reference).await?);
+        }
+        Ok(inputs)
+    }
+}

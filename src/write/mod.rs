@@ -1,0 +1,32 @@
+//! One write to one table within a run: its key, options, columns and conditions. Views and direct writes share these steps.
+
+mod alter;
+mod columns;
+mod conditions;
+mod events;
+mod growth;
+mod incoming;
+mod key;
+mod options;
+mod predicate;
+mod remove;
+mod request;
+mod restore;
+mod rows;
+mod table;
+
+pub(crate) use alter::alter;
+pub(crate) use conditions::require;
+pub(crate) use growth::columns_of;
+pub(crate) use growth::{Growth, as_text, grown, outgrown};
+pub(crate) use incoming::Warnings;
+pub(crate) use incoming::{Destination, Incoming};
+use key::positions;
+pub(crate) use key::{TableKey, describe_key, is_same_key, key_needed, remembered_key, stated_key};
+pub(crate) use options::options_after;
+pub(crate) use remove::{Dropping, delete_where, drop_table};
+pub(crate) use request::{WriteMode, WriteRequest};
+pub(crate) use restore::restore;
+pub use rows::Rows;
+pub(crate) use table::TableWrite;
+use table::{WriteOutcome, edit, edit_own};
