@@ -1,7 +1,7 @@
 //! `query --output`: rows to a file, or to standard output.
 
+use std::io;
 use std::io::ErrorKind::BrokenPipe;
-use std::io::{self, Write as _};
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};

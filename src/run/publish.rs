@@ -94,7 +94,7 @@ impl Run {
             (_, Some(own)) => self.engine.catalog.deployments(&line.pond).await?.live(line.major) == Some(own),
             (_, None) => latest.contracts == self.base.contracts,
         };
-        Ok(is_under_same_terms.then(|| proposal.after(latest, &self.footprint(), self.base.sequence + 1)).flatten())
+        Ok(is_under_same_terms.then(|| proposal.after(latest, self.footprint(), self.base.sequence + 1)).flatten())
     }
 
     /// Reduces each written table to its net change, and restores the base table where the writes cancel out.
