@@ -67,6 +67,9 @@ struct DeltaFolder {
     delta: String,
 }
 
+// A plan never changes, and holds only text.
+impl std::panic::RefUnwindSafe for PlanDocument {}
+
 impl Plan {
     /// Reads a plan.
     ///
