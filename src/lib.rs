@@ -46,7 +46,7 @@ pub use options::Options;
 pub use pond::{
     Bindable, Change, ColumnInfo, Contents, Pond, PondCode, Puddle, Ripple, Seed, Statement, ToStructs, Write, WrittenObject,
 };
-pub use run::{Reason, Report, RippleReport, Status, Strategy, WriteReport};
+pub use run::{OperatorReport, Reason, Report, RippleReport, Status, Strategy, WriteReport};
 pub use storage::{Position, Progress};
 pub use write::Rows;
 pub use {arrow, chrono, datafusion, deltalake, object_store};

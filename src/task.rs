@@ -13,7 +13,10 @@ use tokio::task::JoinError;
 
 use crate::error::{Error, Result, error};
 
+use datafusion::common::runtime::SpawnedTask;
 pub(crate) use millpond_sql::{with_ample_stack, with_stack};
+use std::sync::atomic::{AtomicU64, Ordering};
+use uuid::Uuid;
 
 #[cfg(test)]
 thread_local! {
@@ -34,6 +37,12 @@ pub(crate) fn simulated_delay() -> Option<u32> {
 /// A simulation skips whatever depends on the system clock, since that would keep a seed from being reproducible.
 pub(crate) fn is_simulated() -> bool {
     simulated_delay().is_some()
+}
+
+/// A random id. In a simulation ids rise instead, since the order of files' names decides the order of some calls.
+pub(crate) fn unique_id() -> Uuid {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    if is_simulated() { Uuid::from_u64_pair(0, COUNT.fetch_add(1, Ordering::Relaxed)) } else { Uuid::new_v4() }
 }
 
 pub(crate) async fn yield_for(turns: u32) {
@@ -115,8 +124,18 @@ where
     async { task.await.map_err(unfinished)? }
 }
 
+/// Starts a future at once, so that it goes on while the caller does something else. It stops if the result is dropped.
+pub(crate) fn alongside<T, W>(work: W) -> impl Future<Output = Result<T>> + Send + use<T, W>
+where
+    T: Send + 'static,
+    W: Future<Output = Result<T>> + Send + 'static,
+{
+    let task = SpawnedTask::spawn(work);
+    async { task.join().await.map_err(unfinished)? }
+}
+
 /// Detached tasks whose completion can still be waited for.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Background(watch::Sender<()>);
 
 impl Background {

@@ -20,7 +20,7 @@ async fn open(workload: &mut Workload<'_>) -> Result<(Duration, u64)> {
 }
 
 pub(crate) fn measure(criterion: &mut Criterion, runtime: &Runtime, base: &Base) {
-    // The log is summarised every 100 runs, so that many take in each point of the cycle.
+    // The Delta logs get a checkpoint every 100 runs, so that many take in each point of the cycle.
     let (mut rounds, mut rows) = (Rounds::new(criterion, "history", 100), Vec::new());
     let mut workload = Workload::new(base, &VIEWS[0]);
     for runs in [200, 5_000] {

@@ -1,6 +1,6 @@
 //! The least and the greatest value, and another column of the row that has it.
 //!
-//! The state is the best row and how many copies of it there are. Retracting the last of them makes the group stale.
+//! The state is the few best rows, each with its count of copies. A group goes stale only once all of them are retracted.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -16,6 +16,8 @@ use super::metric::Function;
 use super::{Fold, Groups, Metric};
 use crate::error::{Result, fail};
 use crate::zset::normalise;
+use arrow::array::BooleanArray;
+use arrow::row::Rows;
 
 const MIN: Function = Function::new("min", 1, |types| Extreme::bind(types, Ordering::Less, 1));
 const MAX: Function = Function::new("max", 1, |types| Extreme::bind(types, Ordering::Greater, 1));
@@ -23,6 +25,9 @@ const ARGMIN: Function = Function::new("argmin", 2, |types| Extreme::bind(types,
 const ARGMAX: Function = Function::new("argmax", 2, |types| Extreme::bind(types, Ordering::Greater, 2));
 /// As `argmax`, but the value may be NULL.
 pub(super) const LAST: Function = Function::new("last", 2, |types| Extreme::bind(types, Ordering::Greater, 1));
+
+/// How many distinct rows a state holds, if they are of a fixed width. It holds only the best of any others, which may be long.
+const RANKS: usize = 4;
 
 pub(super) const FUNCTIONS: &[&Function] = &[&MIN, &MAX, &ARGMIN, &ARGMAX];
 
@@ -54,6 +59,7 @@ struct Extreme {
     better: Ordering,
     /// How many trailing columns must be non-NULL for a row to count.
     required: usize,
+    ranks: usize,
 }
 
 impl Extreme {
@@ -61,12 +67,21 @@ impl Extreme {
         if let Some(unordered) = types.iter().find(|own| !RowConverter::supports_fields(&[SortField::new((*own).clone())])) {
             fail!(Plan, "values of {unordered} have no order");
         }
-        Ok(Arc::new(Self { types: types.to_vec(), better, required }))
+        let ranks = if types.iter().all(DataType::is_primitive) { RANKS } else { 1 };
+        Ok(Arc::new(Self { types: types.to_vec(), better, required, ranks }))
     }
 
+    /// The values and the count of each rank, and then, if there are several, whether they are all of the group's rows.
     fn fields(&self) -> Fields {
-        let values = ["value", "by"].into_iter().zip(self.types.iter().cloned());
-        values.chain([("rows", DataType::Int64)]).map(|(name, data_type)| Field::new(name, data_type, true)).collect()
+        let of_rank = |rank: usize| {
+            let (values, suffix) =
+                (["value", "by"].into_iter().zip(&self.types), if rank > 1 { format!("_{rank}") } else { String::new() });
+            values
+                .chain([("rows", &DataType::Int64)])
+                .map(move |(name, own)| Field::new(format!("{name}{suffix}"), own.clone(), true))
+        };
+        let is_whole = (self.ranks > 1).then(|| Field::new("is_whole", DataType::Boolean, true));
+        (1..=self.ranks).flat_map(of_rank).chain(is_whole).collect()
     }
 }
 
@@ -97,11 +112,69 @@ impl Fold for Extreme {
     }
 }
 
+/// The best rows of a group, from the best down. No row that is left out is as good as any of them.
 #[derive(Clone, Debug, Default)]
 struct Best {
-    /// The best row in Arrow's row encoding, where a better row has lesser bytes. Empty before the first row.
-    value: Vec<u8>,
-    rows: i64,
+    /// In Arrow's row encoding, where a better row has lesser bytes. If there are several, they are equally long.
+    values: Vec<u8>,
+    rows: [i64; RANKS],
+    len: usize,
+    /// Whether any row may have been left out.
+    has_more: bool,
+}
+
+impl Best {
+    fn value(&self, rank: usize) -> &[u8] {
+        let width = self.values.len() / self.len;
+        &self.values[rank * width..][..width]
+    }
+
+    /// How many of the rows are better than this one. Most rows are worse than the last, so that is tried first.
+    fn rank_of(&self, value: &[u8]) -> usize {
+        (0..self.len).rfind(|&rank| self.value(rank) < value).map_or(0, |rank| rank + 1)
+    }
+
+    fn truncate(&mut self, len: usize) {
+        if len < self.len {
+            self.values.truncate(self.values.len() / self.len * len);
+            (self.len, self.has_more) = (len, true);
+        }
+    }
+
+    fn add(&mut self, value: &[u8], rows: i64, ranks: usize) {
+        // A stale group is given all of its rows again.
+        self.has_more &= self.len > 0;
+        let rank = self.rank_of(value);
+        if rank < self.len && self.value(rank) == value {
+            self.rows[rank] = self.rows[rank].saturating_add(rows);
+        } else if rank == ranks || (rank == self.len && self.has_more) {
+            self.has_more = true;
+        } else {
+            self.truncate(ranks - 1);
+            self.values.extend_from_slice(value);
+            self.values[rank * value.len()..].rotate_right(value.len());
+            self.rows[rank..].rotate_right(1);
+            (self.rows[rank], self.len) = (rows, self.len + 1);
+        }
+    }
+
+    fn retract(&mut self, value: &[u8], rows: i64) {
+        let rank = self.rank_of(value);
+        if rank < self.len && self.value(rank) == value {
+            self.rows[rank] = self.rows[rank].saturating_sub(rows);
+            if self.rows[rank] <= 0 {
+                self.values.drain(rank * value.len()..(rank + 1) * value.len());
+                self.rows[rank..].rotate_left(1);
+                self.len -= 1;
+            }
+        }
+    }
+
+    /// Forgets the rows that are worse than `value`, which has been added, since others like them are unknown.
+    fn cut_after(&mut self, value: &[u8]) {
+        self.truncate(self.rank_of(value) + 1);
+        self.has_more = true;
+    }
 }
 
 #[derive(Debug)]
@@ -111,54 +184,126 @@ struct Extremes {
     groups: Vec<Best>,
 }
 
+impl Extremes {
+    /// The rows' encodings, and which of them do not count.
+    fn encode(&self, inputs: &[ArrayRef]) -> Result<(Rows, Option<NullBuffer>)> {
+        let ranked = inputs[..self.fold.types.len()].iter().rev().map(normalise).collect::<Result<Vec<_>, _>>()?;
+        let required = ranked[..self.fold.required].iter().map(Array::logical_nulls);
+        let nulls = required.reduce(|a, b| NullBuffer::union(a.as_ref(), b.as_ref())).flatten();
+        Ok((self.converter.convert_columns(&ranked)?, nulls))
+    }
+
+    /// The state's columns for one rank.
+    fn columns(&self, groups: &[Best], rank: usize) -> Result<Vec<ArrayRef>> {
+        let types = self.fold.types.iter();
+        if rank > 0 && groups.iter().all(|best| best.len <= rank) {
+            return Ok(types.chain([&DataType::Int64]).map(|data_type| new_null_array(data_type, groups.len())).collect());
+        }
+        let nulls: Vec<_> = types.clone().rev().map(|data_type| new_null_array(data_type, 1)).collect();
+        let (parser, null) = (self.converter.parser(), self.converter.convert_columns(&nulls)?);
+        let values = groups.iter().map(|best| if rank < best.len { parser.parse(best.value(rank)) } else { null.row(0) });
+        let ranked = self.converter.convert_rows(values)?;
+        let rows = Int64Array::from_iter_values(groups.iter().map(|best| if rank < best.len { best.rows[rank] } else { 0 }));
+        ranked
+            .iter()
+            .rev()
+            .zip(types)
+            .map(|(values, data_type)| Ok(cast(values, data_type)?))
+            .chain([Ok(Arc::new(rows) as _)])
+            .collect()
+    }
+}
+
 impl Groups for Extremes {
     fn grow(&mut self, len: usize) {
         self.groups.resize(len.max(self.groups.len()), Best::default());
     }
 
     fn update(&mut self, inputs: &[ArrayRef], groups: &[usize], weights: Option<&[i64]>) -> Result<()> {
-        let ranked = inputs[..self.fold.types.len()].iter().rev().map(normalise).collect::<Result<Vec<_>, _>>()?;
-        let required = ranked[..self.fold.required].iter().map(Array::logical_nulls);
-        let nulls = required.reduce(|a, b| NullBuffer::union(a.as_ref(), b.as_ref())).flatten();
-        let values = self.converter.convert_columns(&ranked)?;
+        let (values, nulls) = self.encode(inputs)?;
         for (row, &group) in groups.iter().enumerate().filter(|(row, _)| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row)))
         {
-            let (best, value, weight) = (&mut self.groups[group], values.row(row).data(), weight(weights, row));
-            match if best.rows == 0 { Ordering::Less } else { value.cmp(&best.value) } {
-                Ordering::Equal => best.rows = best.rows.saturating_add(weight),
-                Ordering::Less if weight > 0 => {
-                    value.clone_into(&mut best.value);
-                    best.rows = weight;
-                }
-                _ => {}
+            match (&mut self.groups[group], weight(weights, row)) {
+                (best, rows @ 1..) => best.add(values.row(row).data(), rows, self.fold.ranks),
+                (best, rows) => best.retract(values.row(row).data(), rows.saturating_neg()),
             }
         }
         Ok(())
     }
 
     fn merge(&mut self, states: &ArrayRef, groups: &[usize]) -> Result<()> {
-        let columns = states.as_struct().columns();
-        self.update(columns, groups, Some(columns[self.fold.types.len()].as_primitive::<Int64Type>().values()))
+        let (columns, width, mut ranks) = (states.as_struct().columns(), self.fold.types.len() + 1, Vec::new());
+        for rank in columns.chunks_exact(width) {
+            let rows = rank[width - 1].as_primitive::<Int64Type>();
+            if rows.null_count() < rows.len() {
+                ranks.push((self.encode(rank)?.0, rows));
+            }
+        }
+        let is_whole = columns.chunks_exact(width).remainder().first().map(|column| column.as_boolean());
+        for (row, &group) in groups.iter().enumerate() {
+            let (best, mut last) = (&mut self.groups[group], None);
+            for (values, rows) in ranks.iter().take_while(|(_, rows)| rows.is_valid(row) && rows.value(row) > 0) {
+                best.add(last.insert(values.row(row).data()), rows.value(row), self.fold.ranks);
+            }
+            if let Some(last) = last.filter(|_| !is_whole.is_some_and(|is_whole| is_whole.is_valid(row) && is_whole.value(row))) {
+                best.cut_after(last);
+            }
+        }
+        Ok(())
     }
 
     fn is_stale(&self, group: usize) -> bool {
-        self.groups[group].rows == 0 && !self.groups[group].value.is_empty()
+        self.groups[group].len == 0 && self.groups[group].has_more
     }
 
     fn emit(&mut self, len: usize) -> Result<ArrayRef> {
         let groups: Vec<_> = self.groups.drain(..len).collect();
-        let nulls: Vec<_> = self.fold.types.iter().rev().map(|data_type| new_null_array(data_type, 1)).collect();
-        let (parser, null) = (self.converter.parser(), self.converter.convert_columns(&nulls)?);
-        let values = groups.iter().map(|best| if best.rows > 0 { parser.parse(&best.value) } else { null.row(0) });
-        let ranked = self.converter.convert_rows(values)?;
-        let columns = ranked.iter().rev().zip(&self.fold.types).map(|(values, data_type)| cast(values, data_type));
-        let mut columns = columns.collect::<Result<Vec<_>, _>>()?;
-        columns.push(Arc::new(Int64Array::from_iter_values(groups.iter().map(|best| best.rows))));
+        let mut columns = (0..self.fold.ranks).map(|rank| self.columns(&groups, rank)).collect::<Result<Vec<_>>>()?.concat();
+        if self.fold.ranks > 1 {
+            columns.push(Arc::new(BooleanArray::from_iter(groups.iter().map(|best| Some(!best.has_more || best.len == 0)))));
+        }
         Ok(Arc::new(StructArray::try_new(self.fold.fields(), columns, None)?))
     }
 
     fn size(&self) -> usize {
-        let width: usize = self.fold.types.iter().map(|data_type| data_type.primitive_width().unwrap_or(32)).sum();
-        self.groups.len() * (size_of::<Best>() + width)
+        let width: usize = self.fold.types.iter().map(|data_type| data_type.primitive_width().unwrap_or(32) + 1).sum();
+        self.groups.len() * (size_of::<Best>() + self.fold.ranks * width)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_best_rows_are_a_true_prefix_of_the_group_whatever_is_merged_and_retracted() {
+        let (mut rng, mut rereads) = (fastrand::Rng::with_seed(5), 0);
+        let fold = Extreme::bind(&[DataType::Int64], Ordering::Less, 1).unwrap();
+        let column = |values: &[i64]| [Arc::new(Int64Array::from(values.to_vec())) as ArrayRef];
+        let fresh = || {
+            let mut groups = fold.groups().unwrap();
+            groups.grow(1);
+            groups
+        };
+        let (mut all, mut state) = (Vec::new(), fresh().emit(1).unwrap());
+        for round in 0..3000 {
+            let (mut groups, mut part) = (fresh(), fresh());
+            let added = Vec::from_iter((0..rng.usize(..if round % 50 == 0 { 9 } else { 3 })).map(|_| rng.i64(0..30)));
+            part.update(&column(&added), &vec![0; added.len()], None).unwrap();
+            let mut states = [state, part.emit(1).unwrap()];
+            rng.shuffle(&mut states);
+            states.iter().for_each(|state| groups.merge(state, &[0]).unwrap());
+            all.extend(added);
+            rng.shuffle(&mut all);
+            let gone = all.split_off(all.len().saturating_sub(rng.usize(..=all.len() / 8 + 1)));
+            groups.update(&column(&gone), &vec![0; gone.len()], Some(&vec![-1; gone.len()])).unwrap();
+            if groups.is_stale(0) {
+                rereads += 1;
+                groups.update(&column(&all), &vec![0; all.len()], None).unwrap();
+            }
+            state = groups.emit(1).unwrap();
+            assert_eq!(fold.finish(&state).unwrap().as_primitive::<Int64Type>().iter().next(), Some(all.iter().min().copied()));
+        }
+        assert!((1..100).contains(&rereads), "{rereads}");
     }
 }

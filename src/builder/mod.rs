@@ -1,5 +1,6 @@
 //! A trickle's steps, its terminals, and the same calls as a JSON plan.
 
+mod analysis;
 mod json;
 mod recording;
 mod terminal;

@@ -3,6 +3,7 @@
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
+use super::analysis::analyse;
 use super::trickle::in_run;
 use super::{Trickle, Written};
 use crate::error::Result;
@@ -68,7 +69,7 @@ impl Merge {
     }
 }
 
-async fn explain(pond: &Pond, view: &View) -> Result<String> {
+pub(super) async fn explain(pond: &Pond, view: &View) -> Result<String> {
     let tree = Trickle::of(Some(pond.clone()), view.definition.clone()).explain().await?;
     let verdicts = pond.noting(view.verdicts(&pond.run, &pond.sources(&view.definition).await?).await)?;
     Ok(verdicts.into_iter().fold(tree, |text, (condition, is_proved)| text + &verdict("ensures", &condition, is_proved)))
@@ -110,6 +111,11 @@ macro_rules! terminal_options {
         /// As [`Trickle::explain`], and then whether each condition is proved or will be checked.
         pub async fn explain(&self) -> Result<String> {
             explain(&in_run(&self.pond)?.planning(), &self.view).await
+        }
+
+        /// Does the refresh and throws it away. Gives [`explain`](Self::explain), and then what each operator read.
+        pub async fn explain_analyze(&self) -> Result<String> {
+            analyse(&in_run(&self.pond)?.planning(), self.view.clone()).await
         }
 
         /// Adds a tag to the definition. Change it when a closure or a UDF changes, since Millpond cannot detect that.

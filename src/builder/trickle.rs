@@ -13,7 +13,7 @@ use crate::options::Options;
 use crate::pond::Pond;
 use crate::{acc, agg};
 
-const DEFAULT_P: f64 = 0.3;
+pub(super) const DEFAULT_P: f64 = 0.3;
 
 /// A query that is maintained incrementally, from [`Pond::trickle`] to [`merge`](Self::merge) or [`append`](Self::append).
 ///
@@ -215,7 +215,7 @@ impl Trickle {
     }
 
     /// The definition compiled against its inputs as they stand, and their names.
-    async fn compiled(&self) -> Result<(Arc<Compiled>, Vec<String>)> {
+    pub(super) async fn compiled(&self) -> Result<(Arc<Compiled>, Vec<String>)> {
         let pond = in_run(&self.pond)?.planning();
         let compiled = async {
             let sources = pond.sources(&self.definition).await?;

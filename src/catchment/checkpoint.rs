@@ -140,7 +140,9 @@ impl Upkeep {
         let ripe = since.map_or(state.wiped, |since| state.ripe(since));
         let collected = line.collect(ripe, since).await?;
         report.files_deleted += collected.files + JournalNote::forget_expired(line, retention, now).await?;
-        report.bytes_deleted += collected.bytes;
+        let indexes = self.collect_indexes(line).await?;
+        report.files_deleted += indexes.files;
+        report.bytes_deleted += collected.bytes + indexes.bytes;
         kept.extend(reasons(retention, &state, ripe).into_iter().filter(|_| collected.files_kept > 0));
         Ok(Done { collected, kept })
     }

@@ -10,6 +10,7 @@ use crate::run::Engine;
 use crate::storage::{
     Author, CommitOutcome, Compaction, DataFiles, Drafts, Io, Line, Record, RecordHeader, Snapshot, rewrite_files,
 };
+use futures::future::ok;
 
 /// The compaction and expiry planned from one snapshot of a line. Dropping the plan deletes its uncommitted files.
 pub(crate) struct UpkeepPlan {
@@ -71,6 +72,19 @@ impl UpkeepPlan {
         outcome
     }
 
+    /// Carries over the deletions that runs have made since the files were rewritten. The caller holds the line's queue.
+    pub(super) async fn catch_up(&mut self, engine: &Engine, latest: &Snapshot) -> Result<()> {
+        let f = latest.now((engine.clock)()).timestamp_micros();
+        let io = Io::new(engine.storage.clone(), engine.context.clone(), self.drafts.clone(), self.found.sequence + 1, f);
+        for (name, compactions) in &mut self.compactions {
+            let Some(table) = latest.tables.get(name) else { continue };
+            for compaction in compactions {
+                compaction.catch_up(&io, table).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Commits whatever still applies to the latest snapshot. Fails as `conflict` if another writer commits first.
     pub(crate) async fn commit(&self, engine: &Engine, line: &Arc<Line>) -> Result<UpkeepOutcome> {
         let (base, mut files_compacted, mut tidied) = (line.latest().await?, 0, BTreeMap::new());
@@ -98,7 +112,7 @@ impl UpkeepPlan {
         let record =
             Record::between(&base, &base, &tidied, RecordHeader { id: Uuid::new_v4(), f, ended: f, published: false, author })?;
         line.install().await?;
-        if line.commit_drafts(record, &self.drafts, vec![]).await? == CommitOutcome::Lost {
+        if line.commit_drafts(record, &self.drafts, vec![], ok(false)).await? == CommitOutcome::Lost {
             fail!(Conflict, "another run of {} was published first", line.pond);
         }
         Ok(UpkeepOutcome {

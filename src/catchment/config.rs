@@ -18,7 +18,8 @@ use crate::error::Result;
 use crate::offload::{Cluster, Offload};
 use crate::plan::new_session;
 use crate::run::{Clock, Engine};
-use crate::storage::{Access, Objects, Retention, Storage, Store, Stores, catalog_at, check_public, data_at, fit_for};
+use crate::storage::{Access, Objects, Retention, Storage, Store, Stores, catalog_at, check_public, untried_at};
+use futures::future::join;
 
 const MEMORY_LIMIT: u64 = 4 << 30;
 
@@ -165,7 +166,7 @@ impl CatchmentBuilder {
 
     /// As [`Catchment::open`].
     pub async fn open(self, root: impl AsRef<Path>) -> Result<Catchment> {
-        let data = data_at(root.as_ref(), self.access()).await?;
+        let data = untried_at(root.as_ref(), self.access()).await?;
         self.with_catalog(data).await
     }
 
@@ -174,8 +175,7 @@ impl CatchmentBuilder {
     /// It fails as [`Catchment::open`] does.
     pub async fn open_store(self, store: Arc<dyn ObjectStore>, url: &str) -> Result<Catchment> {
         check_public(url)?;
-        let data = fit_for(Objects::new(store, url), self.access()).await?;
-        self.with_catalog(data).await
+        self.with_catalog(Arc::new(Objects::new(store, url))).await
     }
 
     /// As [`Catchment::in_memory`]. Its catalog is in memory too.
@@ -194,10 +194,18 @@ impl CatchmentBuilder {
 
     async fn with_catalog(mut self, data: Arc<dyn Store>) -> Result<Catchment> {
         let mut stores = Stores { data, catalog: None, read_only: self.read_only };
-        if let Some(address) = &self.catalog {
-            stores.catalog = Some(catalog_at(address, self.read_only).await?);
+        match &self.catalog {
+            Some(address) => {
+                stores.data.fit_for(self.access()).await?;
+                stores.catalog = Some(catalog_at(address, self.read_only).await?);
+                stores.check(self.has_moved).await?;
+            }
+            // With no catalog apart, the check only reads.
+            None => {
+                let (fits, checked) = join(stores.data.fit_for(self.access()), stores.check(self.has_moved)).await;
+                fits.and(checked)?;
+            }
         }
-        stores.check(self.has_moved).await?;
         // The retention is stored and not kept in this process, so that a later change by another process applies here too.
         let (retention, catchment) = (std::mem::take(&mut self.retention), self.on(stores));
         if retention != Retention::default() && !catchment.engine.storage.read_only {

@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::deploy::LoadedPond;
+use super::merging::merge_later;
 use super::{JournalNote, LastError, Race, Runner, blocker};
 use crate::error::{Error, Result};
 use crate::run::{OutsidePins, PinnedSnapshots, Pins, Report, Run, RunContext, Status};
 use crate::storage::{Author, Deployment, Line, RunInputs, Snapshot};
+use futures::future::try_join;
 
 /// A pond's turn in one call of `run`.
 pub(super) struct ScheduledRun<'a> {
@@ -52,7 +54,10 @@ impl<'a> ScheduledRun<'a> {
                 return Ok(report.stopped(Status::Failed, cause));
             }
             let error = match self.execute(&start, pins, &mut race, &mut report, started).await {
-                Ok(report) => return self.conclude(&start, report, started).await,
+                Ok(report) => {
+                    merge_later(&self.runner.engine, &self.line);
+                    return self.conclude(&start, report, started).await;
+                }
                 Err(error) => error,
             };
             if let Err(cause) = race.outwait(error).await {
@@ -67,14 +72,14 @@ impl<'a> ScheduledRun<'a> {
         let (Self { line, pond, .. }, engine) = (self, &self.runner.engine);
         // The snapshot is read first, so that neither the deployment nor the sources can be older than those it was made from.
         let base = self.runner.upkeep.tended(line).await?;
-        line.install().await?;
-        let deployment = pond.runnable(engine.catalog.deployments(&line.pond).await?.live(line.major))?.clone();
+        let ((), deployments) = try_join(line.install(), engine.catalog.deployments(&line.pond)).await?;
+        let deployment = pond.runnable(deployments.live(line.major))?.clone();
         // Another writer's run may have read later sources than this call has pinned.
         if base.written > self.found || !is_first {
             seen.clear();
         }
-        let pins = self.runner.pins(&deployment, seen).await?;
-        let JournalNote { begun, trouble, .. } = JournalNote::of(line, &base, &deployment).await?;
+        let (pins, JournalNote { begun, trouble, .. }) =
+            try_join(self.runner.pins(&deployment, seen), JournalNote::of(line, &base, &deployment)).await?;
         let now = engine.next_f(&base);
         let f = begun.filter(|f| is_first && !Snapshot::is_far_ahead(*f, now)).unwrap_or(now);
         let report =

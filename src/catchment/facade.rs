@@ -499,8 +499,11 @@ impl Catchment {
         self.engine.storage.progress.now()
     }
 
-    /// Waits until any work that was dropped has deleted its files. A program that cancels work calls it before it exits.
+    /// Waits for the work that runs have left to the background, and until any work that was dropped has deleted its files.
+    ///
+    /// Call it before the program exits. Nothing is lost without it, but a later run then has that work to do itself. Inside a
+    /// run it returns at once.
     pub async fn settled(&self) {
-        self.engine.storage.chores.ended().await
+        self.engine.storage.settled().await
     }
 }

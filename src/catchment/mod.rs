@@ -15,6 +15,7 @@ mod facade;
 mod history;
 mod hydrate;
 mod journal;
+mod merging;
 mod program;
 mod reading;
 mod retry;

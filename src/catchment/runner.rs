@@ -7,10 +7,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture, join};
 use parking_lot::Mutex;
 
 use super::history::Subscribers;
+use super::merging::merge_later;
 use super::{Race, Retry, Upkeep, is_puddle};
 use crate::builder::Plan;
 use crate::error::{Result, fail};
@@ -95,18 +96,28 @@ impl Runner {
         let _queued = line.enqueue().await?;
         let (started, mut race) = (Instant::now(), Race::new(line, self.retry));
         loop {
-            let run = self.begin(line, self.upkeep.tended(line).await?, is_deployed, values).await?;
+            let puts_off = self.upkeep.can_wait(line);
+            let base = if puts_off { Box::pin(line.latest()).await? } else { self.upkeep.tended(line).await? };
+            let run = self.begin(line, base, is_deployed, values).await?;
             let (body, author, pond) = (body.clone(), author.clone(), Pond::new(&run));
             let attempt = async move {
                 let run = pond.run.clone();
-                let value = AssertUnwindSafe(async move { body(pond).await }).catch_unwind().await.map_err(panicked)??;
+                let (installed, value) =
+                    join(run.line.install().boxed(), AssertUnwindSafe(async move { body(pond).await }).catch_unwind()).await;
+                let value = installed.and(value.map_err(panicked)?)?;
                 let report = Report::new(&run.line, run.context().version(), run.f);
                 Result::<_>::Ok((value, run.publish(author, report, started).await?))
             };
             // Boxed, so that the closure's futures do not nest in the caller's, past the compiler's limit.
-            let error = match race.attempt(&run, Box::pin(attempt)).await {
+            let look = OptionFuture::from(puts_off.then(|| self.upkeep.is_due(line)));
+            let (is_due, outcome) = join(look, race.attempt(&run, Box::pin(attempt))).await;
+            if is_due == Some(true) {
+                self.upkeep.tended(line).await.ok();
+            }
+            let error = match outcome {
                 Ok((value, report)) => {
                     if report.status == Status::Published {
+                        merge_later(&self.engine, line);
                         self.subscribers.tell(&report);
                     }
                     return Ok((value, report));
@@ -126,7 +137,6 @@ impl Runner {
         values: &'a UserState,
     ) -> BoxFuture<'a, Result<RunGuard>> {
         Box::pin(async move {
-            line.install().await?;
             let (mut pins, mut deployment) = (Pins::any(&self.engine), None);
             // Reread after the snapshot, so that the deployment is no older than the one the snapshot was written under.
             if is_deployed {

@@ -10,8 +10,9 @@ use super::compaction::UpkeepPlan;
 use super::{JournalNote, Retry};
 use crate::error::{ErrorKind, Result, or_damage};
 use crate::run::Engine;
-use crate::storage::{Kind, Line, Retention, STEP, Snapshot};
+use crate::storage::{Collected, DataFiles, Kind, Line, Retention, STEP, Snapshot};
 use parking_lot::Mutex;
+use std::collections::BTreeSet;
 
 /// A process that has found nothing to do looks again after this many runs, or after this long.
 const RUNS_BETWEEN_LOOKS: u64 = STEP / 10;
@@ -29,6 +30,29 @@ pub(super) fn before(time: DateTime<Utc>, span: Duration) -> DateTime<Utc> {
 pub(super) struct Unread {
     pub(super) since: u64,
     pub(super) reader: String,
+}
+
+/// What a step of the upkeep would do.
+struct Due {
+    retention: Retention,
+    /// The snapshots before this one can be deleted, if they have not been.
+    ripe: Option<u64>,
+    is_released: bool,
+    /// The snapshots before this one can expire.
+    earliest: u64,
+    /// By table: the files that have held deleted rows for too long.
+    overdue: Vec<(String, Vec<DataFiles>)>,
+    is_forced: bool,
+}
+
+impl Due {
+    fn needs_record(&self, state: &Snapshot) -> bool {
+        self.earliest != state.earliest || !self.overdue.is_empty() || self.is_forced
+    }
+
+    fn any(&self, state: &Snapshot) -> bool {
+        !self.is_released || self.needs_record(state)
+    }
 }
 
 /// Compacts, expires and deletes: in bounded steps as runs go, or all at once in a checkpoint.
@@ -72,32 +96,55 @@ impl Upkeep {
         })
     }
 
-    /// Returns whether there was anything to do.
-    async fn step(&self, line: &Arc<Line>, state: &Arc<Snapshot>, now: DateTime<Utc>) -> Result<bool> {
+    /// Whether to look for upkeep during a run, and do it afterwards. That spares a new process a remote store's round trips. A
+    /// disk may be full, and then needs the upkeep first.
+    pub(super) fn can_wait(&self, line: &Line) -> bool {
+        self.engine.storage.is_remote() && !self.engine.storage.read_only && line.tended.lock().is_none()
+    }
+
+    /// Whether [`tended`](Self::tended) has anything to do.
+    pub(super) fn is_due<'a>(&'a self, line: &'a Line) -> BoxFuture<'a, bool> {
+        Box::pin(async move {
+            let state = line.known_state();
+            let now = state.now((self.engine.clock)());
+            let is_due = state.sequence > 0 && self.look(line, &state, now).await.is_ok_and(|due| due.any(&state));
+            if !is_due {
+                *line.tended.lock() = Some((state.sequence, now)).filter(|_| state.sequence > 0);
+            }
+            is_due
+        })
+    }
+
+    async fn look(&self, line: &Line, state: &Snapshot, now: DateTime<Utc>) -> Result<Due> {
         let (retention, ages_from) = (self.retention(Retention::default()).await?, state.ages_from(now));
         let ripe = retention.grace().map(|grace| state.ripe(before(ages_from, grace)));
-        let history = retention.history();
-        let due = async {
-            let Some(history) = history else { return Ok(state.earliest) };
+        let earliest = async {
+            let Some(history) = retention.history() else { return Ok(state.earliest) };
             line.due_expiry(state, before(ages_from, history), now).await
         };
-        let (is_released, earliest) = try_join(line.is_released(ripe.unwrap_or(0)), due).await?;
-        // Deletion comes first, since it needs no disk space.
-        if let Some(ripe) = ripe.filter(|_| !is_released) {
-            self.release(line, ripe, retention, ages_from).await?;
+        let (is_released, earliest) = try_join(line.is_released(ripe.unwrap_or(0)), earliest).await?;
+        let (mut overdue, mut budget) = (Vec::new(), REWRITTEN_BYTES);
+        for (history, (name, table)) in retention.history().into_iter().cycle().zip(&state.tables) {
+            let files = table.overdue(ages_from.timestamp_micros(), history, &mut budget);
+            overdue.extend((!files.is_empty()).then(|| (name.clone(), files)));
         }
-        let Some(history) = history else { return Ok(!is_released) };
+        let is_forced = retention.history().is_some() && state.lacks_expiry(now);
+        Ok(Due { retention, ripe, is_released, earliest, overdue, is_forced })
+    }
 
-        let (mut plan, mut budget) = (UpkeepPlan::new(&self.engine, state), REWRITTEN_BYTES);
-        (plan.ripe, plan.is_step, plan.is_forced) = (ripe.unwrap_or(state.earliest), true, state.lacks_expiry(now));
-        let overdue = state
-            .tables
-            .iter()
-            .map(|(name, table)| (name.clone(), table.overdue(ages_from.timestamp_micros(), history, &mut budget)));
-        let mut overdue = Vec::from_iter(overdue.filter(|(_, files)| !files.is_empty()));
-        if earliest == state.earliest && overdue.is_empty() && !plan.is_forced {
-            return Ok(!is_released);
+    /// Returns whether there was anything to do.
+    async fn step(&self, line: &Arc<Line>, state: &Arc<Snapshot>, now: DateTime<Utc>) -> Result<bool> {
+        let due = self.look(line, state, now).await?;
+        // Deletion comes first, since it needs no disk space.
+        if let Some(ripe) = due.ripe.filter(|_| !due.is_released) {
+            self.release(line, ripe, due.retention, state.ages_from(now)).await?;
         }
+        if !due.needs_record(state) {
+            return Ok(!due.is_released);
+        }
+        let (Due { ripe, is_released, earliest, mut overdue, is_forced, .. }, mut plan) =
+            (due, UpkeepPlan::new(&self.engine, state));
+        (plan.ripe, plan.is_step, plan.is_forced) = (ripe.unwrap_or(state.earliest), true, is_forced);
         let unread = self.unread(line, state).await?.map_or(u64::MAX, |unread| unread.since);
         (plan.earliest, plan.keeps_none) = (earliest.min(unread), earliest >= state.written && unread == u64::MAX);
         // A compaction must not commit while a run holds the line's turn, or that run would lose again.
@@ -124,9 +171,23 @@ impl Upkeep {
         let day = |state: &Snapshot| state.f.map(|f| f.date_naive());
         if reached.sequence == ripe && day(&reached) != day(&start) {
             line.collect(ripe, None).await?;
+            self.collect_indexes(line).await?;
         }
         self.engine.storage.fill_reserve().await;
         Ok(())
+    }
+
+    /// An index is only a copy, so it goes as soon as its file is out of the table, or no view has a use for it.
+    pub(super) async fn collect_indexes(&self, line: &Line) -> Result<Collected> {
+        let (state, mut inputs) = (line.latest().await?, Vec::new());
+        let is_indexed = |output: &String| state.cursors.get(output).is_some_and(|cursor| !cursor.indexes.is_empty());
+        for origin in BTreeSet::from_iter(state.inputs().filter(|(output, ..)| is_indexed(output)).map(|(_, origin, _)| origin)) {
+            let Some(major) = origin.major else { continue };
+            if let Ok(source) = or_damage(self.engine.catalog.line(&origin.pond, major).latest().await)? {
+                inputs.extend(source.tables.get(&origin.table).cloned());
+            }
+        }
+        line.collect_indexes(&state, &inputs).await
     }
 
     /// The earliest change of a line that an append output has yet to read. A recompute could not recover those rows.

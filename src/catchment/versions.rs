@@ -38,7 +38,7 @@ pub(super) async fn remove(catalog: &Catalog, pond: &str) -> Result<()> {
 
 pub(super) async fn wipe(catalog: &Catalog, pond: &str, clock: &Clock) -> Result<()> {
     let (line, _) = catalog.highest(pond).await?;
-    let _queued = line.enqueue().await?;
+    let _queued = line.quiesce().await?;
     retire(catalog, &line).await?;
     line.wipe(clock()).await?;
     JournalNote::forget(&line, DateTime::<Utc>::MAX_UTC).await?;

@@ -87,6 +87,9 @@ pub(super) enum Command {
         /// Also say whether this condition on its rows is proved. Repeat it for more.
         #[arg(long, value_name = "CONDITION")]
         ensures: Vec<String>,
+        /// Also refresh it, keep nothing, and say what each operator read. A view's name will then do for its SQL.
+        #[arg(long, conflicts_with = "ensures")]
+        analyze: bool,
     },
     /// Run a SQL query over tables named as pond.table.
     #[command(after_help = examples::QUERY)]

@@ -50,8 +50,11 @@ impl Session<'_> {
             }
             Command::Backup { destination } => Reply::report(catchment.backup(destination).await?),
             Command::View(view) => self.view(*view).await?,
-            Command::Explain { pond, sql, ensures } => {
+            Command::Explain { pond, sql, ensures, analyze } => {
                 let explain = |pond: Pond| async move {
+                    if analyze {
+                        return pond.explain_analyze(&sql).await;
+                    }
                     pond.trickle_sql(sql)
                         .merge("explained")
                         .reset_options()

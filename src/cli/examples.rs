@@ -26,7 +26,8 @@ pub(super) const VIEW: &str = "Examples:
   millpond view marts.daily 'SELECT day, sum(units) AS units FROM shop.line GROUP BY day' --strict";
 
 pub(super) const EXPLAIN: &str = "Examples:
-  millpond explain marts 'SELECT day, max(units) FROM shop.line GROUP BY day'";
+  millpond explain marts 'SELECT day, max(units) FROM shop.line GROUP BY day'
+  millpond explain marts daily --analyze";
 
 pub(super) const QUERY: &str = "Examples:
   millpond query 'SELECT * FROM shop.line WHERE units > $1' --param 2

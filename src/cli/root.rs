@@ -40,7 +40,7 @@ impl Root {
         self.opened.get_or_try_init(|| self.settings.clone().open(&self.address)).await.cloned()
     }
 
-    /// Waits until work that was dropped has cleaned up after itself.
+    /// Waits for background work, and until work that was dropped has cleaned up after itself.
     pub(super) async fn close(&self) {
         if let Some(catchment) = self.opened.get() {
             catchment.settled().await;

@@ -135,8 +135,13 @@ async fn all_repeats(io: &Io, table: &Table, by: &[usize]) -> Result<Breaches> {
 }
 
 async fn showing(io: &Io, table: &Table, by: &[usize], repeated: &KeySet, count: usize) -> Result<Breaches> {
+    let (key, columns) = (repeated.filter(|key| key == 0)?, table.layout.visible_columns());
     let (quota, mut breaches) = (Quota::new(ROWS_SHOWN), Breaches::default());
-    let found = io.lookup(table, by, &repeated.filter(|key| key == 0)?, &table.layout.visible_columns(), Some(&quota)).await?;
+    let mut found = io.lookup(table, by, &key, &columns, Some(&quota)).await?;
+    // Rows of other keys may have filled the quota, if they share this one's place in an index.
+    if quota.was_reached() && found.len() < ROWS_SHOWN {
+        found = io.lookup(table, by, &key, &columns, None).await?;
+    }
     breaches.add(table, &found.rows, 0..found.len());
     Ok(Breaches { count, ..breaches })
 }

@@ -70,6 +70,9 @@ impl Remote<'_> {
         let rows = async {
             // Fails for a store that a worker cannot open by its address, such as one in memory.
             data_at(Path::new(&self.io.storage.root()), Access::Read).await?;
+            for table in Vec::from_iter(self.inputs.iter().map(|(_, table)| table).chain(states.values())) {
+                self.io.storage.flush(table).await?;
+            }
             let order = serde_json::to_vec(&self.order(state, states)?).map_err(|error| Error::caused(ErrorKind::Plan, error))?;
             let job = Job::open(order.into())?;
             let running = self.cluster.offload.execute(Stage::plan(&job, job.stages.len() - 1)?);

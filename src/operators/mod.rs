@@ -11,6 +11,7 @@ mod blame;
 mod explain;
 mod filter;
 mod join;
+mod lookups;
 mod operator;
 mod pass;
 mod project;

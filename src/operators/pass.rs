@@ -23,6 +23,8 @@ pub(crate) struct Pass<'a> {
     pub(crate) tree: &'a Tree,
     pub(crate) io: &'a Io,
     pub(crate) inputs: &'a [TableChanges],
+    /// The inputs' names, for the report.
+    pub(crate) names: Vec<&'a str>,
     /// Each table is replaced as its operator's change is computed.
     pub(crate) states: Mutex<StateTables>,
     /// False reads an input whole for each lookup, and filters it in memory.
@@ -46,7 +48,10 @@ impl Pass<'_> {
             };
             let children: Vec<_> = node.children.iter().copied().map(take).collect();
             let is_still = !children.is_empty() && children.iter().all(ZSet::is_empty);
-            let change = if is_still { ZSet::empty(&node.schema) } else { node.operator.change(self, node, &children).await? };
+            let change = match is_still {
+                true => ZSet::empty(&node.schema),
+                false => self.io.meter().measure(|| node.label(&self.names), node.operator.change(self, node, &children)).await?,
+            };
             changes.push(change.with_rows(under(&node.schema, change.rows())?));
         }
         Ok(changes.pop().expect("a tree has a root"))

@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use super::{Operator, OperatorNode, StateTable, StateTables, Tree, recompute_any, state_name};
 use crate::error::{Result, error};
 use crate::plan::arrow_schema;
+use crate::storage::count_decoded;
 use crate::storage::{Batches, Io, Scanner, Table, sorted};
 use crate::task::recursive;
 use crate::zset::{Order, under};
@@ -110,7 +111,11 @@ impl<'a> Recompute<'a> {
 
 fn rows_scanned(plan: &Arc<dyn ExecutionPlan>) -> usize {
     match plan.children() {
-        children if children.is_empty() => plan.metrics().and_then(|metrics| metrics.output_rows()).unwrap_or(0),
+        children if children.is_empty() => {
+            let rows = plan.metrics().and_then(|metrics| metrics.output_rows()).unwrap_or(0);
+            count_decoded(plan.as_ref(), rows);
+            rows
+        }
         children => children.into_iter().map(rows_scanned).sum(),
     }
 }

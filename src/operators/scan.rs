@@ -57,7 +57,7 @@ impl Operator for Scan {
 }
 
 impl Scan {
-    fn in_table(&self, by: &[usize]) -> Vec<usize> {
+    pub(super) fn in_table(&self, by: &[usize]) -> Vec<usize> {
         by.iter().map(|&column| self.columns[column]).collect()
     }
 }

@@ -11,7 +11,11 @@ use super::{Lookup, OperatorNode, Pass};
 use crate::acc::Udwf;
 use crate::error::Result;
 use crate::storage::{Batches, Edit, Found, Io, Layout, Retractions, Table, Unmatched, reconcile};
+use crate::zset::batch;
 use crate::zset::{KeySet, ZSet, nullable, under};
+use arrow::array::{Array, ArrayRef, AsArray, StructArray, new_null_array};
+use arrow::datatypes::FieldRef;
+use futures::StreamExt;
 
 #[derive(Clone)]
 pub(crate) struct StateTable {
@@ -65,6 +69,33 @@ impl StateTable {
     pub(crate) async fn store(&self, io: &Io, folder: &str, rows: Batches) -> Result<Arc<Table>> {
         let empty = self.empty(io, folder);
         Ok(reconcile(io, &empty, empty.layout.key.clone(), rows, Unmatched::Removed).await?.table)
+    }
+
+    /// A table of this state from one that an earlier release stored, whose metrics' states lack their later fields. Those are
+    /// NULL in it. `None` if the table is as it should be, or differs in some other way.
+    pub(crate) async fn migrated(&self, io: &Io, folder: &str, table: &Table) -> Result<Option<Arc<Table>>> {
+        let (stored, own) = (table.schema().fields(), self.schema.fields());
+        let starts = |(stored, own): (&FieldRef, &FieldRef)| match (stored.data_type(), own.data_type()) {
+            (DataType::Struct(stored), DataType::Struct(own)) => own.starts_with(stored),
+            (stored, own) => stored == own,
+        };
+        if stored == own || stored.len() != own.len() || !stored.iter().zip(own).all(starts) {
+            return Ok(None);
+        }
+        let extend = |(column, field): (&ArrayRef, &FieldRef)| match (column.as_struct_opt(), field.data_type()) {
+            (Some(state), DataType::Struct(fields)) if state.num_columns() < fields.len() => {
+                let later = fields[state.num_columns()..].iter().map(|field| new_null_array(field.data_type(), state.len()));
+                let columns = state.columns().iter().cloned().chain(later).collect();
+                Ok(Arc::new(StructArray::try_new(fields.clone(), columns, state.nulls().cloned())?) as ArrayRef)
+            }
+            _ => Ok(column.clone()),
+        };
+        let schema = self.schema.clone();
+        let rows = io.scan(table).map(move |rows| {
+            let rows = rows?;
+            batch(&schema, rows.columns().iter().zip(schema.fields()).map(extend).collect::<Result<_>>()?, rows.num_rows())
+        });
+        self.store(io, folder, rows.boxed()).await.map(Some)
     }
 
     pub(super) async fn apply(&self, pass: &Pass<'_>, change: &ZSet) -> Result<()> {

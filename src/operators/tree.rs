@@ -30,6 +30,14 @@ impl OperatorNode {
     pub(super) fn is<O: Operator>(&self) -> Option<&O> {
         (&*self.operator as &dyn Any).downcast_ref()
     }
+
+    /// The start of the node's line in `explain`. `inputs` names the tables.
+    pub(super) fn label(&self, inputs: &[&str]) -> String {
+        const LONGEST: usize = 80;
+        let detail = self.is::<Scan>().map_or(self.detail.trim(), |scan| inputs[scan.input]);
+        let (shown, rest) = detail.split_at(detail.floor_char_boundary(LONGEST));
+        format!("{} {shown}{}", self.operator.describe()[0], if rest.is_empty() { "" } else { "…" }).trim_end().to_owned()
+    }
 }
 
 /// Each node comes after its children, so the last is the root. Equal subplans are one node.

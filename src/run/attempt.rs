@@ -33,12 +33,30 @@ impl Run {
     fn ended_copy(&self) -> Self {
         let (engine, line, base, shared) = (self.engine.clone(), self.line.clone(), self.base.clone(), self.shared.clone());
         let drafts = Drafts::new(&engine.storage);
-        Self { engine, line, base, f: self.f, shared, ripple: None, drafts, staged: Mutex::new(None), was_used: None }
+        Self {
+            engine,
+            line,
+            base,
+            f: self.f,
+            shared,
+            ripple: None,
+            drafts,
+            staged: Mutex::new(None),
+            was_used: None,
+            is_rehearsal: false,
+        }
     }
 
     /// The run that a ripple gets under capture. It refuses every call as an ended run does, and notes that it was called.
     pub(crate) fn stand_in(&self) -> Arc<Self> {
         Arc::new(Self { was_used: Some(AtomicBool::new(false)), ..self.ended_copy() })
+    }
+
+    /// A copy of the run as it stands, whose writes are thrown away.
+    pub(crate) fn rehearsal(&self) -> Result<RunGuard> {
+        let mut own = Staged::default();
+        own.state = self.staged()?.state.clone();
+        Ok(RunGuard(Arc::new(Self { staged: Mutex::new(Some(own)), is_rehearsal: true, ..self.ended_copy() })))
     }
 
     /// Notes that the ripple has read something specific to this run, such as its time, and so cannot be captured.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::definition::DROPLOG;
 use crate::error::{Result, fail};
 use crate::storage::{Gap, Line, Origin, Position, Storage, Table, TableChanges};
 
@@ -40,6 +41,7 @@ impl Home {
 }
 
 /// A table as a run reads it.
+#[derive(Clone)]
 pub(crate) struct Input {
     pub(crate) home: Home,
     pub(crate) name: String,
@@ -47,6 +49,11 @@ pub(crate) struct Input {
 }
 
 impl Input {
+    /// Fails if the table's Delta log shows that its run log has lost its end, or that another program has written it.
+    pub(crate) async fn vouch(self) -> Result<()> {
+        self.home.vouch_for(self.name.strip_suffix(DROPLOG).unwrap_or(&self.name)).await
+    }
+
     pub(crate) fn origin(&self) -> Origin {
         self.home.origin(&self.name)
     }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::empty::EmptyTable;
 use millpond_sql::spelling;
-use tokio::sync::Mutex;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 use uuid::Uuid;
 
 use super::{Engine, Home, OutsidePins};
@@ -14,6 +15,7 @@ use crate::definition::{CHANGELOG, DROPLOG, checked_key};
 use crate::error::{Awaited, Result, error, fail};
 use crate::storage::{Kind, Line, Object, Pin, Scanner, Snapshot, Stamps, Storage, Table, split_major, with_stamp};
 use crate::zset::with_weight;
+use futures::future::try_join_all;
 
 #[derive(Clone)]
 pub(crate) struct Pinned {
@@ -90,19 +92,29 @@ pub(crate) fn find_table(pond: &str, state: &Snapshot, name: &str) -> Result<Arc
 /// By line folder: the snapshot at which a pond was first read, which later readers share.
 pub(crate) type PinnedSnapshots = HashMap<String, Arc<Snapshot>>;
 
+/// Values by name, each of which is worked out once. Those of different names can be worked out at the same time.
+type Once<T> = Mutex<BTreeMap<String, Arc<OnceCell<T>>>>;
+
+async fn once<T: Clone>(values: &Once<T>, name: &str, value: impl Future<Output = Result<T>>) -> Result<T> {
+    let cell = values.lock().entry(name.to_owned()).or_default().clone();
+    cell.get_or_try_init(|| value).await.cloned()
+}
+
 pub(crate) struct Pins {
     engine: Arc<Engine>,
     /// If set, the only ponds that may be read. A source whose pin is not met holds the error that reading it gives.
     declared: Option<BTreeMap<String, Result<Pinned>>>,
     /// Any other pond that was read, by the name that it was asked for.
-    others: Mutex<BTreeMap<String, Pinned>>,
+    others: Once<Pinned>,
+    /// Their snapshots by line folder, since a line has two names.
+    states: Once<Arc<Snapshot>>,
     pub(crate) outside: Arc<OutsidePins>,
 }
 
 impl Pins {
     /// Pins each pond when it is first read.
     pub(crate) fn any(engine: &Arc<Engine>) -> Self {
-        Self { engine: engine.clone(), declared: None, others: Mutex::default(), outside: Arc::default() }
+        Self { engine: engine.clone(), declared: None, others: Once::default(), states: Once::default(), outside: Arc::default() }
     }
 
     /// Pins these ponds now, and allows no other.
@@ -111,20 +123,26 @@ impl Pins {
         sources: &BTreeMap<String, Pin>,
         seen: &mut PinnedSnapshots,
     ) -> Result<Self> {
-        let mut declared = BTreeMap::new();
+        let (known, mut pins) = (&*seen, Vec::new());
         for (pond, pin) in sources {
-            let role = Some(if pin.optional { Awaited::Optional } else { Awaited::Required });
-            let Some(major) = engine.catalog.deployments(pond).await?.meeting(pin) else {
-                let unmet =
-                    error!(Missing, "the source {pond} is not deployed at {}, or a later version of that major", pin.least);
-                declared.insert(pond.clone(), Err(unmet.awaiting(role)));
-                continue;
-            };
-            let line = engine.catalog.line(pond, major);
-            if !seen.contains_key(&line.folder) {
-                seen.insert(line.folder.clone(), Box::pin(line.latest()).await?);
-            }
-            declared.insert(pond.clone(), Ok(Pinned { state: seen[&line.folder].clone(), home: Home::Line(line), role }));
+            pins.push(async move {
+                let role = Some(if pin.optional { Awaited::Optional } else { Awaited::Required });
+                let Some(major) = engine.catalog.deployments(pond).await?.meeting(pin) else {
+                    let unmet =
+                        error!(Missing, "the source {pond} is not deployed at {}, or a later version of that major", pin.least);
+                    return Ok((pond.clone(), Err(unmet.awaiting(role))));
+                };
+                let line = engine.catalog.line(pond, major);
+                let state = match known.get(&line.folder) {
+                    Some(state) => state.clone(),
+                    None => Box::pin(line.latest()).await?,
+                };
+                Result::<_>::Ok((pond.clone(), Ok(Pinned { state, home: Home::Line(line), role })))
+            });
+        }
+        let declared = BTreeMap::from_iter(try_join_all(pins).await?);
+        for pinned in declared.values().flatten() {
+            seen.insert(pinned.home.line()?.folder.clone(), pinned.state.clone());
         }
         Ok(Self { declared: Some(declared), ..Self::any(engine) })
     }
@@ -140,18 +158,12 @@ impl Pins {
             }
             return Ok(pinned);
         }
-        let mut others = self.others.lock().await;
-        if let Some(pinned) = others.get(name) {
-            return Ok(pinned.clone());
-        }
-        let (line, _) = self.engine.catalog.served(name).await?;
-        let pinned = match others.values().find(|pinned| pinned.home.line().is_ok_and(|other| Arc::ptr_eq(other, &line))).cloned()
-        {
-            Some(pinned) => pinned,
-            None => Pinned { state: Box::pin(line.latest()).await?, home: Home::Line(line), role: Some(Awaited::Required) },
+        let pin = async {
+            let (line, _) = self.engine.catalog.served(name).await?;
+            let state = once(&self.states, &line.folder, line.latest()).await?;
+            Ok(Pinned { state, home: Home::Line(line), role: Some(Awaited::Required) })
         };
-        others.insert(name.to_owned(), pinned.clone());
-        Ok(pinned)
+        once(&self.others, name, Box::pin(pin)).await
     }
 
     fn sources(&self) -> impl Iterator<Item = &Pinned> {
@@ -181,9 +193,9 @@ impl Pins {
     }
 
     /// Each line that was read, with the sequence number of its pinned snapshot.
-    pub(crate) async fn read(&self) -> Vec<(Arc<Line>, u64)> {
-        let others = self.others.lock().await;
+    pub(crate) fn read(&self) -> Vec<(Arc<Line>, u64)> {
+        let others = self.others.lock();
         let read = |pinned: &Pinned| Some((pinned.home.line().ok()?.clone(), pinned.state.sequence));
-        self.sources().chain(others.values()).filter_map(read).collect()
+        self.sources().chain(others.values().filter_map(|cell| cell.get())).filter_map(read).collect()
     }
 }

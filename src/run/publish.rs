@@ -73,8 +73,9 @@ impl Run {
             if record.is_idle(base) {
                 break;
             }
-            self.line.give_way(&proposal.writes(), context.patience).await?;
-            if self.line.commit_drafts(record, &self.drafts, context.pins.read().await).await? == CommitOutcome::Committed {
+            let writes = proposal.writes();
+            let turn = self.line.give_way(&writes, context.patience);
+            if self.line.commit_drafts(record, &self.drafts, context.pins.read(), turn).await? == CommitOutcome::Committed {
                 break;
             }
             let next =
@@ -117,9 +118,10 @@ impl Run {
     /// The tables that get an extra Delta version in this commit: for a compaction, or a change of metadata or protocol.
     async fn tidy(&self, state: &Snapshot) -> Result<BTreeMap<String, Arc<Table>>> {
         let (io, mut tidied) = (self.io(), BTreeMap::new());
+        let is_merging = self.line.merging.try_lock().is_err();
         let writes_any = state.tables.values().any(|table| table.position().run == io.sequence);
         for (name, table) in &state.tables {
-            let next = compact_small(&io, self.base.tables.get(name).map(Arc::as_ref), table).await;
+            let next = compact_small(&io, self.base.tables.get(name).map(Arc::as_ref), table, is_merging).await;
             let next = next.map_err(|error| error.within(format_args!("compacting {name}")))?;
             let guarded = || (writes_any && table.is_unguarded()).then(|| table.compacted(&[]));
             tidied.extend(next.or_else(guarded).map(|next| (name.clone(), next)));

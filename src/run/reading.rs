@@ -62,13 +62,20 @@ impl Run {
 
     /// Reads a table whose position will be recorded. The run may not write that table afterwards.
     pub(crate) async fn follow(&self, reference: &Reference) -> Result<Input> {
+        let input = self.follow_unvouched(reference).await?;
+        input.clone().vouch().await.map(|()| input)
+    }
+
+    pub(crate) async fn follow_unvouched(&self, reference: &Reference) -> Result<Input> {
         if self.source_of(reference).is_none() {
             self.note(Use::Read, "table", reference.owner())?;
             let mut staged = self.staged()?;
             find_table(&self.line.pond, &staged.state, &reference.table)?;
             staged.followed.insert(reference.owner().to_owned());
         }
-        self.read(reference).await
+        let pinned = self.pinned(reference).await?;
+        self.check_visible(&pinned, reference)?;
+        Ok(Input { table: pinned.table(&reference.table)?, home: pinned.home, name: reference.table.clone() })
     }
 
     pub(crate) fn plan(&self, definition: Definition, appends: bool, inputs: &[Input]) -> Result<Arc<Compiled>> {

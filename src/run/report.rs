@@ -8,7 +8,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, display_as_json};
-use crate::storage::{Edited, Io, Line, Table};
+use crate::storage::{Cost, Edited, Io, Line, Table};
 
 /// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -95,9 +95,40 @@ pub struct WriteReport {
     pub retracted: u64,
     /// The stored rows that the write's scans and lookups returned, in this process.
     pub rows_read: u64,
+    /// The rows of the pages that were decoded to find those. A row counts again if further columns of it are decoded later.
+    #[serde(default)]
+    pub rows_decoded: u64,
+    /// The bytes that were fetched of data files, change files, deletion vectors and indexes. What was cached counts for nothing,
+    /// here and in `rows_decoded`.
+    #[serde(default)]
+    pub bytes_read: u64,
+    /// For a trickle: how those three divide among the operators that read anything.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub operators: Vec<OperatorReport>,
     /// How long the write took, without its run's commit.
     #[serde(rename = "ms", with = "as_milliseconds")]
     pub elapsed: Duration,
+}
+
+/// What one operator of a trickle read. An operator is charged with the lookups that it asks of those beneath it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OperatorReport {
+    /// The start of its line in [`explain`](crate::Trickle::explain). `Write` is the writing of the result, `Index` the building
+    /// of indexes after a recompute, and `Read ahead` what was fetched in advance from an object store.
+    pub operator: String,
+    /// As [`WriteReport::rows_read`].
+    pub rows_read: u64,
+    /// As [`WriteReport::rows_decoded`].
+    pub rows_decoded: u64,
+    /// As [`WriteReport::bytes_read`].
+    pub bytes_read: u64,
+}
+
+impl OperatorReport {
+    pub(crate) fn new((operator, Cost { rows_read, rows_decoded, bytes_read }): (String, Cost)) -> Self {
+        Self { operator, rows_read, rows_decoded, bytes_read }
+    }
 }
 
 impl WriteReport {
@@ -110,17 +141,20 @@ impl WriteReport {
     }
 
     pub(crate) fn new(name: &str, before: Option<&Table>, after: &Edited, io: &Io, started: Instant) -> Self {
+        let Cost { rows_read, rows_decoded, bytes_read } = io.meter().cost();
         Self {
             added: after.tally.added,
             retracted: after.tally.retracted,
-            rows_read: io.rows_read(),
+            rows_read,
+            rows_decoded,
+            bytes_read,
             elapsed: started.elapsed(),
             changed: before.is_none_or(|before| before.position() != after.table.position()),
             ..Self::idle(name)
         }
     }
 
-    fn cells(&self) -> [String; 6] {
+    fn how(&self) -> String {
         let strategy = match (self.strategy, self.reason) {
             (Some(strategy), Some(reason)) if let Some(construct) = &self.construct => {
                 format!("{strategy} ({reason}: {construct})")
@@ -129,9 +163,27 @@ impl WriteReport {
             (Some(strategy), None) => strategy.to_string(),
             (None, _) => "written".to_owned(),
         };
-        let strategy = self.cluster.iter().fold(strategy, |strategy, cluster| format!("{strategy} on {cluster}"));
-        let [added, retracted, read] = [self.added, self.retracted, self.rows_read].map(|count| count.to_string());
-        [self.table.clone(), strategy, added, retracted, read, format!("{:.1}", milliseconds(self.elapsed))]
+        self.cluster.iter().fold(strategy, |strategy, cluster| format!("{strategy} on {cluster}"))
+    }
+
+    fn cells(&self) -> [String; 8] {
+        let counts = [self.added, self.retracted, self.rows_read, self.rows_decoded, self.bytes_read];
+        let [added, retracted, read, decoded, bytes] = counts.map(|count| count.to_string());
+        [self.table.clone(), self.how(), added, retracted, read, decoded, bytes, format!("{:.1}", milliseconds(self.elapsed))]
+    }
+
+    /// How the write went, and a table of what each operator read.
+    pub(crate) fn analysis(&self) -> String {
+        let Self { added, retracted, rows_read, rows_decoded, bytes_read, .. } = *self;
+        let line = |name: &str, counts: [u64; 3]| {
+            let [read, decoded, bytes] = counts.map(|count| count.to_string());
+            [name.to_owned(), read, decoded, bytes]
+        };
+        let mut lines = vec![["operator", "rows read", "rows decoded", "bytes read"].map(String::from)];
+        lines.extend(self.operators.iter().map(|own| line(&own.operator, [own.rows_read, own.rows_decoded, own.bytes_read])));
+        lines.push(line("Total", [rows_read, rows_decoded, bytes_read]));
+        let (how, ms) = (self.how(), milliseconds(self.elapsed));
+        format!("{}: {how}, {added} added and {retracted} retracted, in {ms:.1} ms{}\n", self.table, aligned(&lines, 1))
     }
 }
 
@@ -210,18 +262,10 @@ impl fmt::Display for Report {
         if let Some(cause) = &self.cause {
             write!(formatter, ": {cause}")?;
         }
-        let header =
-            (!self.writes.is_empty()).then(|| ["table", "strategy", "added", "retracted", "rows read", "ms"].map(String::from));
-        let lines: Vec<_> = header.into_iter().chain(self.writes.iter().map(WriteReport::cells)).collect();
-        // `write!` panics on a width above `u16::MAX`.
-        let widest = |column: usize| lines.iter().map(|line| line[column].chars().count().min(u16::MAX.into())).max();
-        let widths: [_; 6] = std::array::from_fn(|column| widest(column).unwrap_or(0));
-        for line in &lines {
-            writeln!(formatter)?;
-            for (column, (cell, width)) in line.iter().zip(widths).enumerate() {
-                if column < 2 { write!(formatter, "  {cell:<width$}")? } else { write!(formatter, "  {cell:>width$}")? }
-            }
-        }
+        let header = ["table", "strategy", "added", "retracted", "rows read", "rows decoded", "bytes read", "ms"];
+        let header = (!self.writes.is_empty()).then(|| header.map(String::from));
+        formatter
+            .write_str(&aligned(&Vec::from_iter(header.into_iter().chain(self.writes.iter().map(WriteReport::cells))), 2))?;
         for write in &self.writes {
             write.warning.iter().try_for_each(|warning| write!(formatter, "\n  warning: {}: {warning}", write.table))?;
         }
@@ -230,6 +274,21 @@ impl fmt::Display for Report {
         }
         self.objects.iter().try_for_each(|name| write!(formatter, "\n  object {name}"))
     }
+}
+
+/// Lines of a table, each after a line break. The first `texts` columns are aligned to the left, and the others to the right.
+fn aligned<const N: usize>(lines: &[[String; N]], texts: usize) -> String {
+    // `format!` panics on a width above `u16::MAX`.
+    let widest = |column: usize| lines.iter().map(|line| line[column].chars().count().min(u16::MAX.into())).max();
+    let widths: [_; N] = std::array::from_fn(|column| widest(column).unwrap_or(0));
+    let mut text = String::new();
+    for line in lines {
+        text.push('\n');
+        for (column, (cell, width)) in line.iter().zip(widths).enumerate() {
+            text += &if column < texts { format!("  {cell:<width$}") } else { format!("  {cell:>width$}") };
+        }
+    }
+    text
 }
 
 fn milliseconds(duration: Duration) -> f64 {

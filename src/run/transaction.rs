@@ -55,6 +55,8 @@ pub(crate) struct Run {
     pub(crate) staged: Mutex<Option<Staged>>,
     /// Set only in a capture's stand-in run: whether the ripple made any call that a plan cannot hold.
     pub(super) was_used: Option<AtomicBool>,
+    /// Whether the run is only there to be measured.
+    pub(crate) is_rehearsal: bool,
 }
 
 /// What a run has in common with all attempts at its ripples.
@@ -65,7 +67,7 @@ pub(super) struct Shared {
     pub(super) copies: Copies,
     /// The last value of each `next_id` counter. A failed attempt does not return its values.
     pub(super) ids: Mutex<imbl::OrdMap<String, i64>>,
-    is_warm: bool,
+
     order: AccessLog,
     /// By name: the folders reserved for tables that are being created.
     folders: Mutex<HashMap<String, String>>,
@@ -99,11 +101,22 @@ impl Run {
         context: RunContext,
     ) -> RunGuard {
         let (clock, footprint, copies, order, folders) = Default::default();
-        let (ids, is_warm) = (base.ids.clone().into(), line.warm_up());
-        let shared = Arc::new(Shared { context, clock, footprint, copies, ids, is_warm, order, folders });
+        let ids = base.ids.clone().into();
+        let shared = Arc::new(Shared { context, clock, footprint, copies, ids, order, folders });
         let staged = Mutex::new(Some(Staged { state: (*base).clone(), ..Staged::default() }));
         let (drafts, engine, line) = (Drafts::new(&engine.storage), engine.clone(), line.clone());
-        RunGuard(Arc::new(Self { engine, line, base, f, shared, ripple: None, drafts, staged, was_used: None }))
+        RunGuard(Arc::new(Self {
+            engine,
+            line,
+            base,
+            f,
+            shared,
+            ripple: None,
+            drafts,
+            staged,
+            was_used: None,
+            is_rehearsal: false,
+        }))
     }
 
     pub(crate) fn context(&self) -> &RunContext {
@@ -147,7 +160,7 @@ impl Run {
     pub(crate) fn io(&self) -> Io {
         let (storage, context) = (self.engine.storage.clone(), self.engine.context.clone());
         let mut io = Io::new(storage, context, self.drafts.clone(), self.base.sequence + 1, self.f.timestamp_micros());
-        (io.is_warm, io.ages_from) = (self.shared.is_warm, self.base.ages_from(self.f).timestamp_micros());
+        (io.home, io.ages_from) = (Some(self.line.folder.as_str().into()), self.base.ages_from(self.f).timestamp_micros());
         io
     }
 

@@ -95,8 +95,9 @@ fn a_summary_waits_until_the_delta_entries_below_it_are_whole_and_synced() {
     let world = World::new(Site::Folder, 0);
     simulate(0, async {
         let catchment = world.process().await;
-        for who in 0..5 {
+        for who in 0..4 {
             world.take(Step::Write, &catchment, who).await;
+            catchment.settled().await;
         }
         assert!(world.has("data/p/v0/_runs/summaries/last.json") && world.has("data/p/v0/item/_delta_log/_last_checkpoint"));
         world.0.lock().cut_power(0.0);

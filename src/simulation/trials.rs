@@ -158,7 +158,8 @@ fn a_crowd_with_its_catalog_apart_loses_nothing() {
 fn a_seed_repeats_every_call() {
     let [first, second] = [(); 2].map(|()| std::mem::take(&mut crowd(Site::Apart, 1000).0.0.lock().trace));
     let same = first.iter().zip(&second).take_while(|(first, second)| first == second).count();
-    assert!(same > 1000 && first == second, "call {same}: {:?} and {:?}", first.get(same), second.get(same));
+    let around = |calls: &[String]| Vec::from_iter(calls.iter().skip(same.saturating_sub(20)).take(25).cloned());
+    assert!(same > 1000 && first == second, "call {same}: {:#?} and {:#?}", around(&first), around(&second));
 }
 
 /// Takes a step, or else a backup, in a new process, whose nth write is struck. `None` if it makes fewer.

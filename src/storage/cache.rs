@@ -1,29 +1,37 @@
-//! One cache, bounded by bytes, of what is read from files: footers, checksums, columns, indexes and deletion vectors.
+//! One cache, bounded by bytes, of what is read from files: footers, blocks of columns and of indexes, and deletion vectors.
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
+use bytes::Bytes;
 use futures::TryFutureExt;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use quick_cache::{OptionsBuilder, Weighter};
 use roaring::RoaringBitmap;
 use uuid::Uuid;
 
-use super::parquet::BlockSums;
-use super::read::{KeyIndex, Pages};
+use super::index::Index;
+use super::parquet::{Block, Locations, Tail};
+use super::read::Bounds;
 use super::table::Version;
 use crate::error::Result;
 
 /// Files are named by their ids, which are unique across tables.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum CacheKey {
+    Tail(Uuid),
     Footer(Uuid),
-    Sums(Uuid),
-    Column(Uuid, usize),
-    Pages(Uuid, usize),
-    Index(Uuid, Arc<[usize]>),
-    RowHashes(Uuid),
-    PagesChecked(Uuid),
+    /// By row group and leaf.
+    Locations(Uuid, usize, usize),
+    /// By column: of the row groups, or of the pages of one.
+    Bounds(Uuid, usize, Option<usize>),
+    /// By column and number.
+    Block(Uuid, usize, u32),
+    /// By column: how many blocks have had a few rows read.
+    Touches(Uuid, usize),
+    RowHashes(Uuid, u32),
+    Index(Uuid),
+    IndexBlock(Uuid, usize),
     Deleted(Uuid, u32),
     Runs(Uuid),
     Version(Uuid),
@@ -46,11 +54,14 @@ macro_rules! weighed {
 
 weighed! {
     usize => |count| size_of_val(count),
+    Bytes => |bytes| bytes.len(),
     ArrowReaderMetadata => |footer| footer.metadata().memory_size(),
     ArrayRef => |column| column.get_array_memory_size(),
-    Arc<BlockSums> => |sums| size_of_val(sums.0.as_slice()),
-    Arc<Pages> => |pages| pages.size(),
-    Arc<KeyIndex> => |index| index.size(),
+    Arc<Tail> => |tail| tail.size(),
+    Arc<Locations> => |pages| pages.size(),
+    Arc<Bounds> => |bounds| bounds.size(),
+    Arc<Block> => |block| block.values.get_array_memory_size(),
+    Arc<Index> => |index| index.size(),
     Arc<RoaringBitmap> => |rows| rows.serialized_size(),
     Arc<Version> => |version| size_of::<Version>() + size_of_val(version.feed.as_slice()),
 }
@@ -75,15 +86,10 @@ pub(super) struct Cache(quick_cache::sync::Cache<CacheKey, CacheEntry, ByBytes>)
 
 impl Cache {
     pub(super) fn new(bytes: u64) -> Self {
-        // An entry has to fit in one shard, and a column of a million rows is large.
+        // An entry has to fit in one shard, and the columns of a small file can be large.
         let options = OptionsBuilder::new().shards(1).estimated_items_capacity(10_000).weight_capacity(bytes).build();
         let options = options.expect("both capacities are set");
         Self(quick_cache::sync::Cache::with_options(options, ByBytes, Default::default(), Default::default()))
-    }
-
-    /// Whether one table's index, or some of its columns, may take this many bytes of the cache.
-    pub(super) fn has_room_for(&self, bytes: u64) -> bool {
-        bytes <= self.0.capacity() / 3
     }
 
     pub(super) fn get<T: Cached>(&self, key: &CacheKey) -> Option<T> {
@@ -91,9 +97,17 @@ impl Cache {
     }
 
     /// The cached value, or else the result of `load`. Concurrent callers with the same key share one load.
-    pub(super) async fn or_load<T: Cached>(&self, key: CacheKey, load: impl Future<Output = Result<T>>) -> Result<T> {
-        let load = load.map_ok(|value| CacheEntry { bytes: value.bytes(), value: Arc::new(value) });
-        let entry = self.0.get_or_insert_async(&key, load).await?;
+    pub(super) async fn or_load<T: Cached, F: Future<Output = Result<T>>>(
+        &self,
+        key: CacheKey,
+        load: impl FnOnce() -> F,
+    ) -> Result<T> {
+        if let Some(value) = self.get(&key) {
+            return Ok(value);
+        }
+        // A load's future is large, so it is made only now, and is kept out of the caller's.
+        let load = load().map_ok(|value| CacheEntry { bytes: value.bytes(), value: Arc::new(value) });
+        let entry = Box::pin(self.0.get_or_insert_async(&key, load)).await?;
         Ok(entry.value.downcast_ref().cloned().expect("each kind of key has one type of value"))
     }
 

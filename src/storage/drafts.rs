@@ -5,9 +5,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::Storage;
+use super::{Storage, Table, is_large};
 use crate::error::{Result, error};
 use crate::task::{Background, spawned};
+use futures::FutureExt;
+use futures::future::{BoxFuture, OptionFuture, Shared};
+use std::collections::HashMap;
 
 pub(crate) struct Drafts {
     storage: Arc<Storage>,
@@ -24,6 +27,32 @@ pub(crate) struct DraftList {
     is_closed: bool,
 }
 
+/// The drafts that are still on their way to the store, or have failed to arrive, by path.
+#[derive(Default)]
+pub(super) struct Unwritten(Mutex<HashMap<String, Shared<BoxFuture<'static, Result<()>>>>>);
+
+impl Unwritten {
+    /// Waits until the file is in the store, if it is on its way.
+    pub(super) async fn wait_for(&self, path: &str) -> Result<()> {
+        let write = self.0.lock().get(path).cloned();
+        OptionFuture::from(write).await.unwrap_or(Ok(()))
+    }
+
+    pub(super) async fn wait_for_all(&self, paths: Vec<String>) -> Result<()> {
+        for path in paths {
+            self.wait_for(&path).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Storage {
+    /// Waits until another process could read the table's files.
+    pub(crate) async fn flush(&self, table: &Table) -> Result<()> {
+        self.unwritten.wait_for_all(table.paths().collect()).await
+    }
+}
+
 impl Drafts {
     pub(crate) fn new(storage: &Arc<Storage>) -> Arc<Self> {
         let (files, writes, deletes) = Default::default();
@@ -32,15 +61,33 @@ impl Drafts {
 
     /// Fails once the drafts are closed, which stops any task that outlives its run.
     pub(super) async fn write(&self, path: String, bytes: Bytes) -> Result<()> {
-        let written = {
-            let (mut files, store) = (self.files.lock(), self.storage.store.clone());
-            if files.is_closed {
-                return Err(error!(Plan, "its run has ended"));
+        self.start(path, bytes)?.await
+    }
+
+    /// As `write`, but a run does not wait for a small file to reach a remote store. Whoever reads or commits the file waits.
+    pub(super) async fn write_behind(&self, path: String, bytes: Bytes) -> Result<()> {
+        const AT_ONCE: usize = 64;
+        let Storage { unwritten, chores, .. } = &*self.storage;
+        if !self.storage.is_remote() || is_large(bytes.len() as u64) || unwritten.0.lock().len() >= AT_ONCE {
+            return self.write(path, bytes).await;
+        }
+        let (write, unwritten) = (self.start(path.clone(), bytes)?.boxed().shared(), unwritten.clone());
+        unwritten.0.lock().insert(path.clone(), write.clone());
+        chores.start(async move {
+            if write.await.is_ok() {
+                unwritten.0.lock().remove(&path);
             }
-            files.paths.push(path.clone());
-            spawned(self.writes.counting(async move { store.write(&path, bytes).await }))
-        };
-        written.await
+        });
+        Ok(())
+    }
+
+    fn start(&self, path: String, bytes: Bytes) -> Result<impl Future<Output = Result<()>> + use<>> {
+        let (mut files, store) = (self.files.lock(), self.storage.store.clone());
+        if files.is_closed {
+            return Err(error!(Plan, "its run has ended"));
+        }
+        files.paths.push(path.clone());
+        Ok(spawned(self.writes.counting(async move { store.write(&path, bytes).await })))
     }
 
     pub(super) fn add_folder(&self, folder: &str) {
@@ -72,7 +119,11 @@ impl Drafts {
         }
         self.storage.chores.start(self.deletes.counting(async move {
             drafts.writes.ended().await;
-            let store = &drafts.storage.store;
+            let Storage { store, unwritten, .. } = &*drafts.storage;
+            for path in &paths {
+                unwritten.wait_for(path).await.ok();
+                unwritten.0.lock().remove(path);
+            }
             if let Err(error) = async { store.delete(paths).await.and(store.prune(folders).await) }.await {
                 tracing::warn!(%error, "the files of a run that was not published are left behind");
             }

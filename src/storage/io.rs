@@ -8,19 +8,24 @@ use datafusion::execution::TaskContext;
 use futures::TryStreamExt;
 use uuid::Uuid;
 
+use super::Meter;
 use super::cache::Cache;
-use super::progress::Counter;
-use super::read::{lookup, scan_rows};
+use super::drafts::Unwritten;
+use super::read::{Reuse, lookup, scan_rows};
 use super::store::DocumentStore;
 use super::table::new_id;
 use super::write::apply_change;
 use super::{Batches, Counters, Drafts, Edited, Found, Quota, Retractions, Store, Stores, Table, TableChanges};
 use crate::error::{Result, fail};
-use crate::task::Background;
+use crate::task::{Background, cores};
 use crate::zset::{KeySet, ZSet, bytes_of, concat};
+use tokio::sync::Semaphore;
+
+/// About what it takes to build the index of a full file.
+const INDEX_BYTES: usize = 16 << 20;
 
 /// One catchment's files.
-#[derive(derive_more::Debug)]
+#[derive(Clone, derive_more::Debug)]
 #[debug("{store:?}")]
 pub(crate) struct Storage {
     pub(super) store: Arc<dyn Store>,
@@ -28,7 +33,12 @@ pub(crate) struct Storage {
     pub(super) catalog: Arc<dyn DocumentStore>,
     pub(super) is_apart: bool,
     pub(crate) read_only: bool,
-    pub(super) cache: Cache,
+    pub(super) cache: Arc<Cache>,
+    pub(super) unwritten: Arc<Unwritten>,
+    /// Bounds the indexes that are being built, each of which is held whole.
+    pub(super) index_builds: Arc<Semaphore>,
+    /// Counts what is read through this handle. Each write has a handle of its own.
+    pub(crate) meter: Arc<Meter>,
     /// The most that the rows of one step of a change may take.
     pub(super) step_bytes: usize,
     pub(crate) progress: Arc<Counters>,
@@ -44,7 +54,10 @@ impl Storage {
             catalog,
             is_apart,
             read_only,
-            cache: Cache::new(cache_bytes as u64),
+            cache: Arc::new(Cache::new(cache_bytes as u64)),
+            unwritten: Arc::default(),
+            index_builds: Arc::new(Semaphore::new(cores().min(step_bytes / INDEX_BYTES) + 1)),
+            meter: Arc::default(),
             step_bytes,
             progress: Arc::default(),
             chores: Background::default(),
@@ -54,8 +67,17 @@ impl Storage {
     /// The same stores with a small, empty cache, so that files are read again.
     pub(crate) fn afresh(&self) -> Arc<Self> {
         const CACHE_BYTES: u64 = 16 << 20;
-        let (store, catalog, progress) = (self.store.clone(), self.catalog.clone(), self.progress.clone());
-        Arc::new(Self { store, catalog, progress, cache: Cache::new(CACHE_BYTES), chores: Background::default(), ..*self })
+        Arc::new(Self { cache: Arc::new(Cache::new(CACHE_BYTES)), chores: Background::default(), ..self.clone() })
+    }
+
+    /// The same storage, with a meter of its own.
+    pub(crate) fn metered(&self) -> Arc<Self> {
+        Arc::new(Self { meter: Arc::default(), ..self.clone() })
+    }
+
+    /// Whether a request takes so long that it pays to make several at once, some of which may be needless.
+    pub(crate) fn is_remote(&self) -> bool {
+        self.store.is_remote()
     }
 
     pub(crate) fn root(&self) -> String {
@@ -74,8 +96,8 @@ impl Storage {
 pub(crate) struct Io {
     pub(crate) storage: Arc<Storage>,
     pub(crate) context: Arc<TaskContext>,
-    /// Whether this process is likely to run the pond again, so that an index pays.
-    pub(crate) is_warm: bool,
+    /// The folder of the line that keeps the indexes which lookups make. Without one, they stay in the cache.
+    pub(crate) home: Option<Arc<str>>,
     /// The number that the run will claim in its pond's log.
     pub(crate) sequence: u64,
     /// The run's time, in microseconds.
@@ -83,12 +105,11 @@ pub(crate) struct Io {
     /// The time from which the run counts the age of rows. It is earlier than `f` just after a long jump of the clock.
     pub(crate) ages_from: i64,
     pub(crate) drafts: Arc<Drafts>,
-    rows_read: Arc<Counter>,
 }
 
 impl Io {
     pub(crate) fn new(storage: Arc<Storage>, context: Arc<TaskContext>, drafts: Arc<Drafts>, sequence: u64, f: i64) -> Self {
-        Self { storage, context, is_warm: false, sequence, f, ages_from: f, drafts, rows_read: Arc::default() }
+        Self { storage: storage.metered(), context, home: None, sequence, f, ages_from: f, drafts }
     }
 
     /// For work that belongs to no run.
@@ -110,7 +131,7 @@ impl Io {
         wanted: &[usize],
         quota: Option<&Quota>,
     ) -> Result<Found> {
-        lookup(self, table, by, keys, wanted, quota).await
+        lookup(self, table, by, keys, wanted, Reuse::Likely, quota).await
     }
 
     /// All of a table's rows.
@@ -123,12 +144,12 @@ impl Io {
         apply_change(self, table, change, retractions).await
     }
 
-    pub(crate) fn rows_read(&self) -> u64 {
-        self.rows_read.get()
+    pub(crate) fn meter(&self) -> &Meter {
+        &self.storage.meter
     }
 
     pub(crate) fn count_read(&self, rows: usize) {
-        self.rows_read.add(rows as u64);
+        self.meter().rows_read.add(rows as u64);
     }
 
     /// A `limit` error if one step may not hold this many bytes of rows at once.

@@ -6,8 +6,10 @@
 mod cache;
 mod delta;
 mod drafts;
+mod index;
 mod io;
 mod log;
+mod meter;
 mod object;
 mod outside;
 mod parquet;
@@ -19,6 +21,7 @@ mod write;
 
 use cache::CacheKey;
 pub(crate) use drafts::Drafts;
+pub(crate) use index::IndexSet;
 pub(crate) use io::{Io, Storage};
 pub(crate) use log::{
     Audit, Author, Backup, Catalog, Claim, Collected, CommitOutcome, Cursor, DIALECT, Deployment, Deployments, LONE_TABLE,
@@ -27,23 +30,29 @@ pub(crate) use log::{
 };
 #[cfg(any(test, fuzzing))]
 pub(crate) use log::{decode, encode};
+pub(crate) use meter::{Cost, Meter};
 pub(crate) use millpond_sql::is_lossless;
 pub(crate) use object::{Content, Object, put_object};
 pub(crate) use outside::{Outside, Portable};
+use parquet::{
+    Block, Blocks, Encoder, PAGE_ROWS, ROW_GROUP_ROWS, Reader, RowGroup, SMALL_ROWS, Seal, file_type, footer_at, is_large,
+    is_rounded, seal,
+};
 pub(crate) use parquet::{
     DIGITS_OF_A_FLOAT, ISO_DATE, LegacyCalendar, TYPE_OF_TEXT, is_code, is_cut, is_iso, parse_respelt, respelt,
     significant_digits, with_int96_whole,
 };
-use parquet::{Encoder, PAGE_ROWS, ROW_GROUP_ROWS, Reader, RowGroup, Seal, file_type, footer_at, is_large, is_rounded, seal};
 pub(crate) use parquet::{file_rows, file_schema};
 pub(crate) use progress::Counters;
 pub use progress::Progress;
-pub(crate) use read::{Found, Gap, Quota, Scanner, Slices, Stamps, TableChanges, net_feed, netted, sorted};
+pub(crate) use read::{
+    Found, Gap, Quota, Scanner, Slices, Stamps, TableChanges, count_decoded, net_feed, netted, read_ahead, sorted,
+};
 #[cfg(any(test, fuzzing))]
 pub(crate) use store::DocumentStore;
 pub(crate) use store::holds_anything;
 pub(crate) use store::{
-    Access, Objects, Store, Stores, catalog_at, check_public, data_at, fit_for, outside_at, outside_url, store_at,
+    Access, Objects, Store, Stores, catalog_at, check_public, data_at, outside_at, outside_url, store_at, untried_at,
 };
 #[cfg(test)]
 pub(crate) use store::{Disk, Local};

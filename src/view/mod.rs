@@ -2,6 +2,7 @@
 
 mod append;
 mod dialect;
+mod indexes;
 mod recompute;
 mod refresh;
 mod slices;

@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::offload::Remote;
 use crate::operators::{Recompute, StateTables};
 use crate::plan::sorting_joins;
+use crate::storage::Cost;
 use crate::storage::{Batches, Edited, Kind, Scanner, conform};
 use crate::zset::naming_row;
 
@@ -77,8 +78,19 @@ impl Refresh {
         appending: &mut Option<Appending<'_>>,
     ) -> Result<(Edited, StateTables)> {
         let states = Arc::<Mutex<StateTables>>::default();
-        let rows = self.rows_over(session, target, self.snapshots(), Some(&states)).await?;
-        let edited = self.write(target, rows, appending).await?;
+        // The inputs are scanned side by side, so each needs a meter of its own.
+        let (io, scans) =
+            (&self.write.io, Vec::from_iter(self.inputs.iter().map(|input| (input, self.write.io.storage.metered()))));
+        let inputs = scans.iter().map(|(input, storage)| Scanner::provider(storage, &input.table)).collect();
+        let edited = self.write(target, self.rows_over(session, target, inputs, Some(&states)).await?, appending).await?;
+        for (input, storage) in scans {
+            let cost = storage.meter.cost();
+            io.meter().rows_decoded.add(cost.rows_decoded);
+            io.meter().bytes_read.add(cost.bytes_read);
+            io.meter().attribute(Cost { rows_read: cost.rows_decoded.min(input.table.rows()), ..cost }, || {
+                format!("Scan {}", input.name)
+            });
+        }
         Ok((edited, std::mem::take(&mut *states.lock())))
     }
 

@@ -1,6 +1,6 @@
 //! Brings a trickle's table up to date: from its inputs' changes, or for a stated reason by a recompute.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
@@ -18,6 +18,7 @@ use crate::storage::{
 };
 use crate::write::{TableKey, TableWrite, describe_key, is_same_key, key_needed, options_after, remembered_key, stated_key};
 use crate::zset::{ZSet, naming_row};
+use futures::future::join_all;
 
 pub(super) struct Refreshed {
     pub(crate) edited: Edited,
@@ -73,6 +74,13 @@ impl Refresh {
         if let Some(old) = self.write.old.clone().filter(|old| keeps_rows && old.layout.kind == Kind::Append) {
             self.write.old = Some(self.converted(&old, &target, &retyped).await?);
         }
+        for state in Vec::from_iter(target.compiled.tree.iter().flat_map(Tree::states)) {
+            if let Some(table) = self.states.get_mut(&state.name)
+                && let Some(migrated) = Box::pin(state.migrated(&self.write.io, &self.write.run.line.folder, table)).await?
+            {
+                *table = migrated;
+            }
+        }
         let (Self { write, view, .. }, approach) = (&self, self.approach(&target, is_as_left).await?);
         let remedy = match approach {
             RefreshPlan::Recompute(Reason::DefinitionChanged) => "its definition has changed, so rebuild it to start again",
@@ -89,6 +97,7 @@ impl Refresh {
             let reason = match approach {
                 RefreshPlan::Leave(old) => return Ok((Strategy::Unchanged, None, Edited::unchanged(old), self.states.clone())),
                 RefreshPlan::Follow { old, tree, ref changes, resumes } => {
+                    self.read_ahead(tree, old, changes).await;
                     let reason = resumes.then_some(Reason::DefinitionChanged);
                     let states =
                         if reason.is_some() { self.states_before(&target, tree, changes).await? } else { self.states.clone() };
@@ -126,6 +135,10 @@ impl Refresh {
         if target.compiled.tree.iter().flat_map(Tree::states).any(|state| !states.contains_key(&state.name)) {
             fail!(Internal, "the recompute left out an operator's state");
         }
+        let indexes = match &target.compiled.tree {
+            Ok(tree) => self.update_indexes(tree, &edited.table, &states, strategy == Strategy::Comprehensive).await,
+            Err(_) => BTreeMap::new(),
+        };
         let cursor = Cursor {
             fingerprint: target.fingerprint,
             inputs: self.inputs.iter().map(|input| input.table.position()).collect(),
@@ -134,6 +147,7 @@ impl Refresh {
             key_was_given: target.key_was_given,
             dialect: DIALECT,
             awaits: self.awaits.clone(),
+            indexes,
         };
         Ok(Refreshed {
             edited,
@@ -222,10 +236,13 @@ impl Refresh {
         if !is_same || (is_outdated && !appends) || (is_as_left && target.key_was_given && !has_key) {
             return recompute(Reason::DefinitionChanged);
         }
-        let mut changes = Vec::new();
-        for (at, input) in self.inputs.iter().enumerate() {
+        let since = |(at, input): (usize, &'a Input)| async move {
             let since = cursor.inputs.get(at).ok_or_else(|| error!(Corrupt, "its cursor lacks the input {}", input.name))?;
-            match input.changes(&self.write.io.storage, *since).await? {
+            input.changes(&self.write.io.storage, *since).await
+        };
+        let mut changes = Vec::new();
+        for change in join_all(Vec::from_iter(self.inputs.iter().enumerate().map(since))).await {
+            match change? {
                 Ok(change) => changes.push(if appends { change.sparing_expired() } else { change }),
                 Err(Gap::Replaced) => return recompute(Reason::SourceReplaced),
                 Err(Gap::Expired) => {}
@@ -288,6 +305,12 @@ impl Refresh {
         }
     }
 
+    pub(super) fn pass<'a>(&'a self, tree: &'a Tree, inputs: &'a [TableChanges], states: StateTables) -> Pass<'a> {
+        let (names, key_filter) =
+            (self.inputs.iter().map(|input| input.name.as_str()), self.view.options.key_filter != Some(false));
+        Pass { tree, io: &self.write.io, inputs, names: names.collect(), states: states.into(), key_filter, spine: vec![] }
+    }
+
     /// The change to the output's visible columns, and the state tables after it.
     pub(crate) async fn follow(
         &self,
@@ -297,9 +320,7 @@ impl Refresh {
         states: StateTables,
     ) -> Result<(ZSet, StateTables)> {
         let key = old.layout.key.as_ref().filter(|_| self.view.on_conflict() == Some(OnConflict::Forget));
-        let (io, spine) = (&self.write.io, key.map(|key| tree.spine(key)).unwrap_or_default());
-        let pass =
-            Pass { tree, io, inputs, states: states.into(), key_filter: self.view.options.key_filter != Some(false), spine };
+        let pass = Pass { spine: key.map(|key| tree.spine(key)).unwrap_or_default(), ..self.pass(tree, inputs, states) };
         let change = pass.run().await?;
         let (columns, schema) = (old.layout.visible_columns(), old.layout.visible());
         let rows =

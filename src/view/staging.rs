@@ -8,12 +8,14 @@ use super::{OnConflict, Refresh, Refreshed};
 use crate::definition::{Compiled, DROPLOG, Definition, Reference};
 use crate::error::{Result, fail};
 use crate::options::Options;
+use crate::run::OperatorReport;
 use crate::run::{Input, Retyped, Run, WriteReport, state_table};
 use crate::storage::{Kind, Recipe};
 use crate::write::{TableWrite, options_after};
+use futures::future::{join, join_all, try_join_all};
 
 /// A trickle, and where and how to store it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct View {
     pub(crate) definition: Definition,
     /// The `p` of each site, which is a start or a `sql` step.
@@ -60,25 +62,29 @@ impl View {
     }
 
     /// `sources` are the tables that the definition reads, each with its site.
-    #[tracing::instrument(skip_all, fields(table = self.table))]
+    #[tracing::instrument(skip_all, fields(table = self.table, rows_read, rows_decoded, bytes_read))]
     pub(crate) async fn maintain(self, run: &Arc<Run>, sources: Vec<(Reference, usize)>) -> Result<WriteReport> {
         let (started, name) = (Instant::now(), run.output_name(&self.table)?);
         let maintained = async {
             let inputs = self.inputs(run, &sources, &name).await?;
+            let vouched = try_join_all(Vec::from_iter(inputs.iter().cloned().map(Input::vouch)));
             let (origins, outside) = (inputs.iter().map(Input::origin).collect(), run.outside());
             let read = inputs.iter().map(|input| (input.origin(), outside.url(input.home.name()))).collect();
             let _turn = run.turn_to_write(&name).await?;
             let mut task = self.refresh(run, &name, inputs, &sources)?;
             task.awaits = awaited(run, task.cursor.as_deref(), &sources).await?;
             let (io, old) = (task.write.io.clone(), task.write.old.clone());
+            let (vouched, refreshed) = join(vouched, run.engine.workers.run(async move { task.run().await })).await;
             let Refreshed { edited, droplog, states, strategy, reason, construct, cursor, steps, ran_on, retyped, keeps_rows } =
-                run.engine.workers.run(async move { task.run().await }).await?;
+                vouched.and(refreshed)?;
+            io.meter().cost().record(&tracing::Span::current());
             let mut report = WriteReport {
                 strategy: Some(strategy),
                 reason,
                 construct,
                 cluster: ran_on.cluster,
                 warning: ran_on.warning,
+                operators: io.meter().parts("Write").into_iter().map(OperatorReport::new).collect(),
                 ..WriteReport::new(&name, old.as_deref(), &edited, &io, started)
             };
             let mut staged = run.staged()?;
@@ -102,6 +108,7 @@ impl View {
         let name = run.output_name(&self.table)?;
         let sketched = async {
             let inputs = self.inputs(run, sources, &name).await?;
+            try_join_all(Vec::from_iter(inputs.iter().cloned().map(Input::vouch))).await?;
             let task = self.refresh(run, &name, inputs, sources)?;
             let target = task.target()?;
             let empty = task.write.fresh(target.shape)?;
@@ -120,17 +127,14 @@ impl View {
         Ok(Refresh { write, view: self, inputs, shares, cursor, recipe, awaits: Default::default(), states })
     }
 
+    /// The caller has to [vouch](Input::vouch) for them, which it can do alongside its own reads.
     async fn inputs(&self, run: &Run, sources: &[(Reference, usize)], output: &str) -> Result<Vec<Input>> {
         if let Some(share) = self.shares.iter().find(|share| !(0.0..=1.0).contains(*share)) {
             fail!(Plan, "p is a share from 0 to 1, not {share}");
         }
-        let mut inputs = Vec::new();
-        for (reference, _) in sources {
-            if run.source_of(reference).is_none() && reference.owner() == output {
-                fail!(Plan, "a trickle cannot read its own output");
-            }
-            inputs.push(run.follow(reference).await?);
+        if sources.iter().any(|(reference, _)| run.source_of(reference).is_none() && reference.owner() == output) {
+            fail!(Plan, "a trickle cannot read its own output");
         }
-        Ok(inputs)
+        join_all(Vec::from_iter(sources.iter().map(|(reference, _)| run.follow_unvouched(reference)))).await.into_iter().collect()
     }
 }

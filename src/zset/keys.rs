@@ -5,12 +5,12 @@
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, UInt32Array, make_comparator};
-use arrow::compute::{SortOptions, sort, take_arrays};
+use arrow::compute::{SortOptions, sort_to_indices, take, take_arrays};
 use arrow::row::{RowConverter, Rows, SortField};
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
-use super::{Flat, normalise};
+use super::{Flat, bisect, normalise};
 use crate::error::{Result, fail};
 
 /// Rows in Arrow's row format: byte strings that sort as the rows do, and are equal only if the rows' bits are.
@@ -39,9 +39,8 @@ impl Encoded {
 /// Numbers the distinct rows in order of first appearance.
 pub(super) struct Numbering {
     rows: Flat,
-    /// The first row of each number, and its hash.
+    /// The first row of each number.
     pub(super) firsts: Vec<u32>,
-    hashes: Vec<u64>,
     /// Each distinct row's first position and its number, by its hash.
     table: HashTable<(u32, u32)>,
 }
@@ -54,7 +53,7 @@ impl Numbering {
         }
         let rows = Flat::new(columns)?;
         let (all, is_equal) = (rows.hashes(len), rows.equality(&rows)?);
-        let (mut firsts, mut hashes, mut table) = (Vec::new(), Vec::new(), HashTable::with_capacity(len));
+        let (mut firsts, mut table) = (Vec::new(), HashTable::with_capacity(len));
         let number_row = |(row, &hash): (usize, &u64)| match table.entry(
             hash,
             |&(first, _)| is_equal(first as usize, row),
@@ -63,12 +62,12 @@ impl Numbering {
             Entry::Occupied(seen) => seen.get().1,
             Entry::Vacant(slot) => {
                 firsts.push(row as u32);
-                hashes.push(hash);
+
                 slot.insert((row as u32, firsts.len() as u32 - 1)).get().1
             }
         };
         let numbers = all.iter().enumerate().map(number_row).collect();
-        Ok((Self { rows, firsts, hashes, table }, numbers))
+        Ok((Self { rows, firsts, table }, numbers))
     }
 }
 
@@ -78,7 +77,14 @@ pub(crate) struct KeySet {
     columns: Vec<ArrayRef>,
     numbering: Arc<Numbering>,
     /// The sorted values of each key column, computed when first needed.
-    sorted: Arc<[OnceLock<ArrayRef>]>,
+    sorted: Arc<[OnceLock<SortedKeys>]>,
+}
+
+/// One column of some keys in ascending order, with NULL first.
+pub(crate) struct SortedKeys {
+    pub(crate) values: ArrayRef,
+    /// The number of each value's key.
+    pub(crate) numbers: UInt32Array,
 }
 
 impl KeySet {
@@ -126,15 +132,6 @@ impl KeySet {
         Ok(rows.hashes(len).into_iter().enumerate().map(find).collect())
     }
 
-    /// What [`Flat::hashes`] gives a row with this key.
-    pub(crate) fn hash(&self, key: usize) -> u64 {
-        self.numbering.hashes[key]
-    }
-
-    pub(crate) fn has_hash(&self, hash: u64) -> bool {
-        self.numbering.table.find(hash, |&(_, key)| self.hash(key as usize) == hash).is_some()
-    }
-
     /// The keys whose numbers `keep` accepts.
     pub(crate) fn filter(&self, mut keep: impl FnMut(usize) -> bool) -> Result<Self> {
         let kept = UInt32Array::from_iter_values((0..self.len() as u32).filter(|&key| keep(key as usize)));
@@ -158,21 +155,27 @@ impl KeySet {
         move |key, part| nulls[part].as_ref().is_some_and(|nulls| nulls.is_null(key))
     }
 
+    pub(crate) fn sorted(&self, part: usize) -> Result<&SortedKeys> {
+        if let Some(sorted) = self.sorted[part].get() {
+            return Ok(sorted);
+        }
+        let numbers = sort_to_indices(&self.columns[part], None, None)?;
+        let values = take(&self.columns[part], &numbers, None)?;
+        Ok(self.sorted[part].get_or_init(|| SortedKeys { values, numbers }))
+    }
+
     /// For each range `mins[i]..=maxes[i]`, whether column `part` of some key may lie in it. A NULL bound is unknown.
     pub(crate) fn overlaps(&self, part: usize, mins: &ArrayRef, maxes: &ArrayRef) -> Result<Vec<bool>> {
         let values = &self.columns[part];
         if values.logical_null_count() > 0 || values.data_type() != mins.data_type() {
             return Ok(vec![true; mins.len()]);
         }
-        let sorted = match self.sorted[part].get() {
-            Some(sorted) => sorted,
-            None => sort(values, None).map(|sorted| self.sorted[part].get_or_init(|| sorted))?,
-        };
+        let sorted = &self.sorted(part)?.values;
         let [to_low, to_high] = [mins, maxes].map(|bounds| make_comparator(sorted, bounds, SortOptions::default()));
-        let (to_low, to_high, places) = (to_low?, to_high?, Vec::from_iter(0..sorted.len()));
+        let (to_low, to_high) = (to_low?, to_high?);
         let overlaps = |range| {
-            let first_inside = places.get(places.partition_point(|&value| to_low(value, range).is_lt()));
-            mins.is_null(range) || maxes.is_null(range) || first_inside.is_some_and(|&value| to_high(value, range).is_le())
+            let first = bisect(0..sorted.len(), |value| to_low(value, range).is_lt());
+            mins.is_null(range) || maxes.is_null(range) || (first < sorted.len() && to_high(first, range).is_le())
         };
         Ok((0..mins.len()).map(overlaps).collect())
     }

@@ -11,10 +11,10 @@ mod rows;
 
 pub(crate) use change::{WEIGHT, ZSet, with_weight};
 pub(crate) use hash::Flat;
-pub(crate) use keys::{Encoded, KeySet};
+pub(crate) use keys::{Encoded, KeySet, SortedKeys};
 pub(crate) use millpond_sql::{holds_floats, normalise};
 pub(crate) use nested::{any_leaf, child_values, children, map_children, map_leaves, with_children, with_leaves};
-pub(crate) use order::{Order, runs_of};
+pub(crate) use order::{Order, bisect, runs_of};
 pub(crate) use rows::{
     batch, bytes_of, cast_strictly, columns_at, concat, first_failure, naming_row, nullable, show_row, take_columns, take_rows,
     under, width_of,

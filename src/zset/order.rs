@@ -69,3 +69,12 @@ pub(crate) fn runs_of(rows: &RecordBatch, by: &[usize]) -> Result<Vec<Range<usiz
     }
     Ok(runs)
 }
+
+/// The first position in the range that is not before what is sought, or else its end.
+pub(crate) fn bisect(mut range: std::ops::Range<usize>, is_before: impl Fn(usize) -> bool) -> usize {
+    while !range.is_empty() {
+        let middle = range.start + range.len() / 2;
+        range = if is_before(middle) { middle + 1..range.end } else { range.start..middle };
+    }
+    range.start
+}

@@ -1,9 +1,9 @@
-//! Cost as a count, on tables of many pages: it follows the change, cold and warm.
+//! Cost as a count, on tables of many pages: it follows the change, in a new process as in an old one.
 
 use std::path::Path;
 
-use millpond::Merge;
 use millpond::prelude::*;
+use millpond::{Merge, Strategy};
 
 use crate::lake::Lake;
 
@@ -26,6 +26,8 @@ const PEAKS: &str = "SELECT team, max(v), count(*) FROM p.item LEFT JOIN p.perso
 
 fn bytes_under(path: &Path) -> u64 {
     match path.read_dir() {
+        // A summary is not of any one run.
+        _ if path.ends_with("summaries") => 0,
         Ok(entries) => entries.map(|entry| bytes_under(&entry.unwrap().path())).sum(),
         Err(_) => path.metadata().unwrap().len(),
     }
@@ -36,7 +38,7 @@ async fn a_small_change_reads_and_writes_little_at_any_size() {
     for rows in [2_000, 60_000] {
         let mut lake = items(rows).await;
         lake.check(peaks, "first_run", PEAKS).await;
-        // The first rounds are cold, the next warm, and the last cold again.
+
         for round in 1..=5 {
             if round == 5 {
                 lake.reopen().await;
@@ -46,10 +48,71 @@ async fn a_small_change_reads_and_writes_little_at_any_size() {
             lake.upsert("person", &format!("SELECT 'u{}' AS id, 3 AS team", round * rows / 25)).await;
             let report = lake.check(peaks, "incremental", PEAKS).await;
             assert!((1..80).contains(&report.rows_read), "{rows} rows, round {round}: {report:?}");
+            lake.catchment.settled().await;
             let written = bytes_under(&lake.path("")) - before;
-            assert!(written < 33_000, "{rows} rows, round {round}: {written} bytes");
+            assert!(written < 36_000, "{rows} rows, round {round}: {written} bytes");
         }
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_new_process_decodes_a_few_pages_at_any_size_even_for_keys_in_no_order() {
+    let query = "SELECT item.id, team FROM p.item JOIN p.person ON owner = person.id";
+    let view = |pond: &Pond| pond.trickle_sql(query).merge("v");
+    for rows in [40_000, 400_000] {
+        let mut lake = items(rows).await;
+        lake.refresh(view).await.unwrap();
+        lake.reopen().await;
+        let upsert = lake.upsert("person", "SELECT 'u77' AS id, -1 AS team").await;
+        assert!(upsert.rows_decoded <= 3 * 1024 && upsert.bytes_read < 140_000, "{upsert:?}");
+        lake.reopen().await;
+        let report = lake.refresh(view).await.unwrap();
+        assert_eq!((report.strategy, report.added), (Some(Strategy::Incremental), 4));
+        assert_eq!(lake.rows("FROM p.v WHERE team < 0").await, lake.rows(&format!("{query} WHERE team < 0")).await);
+
+        // The join finds four items by their owner, and the write finds their rows. Each takes a page of two columns at most.
+        let [scan, join, write] = &report.operators[..] else { panic!("{report:?}") };
+        assert_eq!([&scan.operator, &join.operator, &write.operator], ["Scan person", "Join inner on owner = id", "Write"]);
+        assert_eq!([scan.rows_decoded, join.rows_decoded, write.rows_decoded], [2, 4 * 1024, 4 * 1024], "{report:?}");
+        assert_eq!(report.bytes_read, scan.bytes_read + join.bytes_read + write.bytes_read);
+        assert!(join.bytes_read > 0 && report.bytes_read < 400_000, "{report:?}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_group_is_reread_only_once_its_four_greatest_values_are_gone() {
+    let lake = Lake::new().await;
+    lake.merge("t", "SELECT value AS id, value % 2 AS k FROM range(1000)").await;
+    let query = "SELECT k, max(id) AS top FROM p.t GROUP BY k";
+    let view = |pond: &Pond| pond.trickle_sql(query).merge("v");
+    lake.check(view, "first_run", query).await;
+    for round in 1..=8 {
+        lake.delete("t", &format!("id = {}", 1000 - 2 * round)).await;
+        assert_eq!(lake.check(view, "incremental", query).await.rows_read > 400, round % 4 == 0, "round {round}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_analysis_measures_the_next_refresh_and_leaves_it_to_be_done() {
+    let lake = items(20_000).await;
+    let analyse = async |view: &str| {
+        let files = lake.files();
+        let text = lake.another().await.transaction("p", |pond| async move { pond.explain_analyze(view).await }).await.unwrap();
+        assert_eq!(lake.files(), files);
+        text
+    };
+    let first = analyse(PEAKS).await;
+    assert!(first.contains("comprehensive (first_run)") && first.contains("\n  Scan item  "), "{first}");
+    lake.refresh(peaks).await.unwrap();
+    lake.refresh(|pond| pond.trickle_sql(PEAKS).merge("w").revision("2")).await.unwrap();
+    lake.upsert("person", "SELECT 'u7' AS id, 99 AS team").await;
+    for (view, name) in [("v", "v"), (PEAKS, "w")] {
+        let text = analyse(view).await;
+        let lines = Vec::from_iter(text.lines().skip_while(|line| !line.is_empty()).skip(1));
+        assert!(lines[0].starts_with(&format!("{name}: incremental, 2 added and 2 retracted")), "{text}");
+        assert!(lines[1].ends_with("rows read  rows decoded  bytes read") && lines[3].starts_with("  Join left on"), "{text}");
+    }
+    assert_eq!(lake.check(peaks, "incremental", PEAKS).await.added, 2);
 }
 
 #[tokio::test(flavor = "multi_thread")]

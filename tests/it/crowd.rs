@@ -84,6 +84,6 @@ async fn eight_writers_beside_readers_and_checkpoints_lose_nothing() {
     assert_eq!(rows(&catchment, "FROM p.ticket").await, Vec::from_iter(tickets));
     catchment.checkpoint().await.unwrap();
     assert_eq!(delta::rows_at(catchment.tables().await.unwrap().remove(0).location).await, [format!("1 {all}")]);
-    let files = walkdir::WalkDir::new(folder.path()).into_iter().count();
-    assert!(files < 300, "{files}");
+    let files = Vec::from_iter(walkdir::WalkDir::new(folder.path()).into_iter().flatten().map(walkdir::DirEntry::into_path));
+    assert!(files.len() < 300, "{files:#?}");
 }

@@ -39,6 +39,7 @@ impl Lake {
     }
 
     pub(crate) async fn reopen(&mut self) {
+        self.catchment.settled().await;
         self.catchment = self.another().await;
     }
 

@@ -1,6 +1,7 @@
 //! The integration tests, as one binary, since each binary links DataFusion anew.
 
 mod appends;
+mod background;
 mod backups;
 mod bits;
 mod capture;
@@ -23,6 +24,7 @@ mod format;
 mod history;
 mod homes;
 mod imports;
+mod indexes;
 mod lake;
 mod layout;
 mod limits;

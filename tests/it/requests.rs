@@ -38,9 +38,12 @@ async fn stocked(items: u32) -> (Arc<Metered>, Catchment) {
 /// Of the refresh after one item has changed.
 async fn requests(store: &Metered, writer: &Catchment, refresher: &Catchment, round: u32) -> Requests {
     put(writer, "item", &format!("SELECT 7 AS id, 3 AS box, -1 - {round} AS weight")).await;
+    writer.settled().await;
     store.take();
     assert_eq!(refresh(refresher).await, Some(Strategy::Incremental));
-    store.take()
+    let requests = store.take();
+    refresher.settled().await;
+    requests
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -56,7 +59,7 @@ async fn a_refresh_makes_the_same_few_requests_at_any_size() {
         // Only the last record, and probes for later ones and for a turn. The puts are five files, the record and the Delta log entry.
         assert!(warm.bytes_got < 5000 && warm.lists + cold.lists == 0, "{warm:?}");
         assert!(warm.gets <= 11 && warm.puts <= 7 && warm.bytes_put < 12_000, "{warm:?}");
-        assert!(cold.gets <= 45 && cold.bytes_got < 500_000, "{cold:?}");
+        assert!(cold.gets <= 65 && cold.bytes_got < 500_000, "{cold:?}");
         seen.push((cold.gets, cold.puts, warm.gets, warm.puts));
     }
     assert_eq!(seen[0], seen[1]);
@@ -78,16 +81,21 @@ async fn a_long_history_adds_no_requests_and_few_files() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn requests_that_do_not_depend_on_each_other_overlap() {
-    let (store, catchment) = stocked(40).await;
-    for round in 0..90 {
-        requests(&store, &catchment, &catchment, round).await;
+async fn a_new_process_opens_and_refreshes_in_fifteen_round_trips_whatever_the_history() {
+    let (store, catchment) = stocked(40_000).await;
+    for round in 0..130 {
+        if [0, 13, 14, 15, 50, 97, 129].contains(&round) {
+            put(&catchment, "item", &format!("SELECT 8 AS id, {round} AS box, 1 AS weight")).await;
+            catchment.settled().await;
+            let mut opened = None;
+            let cold = async { assert_eq!(refresh(opened.insert(open(&store).await)).await, Some(Strategy::Incremental)) };
+            let trips = store.round_trips(cold).await;
+            assert!(trips <= 15, "{trips} round trips after {round} rounds");
+            opened.unwrap().settled().await;
+        } else {
+            requests(&store, &catchment, &catchment, round).await;
+        }
     }
-    put(&catchment, "item", "SELECT 8 AS id, 3 AS box, 1 AS weight").await;
-    let cold = open(&store).await;
-    store.take();
-    let (trips, Requests { gets, puts, .. }) = (store.round_trips(refresh(&cold)).await, store.take());
-    assert!(trips <= 100 && gets > 270, "{trips} round trips for {gets} gets and {puts} puts");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -238,7 +238,7 @@ async fn structs_take_their_schema_from_their_type() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_retraction_with_other_values_is_refused_in_a_large_file_cold_and_warm() {
+async fn a_retraction_with_other_values_is_refused_in_a_large_file_too() {
     let lake = Lake::new().await;
     lake.merge("t", "SELECT value AS id, 'v' || value AS text, CAST(0 AS DOUBLE) AS x FROM range(20000)").await;
     for id in 1..=5 {

@@ -22,9 +22,7 @@ pub(super) enum OutputsWanted {
 impl Join {
     /// Starts from the side whose columns narrow the rows most, and finds their partners by the join's keys.
     pub(super) async fn find(&self, pass: &Pass<'_>, Lookup { by, keys, quota }: Lookup<'_>) -> Result<RecordBatch> {
-        let distinct = self.distinct_by_side(pass, by);
-        let has_right_columns_only = self.split(by, LEFT).0.is_empty() && !by.is_empty();
-        let first = if distinct[RIGHT] > distinct[LEFT] || has_right_columns_only { RIGHT } else { LEFT };
+        let first = self.first_side(pass, by);
         if self.sides[1 - first].alone == Unpaired::Never {
             return self.extend(pass, first, Lookup { by, keys, quota }, OutputsWanted::All).await;
         }
@@ -43,6 +41,16 @@ impl Join {
             found.push(self.extend(pass, first, Lookup { by, keys: &all_null, quota }, OutputsWanted::OnlyAlone).await?);
         }
         concat(&self.schema, found)
+    }
+
+    /// The side whose share of these columns narrows the rows most.
+    pub(in crate::operators) fn first_side(&self, pass: &Pass<'_>, by: &[usize]) -> usize {
+        let is_right = match [LEFT, RIGHT].map(|side| self.split(by, side).0.is_empty()) {
+            [_, true] => false,
+            [true, false] => true,
+            [false, false] => matches!(self.distinct_by_side(pass, by), [left, right] if right > left),
+        };
+        if is_right { RIGHT } else { LEFT }
     }
 
     pub(super) fn distinct_by_side(&self, pass: &Pass<'_>, by: &[usize]) -> [f64; 2] {

@@ -72,9 +72,12 @@ impl Storage {
         };
         let first = earlier.as_ref().map_or(0, |(_, at)| at + 1);
         let paths = Vec::from_iter((first..=version).rev()).into_iter().map(|version| log_path(layout, version, "json"));
-        let read = |path: String| async move { self.store.read(&path).await };
+        let read = |path: String| async move {
+            let Some(entry) = self.store.read(&path).await? else { return Ok(None) };
+            blocking(move || Ok(actions_of(&entry))).await
+        };
         let mut entries = stream::iter(paths).map(read).buffered(ENTRIES_AT_ONCE).boxed();
-        while let Some(entry) = entries.try_next().await?.flatten().and_then(|entry| actions_of(&entry))
+        while let Some(entry) = entries.try_next().await?.flatten()
             && entry[0]["commitInfo"]["timestamp"].as_i64() >= Some(since)
         {
             actions.extend(entry.into_iter().filter(|action| action.get("remove").is_some()));

@@ -6,7 +6,7 @@ use delta_kernel::actions::deletion_vector_writer::{DeletionVector, StreamingDel
 use roaring::{RoaringBitmap, RoaringTreemap};
 
 use crate::error::{Result, error};
-use crate::storage::log::{damaged, read_ranges};
+use crate::storage::log::damaged;
 use crate::storage::{CacheKey, DataFile, Io, Layout, Storage, Vector};
 
 const MAGIC: [u8; 4] = 1_681_511_377_u32.to_le_bytes();
@@ -14,13 +14,14 @@ const MAGIC: [u8; 4] = 1_681_511_377_u32.to_le_bytes();
 impl Storage {
     pub(in crate::storage) async fn deleted(self: &Arc<Self>, layout: &Layout, file: &DataFile) -> Result<Arc<RoaringBitmap>> {
         let Some(vector) = file.deleted else { return Ok(Arc::default()) };
-        let read = async {
+        let read = || async {
             if let Some(foreign) = &layout.foreign {
+                self.meter.bytes_read.add(file.file.foreign.as_ref().map_or(0, |file| file.vector_bytes()));
                 return foreign.deleted(&file.file).await.map(Arc::new);
             }
             let (path, start) = (layout.path(&vector.name()), u64::from(vector.offset) + 4);
             let range = start..start + u64::from(vector.bytes) + 4;
-            let Some(parts) = read_ranges(self.store.objects(), &path, &[range]).await? else {
+            let Some(parts) = self.read_ranges(&path, &[range]).await? else {
                 return Err(self.absence(&path).await);
             };
             let fits = |deleted: &RoaringBitmap| deleted.len() == u64::from(vector.rows) && deleted.max() < Some(file.file.rows);
@@ -79,7 +80,7 @@ pub(in crate::storage) async fn write_vectors(io: &Io, layout: &Layout, bitmaps:
         vectors.push(vector);
     }
     if let Some(vector) = vectors.first() {
-        io.drafts.write(layout.path(&vector.name()), bytes.into()).await?;
+        io.drafts.write_behind(layout.path(&vector.name()), bytes.into()).await?;
     }
     Ok(vectors)
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Deployments, Line, encode, split_major};
+use super::{Deployments, Line, RECORDS_AT_ONCE, encode, split_major};
 use crate::error::{Result, fail};
 use crate::storage::Storage;
 use crate::storage::store::{Durability, ROOT};
+use futures::future::{join, try_join_all};
 
 const LONGEST_POND_NAME: usize = 100;
 
@@ -74,17 +75,24 @@ impl Catalog {
     pub(crate) async fn deployments(&self, pond: &str) -> Result<Arc<Deployments>> {
         Self::check_name(pond)?;
         let known = self.deployments.lock().get(pond).cloned();
-        let (mut latest, mut has_next) = (known.clone().unwrap_or_default(), false);
+        // A lost file must not pass for the end of the series, so the first read probes one number further.
+        let (mut latest, probes, mut gap) = (known.clone().unwrap_or_default(), usize::from(known.is_none()), None);
+        let mut at_once = 1 + probes as u64;
         loop {
-            let next = path(pond, latest.sequence + 1);
-            match self.storage.read_document::<Deployments>(&next).await? {
-                Some(next) => (latest, has_next) = (Arc::new(Deployments { sequence: latest.sequence + 1, ..next }), false),
-                None if has_next => return Err(self.storage.lost(&next)),
-                // A lost file must not pass for the end of the series, so the first read probes one number further.
-                None if known.is_none() && self.storage.catalog.read(&path(pond, latest.sequence + 2)).await?.is_some() => {
-                    has_next = true;
+            let (first, paths) =
+                (latest.sequence + 1, Vec::from_iter((1..=at_once).map(|ahead| path(pond, latest.sequence + ahead))));
+            let reads = Vec::from_iter(paths.iter().map(|path| self.storage.read_document::<Deployments>(path)));
+            let mut found = try_join_all(reads).await?;
+            let after = found.split_off(found.iter().take_while(|found| found.is_some()).count());
+            if let Some(Some(last)) = found.pop() {
+                latest = Arc::new(Deployments { sequence: first + found.len() as u64, ..last });
+            }
+            match after.get(probes) {
+                Some(None) => break,
+                Some(Some(_)) if gap.replace(latest.sequence) == Some(latest.sequence) => {
+                    return Err(self.storage.lost(&path(pond, latest.sequence + 1)));
                 }
-                None => break,
+                _ => at_once = RECORDS_AT_ONCE,
             }
         }
         self.deployments.lock().insert(pond.to_owned(), latest.clone());
@@ -127,7 +135,10 @@ impl Catalog {
     /// The line that `sales_v2` names, or the served one of `sales`. Gives a `missing` error if that major is not deployed.
     pub(crate) async fn served(&self, name: &str) -> Result<(Arc<Line>, Arc<Deployments>)> {
         let (pond, major) = split_major(name);
-        let deployments = self.deployments(pond).await?;
+        Self::check_name(pond)?;
+        // The line is most likely that of a pond that was never deployed, so opening that one starts at once.
+        let guess = self.line(pond, major.unwrap_or(0));
+        let deployments = join(self.deployments(pond), guess.starting_point()).await.0?;
         let major = major.unwrap_or(deployments.served);
         if !deployments.is_open(major) {
             fail!(Missing, "major {major} of {pond} is not deployed");

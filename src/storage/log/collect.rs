@@ -17,6 +17,7 @@ use crate::error::Result;
 use crate::storage::delta::{CHECKPOINT, log_folder, log_path, version_in};
 use crate::storage::store::{ROOT, object_path};
 use crate::storage::{id_in, sequence_of};
+use futures::future::ok;
 
 /// A temporary file lasts for one write, so one this old was left by a crash.
 const DRAFT_LIFE: TimeDelta = TimeDelta::days(1);
@@ -26,7 +27,11 @@ type Listing = BTreeMap<String, ObjectMeta>;
 
 impl Line {
     pub(super) async fn listing(&self) -> Result<Listing> {
-        let listed: Vec<ObjectMeta> = self.storage.store.objects().list(Some(&object_path(&self.folder)?)).try_collect().await?;
+        self.listing_of(&self.folder).await
+    }
+
+    pub(in crate::storage) async fn listing_of(&self, folder: &str) -> Result<Listing> {
+        let listed: Vec<ObjectMeta> = self.storage.store.objects().list(Some(&object_path(folder)?)).try_collect().await?;
         Ok(listed.into_iter().filter_map(|file| Some((self.own_path(file.location.as_ref())?, file))).collect())
     }
 
@@ -129,7 +134,9 @@ impl Line {
             self.install().await?;
             let mut files: Vec<_> = objects.list(Some(&folder)).map_ok(|file| file.location).try_collect().await?;
             files.retain(|file| !logs.iter().any(|log| file.prefix_matches(log)));
-            if self.storage.with_reserve(|| self.commit(Record::wiping(&state, now), vec![])).await? == CommitOutcome::Committed {
+            if self.storage.with_reserve(|| self.commit(Record::wiping(&state, now), vec![], ok(false))).await?
+                == CommitOutcome::Committed
+            {
                 break (files.into_iter().map(String::from).collect(), state.sequence + 1);
             }
         };

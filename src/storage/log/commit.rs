@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::FutureExt;
-use futures::future::{try_join, try_join_all};
+use futures::future::{ok, try_join, try_join_all, try_join3};
 use serde::Deserialize;
 use uuid::Uuid;
 
@@ -36,14 +36,25 @@ pub(crate) enum CommitOutcome {
 }
 
 impl Line {
-    /// `sources` are the other lines that the run read, each with the record that it read up to. After any error but
-    /// an unknown outcome, the record is not there and never will be.
-    pub(crate) async fn commit(self: &Arc<Self>, record: Record, sources: Vec<(Arc<Line>, u64)>) -> Result<CommitOutcome> {
+    /// `sources` are the other lines that the run read, each with the record that it read up to. `turn` has to succeed first, and
+    /// tells whether it waited.
+    /// After any error but an unknown outcome, the record is not there and never will be.
+    pub(crate) async fn commit(
+        self: &Arc<Self>,
+        record: Record,
+        sources: Vec<(Arc<Line>, u64)>,
+        turn: impl Future<Output = Result<bool>>,
+    ) -> Result<CommitOutcome> {
         if record.sequence == 1 {
             self.storage.found().await?;
         }
-        let slots = try_join_all(record.entries().map(|entry| self.storage.store.read(&entry.path)));
-        let (slots, follows) = try_join(slots, self.still_holds_parent(&record)).await?;
+        let look = || {
+            let slots = try_join_all(record.entries().map(|entry| self.storage.store.read(&entry.path)));
+            try_join(slots, self.still_holds_parent(&record))
+        };
+        let (found, (), has_waited) =
+            try_join3(look(), self.storage.unwritten.wait_for_all(record.written().collect()), turn).await?;
+        let (slots, follows) = if has_waited { look().await? } else { found };
         let taken = record.entries().zip(slots).find_map(|(entry, slot)| Some(self.unrecorded(&entry.path, &slot?)));
         if taken.is_some() || !follows {
             if self.holder(record.sequence).await?.is_some() {
@@ -64,8 +75,14 @@ impl Line {
                 let mut known = line.known.lock();
                 known.durable = known.durable.max(*sequence);
             }
+            let own = record.sequence;
             line.advance(Arc::new(record)).map_err(unknown)?;
-            if let Err(error) = async { line.install().await.and(line.summarise_if_due().await) }.await {
+            if let Err(error) = async {
+                line.install_with(Some(own)).await?;
+                line.summarise_if_due().await
+            }
+            .await
+            {
                 tracing::warn!(%error, pond = line.pond, "the run is published, but Delta readers may not see it until the next one");
             }
             Ok(CommitOutcome::Committed)
@@ -79,10 +96,11 @@ impl Line {
         mut record: Record,
         drafts: &Drafts,
         sources: Vec<(Arc<Line>, u64)>,
+        turn: impl Future<Output = Result<bool>>,
     ) -> Result<CommitOutcome> {
         let files = drafts.take();
         record.set_scratch(&files.paths);
-        let outcome = self.commit(record, sources).await;
+        let outcome = self.commit(record, sources, turn).await;
         if outcome
             .as_ref()
             .map_or_else(|error| error.kind() != ErrorKind::UnknownOutcome, |outcome| *outcome == CommitOutcome::Lost)
@@ -145,15 +163,23 @@ impl Line {
 
     /// Step 3: writes the Delta log entries of every record for which this process has not seen them in place.
     pub(crate) async fn install(&self) -> Result<()> {
+        self.install_with(None).await
+    }
+
+    /// `own` is a record whose entries' places were found free just before it was committed.
+    async fn install_with(&self, own: Option<u64>) -> Result<()> {
         if self.storage.read_only {
             return Ok(());
         }
         let installed = self.known.lock().installed;
         let pending = self.recent_after(installed).await?.1;
         for records in pending.chunks(RECORDS_AT_ONCE as usize) {
-            let slots = |record: &Record| Vec::from_iter(record.entries().map(|entry| entry.path.clone()));
-            let paths = Vec::from_iter(records.iter().flat_map(|record| slots(record)));
-            let mut found = try_join_all(paths.iter().map(|path| self.storage.store.read(path))).await?.into_iter();
+            let slots = records.iter().flat_map(|record| record.entries().map(|entry| (record.sequence, &entry.path)));
+            let reads = Vec::from_iter(slots.map(|(sequence, path)| match own == Some(sequence) {
+                true => ok(None).boxed(),
+                false => self.storage.store.read(path),
+            }));
+            let mut found = try_join_all(reads).await?.into_iter();
             for record in records {
                 // A run that finds its work done needs a durable record. Writing a Delta entry already makes it durable.
                 if record.entries().next().is_none() {

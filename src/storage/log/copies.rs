@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use uuid::Uuid;
 
+use super::BLOCK;
 use super::{Audit, Line, RECORDS_AT_ONCE, Snapshot};
 use crate::error::{Error, Result, error};
 use crate::storage::Table;
@@ -85,14 +86,17 @@ impl Line {
 
     /// Repairs the entries and checkpoints of every Delta log. This reads, and so verifies, every summary and record.
     pub(super) async fn repair_delta_logs(&self, head: &Snapshot, audit: &mut Audit) -> Result<()> {
-        let mut summarised = HashMap::new();
-        for number in self.summaries.numbers().await? {
+        let (mut summarised, mut checkpointed, numbers) = (HashMap::new(), BTreeSet::new(), self.summaries.numbers().await?);
+        // Every table gets a checkpoint with the summary that ends a block.
+        let last_block = numbers.iter().max().map_or(0, |last| last / BLOCK * BLOCK);
+        for number in numbers {
             for (_, table) in self.summary(number).await?.unwrap_or_default().shown() {
                 summarised.insert((table.layout.id, table.version.number), table.clone());
+                checkpointed.extend((number <= last_block).then_some(table.layout.id));
             }
         }
         self.repair_entries(head, audit).await?;
-        let checkpointed = BTreeSet::from_iter(summarised.keys().map(|(id, _)| *id));
+
         for table in Vec::from_iter(head.shown().map(|(_, table)| table)) {
             self.repair_checkpoints(table, &summarised, checkpointed.contains(&table.layout.id), audit).await?;
         }
@@ -158,7 +162,7 @@ impl Line {
             }
             (sound, is_named) = (Some(version), is_named || pointer.is_some_and(|pointer| pointer.version == version));
         }
-        if !is_named && !needs_new && (needs_one || pointer.is_some()) {
+        if !is_named && !needs_new && (needs_one || sound.is_some() || pointer.is_some()) {
             // Do not undo the work of a writer that has meanwhile advanced the pointer, or dropped the table.
             let is_stale =
                 storage.last_checkpoint(layout).await? != pointer || self.latest().await?.retired.contains(&layout.folder);

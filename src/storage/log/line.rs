@@ -4,22 +4,20 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use chrono::{DateTime, Utc};
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join, try_join_all};
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, watch};
 use uuid::Uuid;
 
+use super::summary::RUNS_PER_SUMMARY;
 use super::{NumberedFiles, Origin, RESTORE, Record, Snapshot, with_major};
 use crate::error::{Result, fail};
 use crate::storage::store::ROOT;
 use crate::storage::{CacheKey, Position, Storage, Version};
+use crate::task::Background;
 
-/// From this run of a pond in one process on, the pond is warm: lookups cache indexes. A program that runs each pond once never
-/// gets there, and so builds no index that it would use once.
-const FIRST_WARM_RUN: u64 = 3;
 pub(super) const RECORDS_AT_ONCE: u64 = 32;
 /// A process that is further behind than this looks for a summary.
 const RECORDS_BEFORE_SUMMARY: u64 = 128;
@@ -42,8 +40,16 @@ pub(crate) struct Line {
     pub(super) runs: NumberedFiles,
     pub(super) summaries: NumberedFiles,
     pub(super) journal: NumberedFiles,
-    runs_begun: AtomicU64,
+
     opened: OnceCell<()>,
+    /// The number of the summary to open the line from.
+    pub(super) first_pointer: OnceCell<u64>,
+    /// Held while a summary is written. It says whether this process has stayed to finish one in the background.
+    pub(super) summarising: Arc<tokio::sync::Mutex<bool>>,
+    /// Held while files are merged in the background.
+    pub(crate) merging: Arc<tokio::sync::Mutex<()>>,
+    /// The indexes that are being built in the background.
+    pub(crate) indexing: Background,
     pub(super) known: Mutex<LogCache>,
 }
 
@@ -82,8 +88,12 @@ impl Line {
             folder,
             queue: Default::default(),
             tended: Mutex::default(),
-            runs_begun: 0.into(),
+
             opened: OnceCell::new(),
+            first_pointer: OnceCell::new(),
+            summarising: Arc::default(),
+            merging: Arc::default(),
+            indexing: Background::default(),
             known: Mutex::default(),
         }
     }
@@ -110,11 +120,6 @@ impl Line {
         }
     }
 
-    /// Counts a run that begins, and tells whether it is warm.
-    pub(crate) fn warm_up(&self) -> bool {
-        self.runs_begun.fetch_add(1, Ordering::Relaxed) + 1 >= FIRST_WARM_RUN
-    }
-
     pub(super) async fn record(&self, sequence: u64) -> Result<Option<Record>> {
         let path = self.runs.path(sequence);
         let Some(record) = self.storage.read_document::<Record>(&path).await? else { return Ok(None) };
@@ -136,7 +141,7 @@ impl Line {
         self.opened.get_or_try_init(|| async { Box::pin(self.open()).await.map(|state| opened = Some(state)) }).await?;
         match opened {
             Some(state) => Ok(state),
-            None => self.catch_up().await,
+            None => self.catch_up(None).await,
         }
     }
 
@@ -147,10 +152,15 @@ impl Line {
 
     /// The first read of the log. It probes one number past the end, so that a lost record does not pass for the end.
     async fn open(&self) -> Result<Arc<Snapshot>> {
-        self.load_summary().await?;
-        let mut state = self.catch_up().await?;
-        while self.runs.holds(self.runs.path(state.sequence + 2)).await? {
-            let before = std::mem::replace(&mut state, self.catch_up().await?).sequence;
+        // The summary and the records that usually follow it come in one round trip.
+        let last = self.starting_point().await?;
+        let window = try_join_all((last + 1..=last + RUNS_PER_SUMMARY + 2).map(|sequence| self.record(sequence)));
+        let mut window = try_join(self.adopt(last), window).await?.1.into_iter();
+        let records = Vec::from_iter(window.by_ref().map_while(|record| record));
+        let end = window.next().map(|after| after.is_none().then_some(last + records.len() as u64));
+        let mut state = self.catch_up(Some((last + 1, records, end.is_some()))).await?;
+        while Some(state.sequence) != end.flatten() && self.runs.holds(self.runs.path(state.sequence + 2)).await? {
+            let before = std::mem::replace(&mut state, self.catch_up(None).await?).sequence;
             if state.sequence == before {
                 return Err(self.storage.lost(&self.runs.path(before + 1)));
             }
@@ -158,10 +168,14 @@ impl Line {
         Ok(state)
     }
 
-    async fn catch_up(&self) -> Result<Arc<Snapshot>> {
+    /// `read` are records that the caller has just read: from which number, and whether they reach the end of the log.
+    async fn catch_up(&self, mut read: Option<(u64, Vec<Record>, bool)>) -> Result<Arc<Snapshot>> {
         loop {
             let first = self.known.lock().state.sequence + 1;
-            let (records, are_all) = self.records_from(first).await?;
+            let (records, are_all) = match read.take() {
+                Some((from, records, are_all)) if from == first => (records, are_all),
+                _ => self.records_from(first).await?,
+            };
             let blanked = records.iter().rfind(|record| record.is_blanked).map(|record| record.sequence);
             if let Some(deleted) = blanked.or(self.runs.tombstone(first).await?.map(|_| first)) {
                 self.find_summary(deleted).await?;
@@ -210,13 +224,17 @@ impl Line {
             if state.retired.len() > before.retired.len() {
                 known.retiring.extend(state.retired.iter().filter(|folder| !before.retired.contains(*folder)).cloned());
             }
-            for update in record.tables.values().flatten() {
-                self.storage.cache.put(CacheKey::Version(update.version.position.stamp), update.version.clone());
-            }
+            self.cache_versions(&record);
             self.reached.send_replace(record.sequence);
             known.recent.push(record);
         }
         Ok(())
+    }
+
+    fn cache_versions(&self, record: &Record) {
+        for update in record.tables.values().flatten() {
+            self.storage.cache.put(CacheKey::Version(update.version.position.stamp), update.version.clone());
+        }
     }
 
     /// The table's version at a position, read from its record. `None` if the log does not have that version.
@@ -225,9 +243,14 @@ impl Line {
         Ok(update.map(|update| update.version).filter(|version| version.position == position))
     }
 
-    /// An earlier version of a table.
-    pub(in crate::storage) async fn version(&self, table: &str, position: Position) -> Result<Arc<Version>> {
+    /// An earlier version of a table, for a caller that goes on to those before it, back to the one after record `until`.
+    pub(in crate::storage) async fn version(&self, table: &str, position: Position, until: u64) -> Result<Arc<Version>> {
         let key = CacheKey::Version(position.stamp);
+        if self.storage.catalog.is_remote() && self.storage.cache.get::<Arc<Version>>(&key).is_none() {
+            let earlier = until.max(position.run.saturating_sub(RECORDS_BEFORE_SUMMARY)) + 1..=position.run;
+            let records = join_all(earlier.map(|sequence| self.record(sequence))).await;
+            records.iter().flatten().flatten().for_each(|record| self.cache_versions(record));
+        }
         if let Some(version) = self.storage.cache.get(&key) {
             return Ok(version);
         }

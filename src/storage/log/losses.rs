@@ -35,6 +35,16 @@ pub(in crate::storage) async fn read_ranges(
 }
 
 impl Storage {
+    /// As [`read_ranges`], for one of the catchment's own files.
+    pub(in crate::storage) async fn read_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Option<Vec<Bytes>>> {
+        self.meter.bytes_read.add(ranges.iter().map(|range| range.end - range.start).sum());
+        self.unwritten.wait_for(path).await?;
+        match self.store.read_at_hand(path, ranges) {
+            Some(parts) => Ok(Some(parts)),
+            None => read_ranges(self.store.objects(), path, ranges).await,
+        }
+    }
+
     /// The error for a missing file: a `conflict` if it has expired and been collected, or else `corrupt`.
     pub(in crate::storage) async fn absence(self: &Arc<Self>, path: &str) -> Error {
         let lost = damaged(&self.store.location(path), "is missing");

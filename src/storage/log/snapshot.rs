@@ -35,6 +35,9 @@ pub(crate) struct Cursor {
     /// The tables upstream whose rows were still of an earlier dialect.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) awaits: BTreeSet<Origin>,
+    /// The name of each set of indexes that the view looks up, with a digest of the files that it was last brought up to.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) indexes: BTreeMap<String, Uuid>,
 }
 
 /// How a view is computed, so that any program can check it against a recompute.

@@ -1,6 +1,5 @@
 //! Summaries: snapshots stored whole, so that opening a pond reads a bounded number of records.
 
-use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -8,12 +7,15 @@ use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::{Line, RECORDS_AT_ONCE, Record, Snapshot, encode};
+use super::line::LogCache;
+use super::{BLOCK, Line, RECORDS_AT_ONCE, Record, Snapshot, encode};
 use crate::error::{Error, Result, error, fail};
-use crate::storage::{Kind, Position, Table};
+use crate::storage::{Position, Table};
 
-/// Small in tests, so that a short simulation passes through many summaries.
-const RUNS_PER_SUMMARY: usize = if cfg!(test) { 5 } else { 100 };
+/// For a pond of ordinary size. It is small in tests, so that a short simulation passes through many summaries.
+pub(super) const RUNS_PER_SUMMARY: u64 = if cfg!(test) { 3 } else { 16 };
+/// A larger pond waits for one run for every this many tables, files and objects, so that its log is not mostly summaries.
+const ENTRIES_PER_RUN: usize = 8;
 const SEARCHES: usize = 10;
 
 /// Names the latest summary. A slow writer can set it back, which only makes the next open read more records.
@@ -66,6 +68,13 @@ impl Line {
         self.adopt(sequence).await.map(drop)
     }
 
+    /// The number that `last.json` had when this process first read it, or 0.
+    pub(super) async fn starting_point(&self) -> Result<u64> {
+        let read =
+            async || Ok(self.storage.read_document(&self.pointer_path()).await?.map_or(0, |LastSummary { sequence }| sequence));
+        self.first_pointer.get_or_try_init(read).await.copied()
+    }
+
     /// Advances to a summary past a deleted record. It retries, since a checkpoint may replace the last summary meanwhile.
     pub(super) async fn find_summary(&self, deleted: u64) -> Result<()> {
         for _ in 0..SEARCHES {
@@ -79,7 +88,7 @@ impl Line {
     }
 
     /// Advances the cached snapshot to a summary, if that is ahead. Returns false if it is ahead but has been deleted.
-    async fn adopt(&self, sequence: u64) -> Result<bool> {
+    pub(super) async fn adopt(&self, sequence: u64) -> Result<bool> {
         let is_ahead = sequence > self.known.lock().state.sequence;
         let state = if is_ahead { self.summary(sequence).await? } else { None };
         let mut known = self.known.lock();
@@ -95,15 +104,36 @@ impl Line {
     }
 
     pub(super) fn is_summary_due(&self) -> bool {
-        self.known.lock().recent.len() >= RUNS_PER_SUMMARY
+        let known = self.known.lock();
+        known.summary_lag().is_some() || ends_a_block(&known.recent)
     }
 
-    pub(super) async fn summarise_if_due(&self) -> Result<()> {
-        if self.is_summary_due() { self.summarise().await } else { Ok(()) }
+    /// Starts a summary in the background, if one is due. A program that always exits too soon for that gets it in the foreground.
+    pub(super) async fn summarise_if_due(self: &Arc<Self>) -> Result<()> {
+        let Some(mut has_stayed) = self.is_summary_due().then(|| self.summarising.clone().try_lock_owned().ok()).flatten() else {
+            return Ok(());
+        };
+        if !*has_stayed && self.known.lock().summary_lag() >= Some(RUNS_PER_SUMMARY) {
+            return self.write_summary(ends_a_block).await;
+        }
+        let line = self.clone();
+        self.storage.chores.start(async move {
+            if let Err(error) = line.write_summary(ends_a_block).await {
+                tracing::warn!(%error, pond = line.pond, "a summary is left for a later run");
+            }
+            *has_stayed = true;
+        });
+        Ok(())
     }
 
-    /// Writes a summary. The Delta log entries below it are never checked again, so they are checked and synced first.
+    /// Writes a summary now, with any Delta checkpoints that are due.
     pub(crate) async fn summarise(&self) -> Result<()> {
+        let _summarising = self.summarising.lock().await;
+        self.write_summary(|_| true).await
+    }
+
+    /// The Delta log entries below a summary are never checked again, so they are checked and synced first.
+    async fn write_summary(&self, needs_checkpoints: fn(&[Arc<Record>]) -> bool) -> Result<()> {
         let (state, records) = self.recent_after(0).await?;
         self.install().await?;
         let (store, catalog) = (&self.storage.store, &self.storage.catalog);
@@ -118,15 +148,32 @@ impl Line {
         store.sync(entries.iter().map(|(_, entry)| entry.path.clone()).collect()).await?;
         catalog.sync(vec![self.runs.folder.clone()]).await?;
 
-        let changed: BTreeSet<_> = records.iter().flat_map(|record| record.tables.keys()).collect();
-        for (name, table) in &state.tables {
-            if changed.contains(name) && table.layout.kind != Kind::State {
-                self.storage.checkpoint_if_due(table, state.f.unwrap_or_default()).await?;
-            }
+        for table in Vec::from_iter(state.shown().map(|(_, table)| table).filter(|_| needs_checkpoints(&records))) {
+            self.storage.checkpoint_if_due(table, state.f.unwrap_or_default()).await?;
+            // A later run may have dropped the table meanwhile, and its folder must not pass for one.
+            let mut known = self.known.lock();
+            let dropped = known.state.retired.contains(&table.layout.folder).then(|| table.layout.folder.clone());
+            known.retiring.extend(dropped);
         }
+        self.install().await?;
         catalog.replace(&self.summaries.path(state.sequence), encode(&state)?).await?;
         self.point_at_summary(state.sequence).await?;
         self.adopt(state.sequence).await.map(drop)
+    }
+}
+
+/// Whether one of the records is the last of its block. Delta checkpoints are written that often.
+fn ends_a_block(records: &[Arc<Record>]) -> bool {
+    records.iter().any(|record| record.sequence.is_multiple_of(BLOCK))
+}
+
+impl LogCache {
+    /// For how many runs a summary has been due, by the count of records since the last.
+    fn summary_lag(&self) -> Option<u64> {
+        let Snapshot { tables, objects, retired, .. } = &*self.state;
+        let beyond_least = (self.recent.len() as u64).checked_sub(RUNS_PER_SUMMARY)?;
+        let entries = tables.values().map(|table| 1 + table.file_count()).sum::<usize>() + objects.len() + retired.len();
+        beyond_least.checked_sub(((entries / ENTRIES_PER_RUN) as u64).min(BLOCK).saturating_sub(RUNS_PER_SUMMARY))
     }
 }
 

@@ -18,6 +18,7 @@ use uuid::Uuid;
 use super::document::decode;
 use super::{Line, encode};
 use crate::error::{ErrorKind, Result, fail};
+use crate::storage::Storage;
 use crate::storage::store::Durability;
 use crate::task::{is_simulated, pause};
 
@@ -50,6 +51,15 @@ fn runs() -> Vec<(usize, Option<Uuid>)> {
 /// Lets work that a run spawns on another task count as part of that run.
 pub(crate) fn inheriting<W: Future>(work: W) -> impl Future<Output = W::Output> {
     RUNS.scope(runs(), work)
+}
+
+impl Storage {
+    /// Waits for the background tasks. It does not inside a run, since some of them wait for that.
+    pub(crate) async fn settled(&self) {
+        if runs().is_empty() {
+            self.chores.ended().await;
+        }
+    }
 }
 
 /// A held lease, which is released on drop.
@@ -87,6 +97,15 @@ impl Line {
         Ok(self.queue.lock().await)
     }
 
+    /// As [`enqueue`](Self::enqueue), and also waits for the files that earlier runs are still writing in the background.
+    pub(crate) async fn quiesce(&self) -> Result<[MutexGuard<'_, ()>; 2]> {
+        // A merge waits for the queue, so it comes first. Inside a run, this fails before it can wait for that merge.
+        drop(self.enqueue().await?);
+        let held = [self.merging.lock().await, self.enqueue().await?];
+        self.indexing.ended().await;
+        Ok(held)
+    }
+
     /// Marks some work as a run of the line.
     pub(crate) fn running<W: Future>(&self, turn: Option<&Turn>, work: W) -> impl Future<Output = W::Output> + use<W> {
         RUNS.scope([runs(), vec![(self.address(), turn.map(|turn| turn.id))]].concat(), work)
@@ -103,20 +122,21 @@ impl Line {
         Ok((!is_apart && runs().iter().all(|(_, turn)| *turn != Some(lease.id))).then_some(bytes))
     }
 
-    /// Waits while another run holds a lease that overlaps `claim`. Gives a `conflict` error after `patience`.
-    pub(crate) async fn give_way(&self, claim: &Claim, patience: Duration) -> Result<()> {
+    /// Waits while another run holds a lease that overlaps `claim`. Tells whether it did, or gives a `conflict` error
+    /// after `patience`.
+    pub(crate) async fn give_way(&self, claim: &Claim, patience: Duration) -> Result<bool> {
         let (started, mut last, mut polls) = (Instant::now(), Bytes::new(), 0);
         while let Some(lease) = self.rival(claim).await? {
             polls = if lease == last { polls + 1 } else { 0 };
             if polls == POLLS_PER_BEAT * BEATS_MISSED {
-                return self.storage.catalog.delete(vec![self.lease_path()]).await;
+                return self.storage.catalog.delete(vec![self.lease_path()]).await.map(|()| true);
             } else if started.elapsed() >= patience {
                 fail!(Conflict, "another run of {} has its turn, since it kept losing races", self.pond);
             }
             last = lease;
             pause(POLL).await;
         }
-        Ok(())
+        Ok(!last.is_empty())
     }
 
     /// Takes the lease. `None` if another run holds it for longer than `patience`, or takes it first.
@@ -124,7 +144,7 @@ impl Line {
         match self.give_way(&None, patience).await {
             Err(error) if error.kind() == ErrorKind::Conflict => return Ok(None),
             waited => waited?,
-        }
+        };
         let mut lease = Lease { id: Uuid::new_v4(), beat: Utc::now(), claim };
         if !self.storage.catalog.create(&self.lease_path(), encode(&lease)?, Durability::None).await? {
             return Ok(None);

@@ -51,6 +51,12 @@ pub(crate) struct ForeignFile {
     pub(super) vector: Option<Descriptor>,
 }
 
+impl ForeignFile {
+    pub(in crate::storage) fn vector_bytes(&self) -> u64 {
+        self.vector.as_ref().map_or(0, |vector| vector.size_in_bytes.try_into().unwrap_or(0))
+    }
+}
+
 /// The part of a file's statistics that every writer keeps exact.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -6,18 +6,21 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
-use parquet::arrow::arrow_reader::RowSelection;
-use parquet::arrow::async_reader::ParquetRecordBatchStream;
-use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use roaring::RoaringBitmap;
 
 use super::reader::runs;
-use super::{LegacyCalendar, PAGE_ROWS, Reader};
+use super::{LegacyCalendar, PAGE_ROWS, Reader, SMALL_ROWS, within};
 use crate::error::Result;
 use crate::storage::Batches;
 use crate::storage::read::change_type_field;
 use crate::task::aside_if_long;
 use crate::zset::{batch, concat};
+use arrow::error::ArrowError;
+
+/// Decoding this many values takes about as long as other work on one row.
+pub(super) const VALUES_LIKE_A_ROW: usize = 16;
 
 /// Some of a table's columns, each with its position among the decoded ones, or `None` if the file lacks it.
 struct Projection {
@@ -51,58 +54,71 @@ impl Reader {
     }
 
     /// Some columns of the rows in these ranges, which are in order.
-    pub(in crate::storage) async fn ranges(&self, columns: &[usize], ranges: Vec<Range<usize>>) -> Result<Vec<ArrayRef>> {
+    pub(in crate::storage) async fn ranges(&self, columns: &[usize], ranges: &[Range<usize>]) -> Result<Vec<ArrayRef>> {
         if columns.is_empty() {
             return Ok(vec![]);
         }
-        let ((mut stream, wanted), reader, mut groups) =
-            (self.open(columns, ranges, usize::MAX).await?, self.clone(), Vec::new());
-        while let Some(group) = stream.next_row_group().await.map_err(|error| self.blame(error))? {
-            groups.push(group);
-        }
-        let decoded = aside_if_long(self.file.rows as usize, move || {
-            let batches = groups.into_iter().flatten().map(|rows| reader.assemble(&wanted, &rows?));
-            concat(&wanted.schema, batches.collect::<Result<Vec<_>>>()?)
-        });
-        Ok(decoded.await.map_err(|error| error.within(self.path()))?.columns().to_vec())
+        let (len, schema) = (ranges.iter().map(Range::len).sum::<usize>(), self.schema_of(columns));
+        // Even a single row takes most of its page.
+        let work = len.max(ranges.len() * PAGE_ROWS as usize).min(self.file.rows as usize) * columns.len();
+        let batches = Box::pin(self.decode(columns, ranges, len)).await?;
+        let decoded = aside_if_long(work / VALUES_LIKE_A_ROW, move || concat(&schema, batches.collect::<Result<Vec<_>>>()?));
+        Ok(decoded.await?.columns().to_vec())
     }
 
-    /// Some columns of some rows, a page at a time.
+    /// Some columns of some rows. One row group's pages are held at a time.
     pub(in crate::storage) fn batches(&self, columns: Vec<usize>, rows: RoaringBitmap) -> Batches {
         let reader = self.clone();
         let open = async move {
-            let (batches, wanted) = reader.open(&columns, runs(rows), PAGE_ROWS as usize).await?;
-            Result::<_>::Ok(batches.map(move |rows| {
-                let rows = rows.map_err(|error| reader.blame(error))?;
-                reader.assemble(&wanted, &rows).map_err(|error| error.within(reader.path()))
-            }))
+            let (groups, ranges) = (Self::group_rows(reader.footer().await?.metadata()), runs(rows));
+            let of_group = move |group: Range<usize>| {
+                let (reader, columns, ranges) = (reader.clone(), columns.clone(), Vec::from_iter(within(&ranges, group)));
+                async move { reader.decode(&columns, &ranges, SMALL_ROWS as usize).await.map(stream::iter) }
+            };
+            Result::<_>::Ok(stream::iter(groups).then(of_group).try_flatten())
         };
         stream::once(open).try_flatten().boxed()
     }
 
-    async fn open(
+    fn schema_of(&self, columns: &[usize]) -> SchemaRef {
+        Arc::new(Schema::new(Fields::from_iter(columns.iter().map(|&column| self.field(column)))))
+    }
+
+    /// Fetches the pages of the rows in these ranges, and gives an iterator that decodes them, `at_once` rows at a time.
+    pub(super) async fn decode(
         &self,
         columns: &[usize],
-        ranges: Vec<Range<usize>>,
-        most: usize,
-    ) -> Result<(ParquetRecordBatchStream<Self>, Projection)> {
-        let (footer, rows) = (self.footer().await?, self.file.rows as usize);
-        let sources = Vec::from_iter(columns.iter().map(|&column| self.find(column, footer.schema().fields())));
+        ranges: &[Range<usize>],
+        at_once: usize,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+        let (footer, reader) = (self.footer().await?, self.clone());
+        let (in_file, stored) = (footer.schema().fields(), footer.parquet_schema());
+        let sources = Vec::from_iter(columns.iter().map(|&column| self.find(column, in_file)));
         let mut decoded = Vec::from_iter(sources.iter().flatten().copied());
         decoded.sort_unstable();
         decoded.dedup();
         let places = sources.iter().map(|source| source.and_then(|source| decoded.binary_search(&source).ok()));
         let wanted = Projection {
-            schema: Arc::new(Schema::new(Fields::from_iter(columns.iter().map(|&column| self.field(column))))),
+            schema: self.schema_of(columns),
             columns: columns.iter().copied().zip(places).collect(),
             calendar: LegacyCalendar::of(footer.metadata()),
         };
-        let (mask, len) = (ProjectionMask::roots(footer.parquet_schema(), decoded), ranges.iter().map(Range::len).sum::<usize>());
-        let mut builder = ParquetRecordBatchStreamBuilder::new_with_metadata(self.clone(), footer).with_projection(mask);
-        if len < rows {
-            builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(ranges.into_iter(), rows));
-        }
-        Ok((builder.with_batch_size(len.clamp(1, most)).build().map_err(|error| self.blame(error))?, wanted))
+        let mask = ProjectionMask::roots(stored, decoded);
+        let leaves = Vec::from_iter((0..stored.num_columns()).filter(|&leaf| mask.leaf_included(leaf)));
+        let (pages, selection) = self.pages(footer.metadata(), leaves, ranges).await?;
+        self.storage.meter.rows_decoded.add(pages.rows as u64);
+        let levels = parquet_to_arrow_field_levels(stored, mask, Some(in_file)).map_err(|error| self.blame(error))?;
+        let (mut left, selection) = (selection.row_count(), (selection.skipped_row_count() > 0).then_some(selection));
+        let batches =
+            ParquetRecordBatchReader::try_new_with_row_groups(&levels, &pages, at_once.clamp(1, left.max(1)), selection);
+        let mut batches = batches.map_err(|error| self.blame(error))?;
+        Ok(std::iter::from_fn(move || {
+            let rows =
+                (left > 0).then(|| batches.next().unwrap_or_else(|| Err(ArrowError::ParquetError("it lacks rows".into()))))?;
+            left = rows.as_ref().map_or(0, |rows| left.saturating_sub(rows.num_rows()));
+            let rows = rows.map_err(|error| reader.blame(error.into()));
+            Some(rows.and_then(|rows| reader.assemble(&wanted, &rows).map_err(|error| error.within(reader.path()))))
+        }))
     }
 
     fn assemble(&self, wanted: &Projection, decoded: &RecordBatch) -> Result<RecordBatch> {

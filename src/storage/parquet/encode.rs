@@ -6,16 +6,16 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
-use parquet::basic::{Compression, Encoding, Type};
+use parquet::basic::{Compression, Encoding, LogicalType, Type};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 
-use super::{PAGE_ROWS, file_rows, file_schema};
+use super::{PAGE_ROWS, SMALL_ROWS, file_rows, file_schema};
 use crate::error::Result;
-use crate::storage::Layout;
+use crate::storage::{Holds, Kind, Layout};
 
-/// Reading any page also decodes its column's dictionary, so that has to stay about a page's size.
+/// Reading any page also decodes its column's dictionary, so that has to stay small.
 const DICTIONARY_BYTES: usize = 64 << 10;
 
 pub(in crate::storage) struct RowGroup(Vec<ArrowColumnChunk>);
@@ -34,11 +34,14 @@ pub(in crate::storage) struct Encoder {
 
 impl Encoder {
     /// `first` is the file's first batch, which gives the schema.
-    pub(in crate::storage) fn new(layout: &Layout, first: &RecordBatch, is_small: bool) -> Result<Self> {
+    pub(in crate::storage) fn new(layout: &Layout, holds: Holds, first: &RecordBatch, is_small: bool) -> Result<Self> {
         let schema = file_schema(first.schema_ref());
+        // A change file, or a small one, is only ever read whole.
+        let page_rows = if holds == Holds::Rows && !is_small { PAGE_ROWS } else { SMALL_ROWS } as usize;
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
-            .set_data_page_row_count_limit(PAGE_ROWS as usize)
+            .set_data_page_row_count_limit(page_rows)
+            .set_write_batch_size(PAGE_ROWS as usize)
             .set_dictionary_enabled(!is_small)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES);
         // Packed integers are smaller and quicker than compressed ones. Any reader that knows deletion vectors can read them.
@@ -48,6 +51,11 @@ impl Encoder {
                     properties = properties
                         .set_column_dictionary_enabled(column.path().clone(), false)
                         .set_column_encoding(column.path().clone(), Encoding::DELTA_BINARY_PACKED);
+                } else if layout.kind == Kind::State && column.logical_type_ref() != Some(&LogicalType::String) {
+                    // Every refresh reads some states, and most of those are totals and decimals, which are slow to decompress.
+                    properties = properties
+                        .set_column_dictionary_enabled(column.path().clone(), false)
+                        .set_column_compression(column.path().clone(), Compression::UNCOMPRESSED);
                 }
             }
         }
@@ -71,11 +79,18 @@ impl GroupEncoder {
     pub(in crate::storage) fn encode(&self, batches: &[RecordBatch]) -> Result<RowGroup> {
         // The group's number matters only to encryption.
         let mut writers = self.factory.create_column_writers(0)?;
+        // A page ends only between two writes, so the batches are cut where the pages are to end.
+        let (page, mut written) = (PAGE_ROWS as usize, 0);
         for batch in batches {
-            let mut writers = writers.iter_mut();
-            for (field, column) in self.schema.fields().iter().zip(file_rows(&self.schema, batch)?.columns()) {
-                compute_leaves(field, column)?.iter().zip(&mut writers).try_for_each(|(leaf, writer)| writer.write(leaf))?;
+            let (rows, len) = (file_rows(&self.schema, batch)?, batch.num_rows());
+            let first = len.min((page - written % page) % page);
+            for piece in [rows.slice(0, first), rows.slice(first, len - first)].iter().filter(|piece| piece.num_rows() > 0) {
+                let mut writers = writers.iter_mut();
+                for (field, column) in self.schema.fields().iter().zip(piece.columns()) {
+                    compute_leaves(field, column)?.iter().zip(&mut writers).try_for_each(|(leaf, writer)| writer.write(leaf))?;
+                }
             }
+            written += len;
         }
         Ok(RowGroup(writers.into_iter().map(|writer| writer.close()).collect::<Result<_, _>>()?))
     }

@@ -1,30 +1,27 @@
-//! Reads columns of one Parquet file: whole and cached, or only the pages that hold some rows.
+//! One Parquet file as it is read: its bytes and its footer.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, UInt32Array};
-use arrow::buffer::ScalarBuffer;
-use arrow::compute::take_arrays;
-use arrow::datatypes::TimestampMicrosecondType;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use object_store::ObjectStore;
+
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use uuid::Uuid;
 
 use crate::error::{Error, Result, error};
 use crate::storage::log::{damaged, read_ranges};
 use crate::storage::outside::Foreign;
 use crate::storage::{CacheKey, File, Layout, Storage};
-use crate::task::aside_if_long;
 
 /// A file of at most this many rows is one page, so it is always read and cached whole.
-pub(in crate::storage) const PAGE_ROWS: u32 = 8192;
+pub(in crate::storage) const SMALL_ROWS: u32 = 8192;
+/// The rows of a page in a larger data file. Fetching one row decodes this many.
+pub(in crate::storage) const PAGE_ROWS: u32 = 1024;
 pub(in crate::storage) const ROW_GROUP_ROWS: usize = 1 << 17;
 pub(in crate::storage) const FOOTER_GUESS: usize = 128 << 10;
 
@@ -53,7 +50,7 @@ impl Reader {
     }
 
     pub(in crate::storage) fn is_small(&self) -> bool {
-        self.file.rows <= PAGE_ROWS
+        self.file.rows <= SMALL_ROWS
     }
 
     pub(in crate::storage) fn path(&self) -> String {
@@ -67,7 +64,8 @@ impl Reader {
 
     pub(in crate::storage) async fn footer(&self) -> Result<ArrowReaderMetadata> {
         let footer = self.any_footer().await?;
-        if footer.metadata().file_metadata().num_rows() != i64::from(self.file.rows) {
+        let groups = footer.metadata().row_groups().iter().map(|group| u32::try_from(group.num_rows()).ok().map(u64::from));
+        if groups.sum::<Option<u64>>() != Some(self.file.rows.into()) {
             return Err(damaged(&self.path(), format_args!("does not hold the {} rows that were written to it", self.file.rows)));
         }
         Ok(footer)
@@ -80,10 +78,9 @@ impl Reader {
     }
 
     async fn any_footer(&self) -> Result<ArrowReaderMetadata> {
-        let load = async {
-            let reader = ParquetMetaDataReader::new()
-                .with_page_index_policy(PageIndexPolicy::Optional)
-                .with_prefetch_hint(Some(FOOTER_GUESS));
+        let load = || async {
+            // The page index is many times the size of the rest, and is read a column chunk at a time.
+            let reader = ParquetMetaDataReader::new().with_prefetch_hint(Some(self.tail().await?.len()));
             let metadata = reader.load_and_finish(&mut self.clone(), self.file.bytes).await.map_err(|error| self.blame(error))?;
             let footer = match self.layout.foreign {
                 Some(_) => Foreign::footer(Arc::new(metadata)),
@@ -94,60 +91,7 @@ impl Reader {
         self.storage.cache.or_load(CacheKey::Footer(self.file.id), load).await
     }
 
-    /// Some columns of some rows, which are in order.
-    pub(in crate::storage) async fn rows(&self, columns: &[usize], rows: Vec<u32>) -> Result<Vec<ArrayRef>> {
-        match if self.is_small() { Some(self.keep(columns).await?) } else { self.cached(columns) } {
-            Some(whole) => self.pick(whole, rows).await,
-            None => self.ranges(columns, runs(rows)).await,
-        }
-    }
-
-    /// Some rows, which are in order, out of whole columns.
-    pub(in crate::storage) async fn pick(&self, whole: Vec<ArrayRef>, rows: Vec<u32>) -> Result<Vec<ArrayRef>> {
-        if rows.len() == self.file.rows as usize {
-            return Ok(whole);
-        }
-        aside_if_long(rows.len(), move || Ok(take_arrays(&whole, &UInt32Array::from(rows), None)?)).await
-    }
-
-    /// Whole columns, if all are cached.
-    fn cached(&self, columns: &[usize]) -> Option<Vec<ArrayRef>> {
-        columns.iter().map(|&column| self.storage.cache.get(&CacheKey::Column(self.id(), column))).collect()
-    }
-
-    /// Whole columns, which stay cached.
-    pub(in crate::storage) async fn keep(&self, columns: &[usize]) -> Result<Vec<ArrayRef>> {
-        let key = |column| CacheKey::Column(self.id(), column);
-        let mut arrays: Vec<Option<ArrayRef>> = columns.iter().map(|&column| self.storage.cache.get(&key(column))).collect();
-        let missing: Vec<usize> = (0..columns.len()).filter(|&at| arrays[at].is_none()).collect();
-        let read = self.whole(&missing.iter().map(|&at| columns[at]).collect::<Vec<_>>()).await?;
-        for (at, array) in missing.into_iter().zip(read) {
-            arrays[at] = Some(self.storage.cache.put(key(columns[at]), array));
-        }
-        Ok(arrays.into_iter().flatten().collect())
-    }
-
-    /// Whole columns, which stay cached only if the file is small.
-    pub(in crate::storage) async fn columns(&self, columns: &[usize]) -> Result<Vec<ArrayRef>> {
-        match self.cached(columns) {
-            Some(arrays) => Ok(arrays),
-            None if self.is_small() => self.keep(columns).await,
-            None => self.whole(columns).await,
-        }
-    }
-
-    /// The last column of an append table.
-    pub(in crate::storage) async fn stamps(&self) -> Result<ScalarBuffer<i64>> {
-        let column = self.columns(&[self.layout.schema.fields().len() - 1]).await?.remove(0);
-        let stamps = column.as_primitive_opt::<TimestampMicrosecondType>();
-        Ok(stamps.ok_or_else(|| error!(Corrupt, "{} has no stamps", self.path()))?.values().clone())
-    }
-
-    async fn whole(&self, columns: &[usize]) -> Result<Vec<ArrayRef>> {
-        self.ranges(columns, Vec::from_iter(std::iter::once(0..self.file.rows as usize))).await
-    }
-
-    pub(super) fn blame(&self, error: ParquetError) -> Error {
+    pub(in crate::storage) fn blame(&self, error: ParquetError) -> Error {
         match Error::inside(&error) {
             Some(ours) => ours,
             None if matches!(error, ParquetError::NYI(_)) => Error::from(error).within(self.path()),
@@ -155,25 +99,22 @@ impl Reader {
         }
     }
 
-    async fn parts(&self, ranges: &[Range<u64>]) -> parquet::errors::Result<Vec<Bytes>> {
-        match self.file.crc32 {
-            Some(crc32) => self.verified(ranges, crc32).await,
-            None => self.fetch(ranges).await,
+    pub(super) async fn fetch(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        if ranges.is_empty() {
+            return Ok(vec![]);
         }
-        .map_err(external)
-    }
-
-    pub(in crate::storage) async fn fetch(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let path = self.path();
-        match (read_ranges(self.objects(), &path, ranges).await?, &self.layout.foreign) {
-            (Some(parts), _) => Ok(parts),
-            (None, Some(foreign)) => Err(Box::pin(foreign.absence(&self.file)).await.within(path)),
-            (None, None) => Err(Box::pin(self.storage.absence(&path)).await),
+        let Some(foreign) = &self.layout.foreign else {
+            return match self.storage.read_ranges(&path, ranges).await? {
+                Some(parts) => Ok(parts),
+                None => Err(Box::pin(self.storage.absence(&path)).await),
+            };
+        };
+        self.storage.meter.bytes_read.add(ranges.iter().map(|range| range.end - range.start).sum());
+        match read_ranges(&*foreign.objects, &path, ranges).await? {
+            Some(parts) => Ok(parts),
+            None => Err(Box::pin(foreign.absence(&self.file)).await.within(path)),
         }
-    }
-
-    fn objects(&self) -> &dyn ObjectStore {
-        self.layout.foreign.as_ref().map_or(self.storage.store.objects(), |foreign| &*foreign.objects)
     }
 }
 
@@ -183,11 +124,11 @@ fn external(error: impl Into<Error>) -> ParquetError {
 
 impl AsyncFileReader for Reader {
     fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, parquet::errors::Result<Bytes>> {
-        async move { Ok(self.parts(&[range]).await?.pop().unwrap_or_default()) }.boxed()
+        async move { Ok(self.parts(&[range]).await.map_err(external)?.pop().unwrap_or_default()) }.boxed()
     }
 
     fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, parquet::errors::Result<Vec<Bytes>>> {
-        async move { self.parts(&ranges).await }.boxed()
+        async move { self.parts(&ranges).await.map_err(external) }.boxed()
     }
 
     fn get_metadata<'a>(

@@ -1,7 +1,7 @@
 //! Checksums of a Parquet file's blocks, so that a read of a few pages verifies just those.
 //!
 //! Parquet finds all its parts by their offsets, so other readers ignore whatever stands between the last of them and the footer.
-//! A large file has its [`BlockSums`] there, and its record has a [`Seal`] that vouches for them and for the footer:
+//! A large file has its sums there, and its record has a [`Seal`] that vouches for them and for the footer:
 //!
 //! ```text
 //! | block | block | … | short block | the CRC-32 of each block | footer |
@@ -16,9 +16,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::Reader;
 use super::reader::FOOTER_GUESS;
-use crate::error::Result;
+use super::spans::{Spans, joined};
+use super::{PAGE_ROWS, Reader};
+use crate::error::{Error, Result};
 use crate::storage::CacheKey;
 use crate::storage::log::damaged;
 use crate::task::aside_if_long;
@@ -34,8 +35,13 @@ pub(crate) struct Seal {
     pub(in crate::storage) crc32: u32,
 }
 
-/// The CRC-32 of each block of a file.
-pub(in crate::storage) struct BlockSums(pub(in crate::storage) Vec<u32>);
+/// The end of a file, verified, which one request brings: at least its footer, or all of a small file.
+pub(in crate::storage) struct Tail {
+    start: u64,
+    bytes: Bytes,
+    /// The CRC-32 of each block of the file. Empty if it has no checksums, or if all of it is here.
+    sums: Vec<u32>,
+}
 
 fn sums_of(bytes: &[u8]) -> impl Iterator<Item = u32> {
     bytes.chunks(BLOCK as usize).map(crc32fast::hash)
@@ -60,72 +66,102 @@ pub(in crate::storage) fn seal(file: &mut Vec<u8>) -> Option<Seal> {
     Some(Seal { at: at as u64, crc32: crc32fast::hash(&file[at..]) })
 }
 
-impl BlockSums {
-    /// Reads the sums from `end`, the file's bytes from the block in which `seal.at` lies. `None` if those are damaged.
-    fn sealed(end: &[u8], seal: Seal) -> Option<Self> {
-        let (short, tail) = end.split_at_checked((seal.at % BLOCK) as usize)?;
-        let stored = tail.get(..4 * seal.at.div_ceil(BLOCK) as usize).filter(|_| crc32fast::hash(tail) == seal.crc32)?;
+impl Tail {
+    /// `bytes` are the file's from `start`, the offset of a block that is not past `seal.at`. `None` if they are damaged.
+    fn sealed(start: u64, bytes: Bytes, seal: Seal) -> Option<Self> {
+        let (blocks, sealed) = bytes.split_at_checked((seal.at - start) as usize)?;
+        let stored = sealed.get(..4 * seal.at.div_ceil(BLOCK) as usize).filter(|_| crc32fast::hash(sealed) == seal.crc32)?;
         let mut sums = Vec::from_iter(stored.as_chunks().0.iter().copied().map(u32::from_le_bytes));
-        if !short.is_empty() && sums.pop() != Some(crc32fast::hash(short)) {
+        if !are_sound(&sums, start, blocks) {
             return None;
         }
-        sums.extend(sums_of(end));
-        Some(Self(sums))
+        // The last of the stored sums is of a short block, which a read of whole blocks runs past.
+        sums.truncate((seal.at / BLOCK) as usize);
+        sums.extend(sums_of(&bytes[(seal.at / BLOCK * BLOCK - start) as usize..]));
+        Some(Self { start, bytes, sums })
     }
 
-    /// Whether `bytes`, whole blocks from the offset `start`, match their sums.
-    fn match_from(&self, start: u64, bytes: &[u8]) -> bool {
-        sums_of(bytes).zip((start / BLOCK) as usize..).all(|(sum, block)| self.0.get(block) == Some(&sum))
+    /// From all the bytes of a file that has no seal.
+    fn unsealed(all: Bytes, crc32: u32) -> Option<Self> {
+        let start = all.len().saturating_sub(FOOTER_GUESS);
+        (crc32fast::hash(&all) == crc32).then(|| match start {
+            0 => Self { start: 0, bytes: all, sums: vec![] },
+            _ => Self { start: start as u64, bytes: Bytes::copy_from_slice(&all[start..]), sums: sums_of(&all).collect() },
+        })
     }
+
+    pub(super) fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub(in crate::storage) fn size(&self) -> usize {
+        self.bytes.len() + size_of_val(self.sums.as_slice())
+    }
+}
+
+/// Whether `bytes`, which start with the block at the offset `start`, match their sums.
+fn are_sound(sums: &[u32], start: u64, bytes: &[u8]) -> bool {
+    sums_of(bytes).zip((start / BLOCK) as usize..).all(|(sum, block)| sums.get(block) == Some(&sum))
 }
 
 impl Reader {
-    /// Some byte ranges of the file, verified against its checksums.
-    pub(super) async fn verified(&self, ranges: &[Range<u64>], crc32: u32) -> Result<Vec<Bytes>> {
-        let (size, seal, key) = (self.file.bytes, self.file.seal, CacheKey::Sums(self.file.id));
-        let altered = || damaged(&self.path(), "is not as it was written");
-        if ranges.iter().any(|range| range.start > range.end || range.end > size) || seal.is_some_and(|seal| seal.at > size) {
-            return Err(altered());
-        }
-        let known = self.storage.cache.get::<Arc<BlockSums>>(&key);
-        let end = known.is_none().then(|| seal.map_or(0, |seal| seal.at / BLOCK * BLOCK)..size);
-        let blocks = ranges.iter().map(|range| range.start / BLOCK * BLOCK..range.end.next_multiple_of(BLOCK).min(size));
-        let spans = joined(blocks.chain(end.clone()).collect());
-        let parts = Spans(spans.iter().map(|span| span.start).zip(self.fetch(&spans).await?).collect());
-        let work = parts.0.iter().map(|(_, part)| part.len()).sum::<usize>() / BYTES_LIKE_A_ROW;
-        let check = move || {
-            let sums = match (end.map(|end| parts.slice(&end)), seal) {
-                (None, _) => known,
-                (Some(end), Some(seal)) => BlockSums::sealed(&end, seal).map(Arc::new),
-                (Some(all), None) => {
-                    return Ok((crc32fast::hash(&all) == crc32).then(|| (Arc::new(BlockSums(sums_of(&all).collect())), parts)));
-                }
-            };
-            Ok(sums.filter(|sums| parts.0.iter().all(|(start, part)| sums.match_from(*start, part))).map(|sums| (sums, parts)))
+    /// What the first read of the file takes. From a remote store that includes the page index, as far as its size can be guessed.
+    pub(in crate::storage) fn tail_range(&self) -> Range<u64> {
+        const INDEX_BYTES_PER_PAGE: u64 = 48;
+        let pages = u64::from(self.file.rows.div_ceil(PAGE_ROWS)) * self.layout.schema.fields().len() as u64;
+        let page_index = if self.storage.is_remote() { pages * INDEX_BYTES_PER_PAGE } else { 0 };
+        let start = match (self.file.crc32, self.file.seal) {
+            (None, _) => self.file.bytes.saturating_sub(FOOTER_GUESS as u64),
+            (Some(_), None) => 0,
+            (Some(_), Some(seal)) => seal.at.min(self.file.bytes).saturating_sub(page_index) / BLOCK * BLOCK,
         };
-        let (sums, parts) = aside_if_long(work, check).await?.ok_or_else(altered)?;
-        self.storage.cache.put(key, sums);
-        Ok(ranges.iter().map(|range| parts.slice(range)).collect())
+        start..self.file.bytes
     }
-}
 
-/// Some stretches of a file, in order, each with where it starts.
-struct Spans(Vec<(u64, Bytes)>);
+    pub(in crate::storage) async fn tail(&self) -> Result<Arc<Tail>> {
+        let load = || async {
+            let (range, crc32, seal) = (self.tail_range(), self.file.crc32, self.file.seal);
+            let (start, bytes) = (range.start, self.fetch(&joined(vec![range])).await?.pop().unwrap_or_default());
+            let tail = aside_if_long(bytes.len() / BYTES_LIKE_A_ROW, move || {
+                Ok(match (crc32, seal) {
+                    (None, _) => Some(Tail { start, bytes, sums: vec![] }),
+                    (Some(crc32), None) => Tail::unsealed(bytes, crc32),
+                    (Some(_), Some(seal)) => Tail::sealed(start, bytes, seal),
+                })
+            });
+            tail.await?.map(Arc::new).ok_or_else(|| self.altered())
+        };
+        self.storage.cache.or_load(CacheKey::Tail(self.file.id), load).await
+    }
 
-impl Spans {
-    /// The bytes of a range, which has to lie within one span or be empty.
-    fn slice(&self, range: &Range<u64>) -> Bytes {
-        match self.0.partition_point(|(start, _)| *start <= range.start).checked_sub(1).map(|at| &self.0[at]) {
-            Some((start, part)) if !range.is_empty() => part.slice((range.start - start) as usize..(range.end - start) as usize),
-            _ => Bytes::new(),
+    /// Stretches of the file that cover these ranges, verified if the file has checksums.
+    pub(super) async fn spans(&self, ranges: &[Range<u64>]) -> Result<Spans> {
+        let (size, tail) = (self.file.bytes, self.tail().await?);
+        if ranges.iter().any(|range| range.start > range.end || range.end > size) {
+            return Err(self.altered());
         }
+        let unit = if tail.sums.is_empty() { 1 } else { BLOCK };
+        let before_tail = ranges.iter().filter(|range| range.start < tail.start);
+        let wanted =
+            joined(before_tail.map(|range| range.start / unit * unit..range.end.next_multiple_of(unit).min(size)).collect());
+        let parts = self.fetch(&wanted).await?;
+        let mut spans = Vec::from_iter(wanted.iter().map(|range| range.start).zip(parts));
+        let work = spans.iter().map(|(_, part)| part.len()).sum::<usize>() / BYTES_LIKE_A_ROW;
+        let check = move || {
+            let is_sound = tail.sums.is_empty() || spans.iter().all(|(start, part)| are_sound(&tail.sums, *start, part));
+            spans.push((tail.start, tail.bytes.clone()));
+            Ok(is_sound.then_some(Spans(spans)))
+        };
+        aside_if_long(work, check).await?.ok_or_else(|| self.altered())
     }
-}
 
-/// Sorts ranges, and merges those that overlap or touch.
-fn joined(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
-    ranges.retain(|range| !range.is_empty());
-    ranges.sort_by_key(|range| range.start);
-    ranges.dedup_by(|next, last| (next.start <= last.end).then(|| last.end = last.end.max(next.end)).is_some());
-    ranges
+    /// Some byte ranges of the file, verified likewise.
+    pub(super) async fn parts(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let spans = self.spans(ranges).await?;
+        ranges.iter().map(|range| spans.slice(range).ok_or_else(|| self.altered())).collect()
+    }
+
+    fn altered(&self) -> Error {
+        damaged(&self.path(), "is not as it was written")
+    }
 }

@@ -198,7 +198,7 @@ impl TableChanges {
     }
 
     /// Each file of the feed, and the stamp before which the rows that it retracts are spared.
-    fn feed<'a>(&'a self, io: &'a Io) -> impl Iterator<Item = (Reader, Option<i64>)> + Send + 'a {
+    pub(super) fn feed<'a>(&'a self, io: &'a Io) -> impl Iterator<Item = (Reader, Option<i64>)> + Send + 'a {
         let mut feed = Vec::new();
         for version in &self.versions {
             let expired_before = version.expired_before.filter(|_| self.spares_expired);

@@ -37,7 +37,8 @@ impl Line {
             if position.run <= self.earliest() {
                 return Ok(Err(Gap::Expired));
             }
-            let version = if versions.is_empty() { table.version.clone() } else { self.version(name, position).await? };
+            let version =
+                if versions.is_empty() { table.version.clone() } else { self.version(name, position, since.run).await? };
             let Some(previous) = version.previous else { return Ok(Err(Gap::Replaced)) };
             if !table.retains(&version, versions.len()) {
                 return Ok(Err(Gap::Expired));
@@ -55,7 +56,7 @@ impl Line {
         while let Some(version) = next.take().filter(|version| version.position.run > earliest && table.retains(version, later)) {
             files.extend(version.feed.iter().rev().map(|file| (Reader::new(&self.storage, &table.layout, file), version.f)));
             if let Some(previous) = version.previous.filter(|previous| previous.run > earliest) {
-                next = Some(self.version(name, previous).await?);
+                next = Some(self.version(name, previous, earliest).await?);
             }
             later += 1;
         }

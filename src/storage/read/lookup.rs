@@ -2,25 +2,27 @@
 //!
 //! It rests on three things:
 //!
-//! - A data file never changes, so its bounds, its index and its decoded columns stay right for as long as they are cached.
-//! - A deleted row is only marked in its file's deletion vector, which is applied after the index.
+//! - A data file never changes, so its bounds, its indexes and its decoded blocks stay right for as long as they are kept.
+//! - A deleted row is only marked in its file's deletion vector, which is applied after the search.
 //! - A hash only proposes a row. The row's key is compared before it is returned.
 //!
-//! Say an order's line items are wanted, for `order_id = 42`, from a table of three files. The log gives the first file's bounds
-//! as 100 to 900, so it is not opened. In the second, the page index admits 42 on one page: that page of `order_id` is read and
-//! hashed, and rows 7 and 8 match. The deletion vector holds row 7, so only row 8 of the wanted columns is fetched. The third
-//! file has an index in the cache, and one probe shows that it lacks the key. [`Search`] does this for each file.
+//! Say an order's line items are wanted, for `order_id = 42`, from a table of two files that is sorted by that. The log gives the
+//! first file's bounds as 100 to 900, so it is not opened. In the second, the page index admits 42 on one page: that page of
+//! `order_id` is searched, and rows 7 and 8 match. The deletion vector holds row 7, so only the page with row 8 of each wanted
+//! column is fetched. To find them by `part_id`, one block of each file's stored index would give the rows. [`Search`] does this
+//! for each file.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::RecordBatch;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
+use super::ahead::REQUESTS_AT_ONCE;
 use super::search::Search;
 use crate::error::Result;
-use crate::storage::{Io, Table};
-use crate::task::cores;
+use crate::storage::{Io, SMALL_ROWS, Table};
+use crate::task::{alongside, cores};
 use crate::zset::{KeySet, bytes_of, concat, take_rows};
 
 /// Where a row is stored: its file's position in the table, and its own in the file.
@@ -73,34 +75,37 @@ impl Found {
     }
 }
 
+/// Whether later lookups are expected to go the same way.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::storage) enum Reuse {
+    Likely,
+    /// As in one step of a pass over the whole table, which is worth neither an index nor room in the cache.
+    Unlikely,
+}
+
 pub(in crate::storage) async fn lookup(
     io: &Io,
     table: &Table,
     by: &[usize],
     keys: &KeySet,
     wanted: &[usize],
+    reuse: Reuse,
     quota: Option<&Quota>,
 ) -> Result<Found> {
-    let search = Search::new(io, table, by, keys, wanted, quota.map(|quota| quota.per_key))?;
-    let search = if io.is_warm { search.warm(table) } else { search };
-    search_files(io, search, table, wanted, quota).await
-}
-
-/// A lookup that is one step of a pass over the whole table, and so not worth an index.
-pub(in crate::storage) async fn lookup_once(
-    io: &Io,
-    table: &Table,
-    by: &[usize],
-    keys: &KeySet,
-    wanted: &[usize],
-) -> Result<Found> {
-    search_files(io, Search::new(io, table, by, keys, wanted, None)?, table, wanted, None).await
-}
-
-async fn search_files(io: &Io, search: Search, table: &Table, wanted: &[usize], quota: Option<&Quota>) -> Result<Found> {
-    let (search, files) = (Arc::new(search), table.files.clone().into_iter().enumerate());
-    let searches: Vec<_> = files.map(|(position, file)| search.clone().file(position, file)).collect();
-    let mut searches = stream::iter(searches).buffered(2 * cores());
+    let search = Arc::new(Search::new(io, table, (by, keys), wanted, reuse, quota.map(|quota| quota.per_key))?);
+    let files = table.files.iter().enumerate().filter(|(_, file)| search.may_find(file));
+    let files = Vec::from_iter(files.map(|(position, file)| (position, file.clone())));
+    // The search of a large file is too short for a thread of its own, but several are worth the runtime's.
+    let is_spread = files.iter().filter(|(_, file)| file.file.rows > SMALL_ROWS).count() > 2;
+    let searches = Vec::from_iter(files.into_iter().map(|(position, file)| {
+        let (search, is_spread) = (search.clone(), is_spread && file.file.rows > SMALL_ROWS);
+        async move {
+            let search = search.file(position, file).boxed();
+            if is_spread { alongside(search).await } else { search.await }
+        }
+    }));
+    let at_once = if search.is_light() { REQUESTS_AT_ONCE } else { 2 * cores() };
+    let mut searches = stream::iter(searches).buffered(at_once);
     let (mut batches, mut places, mut keys, mut bytes) = (Vec::new(), Vec::new(), Vec::new(), 0);
     while let Some(searched) = searches.try_next().await? {
         let Some((found, most)) = searched else { continue };

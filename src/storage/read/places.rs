@@ -10,8 +10,9 @@ use roaring::RoaringBitmap;
 use super::Found;
 use super::lookup::RowAddress;
 use crate::error::Result;
-use crate::storage::{Batches, CacheKey, DataFile, Io, Layout, PAGE_ROWS, ROW_GROUP_ROWS, Reader, Storage, Table};
-use crate::task::{blocking, cores};
+use crate::storage::{Batches, CacheKey, DataFile, Io, Layout, ROW_GROUP_ROWS, Reader, Storage, Table};
+use crate::storage::{PAGE_ROWS, is_large};
+use crate::task::{alongside, aside_if_long, cores};
 use crate::zset::{Flat, batch, take_rows};
 
 impl Storage {
@@ -39,7 +40,7 @@ pub(in crate::storage) fn rows_at(
         io.count_read(rows.len());
         let (reader, places) = (reader.clone(), rows.iter().map(|&row| RowAddress { file: file as u32, row }).collect());
         async move {
-            let (len, arrays) = (rows.len(), reader.rows(&reader.layout.columns(), rows).await?);
+            let (len, arrays) = (rows.len(), reader.rows(&reader.layout.columns(), &rows).await?);
             Ok(Found { rows: batch(&reader.layout.schema, arrays, len)?, places, keys: vec![0; len] })
         }
     };
@@ -47,71 +48,74 @@ pub(in crate::storage) fn rows_at(
 }
 
 pub(in crate::storage) fn scan_rows(io: &Io, table: &Table) -> Batches {
+    const FILES_AT_ONCE: usize = 8;
     let shared = Arc::new((io.clone(), table.clone()));
     let read = move |file: usize| {
         let shared = shared.clone();
-        async move {
+        // A read that only its consumer polled could stall while it held a load of the cache that the consumer needs.
+        alongside(async move {
             let (io, table) = &*shared;
-            Result::<_>::Ok(rows_at(io, table, file, live_rows(io, table, file).await?).map_ok(|found| found.rows))
-        }
+            let mut rows = rows_at(io, table, file, live_rows(io, table, file).await?).map_ok(|found| found.rows);
+            // Small files are read ahead, several at a time.
+            let first = if table.files[file].file.rows <= PAGE_ROWS && !is_large(table.files[file].file.bytes) {
+                rows.next().await
+            } else {
+                None
+            };
+            Ok(stream::iter(first).chain(rows))
+        })
     };
-    stream::iter(0..table.files.len()).then(read).try_flatten().boxed()
+    stream::iter(0..table.files.len()).map(read).buffered(FILES_AT_ONCE).try_flatten().boxed()
 }
 
 /// The first of `rows` that differs from the row stored at its address in `places`, which come from a lookup.
-///
-/// Reading a whole row takes a page of each column, so a warm run compares cached 64-bit row hashes where that pays.
 pub(in crate::storage) async fn first_unlike(
     io: &Io,
     table: &Table,
     places: &[RowAddress],
     rows: &RecordBatch,
 ) -> Result<Option<usize>> {
-    let keeps_hashes = io.is_warm && io.storage.cache.has_room_for(table.rows() * size_of::<u64>() as u64);
     let (mut checks, mut end) = (Vec::new(), 0);
     for places in places.chunk_by(|a, b| a.file == b.file) {
-        let (reader, start) = (Reader::new(&io.storage, &table.layout, &table.files[places[0].file as usize].file), end);
-        end += places.len();
-        checks.push(async move {
-            let (claimed, columns) = (take_rows(rows, start as u32..end as u32)?, table.layout.columns());
-            let (claimed, positions) = (Flat::new(claimed.columns())?, places.iter().map(|place| place.row));
-            let unlike = if keeps_hashes && !reader.is_small() && reader.hashes_pay(places) {
-                let stored = reader.row_hashes().await?;
-                let stored = positions.map(|row| stored.as_primitive::<UInt64Type>().value(row as usize));
-                stored.zip(claimed.hashes(places.len())).position(|(stored, claimed)| stored != claimed)
-            } else {
-                let is_equal = Flat::new(&reader.rows(&columns, positions.collect()).await?)?.equality(&claimed)?;
-                (0..places.len()).find(|&row| !is_equal(row, row))
-            };
-            Result::<_>::Ok(unlike.map(|row| start + row))
-        });
+        let reader = Reader::new(&io.storage, &table.layout, &table.files[places[0].file as usize].file);
+        for (blocks, positions) in reader.by_blocks(&Vec::from_iter(places.iter().map(|place| place.row))) {
+            let (reader, start) = (reader.clone(), end);
+            end += positions.len();
+            checks.push(async move {
+                let claimed = Flat::new(take_rows(rows, start as u32..end as u32)?.columns())?;
+                Result::<_>::Ok(reader.first_unlike(&blocks, &positions, claimed).await?.map(|row| start + row))
+            });
+        }
     }
     let unlike: Vec<_> = stream::iter(checks).buffered(2 * cores()).try_collect().await?;
     Ok(unlike.into_iter().flatten().next())
 }
 
 impl Reader {
-    /// Whether to hash the file's rows. That decodes all of it, so it waits until checks have touched half its count of pages.
-    fn hashes_pay(&self, places: &[RowAddress]) -> bool {
-        let (cache, key) = (&self.storage.cache, CacheKey::PagesChecked(self.file.id));
-        let pages = cache.get(&key).unwrap_or(0) + places.chunk_by(|a, b| a.row / PAGE_ROWS == b.row / PAGE_ROWS).count();
-        let pays = 2 * pages >= (self.file.rows / PAGE_ROWS) as usize
-            || cache.get::<ArrayRef>(&CacheKey::RowHashes(self.id())).is_some();
-        cache.put(key, if pays { 0 } else { pages });
-        pays
-    }
-
-    async fn row_hashes(&self) -> Result<ArrayRef> {
-        let (key, len) = (CacheKey::RowHashes(self.id()), self.file.rows as usize);
-        let hash = async {
-            let mut hashes = Vec::with_capacity(len);
-            for start in (0..len).step_by(ROW_GROUP_ROWS) {
-                let rows = start..len.min(start + ROW_GROUP_ROWS);
-                let columns = self.ranges(&self.layout.columns(), vec![rows.clone()]).await?;
-                hashes.extend(blocking(move || Ok(Flat::new(&columns)?.hashes(rows.len()))).await?);
-            }
-            Ok(Arc::new(UInt64Array::from(hashes)) as ArrayRef)
-        };
-        self.storage.cache.or_load(key, hash).await
+    /// Reading a whole row takes a page of each column. So where a change is dense, the blocks' rows are hashed, and the next
+    /// change to them compares the cached hashes.
+    async fn first_unlike(&self, blocks: &[u32], rows: &[u32], claimed: Flat) -> Result<Option<usize>> {
+        const DENSE: usize = 4;
+        let (cache, columns, each) = (&self.storage.cache, self.layout.columns(), self.block_rows());
+        let key = |at: usize| CacheKey::RowHashes(self.id(), blocks[at]);
+        let mut hashes: Vec<Option<ArrayRef>> = (0..blocks.len()).map(|at| cache.get(&key(at))).collect();
+        let missing = Vec::from_iter((0..blocks.len()).filter(|&at| hashes[at].is_none()));
+        if self.is_small() || rows.len() < DENSE * missing.len() || !self.is_narrow(&columns).await? {
+            let is_equal = Flat::new(&self.rows(&columns, rows).await?)?.equality(&claimed)?;
+            return Ok((0..rows.len()).find(|&row| !is_equal(row, row)));
+        }
+        let decoded = self.blocks(&columns, missing.iter().map(|&at| blocks[at]).collect(), false).await?.columns;
+        let (count, hash) = (missing.len(), move |at: usize| {
+            let values = Vec::from_iter(decoded.iter().map(|blocks| blocks[at].values.clone()));
+            Ok(Arc::new(UInt64Array::from(Flat::new(&values)?.hashes(values[0].len()))) as ArrayRef)
+        });
+        let hashed = aside_if_long(count * each as usize, move || (0..count).map(hash).collect::<Result<Vec<_>>>());
+        for (at, block) in missing.into_iter().zip(hashed.await?) {
+            hashes[at] = Some(cache.put(key(at), block));
+        }
+        let of_blocks = rows.chunk_by(|a, b| a / each == b / each).zip(hashes.iter().flatten());
+        let stored = of_blocks
+            .flat_map(|(rows, block)| rows.iter().map(|row| block.as_primitive::<UInt64Type>().value((row % each) as usize)));
+        Ok(stored.zip(claimed.hashes(rows.len())).position(|(stored, claimed)| stored != claimed))
     }
 }

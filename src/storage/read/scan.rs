@@ -10,7 +10,9 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Statistics, internal_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetFileReaderFactory, ParquetSource};
+use datafusion::datasource::physical_plan::{
+    FileGroup, FileScanConfig, FileScanConfigBuilder, ParquetFileReaderFactory, ParquetSource,
+};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::execution::object_store::ObjectStoreUrl;
@@ -116,6 +118,15 @@ impl TableProvider for Scanner {
             .with_projection_indices(projection.cloned())?
             .with_limit(limit);
         Ok(DataSourceExec::from_data_source(config.build()))
+    }
+}
+
+/// If a leaf of a plan that has run is a scan of a table's files, counts the rows that it gave as decoded.
+pub(crate) fn count_decoded(leaf: &dyn ExecutionPlan, rows: usize) {
+    let config = leaf.downcast_ref::<DataSourceExec>().and_then(|scan| scan.data_source().downcast_ref::<FileScanConfig>());
+    let mut files = config.into_iter().flat_map(|config| &config.file_groups).flat_map(FileGroup::files);
+    if let Some(reader) = files.find_map(|file| file.extension::<Reader>()) {
+        reader.storage.meter.rows_decoded.add(rows as u64);
     }
 }
 

@@ -1,249 +1,217 @@
-//! How a lookup searches one file.
-//!
-//! The file is narrowed to candidate rows by hash, the candidates are fetched, and their keys are then compared. A cold
-//! run reads only the pages whose bounds admit a key. A warm one keeps an index and whole columns in the cache, as far
-//! as they fit.
+//! How a lookup searches one file: by its order if that fits the key, and otherwise through an index.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use ahash::HashMap;
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Int64Type, SchemaRef};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, UInt32Array};
+use arrow::compute::{cast, take};
+use arrow::datatypes::{DataType, FieldRef, Int64Type, SchemaRef};
+use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringBitmap;
 
 use super::lookup::RowAddress;
-use super::{Found, KeyIndex, Pages};
+use super::matching::matches;
+use super::{Found, Reuse};
 use crate::error::Result;
-use crate::storage::{CacheKey, DataFile, Io, Layout, Reader, Table, has_range};
-use crate::task::aside_if_long;
-use crate::zset::{Flat, KeySet, batch, take_rows, width_of};
+use crate::storage::index::{Indexed, Probes};
+use crate::storage::{DataFile, IndexSet, Io, Layout, Reader, SMALL_ROWS, Table, has_range};
+use crate::task::{aside_if_long, cores};
+use crate::zset::{KeySet, batch, take_rows, width_of};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// Only this many leading columns of a key prune by bounds. Later ones seldom prune a page that these have not.
 const PARTS_THAT_PRUNE: usize = 3;
+/// Bounds that leave more rows than this for each key are given up for an index. It allows for the large pages of format 1.
+const ROWS_LEFT_PER_KEY: usize = 4 * SMALL_ROWS as usize;
 
 pub(super) struct Search {
     io: Io,
     layout: Arc<Layout>,
-    by: Arc<[usize]>,
+    by: Vec<usize>,
     keys: KeySet,
     /// The key columns whose bounds the log holds (integers and dates): each one's position, and the keys' values in it.
     numbers: Vec<(usize, Int64Array)>,
-    /// The wanted columns, then the rest of the key's.
-    fetched: Vec<usize>,
-    schema: SchemaRef,
+    /// The keys' columns by which the files are sorted, in that order.
+    ordered: Vec<usize>,
+    indexes: Option<(IndexSet, Arc<Probes>)>,
     wanted: Vec<usize>,
-    keep_index: bool,
-    keep_columns: bool,
-    /// Whether the keys reach most of the large files. Later lookups will then reach the rest, so those are indexed at once.
-    is_scattered: bool,
+    schema: SchemaRef,
+    reuse: Reuse,
     /// The most rows to take of each key.
     per_key: Option<usize>,
+    /// About the size of the rows found in all files so far.
+    bytes: AtomicUsize,
 }
 
-/// The rows of one file that have a key's hash.
-enum Located {
-    /// The file's index, and the hashes to probe it with.
-    Indexed(Arc<KeyIndex>, Vec<u64>),
-    /// The rows' positions in order, each with its hash.
-    Listed(Vec<(u32, u64)>),
+/// Rows of one file in order, each with the number of a key.
+pub(in crate::storage) struct Candidates {
+    pub(in crate::storage) rows: Vec<(u32, u32)>,
+    /// Whether each row is known to have its key. If not, it only has the same hash.
+    pub(in crate::storage) is_exact: bool,
 }
 
 impl Search {
-    pub(in crate::storage) fn new(
+    pub(super) fn new(
         io: &Io,
         table: &Table,
-        by: &[usize],
-        keys: &KeySet,
+        (by, keys): (&[usize], &KeySet),
         wanted: &[usize],
+        reuse: Reuse,
         per_key: Option<usize>,
     ) -> Result<Self> {
-        let fetched: Vec<_> = wanted.iter().chain(by.iter().filter(|column| !wanted.contains(column))).copied().collect();
-        let is_number = |values: &ArrayRef| has_range(values.data_type());
+        let (layout, is_number) = (table.layout.clone(), |values: &ArrayRef| has_range(values.data_type()));
         let numbers = by.iter().zip(keys.columns()).filter(|(_, values)| is_number(values)).take(PARTS_THAT_PRUNE);
         let numbers =
             numbers.map(|(&column, values)| Ok((column, cast(values, &DataType::Int64)?.as_primitive::<Int64Type>().clone())));
+        let indexes = IndexSet::serving(&layout, by).filter(|_| reuse == Reuse::Likely);
         Ok(Self {
             io: io.clone(),
-            layout: table.layout.clone(),
-            by: by.into(),
+            by: by.to_vec(),
             keys: keys.clone(),
             numbers: numbers.collect::<Result<_>>()?,
-            schema: Arc::new(table.schema().project(&fetched)?),
-            fetched,
-            wanted: (0..wanted.len()).collect(),
-            keep_index: false,
-            keep_columns: false,
-            is_scattered: false,
+            ordered: layout.searchable(by).iter().filter_map(|column| by.iter().position(|own| own == column)).collect(),
+            indexes: indexes.map(|set| (set.clone(), set.probes(by, keys))),
+            wanted: wanted.to_vec(),
+            schema: Arc::new(table.schema().project(wanted)?),
+            layout,
+            reuse,
             per_key,
+            bytes: AtomicUsize::new(0),
         })
     }
 
-    /// Makes the search cache the indexes and columns that it reads, if those of the whole table fit in the cache.
-    pub(super) fn warm(self, table: &Table) -> Self {
-        let fits = |bytes_per_row: usize| self.io.storage.cache.has_room_for(table.rows() * bytes_per_row as u64);
-        let (keep_index, keep_columns) = (fits(KeyIndex::BYTES_PER_ROW), fits(width_of(&self.schema)));
-        let large = || table.files.iter().filter(|file| file.is_full);
-        let reached = large().filter(|file| self.keys_within(file).next().is_some()).count();
-        Self { keep_index, keep_columns, is_scattered: !self.by.is_empty() && 2 * reached > large().count(), ..self }
+    /// Whether the search of a file holds so little that many files can be searched at once. Another program's may have huge pages.
+    pub(super) fn is_light(&self) -> bool {
+        const FEW_KEYS: usize = 256;
+        self.keys.len() <= FEW_KEYS && self.indexes.is_some() && self.layout.foreign.is_none()
+    }
+
+    /// Whether the file's bounds admit any key.
+    pub(super) fn may_find(&self, file: &DataFile) -> bool {
+        let bounds = |(column, values)| Some((values, file.stats.range(self.layout.schema.field(column).name())?));
+        let bounded = Vec::from_iter(self.numbers.iter().map(|(column, values)| (*column, values)).filter_map(bounds));
+        let is_within = |key: usize| {
+            bounded.iter().all(|(values, (low, high))| values.is_null(key) || (*low..=*high).contains(&values.value(key)))
+        };
+        file.file.rows > 0 && (0..self.keys.len()).any(is_within)
     }
 
     /// The matches in the file at this position of its table, and the most candidates that any key had there.
-    pub(in crate::storage) async fn file(
-        self: Arc<Self>,
-        position: usize,
-        file: Arc<DataFile>,
-    ) -> Result<Option<(Found, usize)>> {
-        let hashes: Vec<_> = self.keys_within(&file).map(|key| self.keys.hash(key)).collect();
-        if hashes.is_empty() && !(self.is_scattered && file.is_full) {
+    pub(super) async fn file(self: Arc<Self>, position: usize, file: Arc<DataFile>) -> Result<Option<(Found, usize)>> {
+        let reader = Reader::new(&self.io.storage, &self.layout, &file.file);
+        let mut candidates = self.locate(&reader, &file).await?;
+        if candidates.rows.is_empty() {
             return Ok(None);
         }
-        let (reader, work) = (Reader::new(&self.io.storage, &self.layout, &file.file), hashes.len());
-        if hashes.is_empty() {
-            return self.prepare(&reader).await.map(|()| None);
-        }
-        let located = self.locate(&reader, hashes).await?;
-        if located.is_nothing() {
+        let most = candidates.keep_live(&*self.io.storage.deleted(&self.layout, &file).await?, self.per_key);
+        if candidates.rows.is_empty() {
             return Ok(None);
         }
-        let (deleted, per_key) = (self.io.storage.deleted(&self.layout, &file).await?, self.per_key);
-        let (rows, most) = aside_if_long(work, move || Ok(located.live(&deleted, per_key))).await?;
-        if rows.is_empty() {
-            return Ok(None);
-        }
-        self.io.admit(rows.len() * width_of(&self.schema))?;
-        let arrays = match self.keep_columns {
-            true => reader.pick(reader.keep(&self.fetched).await?, rows.clone()).await?,
-            false => reader.rows(&self.fetched, rows.clone()).await?,
+        let bytes = candidates.rows.len() * width_of(&self.schema);
+        self.io.admit(bytes + self.bytes.fetch_add(bytes, Ordering::Relaxed))?;
+
+        // A key's own columns are taken from the keys. They are fetched only to tell a match from a row with the same hash.
+        let (is_exact, (rows, keys)): (_, (Vec<_>, Vec<_>)) = (candidates.is_exact, candidates.rows.into_iter().unzip());
+        let others = self.wanted.iter().filter(|column| !self.by.contains(column));
+        let fetched = Vec::from_iter(self.by.iter().filter(|_| !is_exact).chain(others).copied());
+        let arrays = match self.reuse {
+            Reuse::Likely => reader.gather(&fetched, &rows).await?,
+            Reuse::Unlikely => reader.rows(&fetched, &rows).await?,
         };
-        Ok(Some((aside_if_long(rows.len(), move || self.matches(arrays, position as u32, &rows)).await?, most)))
-    }
-
-    async fn prepare(&self, reader: &Reader) -> Result<()> {
-        if self.keep_columns {
-            reader.keep(&self.fetched).await?;
-        }
-        if self.keep_index {
-            self.index(reader).await?;
-        }
-        Ok(())
-    }
-
-    fn cached_index(&self, reader: &Reader) -> Option<Arc<KeyIndex>> {
-        self.io.storage.cache.get(&CacheKey::Index(reader.id(), self.by.clone()))
-    }
-
-    async fn index(&self, reader: &Reader) -> Result<Arc<KeyIndex>> {
-        let build = async {
-            let columns = if self.keep_columns { reader.keep(&self.by).await? } else { reader.columns(&self.by).await? };
-            let len = reader.file.rows as usize;
-            aside_if_long(len, move || Ok(Arc::new(KeyIndex::new(&Flat::new(&columns)?.hashes(len))))).await
+        let work = rows.len();
+        let assemble = move || {
+            let keys = if is_exact {
+                keys.into_iter().map(Some).collect()
+            } else {
+                self.keys.find(&arrays[..self.by.len()], rows.len())?
+            };
+            self.found(&fetched, arrays, position as u32, &rows, &keys)
         };
-        self.io.storage.cache.or_load(CacheKey::Index(reader.id(), self.by.clone()), build).await
+        Ok(Some((aside_if_long(work, assemble).await?, most)))
     }
 
-    /// The numbers of the keys that the file's bounds admit.
-    fn keys_within(&self, file: &DataFile) -> impl Iterator<Item = usize> {
-        let bounded = self
-            .numbers
-            .iter()
-            .filter_map(|(column, values)| Some((values, file.stats.range(self.layout.schema.field(*column).name())?)));
-        let bounded: Vec<_> = bounded.collect();
-        let is_within = move |key: &usize| {
-            bounded.iter().all(|(values, (low, high))| values.is_null(*key) || (*low..=*high).contains(&values.value(*key)))
+    /// The wanted columns of those `rows` that have a key.
+    fn found(&self, fetched: &[usize], arrays: Vec<ArrayRef>, file: u32, rows: &[u32], keys: &[Option<u32>]) -> Result<Found> {
+        let numbers = UInt32Array::from_iter_values(keys.iter().map(|key| key.unwrap_or(0)));
+        let sources = Vec::from_iter(fetched.iter().chain(&self.by));
+        let column = |(column, field): (&usize, &FieldRef)| {
+            let at = sources.iter().position(|source| *source == column).expect("a wanted column is fetched, or is the key's");
+            match arrays.get(at) {
+                Some(values) => Ok(values.clone()),
+                None => Ok(cast(&take(&self.keys.columns()[at - arrays.len()], &numbers, None)?, field.data_type())?),
+            }
         };
-        (0..self.keys.len()).filter(is_within)
-    }
-
-    fn matches(&self, candidates: Vec<ArrayRef>, file: u32, rows: &[u32]) -> Result<Found> {
-        let column = |column: &usize| self.fetched.iter().position(|fetched| fetched == column).map(|at| candidates[at].clone());
-        let keys = self.keys.find(&self.by.iter().filter_map(column).collect::<Vec<_>>(), rows.len())?;
-        let matches = || (0..rows.len()).filter(|&at| keys[at].is_some());
+        let columns = self.wanted.iter().zip(self.schema.fields()).map(column).collect::<Result<_>>()?;
+        let (all, matches) = (batch(&self.schema, columns, rows.len())?, || (0..rows.len()).filter(|&at| keys[at].is_some()));
         Ok(Found {
-            rows: take_rows(&batch(&self.schema, candidates, rows.len())?.project(&self.wanted)?, matches().map(|at| at as u32))?,
+            rows: if keys.contains(&None) { take_rows(&all, matches().map(|at| at as u32))? } else { all },
             places: matches().map(|at| RowAddress { file, row: rows[at] }).collect(),
             keys: keys.iter().flatten().copied().collect(),
         })
     }
 
-    async fn locate(&self, reader: &Reader, hashes: Vec<u64>) -> Result<Located> {
-        let len = reader.file.rows as usize;
+    async fn locate(&self, reader: &Reader, file: &DataFile) -> Result<Candidates> {
         if self.by.is_empty() {
-            return Ok(Located::Listed((0..len as u32).map(|row| (row, 0)).collect()));
+            return Ok(Candidates { rows: (0..file.file.rows).map(|row| (row, 0)).collect(), is_exact: true });
         }
-        let probing_is_cheaper = hashes.len() <= len;
-        if probing_is_cheaper && let Some(index) = self.cached_index(reader) {
-            return Ok(Located::Indexed(index, hashes));
+        // With more keys than rows, it is cheaper to seek each row among the keys.
+        let indexes = self.indexes.as_ref().filter(|_| self.keys.len() <= file.file.rows as usize);
+        let index = || indexes.and_then(|(set, probes)| Some((Indexed::new(&self.io, set, file)?, probes)));
+        if let Some((index, probes)) = self.ordered.is_empty().then(index).flatten() {
+            return index.find(probes, file, self.per_key).await;
         }
-        let ranges = self.pages_with_a_key(reader).await?;
-        if ranges.is_empty() {
-            return Ok(Located::Listed(vec![]));
+        let (ranges, is_ordered) = self.pages_with_a_key(reader).await?;
+        let left = ranges.iter().map(Range::len).sum::<usize>();
+        let is_poor = left > self.keys.len() * ROWS_LEFT_PER_KEY || (!is_ordered && left > SMALL_ROWS as usize);
+        if let Some((index, probes)) = is_poor.then(index).flatten() {
+            return index.find(probes, file, self.per_key).await;
         }
-        if self.keep_index && probing_is_cheaper {
-            return Ok(Located::Indexed(self.index(reader).await?, hashes));
-        }
-        let (keys, read) = (self.keys.clone(), ranges.iter().map(Range::len).sum());
-        let columns = if read == len { reader.columns(&self.by).await? } else { reader.ranges(&self.by, ranges.clone()).await? };
-        aside_if_long(read, move || {
-            let rows = ranges.into_iter().flatten().map(|row| row as u32).zip(Flat::new(&columns)?.hashes(read));
-            Ok(Located::Listed(rows.filter(|&(_, hash)| keys.has_hash(hash)).collect()))
-        })
-        .await
+        Ok(Candidates { rows: self.matches_in(reader, ranges).await?, is_exact: true })
     }
 
-    async fn pages_with_a_key(&self, reader: &Reader) -> Result<Vec<Range<usize>>> {
-        let (cache, schema) = (&self.io.storage.cache, &self.layout.schema);
-        let mut ranges = Vec::from_iter(std::iter::once(0..reader.file.rows as usize));
-        let parts = self
-            .by
-            .iter()
-            .enumerate()
-            .filter(|(_, column)| !reader.is_small() && !schema.field(**column).data_type().is_nested());
-        for (part, &column) in parts.take(PARTS_THAT_PRUNE).collect::<Vec<_>>() {
-            let pages = cache
-                .or_load(CacheKey::Pages(reader.id(), column), async { Pages::new(reader, column).await.map(Arc::new) })
-                .await?;
-            ranges = pages.narrow(&ranges, &self.keys, part)?;
-            if ranges.is_empty() {
+    /// The rows of the pages whose bounds admit a key, and whether the file is in the order that it is thought to be in.
+    async fn pages_with_a_key(&self, reader: &Reader) -> Result<(Vec<Range<usize>>, bool)> {
+        let (mut ranges, mut is_ordered) = (vec![Range { start: 0, end: reader.file.rows as usize }], None);
+        let parts = if self.ordered.is_empty() { Vec::from_iter(0..self.by.len()) } else { self.ordered.clone() };
+        let is_flat = |part: &usize| !self.layout.schema.field(self.by[*part]).data_type().is_nested();
+        for part in Vec::from_iter(parts.into_iter().filter(is_flat).take(PARTS_THAT_PRUNE)) {
+            // A further column costs more to consult than it saves, once a key has about a page.
+            let left = ranges.iter().map(Range::len).sum::<usize>();
+            if reader.is_small() || (is_ordered.is_some() && left <= 2 * self.keys.len() * reader.block_rows() as usize) {
                 break;
             }
+            let (narrowed, is_in_order) = reader.narrow(&ranges, self.by[part], &self.keys, part).await?;
+            (ranges, is_ordered) = (narrowed, is_ordered.or(Some(is_in_order)));
         }
-        Ok(ranges)
+        Ok((ranges, is_ordered.unwrap_or(true)))
+    }
+
+    async fn matches_in(&self, reader: &Reader, ranges: Vec<Range<usize>>) -> Result<Vec<(u32, u32)>> {
+        let keeps = self.reuse == Reuse::Likely && reader.is_narrow(&self.by).await?;
+        // From a remote store, the wanted columns come in the same request, on the chance that the keys are there.
+        let others = Vec::from_iter(self.wanted.iter().copied().filter(|column| !self.by.contains(column)));
+        let is_eager = keeps && self.io.storage.is_remote() && reader.is_narrow(&others).await?;
+        let columns = &if is_eager { [&self.by[..], &others].concat() } else { self.by.clone() };
+        let search = |numbers: Vec<u32>| async move {
+            let work = (numbers.len() * reader.block_rows() as usize).min(self.keys.len());
+            let (mut blocks, keys, leading) =
+                (reader.blocks(columns, numbers, keeps).await?, self.keys.clone(), self.ordered.first().copied());
+            blocks.columns.truncate(self.by.len());
+            aside_if_long(work, move || matches(&blocks, &keys, leading)).await
+        };
+        let searches = Vec::from_iter(reader.blocks_of(ranges.into_iter()).into_iter().map(search));
+        stream::iter(searches).buffered(cores()).try_concat().await
     }
 }
 
-impl Located {
-    fn is_nothing(&self) -> bool {
-        match self {
-            Self::Indexed(index, hashes) => hashes.iter().all(|&hash| index.probe(hash).next().is_none()),
-            Self::Listed(rows) => rows.is_empty(),
-        }
-    }
-
-    /// The positions of the live rows, in order and at most `per_key` for each key; and the most rows that any key has.
-    fn live(self, deleted: &RoaringBitmap, per_key: Option<usize>) -> (Vec<u32>, usize) {
-        let (is_live, mut rows, mut most) = (|row: &u32| !deleted.contains(*row), Vec::new(), 0);
-        match (self, per_key) {
-            (Self::Indexed(index, hashes), _) => {
-                for hash in hashes {
-                    let before = rows.len();
-                    rows.extend(index.probe(hash).filter(is_live).take(per_key.unwrap_or(usize::MAX)));
-                    most = most.max(rows.len() - before);
-                }
-                rows.sort_unstable();
-                rows.dedup();
-            }
-            (Self::Listed(listed), None) => rows.extend(listed.into_iter().map(|(row, _)| row).filter(is_live)),
-            (Self::Listed(listed), Some(per_key)) => {
-                let mut counts = HashMap::<u64, usize>::default();
-                for (row, hash) in listed.into_iter().filter(|(row, _)| is_live(row)) {
-                    let count = *counts.entry(hash).and_modify(|count| *count += 1).or_insert(1);
-                    rows.extend((count <= per_key).then_some(row));
-                    most = most.max(count);
-                }
-            }
-        }
-        (rows, most)
+impl Candidates {
+    /// Keeps the live rows, and at most `per_key` for each key. With a quota, returns the most rows that any key had.
+    fn keep_live(&mut self, deleted: &RoaringBitmap, per_key: Option<usize>) -> usize {
+        self.rows.retain(|(row, _)| !deleted.contains(*row));
+        let Some(per_key) = per_key else { return 0 };
+        let mut counts = HashMap::<u32, usize>::default();
+        self.rows.retain(|(_, key)| *counts.entry(*key).and_modify(|count| *count += 1).or_insert(1) <= per_key);
+        counts.into_values().max().unwrap_or(0)
     }
 }

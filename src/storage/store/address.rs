@@ -89,9 +89,15 @@ pub(crate) enum Access {
 }
 
 pub(crate) async fn data_at(address: &Path, access: Access) -> Result<Arc<dyn Store>> {
+    let store = untried_at(address, access).await?;
+    store.fit_for(access).await.map(|()| store)
+}
+
+/// As [`data_at`], for a caller that calls [`Store::fit_for`] itself.
+pub(crate) async fn untried_at(address: &Path, access: Access) -> Result<Arc<dyn Store>> {
     match Address::parse(address)? {
         Address::Folder(folder) => Ok(Arc::new(Local::open(folder, access == Access::Read).await?)),
-        Address::S3(url) => fit_for(s3(&url)?, access).await,
+        Address::S3(url) => Ok(Arc::new(s3(&url)?)),
         Address::Postgres(_) => fail!(Plan, "PostgreSQL holds only the catalog; the root is a folder or an S3 URL"),
     }
 }
@@ -106,15 +112,6 @@ pub(crate) async fn catalog_at(address: &Path, read_only: bool) -> Result<Arc<dy
         Address::Postgres(connection) => postgres(connection, read_only).await,
         _ => Ok(data_at(address, if read_only { Access::Read } else { Access::WriteDataAndLog }).await?),
     }
-}
-
-pub(crate) async fn fit_for(store: Objects, access: Access) -> Result<Arc<dyn Store>> {
-    let store = if access == Access::Read { store } else { store.probed().await? };
-    if access == Access::WriteDataAndLog && !store.is_conditional {
-        let root = store.location("");
-        fail!(Plan, "{root} has no conditional put, so two writers could overwrite each other's runs; put the catalog elsewhere");
-    }
-    Ok(Arc::new(store))
 }
 
 /// The URL of a folder of outside tables. A relative path starts from `base`.

@@ -3,13 +3,20 @@
 use std::fmt::Debug;
 use std::fs::{self, File};
 use std::io::Result;
+use std::ops::Range;
 use std::path::Path;
 
+use bytes::Bytes;
 use walkdir::WalkDir;
 
 /// Each call blocks. None makes anything durable but [`sync`](Self::sync).
 pub(crate) trait Disk: Debug + Send + Sync {
     fn read(&self, file: &Path) -> Result<Vec<u8>>;
+
+    /// Some ranges of a file, or else all of it, if that takes no waiting: they are few bytes, and the system has them in memory.
+    fn read_at_hand(&self, _file: &Path, _ranges: Option<&[Range<u64>]>) -> Result<Option<Vec<Bytes>>> {
+        Ok(None)
+    }
 
     /// The name of each entry, and whether it is a folder.
     fn entries(&self, folder: &Path) -> Result<Vec<(String, bool)>>;
@@ -39,6 +46,25 @@ pub(super) struct SystemDisk;
 impl Disk for SystemDisk {
     fn read(&self, file: &Path) -> Result<Vec<u8>> {
         fs::read(file)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn read_at_hand(&self, file: &Path, ranges: Option<&[Range<u64>]>) -> Result<Option<Vec<Bytes>>> {
+        use rustix::io::{ReadWriteFlags, preadv2};
+        /// Copying this many takes about as long as a trip to another thread.
+        const MOST_BYTES: u64 = 512 << 10;
+        let file = File::open(file)?;
+        let ranges = match ranges {
+            Some(ranges) => ranges,
+            None => &[Range { start: 0, end: file.metadata()?.len() }],
+        };
+        let read = |range: &Range<u64>| {
+            let mut part = vec![0; (range.end - range.start) as usize];
+            let len = preadv2(&file, &mut [std::io::IoSliceMut::new(&mut part)], range.start, ReadWriteFlags::NOWAIT).ok()?;
+            (len == part.len()).then(|| part.into())
+        };
+        let is_short = ranges.iter().map(|range| range.end - range.start).sum::<u64>() <= MOST_BYTES;
+        Ok(is_short.then(|| ranges.iter().map(read).collect()).flatten())
     }
 
     fn entries(&self, folder: &Path) -> Result<Vec<(String, bool)>> {

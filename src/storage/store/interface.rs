@@ -8,7 +8,9 @@ use bytes::Bytes;
 use object_store::ObjectStore;
 use serde::{Deserialize, Serialize};
 
+use super::Access;
 use crate::error::Result;
+use std::ops::Range;
 
 /// The store's own folder, at the start of a path.
 pub(in crate::storage) const ROOT: &str = ".";
@@ -84,6 +86,16 @@ pub(crate) trait DocumentStore: Debug + Send + Sync {
 pub(crate) trait Store: DocumentStore {
     /// For reading parts of files, and for listing.
     fn objects(&self) -> &dyn ObjectStore;
+
+    /// Some ranges of a file, if they can be had with no waiting.
+    fn read_at_hand(&self, _path: &str, _ranges: &[Range<u64>]) -> Option<Vec<Bytes>> {
+        None
+    }
+
+    /// Fails if the store cannot be written as `access` asks. Call it once, before any write.
+    async fn fit_for(&self, _access: Access) -> Result<()> {
+        Ok(())
+    }
 
     /// Writes a file whose name nobody else knows. It is not durable yet.
     async fn write(&self, path: &str, bytes: Bytes) -> Result<()>;

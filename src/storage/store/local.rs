@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::future::try_join_all;
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 use parking_lot::Mutex;
@@ -19,6 +19,7 @@ use super::interface::Identity;
 use super::{DocumentStore, Durability, Store};
 use crate::error::{Error, Result, fail};
 use crate::task::blocking;
+use std::ops::Range;
 
 /// Syncs that are in flight together share the file system's journal commit.
 const SYNCS_AT_ONCE: usize = 16;
@@ -80,6 +81,16 @@ impl Local {
         self.with_disk(move |disk| write(disk, &draft, &bytes).map(|()| draft)).await
     }
 
+    /// Syncs a draft of `path` with the files that it needs, or else removes it.
+    async fn sync_draft(&self, draft: &Path, path: &Path, needed: &[PathBuf]) -> Result<()> {
+        let draft = draft.to_owned();
+        let synced = self.sync_all(needed.iter().cloned().chain([draft.clone()]).collect(), needed, Some(path), sync).await;
+        if synced.is_err() {
+            self.with_disk(move |disk| Ok(disk.remove(&draft).ok())).await.ok();
+        }
+        synced
+    }
+
     /// Syncs `files`, the folders that hold `named`, and any folder above those that may itself be new.
     async fn sync_all(
         &self,
@@ -88,8 +99,7 @@ impl Local {
         new: Option<&Path>,
         sync: fn(&dyn Disk, &Path) -> Result<()>,
     ) -> Result<()> {
-        let mut paths = BTreeSet::from_iter(files);
-        paths.extend(named.iter().filter_map(|file| file.parent()).map(Path::to_owned));
+        let mut paths = BTreeSet::from_iter(named.iter().filter_map(|file| file.parent()).map(Path::to_owned));
         let folders = named.iter().map(PathBuf::as_path).chain(new).flat_map(|file| file.ancestors().skip(1));
         let loose: Vec<_> = {
             let anchored = self.anchored.lock();
@@ -98,8 +108,16 @@ impl Local {
                 .collect()
         };
         paths.extend(loose.iter().filter_map(|folder| folder.parent()).map(Path::to_owned));
-        let syncs = stream::iter(paths).map(|path| self.with_disk(move |disk| sync(disk, &path)));
-        syncs.buffer_unordered(SYNCS_AT_ONCE).try_collect::<()>().await?;
+        // Starting a thread costs more than syncing a folder whose change has gone out with a file's, so folders queue behind.
+        let files = BTreeSet::from_iter(files);
+        let lanes = files.len().clamp(1, SYNCS_AT_ONCE);
+        let queue = Vec::from_iter(files.iter().chain(paths.difference(&files)).cloned());
+        let queue = Arc::new(Mutex::new(queue.into_iter()));
+        let lane = |_| {
+            let queue = queue.clone();
+            self.with_disk(move |disk| std::iter::from_fn(|| queue.lock().next()).try_for_each(|path| sync(disk, &path)))
+        };
+        try_join_all(Vec::from_iter((0..lanes).map(lane))).await?;
         self.anchored.lock().extend(loose.into_iter().map(Path::to_owned));
         Ok(())
     }
@@ -130,10 +148,13 @@ impl DocumentStore for Local {
         false
     }
 
-    /// One trip to another thread, where `object_store` makes two.
+    /// At most one trip to another thread, where `object_store` makes two.
     async fn read(&self, path: &str) -> Result<Option<Bytes>> {
         let path = self.root.join(path);
-        self.with_disk(move |disk| if_found(disk.read(&path).map(Bytes::from), &path)).await
+        match if_found(self.disk.read_at_hand(&path, None), &path)? {
+            Some(None) => self.with_disk(move |disk| if_found(disk.read(&path).map(Bytes::from), &path)).await,
+            read => Ok(read.flatten().and_then(|mut parts| parts.pop())),
+        }
     }
 
     async fn folders(&self) -> Result<Vec<String>> {
@@ -151,7 +172,7 @@ impl DocumentStore for Local {
             return self.with_disk(move |disk| write(disk, &draft, &bytes).and_then(|()| link(disk, &draft, &path))).await;
         };
         let (draft, needed) = (self.draft(&path, bytes).await?, self.resolve(&needed));
-        self.sync_all(needed.iter().cloned().chain([draft.clone()]).collect(), &needed, Some(&path), sync).await?;
+        self.sync_draft(&draft, &path, &needed).await?;
         self.with_disk(move |disk| {
             let created = link(disk, &draft, &path)?;
             sync_folder_of(disk, &path).map(|()| created)
@@ -162,7 +183,7 @@ impl DocumentStore for Local {
     async fn replace(&self, path: &str, bytes: Bytes) -> Result<()> {
         let path = self.root.join(path);
         let draft = self.draft(&path, bytes).await?;
-        self.sync_all(vec![draft.clone()], &[], Some(&path), sync).await?;
+        self.sync_draft(&draft, &path, &[]).await?;
         self.with_disk(move |disk| disk.rename(&draft, &path).map_err(at(&path)).and_then(|()| sync_folder_of(disk, &path))).await
     }
 
@@ -181,6 +202,10 @@ impl DocumentStore for Local {
 impl Store for Local {
     fn objects(&self) -> &dyn ObjectStore {
         &self.objects
+    }
+
+    fn read_at_hand(&self, path: &str, ranges: &[Range<u64>]) -> Option<Vec<Bytes>> {
+        self.disk.read_at_hand(&self.root.join(path), Some(ranges)).ok()?
     }
 
     async fn write(&self, path: &str, bytes: Bytes) -> Result<()> {

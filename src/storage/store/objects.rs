@@ -11,9 +11,11 @@ use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 
+use super::Access;
 use super::{DocumentStore, Durability, ROOT, Store};
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::task::pause;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// An empty file that is put twice, to test whether puts are conditional.
 const PROBE: &str = "_probe";
@@ -26,29 +28,29 @@ pub(crate) struct Objects {
     objects: Arc<dyn ObjectStore>,
     url: String,
     /// Whether a put can be made to fail if the object exists. Without that, the store cannot hold a catalog.
-    pub(super) is_conditional: bool,
+    is_conditional: AtomicBool,
 }
 
 impl Objects {
     /// `url` is how other programs find the store's root.
     pub(crate) fn new(objects: Arc<dyn ObjectStore>, url: &str) -> Self {
-        Self { objects, url: url.strip_suffix('/').unwrap_or(url).to_owned(), is_conditional: true }
+        Self { objects, url: url.strip_suffix('/').unwrap_or(url).to_owned(), is_conditional: true.into() }
     }
 
     pub(crate) fn in_memory() -> Self {
         Self::new(Arc::new(InMemory::new()), "memory:///")
     }
 
-    /// Finds out whether the store's puts are conditional. Some servers accept the condition and ignore it, so only trying tells.
-    pub(super) async fn probed(self) -> Result<Self> {
+    /// Whether the store's puts are conditional. Some servers accept the condition and ignore it, so only trying tells.
+    async fn probe(&self) -> Result<bool> {
         for _ in 0..2 {
             match self.objects.put_opts(&PROBE.into(), PutPayload::new(), PutMode::Create.into()).await {
-                Err(AlreadyExists { .. }) => return Ok(self),
+                Err(AlreadyExists { .. }) => return Ok(true),
                 Err(NotImplemented { .. } | NotSupported { .. }) => break,
                 put => put.map(drop)?,
             }
         }
-        Ok(Self { is_conditional: false, ..self })
+        Ok(false)
     }
 }
 
@@ -74,7 +76,7 @@ impl DocumentStore for Objects {
 
     /// A store without a conditional put creates only Delta log entries, for which every writer has the same bytes.
     async fn create(&self, path: &str, bytes: Bytes, _: Durability) -> Result<bool> {
-        let mode = if self.is_conditional { PutMode::Create } else { PutMode::Overwrite };
+        let mode = if self.is_conditional.load(Ordering::Relaxed) { PutMode::Create } else { PutMode::Overwrite };
         let object = object_path(path)?;
         for tries in 0..PUTS {
             match self.objects.put_opts(&object, bytes.clone().into(), mode.clone().into()).await {
@@ -106,6 +108,20 @@ impl DocumentStore for Objects {
 impl Store for Objects {
     fn objects(&self) -> &dyn ObjectStore {
         &self.objects
+    }
+
+    async fn fit_for(&self, access: Access) -> Result<()> {
+        if access != Access::Read && !self.probe().await? {
+            self.is_conditional.store(false, Ordering::Relaxed);
+            if access == Access::WriteDataAndLog {
+                let root = self.location("");
+                fail!(
+                    Plan,
+                    "{root} has no conditional put, so two writers could overwrite each other's runs; put the catalog elsewhere"
+                );
+            }
+        }
+        Ok(())
     }
 
     async fn write(&self, path: &str, bytes: Bytes) -> Result<()> {

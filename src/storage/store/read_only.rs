@@ -8,6 +8,7 @@ use object_store::ObjectStore;
 
 use super::{DocumentStore, Durability, Store};
 use crate::error::{Result, fail};
+use std::ops::Range;
 
 #[derive(Debug)]
 pub(in crate::storage) struct ReadOnly<T: ?Sized>(pub(in crate::storage) Arc<T>);
@@ -55,6 +56,10 @@ impl<T: DocumentStore + ?Sized> DocumentStore for ReadOnly<T> {
 impl Store for ReadOnly<dyn Store> {
     fn objects(&self) -> &dyn ObjectStore {
         self.0.objects()
+    }
+
+    fn read_at_hand(&self, path: &str, ranges: &[Range<u64>]) -> Option<Vec<Bytes>> {
+        self.0.read_at_hand(path, ranges)
     }
 
     async fn write(&self, _: &str, _: Bytes) -> Result<()> {

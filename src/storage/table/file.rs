@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use crate::storage::Seal;
 use crate::storage::outside::ForeignFile;
+use crate::task::unique_id;
 
 /// The value of each partition column, as the Delta log spells it.
 pub(in crate::storage) type Partition = Arc<BTreeMap<String, Option<String>>>;
@@ -101,7 +102,7 @@ impl DataFile {
 }
 
 pub(in crate::storage) fn new_id(sequence: u64) -> Uuid {
-    let mut bytes = Uuid::new_v4().into_bytes();
+    let mut bytes = unique_id().into_bytes();
     bytes[..6].copy_from_slice(&sequence.to_be_bytes()[2..]);
     Uuid::from_bytes(bytes)
 }

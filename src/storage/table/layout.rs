@@ -9,7 +9,9 @@ use uuid::Uuid;
 use super::File;
 use super::types::holds_naive_timestamps;
 use crate::options::StoredOptions;
+use crate::storage::file_type;
 use crate::storage::outside::Foreign;
+use crate::task::unique_id;
 use crate::zset::Order;
 
 /// The last column of an append table: the `f` of the run that added the row.
@@ -103,7 +105,7 @@ impl Layout {
 
     /// The layout of a hidden table, in a fresh folder under the folder `line`.
     pub(crate) fn hidden(line: &str, key: Option<Vec<usize>>, schema: SchemaRef) -> Self {
-        Self::new(format!("{line}/_state/{}", Uuid::new_v4()), Shape::new(Kind::State, key, schema))
+        Self::new(format!("{line}/_state/{}", unique_id()), Shape::new(Kind::State, key, schema))
     }
 
     /// The cache id of a file's columns. It includes the generation, since adding columns keeps the file but moves the last one.
@@ -122,8 +124,36 @@ impl Layout {
 
     /// The order in which rows are cut into files.
     pub(crate) fn order(&self) -> Order {
+        Order::ascending(self.order_columns())
+    }
+
+    fn order_columns(&self) -> Vec<usize> {
         let is_flat = |column: &usize| !self.schema.field(*column).data_type().is_nested();
-        Order::ascending(self.key.clone().unwrap_or_else(|| self.columns().into_iter().filter(is_flat).collect()))
+        self.key.clone().unwrap_or_else(|| self.columns().into_iter().filter(is_flat).collect())
+    }
+
+    /// Whether writes put their rows in that order. Other tables keep them as they came.
+    pub(in crate::storage) fn is_sorted(&self) -> bool {
+        self.key.is_some() || matches!(self.kind, Kind::Merge | Kind::State)
+    }
+
+    /// The leading columns of the files' order that a lookup by these columns can search. Empty unless that leaves little else to
+    /// compare: the lookup has to be by no other column, or by the whole order.
+    pub(in crate::storage) fn searchable(&self, by: &[usize]) -> Vec<usize> {
+        if !self.is_sorted() || !self.options.cluster.by.is_empty() {
+            return vec![];
+        }
+        let order = self.order_columns();
+        let mut leading = Vec::from_iter(order.iter().copied().take_while(|column| by.contains(column)));
+        // Parquet's bounds leave out NaN, and a nested column has none.
+        let has_bounds = |&column: &usize| {
+            let data_type = self.schema.field(column).data_type();
+            !data_type.is_floating() && !data_type.is_nested() && file_type(data_type) == *data_type
+        };
+        if leading.len() < order.len().min(by.len()) || !leading.first().is_some_and(has_bounds) {
+            leading.clear();
+        }
+        leading
     }
 
     pub(crate) fn visible_columns(&self) -> Vec<usize> {

@@ -1,7 +1,7 @@
 //! Merges small files, and rewrites those that are mostly deleted. The table's position stays, so no reader sees a change.
 //!
 //! Files are merged in tiers by size, so a row is rewritten only a few times in its life, and a table or a partition
-//! keeps a few dozen small files at most.
+//! keeps a few dozen small files at most. A run merges only the lowest tier, and leaves larger work to the background.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -10,9 +10,13 @@ use std::time::Duration;
 use futures::TryStreamExt;
 
 use super::FileWriter;
-use crate::error::Result;
+use super::edit::without;
+use crate::error::{Result, fail};
 use crate::storage::delta::not_in;
-use crate::storage::{DataFile, Holds, Io, Kind, PAGE_ROWS, Table, Version, is_large, sorted};
+use crate::storage::read::{Reuse, live_rows, lookup, rows_at};
+use crate::storage::{DataFile, Holds, Io, Kind, SMALL_ROWS, Table, Version, is_large, sorted};
+use crate::zset::KeySet;
+use roaring::RoaringBitmap;
 
 /// This many files of a tier are merged, and each tier's files are this many times larger than those of the last.
 const FAN_IN: usize = 8;
@@ -33,7 +37,7 @@ impl Table {
         let (mut small, mut sets) = (BTreeMap::new(), vec![]);
         for file in &self.files {
             match tiers.iter().position(|&rows| file.live_rows() < rows) {
-                _ if (file.is_full || file.file.rows > PAGE_ROWS) && 2 * file.live_rows() < file.file.rows.into() => {
+                _ if (file.is_full || file.file.rows > SMALL_ROWS) && 2 * file.live_rows() < file.file.rows.into() => {
                     sets.push(vec![file.clone()])
                 }
                 Some(tier) if !file.is_full => {
@@ -44,6 +48,16 @@ impl Table {
         }
         sets.extend(small.into_values().filter(|files| files.len() >= FAN_IN));
         sets
+    }
+
+    /// The sets that are due, but too large for a run to wait for.
+    pub(crate) fn backlog(&self) -> Vec<DataFiles> {
+        self.untidy().into_iter().filter(|set| !is_light(set)).collect()
+    }
+
+    /// Whether the run of this number changed the table's rows, having found some version of it there.
+    pub(crate) fn was_edited_by(&self, run: u64) -> bool {
+        self.position().run == run && self.version.previous.is_some()
     }
 
     /// Sets of files whose rewriting leaves no deleted row, no large file without a seal, and in each partition one file at
@@ -88,6 +102,18 @@ impl Table {
     }
 }
 
+fn is_light(set: &DataFiles) -> bool {
+    set.iter().all(|file| file.live_rows() < TIERS[0])
+}
+
+/// Whether a set has grown to twice what makes it due, as when every process exits before its background work is done.
+fn is_neglected(set: &DataFiles) -> bool {
+    match &set[..] {
+        [file] => 4 * file.live_rows() < file.file.rows.into(),
+        files => files.len() >= 2 * FAN_IN,
+    }
+}
+
 /// Some files, and new ones with the same live rows.
 pub(crate) struct Compaction {
     old: Vec<Arc<DataFile>>,
@@ -100,20 +126,57 @@ impl Compaction {
         not_in(&self.old, &table.files).next().is_none()
     }
 
+    /// Deletes from the new files the rows that a later version of the table has deleted from the old ones, so that it fits that.
+    pub(crate) async fn catch_up(&mut self, io: &Io, table: &Table) -> Result<()> {
+        let current = |old: &Arc<DataFile>| table.files.iter().find(|file| file.file.id == old.file.id).cloned();
+        let Some(files) = self.old.iter().map(current).collect::<Option<DataFiles>>().filter(|_| !self.fits(table)) else {
+            return Ok(());
+        };
+        let [then, now, new] = [&self.old, &files, &self.new].map(|files| Table { files: files.clone(), ..table.clone() });
+        let (columns, mut removed) = (table.layout.columns(), BTreeMap::<u32, RoaringBitmap>::new());
+        for file in 0..files.len() {
+            let mut lost = rows_at(io, &then, file, live_rows(io, &then, file).await? - live_rows(io, &now, file).await?);
+            while let Some(lost) = lost.try_next().await? {
+                // Equal rows are interchangeable, so any copy that is left will do.
+                let (keys, numbers) = KeySet::group(lost.rows.columns(), lost.len())?;
+                let mut owed = vec![0_usize; keys.len()];
+                numbers.into_iter().for_each(|key| owed[key as usize] += 1);
+                let found = lookup(io, &new, &columns, &keys, &[], Reuse::Unlikely, None).await?;
+                for (place, key) in found.places.iter().zip(found.keys) {
+                    let owed = &mut owed[key as usize];
+                    *owed -= usize::from(*owed > 0 && removed.entry(place.file).or_default().insert(place.row));
+                }
+                if owed.iter().any(|&owed| owed > 0) {
+                    fail!(Internal, "a merged file lacks a row of the files that it was made from");
+                }
+            }
+        }
+        (self.old, self.new) = (files, without(io, &new, removed).await?);
+        Ok(())
+    }
+
     pub(crate) fn replaced(&self) -> u64 {
         self.old.len() as u64
     }
 }
 
 /// The further Delta version, for compaction or metadata, that is due after a run. `before` is the table as the run found it.
-pub(crate) async fn compact_small(io: &Io, before: Option<&Table>, table: &Table) -> Result<Option<Arc<Table>>> {
+/// `is_merging` tells that this process is at work on the backlog.
+pub(crate) async fn compact_small(
+    io: &Io,
+    before: Option<&Table>,
+    table: &Table,
+    is_merging: bool,
+) -> Result<Option<Arc<Table>>> {
     let (before, options) = (before.filter(|before| before.layout.generation == table.layout.generation), &table.layout.options);
     let is_written = before.is_none_or(|before| before.position() != table.position());
     let sets = match before {
         Some(before) if before.layout.options.cluster != options.cluster && !table.files.is_empty() => {
             vec![table.files.clone()]
         }
-        Some(_) if is_written => table.untidy(),
+        Some(_) if is_written => {
+            table.untidy().into_iter().filter(|set| is_light(set) || (!is_merging && is_neglected(set))).collect()
+        }
         _ => vec![],
     };
     if sets.is_empty() && (is_written || before.is_some_and(|before| before.layout.options.metadata == options.metadata)) {
@@ -127,7 +190,7 @@ pub(crate) async fn rewrite_files(io: &Io, table: &Table, sets: Vec<DataFiles>) 
     let mut compactions = Vec::new();
     for set in sets {
         let mut rows = io.scan(&Table { files: set.clone(), ..table.clone() });
-        if table.layout.key.is_some() || matches!(table.layout.kind, Kind::Merge | Kind::State) {
+        if table.layout.is_sorted() {
             rows = sorted(io, table.schema(), rows, &table.layout.order(), None);
         }
         let mut writer = FileWriter::new(io, &table.layout, Holds::Rows);

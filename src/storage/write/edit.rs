@@ -130,7 +130,7 @@ impl Edit {
 }
 
 /// The table's files with more rows marked as deleted. A file with none left is dropped.
-async fn without(io: &Io, table: &Table, removed: BTreeMap<u32, RoaringBitmap>) -> Result<Vec<Arc<DataFile>>> {
+pub(super) async fn without(io: &Io, table: &Table, removed: BTreeMap<u32, RoaringBitmap>) -> Result<Vec<Arc<DataFile>>> {
     let mut files: Vec<_> = table.files.iter().cloned().map(Some).collect();
     let (mut marked, mut bitmaps) = (Vec::new(), Vec::new());
     for (position, rows) in removed {

@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 
 use crate::error::{Result, fail};
 use crate::storage::{
-    CacheKey, DataFile, Encoder, File, Holds, Io, Kind, Layout, PAGE_ROWS, Partition, ROW_GROUP_ROWS, RowGroup, Stats,
+    Block, CacheKey, DataFile, Encoder, File, Holds, Io, Kind, Layout, Partition, ROW_GROUP_ROWS, RowGroup, SMALL_ROWS, Stats,
     file_schema, seal, stamps,
 };
 use crate::task::{blocking, cores, spawned};
@@ -81,7 +81,7 @@ impl FileWriter {
                 batch = batch.slice(taken.num_rows(), batch.num_rows() - taken.num_rows());
                 self.bytes += open.push(taken);
                 if encodes_early && (open.pending_size.rows == ROW_GROUP_ROWS || open.pending_size.bytes >= ROW_GROUP_BYTES) {
-                    open.encode_pending(&self.layout, &self.turns).await?;
+                    open.encode_pending(&self.layout, self.holds, &self.turns).await?;
                 }
                 if open.size.rows == most_rows {
                     self.close(&partition, true).await?;
@@ -116,7 +116,7 @@ impl FileWriter {
         let Some(mut open) = self.open.remove(partition) else { return Ok(()) };
         self.bytes -= open.size.bytes;
         if open.encoder.is_some() {
-            open.encode_pending(&self.layout, &self.turns).await?;
+            open.encode_pending(&self.layout, self.holds, &self.turns).await?;
         }
         self.wait_until(cores()).await?;
         let (io, layout, rows) = (self.io.clone(), self.layout.clone(), open.size.rows as u32);
@@ -125,7 +125,7 @@ impl FileWriter {
         let written = spawned(async move {
             let (drafts, path, groups) = (io.drafts.clone(), layout.path(&file.name()), try_join_all(open.groups).await?);
             let (file, bytes) = blocking(move || assemble(&io, &layout, file, open.encoder, groups, open.pending)).await?;
-            drafts.write(path, bytes.into()).await.map(|()| DataFile { is_full, ..file })
+            drafts.write_behind(path, bytes.into()).await.map(|()| DataFile { is_full, ..file })
         });
         self.closing.push_back(written.boxed());
         Ok(())
@@ -158,10 +158,10 @@ impl OpenFile {
         bytes
     }
 
-    async fn encode_pending(&mut self, layout: &Layout, turns: &Arc<Semaphore>) -> Result<()> {
+    async fn encode_pending(&mut self, layout: &Layout, holds: Holds, turns: &Arc<Semaphore>) -> Result<()> {
         let batches = std::mem::take(&mut self.pending);
         let Some(first) = batches.first() else { return Ok(()) };
-        let encoder = self.encoder.take().map_or_else(|| Encoder::new(layout, first, false), Ok)?;
+        let encoder = self.encoder.take().map_or_else(|| Encoder::new(layout, holds, first, false), Ok)?;
         let (groups, turn) = (self.encoder.insert(encoder).groups.clone(), turns.clone().acquire_owned().await);
         self.groups.push(blocking(move || groups.encode(&batches).inspect(|_| drop(turn))).boxed());
         self.pending_size = Size::default();
@@ -185,14 +185,15 @@ fn assemble(
     let (mut bytes, metadata) = match encoder {
         Some(encoder) => encoder.finish(groups)?,
         None => {
-            let (mut rows, is_small) = (concat(&batches[0].schema(), batches)?, file.rows <= PAGE_ROWS);
-            let (encoder, len, mut group_rows) = (Encoder::new(layout, &rows, is_small)?, rows.num_rows(), ROW_GROUP_ROWS);
+            let (mut rows, is_small) = (concat(&batches[0].schema(), batches)?, file.rows <= SMALL_ROWS);
+            let (encoder, len, mut group_rows) =
+                (Encoder::new(layout, file.holds, &rows, is_small)?, rows.num_rows(), ROW_GROUP_ROWS);
             if is_clustered(layout, file.holds) {
-                (rows, group_rows) = (layout.options.cluster.arrange(&rows)?, PAGE_ROWS as usize);
+                (rows, group_rows) = (layout.options.cluster.arrange(&rows)?, SMALL_ROWS as usize);
             }
             // Cache a small file's columns, since the next run downstream is about to read them.
             for (column, array) in rows.columns().iter().enumerate().filter(|_| is_small) {
-                io.storage.cache.put(CacheKey::Column(layout.cached_as(&file), column), array.clone());
+                io.storage.cache.put(CacheKey::Block(layout.cached_as(&file), column, 0), Block::new(array.clone()));
             }
             let group = |start: usize| encoder.groups.encode(&[rows.slice(start, group_rows.min(len - start))]);
             let groups = (0..len).step_by(group_rows).map(group).collect::<Result<_>>()?;

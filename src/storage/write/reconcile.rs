@@ -10,7 +10,7 @@ use roaring::RoaringBitmap;
 
 use super::{Chunks, Edit, Edited, duplicate_key, fill_table};
 use crate::error::{Result, fail};
-use crate::storage::read::{live_rows, lookup_once};
+use crate::storage::read::{Reuse, live_rows, lookup};
 use crate::storage::{Batches, Found, Io, Table};
 use crate::zset::{Flat, KeySet, columns_at, show_row, take_rows};
 
@@ -41,10 +41,8 @@ pub(crate) async fn reconcile(
     edit.open_feed();
     while let Some(chunk) = chunks.next().await? {
         let (keys, numbers) = KeySet::group(&columns_at(&chunk, &by), chunk.num_rows())?;
-        let found = match unmatched {
-            Unmatched::Removed => lookup_once(io, &table, &by, &keys, &columns).await?,
-            _ => io.lookup(&table, &by, &keys, &columns, None).await?,
-        };
+        let reuse = if matches!(unmatched, Unmatched::Removed) { Reuse::Unlikely } else { Reuse::Likely };
+        let found = lookup(io, &table, &by, &keys, &columns, reuse, None).await?;
         if let Unmatched::RemovedAmong(stated) = &unmatched
             && let Some(row) = found.places.iter().position(|place| !stated[place.file as usize].contains(place.row))
         {

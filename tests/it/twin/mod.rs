@@ -13,7 +13,7 @@ use millpond::arrow::datatypes::{DataType, Float64Type};
 use millpond::datafusion::dataframe::DataFrame;
 use millpond::datafusion::prelude::SessionConfig;
 use millpond::{Catchment, Pond, Reason, Strategy as Way, Trickle, WriteReport};
-use model::{Node, Row, TABLES, Tables, Value, build};
+use model::{AMID_BALLAST, Node, Row, TABLES, Tables, Value, build};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -214,6 +214,37 @@ async fn exercise_append(plan: &Node, history: &[Step]) {
     }
 }
 
+/// The twin's rows lie across the end of a page, in files that are large enough to have their pages pruned and to be indexed.
+async fn exercise_amid_ballast(plan: &Node, history: &[Step]) {
+    let row = |id: i32| {
+        let value = |every: i32| if id % every == 0 { (id % 3 != 0).then_some(id / every % 3) } else { Some(id * 31 % 4001) };
+        [Some(id), value(50), value(70), value(90)].map(|value| Value::new(value.map(f64::from))).to_vec()
+    };
+    let (mut lake, mut tables) = (Lake::new().await, Tables::default());
+    let ballast = Vec::from_iter((-4094..0).chain(8..5000).map(row));
+    store(&lake, &tables, &[(); 3].map(|()| ballast.clone()), true).await;
+    for (number, step) in history.iter().enumerate() {
+        let before = tables.clone();
+        step.edits.iter().for_each(|edit| apply(&mut tables, edit));
+        store(&lake, &before, &tables, true).await;
+        if number % 3 == 1 {
+            lake.catchment.checkpoint().await.unwrap();
+        }
+        if !step.as_zset {
+            lake.reopen().await;
+        }
+        let tables = &tables;
+        let refresh = lake.catchment.transaction(AMID_BALLAST, |pond| async move {
+            let twin = build(plan, &pond, tables, &mut 0);
+            Ok((twin.rows, twin.trickle.merge("v").keyless().strict().await?.report().reason))
+        });
+        let (mut expected, reason) = refresh.await.unwrap();
+        expected.sort();
+        assert_eq!(reason, (number == 0).then_some(Reason::FirstRun));
+        assert_eq!(sorted_rows(lake.catchment.query(&format!("FROM {AMID_BALLAST}.v")).await.unwrap()).await, expected);
+    }
+}
+
 fn block_on(test: impl Future) {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(test);
 }
@@ -250,5 +281,14 @@ proptest! {
     #[test]
     fn a_lenient_append_keeps_the_first_image_of_each_key(plan in model::plan(0), history in prop::collection::vec(step(), 4..10)) {
         block_on(exercise_append(&plan, &history));
+    }
+}
+
+proptest! {
+    #![proptest_config(config(20))]
+
+    #[test]
+    fn a_table_over_sources_of_many_pages_equals_a_naive_recompute(plan in model::plan(3), history in prop::collection::vec(step(), 5..8)) {
+        block_on(exercise_amid_ballast(&plan, &history));
     }
 }

@@ -7,6 +7,8 @@ use proptest::prelude::*;
 
 use super::metrics::Choice;
 
+/// The pond whose sources have thousands of further rows, which its trickles filter out.
+pub(super) const AMID_BALLAST: &str = "large";
 pub(super) const TABLES: [&str; 3] = ["a", "b", "c"];
 /// An operand is cut down to this many columns, so that rows collide.
 const WIDEST: usize = 4;
@@ -148,8 +150,9 @@ pub(super) fn build(node: &Node, pond: &Pond, tables: &Tables, names: &mut usize
                 .to_vec();
             let list: Vec<_> =
                 ["id", "k", "v", "x"].iter().zip(&columns).map(|(old, new)| format!("{old} AS {}", new.name)).collect();
+            let rows = pond.trickle(format!("src.{}", TABLES[*table])).p(1.0);
             Twin {
-                trickle: pond.trickle(format!("src.{}", TABLES[*table])).p(1.0).select(list),
+                trickle: if pond.name() == AMID_BALLAST { rows.filter("id BETWEEN 0 AND 7") } else { rows }.select(list),
                 rows: tables[*table].clone(),
                 columns,
             }

@@ -1,0 +1,175 @@
+//! One file's index: read a block at a time, or else built from the file and stored.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use roaring::RoaringBitmap;
+use uuid::Uuid;
+
+use super::codes::Coding;
+use super::format::{BLOCK_ENTRIES, encode};
+use super::{Index, IndexSet, Probes};
+use crate::error::{Result, error};
+use crate::storage::read::Candidates;
+use crate::storage::{CacheKey, DataFile, File, Io, Reader, has_range};
+use crate::task::{alongside, aside_if_long, blocking};
+
+/// Changes whenever an index of the same file would have other bytes, so that an older one counts as damaged.
+const VERSION: u8 = 1;
+
+pub(in crate::storage) struct Indexed<'a> {
+    io: &'a Io,
+    set: &'a IndexSet,
+    reader: Reader,
+    /// Of the one column, if the log has them.
+    bounds: Option<(i64, i64)>,
+    id: Uuid,
+}
+
+impl<'a> Indexed<'a> {
+    /// `None` for a file that is read whole anyway, or whose index would not fit in memory while it is built.
+    pub(in crate::storage) fn new(io: &'a Io, set: &'a IndexSet, file: &DataFile) -> Option<Self> {
+        let (reader, columns) = (Reader::new(&io.storage, &set.layout, &file.file), &set.columns);
+        if reader.is_small() || io.admit(2 * size_of::<u64>() * file.file.rows as usize).is_err() {
+            return None;
+        }
+        let field = set.layout.schema.field(columns[0]);
+        let bounds = file.stats.range(field.name()).filter(|_| columns.len() == 1 && has_range(field.data_type()));
+        let File { id, rows, bytes, .. } = file.file;
+        let name = [&[VERSION], set.name.as_bytes(), id.as_bytes(), &rows.to_le_bytes(), &bytes.to_le_bytes()].concat();
+        Some(Self { io, set, reader, bounds, id: Uuid::from_bytes(*blake3::hash(&name).as_bytes().first_chunk()?) })
+    }
+
+    /// The live rows that have one of the keys' codes, and at most `per_key` of each.
+    pub(in crate::storage) async fn find(
+        &self,
+        probes: &Arc<Probes>,
+        file: &DataFile,
+        per_key: Option<usize>,
+    ) -> Result<Candidates> {
+        // Enough for a quota, even if every deleted row has the key.
+        let dead = file.deleted.map_or(0, |vector| vector.rows as usize);
+        let most_blocks = per_key.map_or(usize::MAX, |rows| rows.saturating_add(dead) / BLOCK_ENTRIES + 2);
+        let (cache, key) = (&self.io.storage.cache, CacheKey::Index(self.id));
+        let mut index = cache.or_load(key.clone(), || async { self.stored_or_built().await.map(Arc::new) }).await?;
+        for is_rebuilt in [false, true] {
+            if is_rebuilt {
+                index = cache.put(key.clone(), Arc::new(Box::pin(self.build()).await?.0));
+            }
+            let codes = probes.codes(index.coding)?;
+            let blocks_with = move |index: &Index, code: u32| index.blocks_with(code).take(most_blocks);
+            let mut numbers = Vec::from_iter(codes.iter().flat_map(|(code, _)| blocks_with(&index, *code)));
+            numbers.dedup();
+            let Some(blocks) = self.blocks(&index, &numbers).await else { continue };
+            let (index, is_exact) = (index.clone(), probes.are_exact(index.coding));
+            let rows = aside_if_long(codes.len().max(numbers.len() * 16), move || {
+                let (mut rows, mut at) = (Vec::new(), 0);
+                for (code, key) in codes {
+                    for block in blocks_with(&index, code) {
+                        at += numbers[at..].iter().take_while(|&&number| number < block).count();
+                        rows.extend(index.rows_with(code, block, &blocks[at]).map(|row| (row, key)));
+                    }
+                }
+                rows.sort_unstable();
+                Ok(rows)
+            });
+            return Ok(Candidates { rows: rows.await?, is_exact });
+        }
+        Err(error!(Internal, "a new index of {} cannot be read", self.reader.path()))
+    }
+
+    /// Brings the start of the index into the cache, if it is stored.
+    pub(in crate::storage) async fn read_ahead(&self) {
+        let load = || async { self.stored().await.map(Arc::new).ok_or_else(|| error!(Missing, "there is no index yet")) };
+        self.io.storage.cache.or_load(CacheKey::Index(self.id), load).await.ok();
+    }
+
+    /// Builds and stores the index, unless a lookup in this process has it already.
+    pub(super) async fn create(&self) -> Result<()> {
+        let build = || async {
+            let (mut index, is_stored) = self.build().await?;
+            index.bytes.take_if(|_| is_stored);
+            Ok(Arc::new(index))
+        };
+        self.io.storage.cache.or_load(CacheKey::Index(self.id), build).await.map(drop)
+    }
+
+    fn path(&self) -> Option<String> {
+        Some(self.set.path(self.io.home.as_deref()?, self.reader.file.id))
+    }
+
+    /// `None` whatever is wrong, since the data file can stand in for its index.
+    async fn read(&self, ranges: &[Range<u64>]) -> Option<Vec<Bytes>> {
+        self.io.storage.read_ranges(&self.path()?, ranges).await.ok()?
+    }
+
+    async fn stored(&self) -> Option<Index> {
+        let rows = self.reader.file.rows;
+        Index::decode(self.id, rows, &self.read(&[Range { start: 0, end: Index::start_bytes(rows) }]).await?.pop()?)
+    }
+
+    async fn stored_or_built(&self) -> Result<Index> {
+        match self.stored().await {
+            Some(index) => Ok(index),
+            None => Ok(self.build().await?.0),
+        }
+    }
+
+    /// `None` if any is missing or damaged.
+    async fn blocks(&self, index: &Index, numbers: &[usize]) -> Option<Vec<Bytes>> {
+        let places = numbers.iter().map(|&number| index.place_of(number));
+        if let Some(bytes) = &index.bytes {
+            return Some(places.map(|place| bytes.slice(place.start as usize..place.end as usize)).collect());
+        }
+        let (cache, key) = (&self.io.storage.cache, |at: usize| CacheKey::IndexBlock(self.id, numbers[at]));
+        let mut blocks: Vec<Option<Bytes>> = (0..numbers.len()).map(|at| cache.get(&key(at))).collect();
+        let (missing, places): (Vec<_>, Vec<_>) = places.enumerate().filter(|(at, _)| blocks[*at].is_none()).unzip();
+        if !missing.is_empty() {
+            for (at, bytes) in missing.into_iter().zip(Box::pin(self.read(&places)).await?) {
+                // A store may give slices of one large buffer, which the cache must not keep alive.
+                let bytes = if self.io.storage.is_remote() { Bytes::copy_from_slice(&bytes) } else { bytes };
+                blocks[at] = index.is_block(numbers[at], &bytes).then(|| cache.put(key(at), bytes));
+            }
+        }
+        blocks.into_iter().collect()
+    }
+
+    /// Also tells whether the index could be stored.
+    async fn build(&self) -> Result<(Index, bool)> {
+        let (id, rows, mut coding) = (self.id, self.reader.file.rows, Coding::of(self.bounds));
+        let (reader, columns) = (self.reader.clone(), self.set.columns.clone());
+        let bytes = alongside(async move {
+            let _turn = reader.storage.index_builds.acquire().await;
+            loop {
+                match entries(&reader, columns.clone(), coding).await? {
+                    Some(entries) => return blocking(move || Ok(encode(id, coding, entries))).await,
+                    // Another program's log has given wrong bounds.
+                    None => coding = Coding::Hashed,
+                }
+            }
+        })
+        .await?;
+        let mut index = Index::decode(id, rows, &bytes).ok_or_else(|| error!(Corrupt, "{} lacks rows", self.reader.path()))?;
+        index.bytes = Some(bytes.clone());
+        let Some(path) = self.path().filter(|_| !self.io.storage.read_only) else { return Ok((index, false)) };
+        let stored = self.io.storage.store.replace(&path, bytes).await;
+        Ok((index, stored.inspect_err(|error| tracing::warn!(%error, "an index is kept only in memory")).is_ok()))
+    }
+}
+
+/// `code << 32 | row` for each row of a file. `None` if the coding has no room for some value.
+async fn entries(reader: &Reader, columns: Vec<usize>, coding: Coding) -> Result<Option<Vec<u64>>> {
+    let (mut all, mut entries) = (RoaringBitmap::new(), Vec::with_capacity(reader.file.rows as usize));
+    all.insert_range(0..reader.file.rows);
+    let mut batches = reader.batches(columns, all);
+    while let Some(rows) = batches.try_next().await? {
+        for code in coding.codes(rows.columns(), rows.num_rows())? {
+            let Some(code) = code else { return Ok(None) };
+            entries.push(u64::from(code) << 32 | entries.len() as u64);
+        }
+        tokio::task::yield_now().await;
+    }
+    Ok(Some(entries))
+}
