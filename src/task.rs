@@ -3,20 +3,19 @@
 use std::any::Any;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use datafusion::common::runtime::SpawnedTask;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Either, select};
+pub(crate) use millpond_sql::{with_ample_stack, with_stack};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::task::JoinError;
+use uuid::Uuid;
 
 use crate::error::{Error, Result, error};
-
-use datafusion::common::runtime::SpawnedTask;
-pub(crate) use millpond_sql::{with_ample_stack, with_stack};
-use std::sync::atomic::{AtomicU64, Ordering};
-use uuid::Uuid;
 
 #[cfg(test)]
 thread_local! {

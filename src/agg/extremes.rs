@@ -5,19 +5,17 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StructArray, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, StructArray, new_null_array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{SortOptions, cast};
 use arrow::datatypes::{DataType, Field, Fields, Int64Type};
-use arrow::row::{RowConverter, SortField};
+use arrow::row::{RowConverter, Rows, SortField};
 
 use super::fold::weight;
 use super::metric::Function;
 use super::{Fold, Groups, Metric};
 use crate::error::{Result, fail};
 use crate::zset::normalise;
-use arrow::array::BooleanArray;
-use arrow::row::Rows;
 
 const MIN: Function = Function::new("min", 1, |types| Extreme::bind(types, Ordering::Less, 1));
 const MAX: Function = Function::new("max", 1, |types| Extreme::bind(types, Ordering::Greater, 1));

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::future::ok;
 use uuid::Uuid;
 
 use crate::error::{Result, fail};
@@ -10,7 +11,6 @@ use crate::run::Engine;
 use crate::storage::{
     Author, CommitOutcome, Compaction, DataFiles, Drafts, Io, Line, Record, RecordHeader, Snapshot, rewrite_files,
 };
-use futures::future::ok;
 
 /// The compaction and expiry planned from one snapshot of a line. Dropping the plan deletes its uncommitted files.
 pub(crate) struct UpkeepPlan {

@@ -10,6 +10,7 @@ use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use datafusion::prelude::SessionConfig;
+use futures::future::join;
 use object_store::ObjectStore;
 
 use super::schedule::Scheduler;
@@ -19,7 +20,6 @@ use crate::offload::{Cluster, Offload};
 use crate::plan::new_session;
 use crate::run::{Clock, Engine};
 use crate::storage::{Access, Objects, Retention, Storage, Store, Stores, catalog_at, check_public, untried_at};
-use futures::future::join;
 
 const MEMORY_LIMIT: u64 = 4 << 30;
 

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures::future::try_join;
+
 use super::deploy::LoadedPond;
 use super::merging::merge_later;
 use super::{JournalNote, LastError, Race, Runner, blocker};
 use crate::error::{Error, Result};
 use crate::run::{OutsidePins, PinnedSnapshots, Pins, Report, Run, RunContext, Status};
 use crate::storage::{Author, Deployment, Line, RunInputs, Snapshot};
-use futures::future::try_join;
 
 /// A pond's turn in one call of `run`.
 pub(super) struct ScheduledRun<'a> {

@@ -108,8 +108,8 @@ impl Runner {
                 let report = Report::new(&run.line, run.context().version(), run.f);
                 Result::<_>::Ok((value, run.publish(author, report, started).await?))
             };
-            // Boxed, so that the closure's futures do not nest in the caller's, past the compiler's limit.
             let look = OptionFuture::from(puts_off.then(|| self.upkeep.is_due(line)));
+            // Boxed, so that the closure's futures do not nest in the caller's, past the compiler's limit.
             let (is_due, outcome) = join(look, race.attempt(&run, Box::pin(attempt))).await;
             if is_due == Some(true) {
                 self.upkeep.tended(line).await.ok();

@@ -1,18 +1,18 @@
 //! The upkeep that a pond's writers do automatically: before a run, one bounded step of deletion, compaction and expiry, if due.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use futures::future::{BoxFuture, try_join};
+use parking_lot::Mutex;
 
 use super::compaction::UpkeepPlan;
 use super::{JournalNote, Retry};
 use crate::error::{ErrorKind, Result, or_damage};
 use crate::run::Engine;
 use crate::storage::{Collected, DataFiles, Kind, Line, Retention, STEP, Snapshot};
-use parking_lot::Mutex;
-use std::collections::BTreeSet;
 
 /// A process that has found nothing to do looks again after this many runs, or after this long.
 const RUNS_BETWEEN_LOOKS: u64 = STEP / 10;

@@ -17,8 +17,7 @@ use parking_lot::Mutex;
 use super::{Operator, OperatorNode, StateTable, StateTables, Tree, recompute_any, state_name};
 use crate::error::{Result, error};
 use crate::plan::arrow_schema;
-use crate::storage::count_decoded;
-use crate::storage::{Batches, Io, Scanner, Table, sorted};
+use crate::storage::{Batches, Io, Scanner, Table, count_decoded, sorted};
 use crate::task::recursive;
 use crate::zset::{Order, under};
 

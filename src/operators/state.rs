@@ -2,20 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, new_null_array};
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, WindowFunctionDefinition};
+use futures::StreamExt;
 
 use super::{Lookup, OperatorNode, Pass};
 use crate::acc::Udwf;
 use crate::error::Result;
 use crate::storage::{Batches, Edit, Found, Io, Layout, Retractions, Table, Unmatched, reconcile};
-use crate::zset::batch;
-use crate::zset::{KeySet, ZSet, nullable, under};
-use arrow::array::{Array, ArrayRef, AsArray, StructArray, new_null_array};
-use arrow::datatypes::FieldRef;
-use futures::StreamExt;
+use crate::zset::{KeySet, ZSet, batch, nullable, under};
 
 #[derive(Clone)]
 pub(crate) struct StateTable {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::empty::EmptyTable;
+use futures::future::try_join_all;
 use millpond_sql::spelling;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -15,7 +16,6 @@ use crate::definition::{CHANGELOG, DROPLOG, checked_key};
 use crate::error::{Awaited, Result, error, fail};
 use crate::storage::{Kind, Line, Object, Pin, Scanner, Snapshot, Stamps, Storage, Table, split_major, with_stamp};
 use crate::zset::with_weight;
-use futures::future::try_join_all;
 
 #[derive(Clone)]
 pub(crate) struct Pinned {

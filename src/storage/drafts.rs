@@ -1,16 +1,16 @@
 //! Drafts: files that a run has written and no record lists yet. They are deleted unless they are handed to a commit.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::{BoxFuture, OptionFuture, Shared};
 use parking_lot::Mutex;
 
 use super::{Storage, Table, is_large};
 use crate::error::{Result, error};
 use crate::task::{Background, spawned};
-use futures::FutureExt;
-use futures::future::{BoxFuture, OptionFuture, Shared};
-use std::collections::HashMap;
 
 pub(crate) struct Drafts {
     storage: Arc<Storage>,

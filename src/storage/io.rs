@@ -6,20 +6,19 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::TaskContext;
 use futures::TryStreamExt;
+use tokio::sync::Semaphore;
 use uuid::Uuid;
 
-use super::Meter;
 use super::cache::Cache;
 use super::drafts::Unwritten;
 use super::read::{Reuse, lookup, scan_rows};
 use super::store::DocumentStore;
 use super::table::new_id;
 use super::write::apply_change;
-use super::{Batches, Counters, Drafts, Edited, Found, Quota, Retractions, Store, Stores, Table, TableChanges};
+use super::{Batches, Counters, Drafts, Edited, Found, Meter, Quota, Retractions, Store, Stores, Table, TableChanges};
 use crate::error::{Result, fail};
 use crate::task::{Background, cores};
 use crate::zset::{KeySet, ZSet, bytes_of, concat};
-use tokio::sync::Semaphore;
 
 /// About what it takes to build the index of a full file.
 const INDEX_BYTES: usize = 16 << 20;

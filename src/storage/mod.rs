@@ -39,10 +39,9 @@ use parquet::{
     is_rounded, seal,
 };
 pub(crate) use parquet::{
-    DIGITS_OF_A_FLOAT, ISO_DATE, LegacyCalendar, TYPE_OF_TEXT, is_code, is_cut, is_iso, parse_respelt, respelt,
-    significant_digits, with_int96_whole,
+    DIGITS_OF_A_FLOAT, ISO_DATE, LegacyCalendar, TYPE_OF_TEXT, file_rows, file_schema, is_code, is_cut, is_iso, parse_respelt,
+    respelt, significant_digits, with_int96_whole,
 };
-pub(crate) use parquet::{file_rows, file_schema};
 pub(crate) use progress::Counters;
 pub use progress::Progress;
 pub(crate) use read::{
@@ -50,9 +49,9 @@ pub(crate) use read::{
 };
 #[cfg(any(test, fuzzing))]
 pub(crate) use store::DocumentStore;
-pub(crate) use store::holds_anything;
 pub(crate) use store::{
-    Access, Objects, Store, Stores, catalog_at, check_public, data_at, outside_at, outside_url, store_at, untried_at,
+    Access, Objects, Store, Stores, catalog_at, check_public, data_at, holds_anything, outside_at, outside_url, store_at,
+    untried_at,
 };
 #[cfg(test)]
 pub(crate) use store::{Disk, Local};

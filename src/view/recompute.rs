@@ -12,8 +12,7 @@ use crate::error::Result;
 use crate::offload::Remote;
 use crate::operators::{Recompute, StateTables};
 use crate::plan::sorting_joins;
-use crate::storage::Cost;
-use crate::storage::{Batches, Edited, Kind, Scanner, conform};
+use crate::storage::{Batches, Cost, Edited, Kind, Scanner, conform};
 use crate::zset::naming_row;
 
 #[derive(Default)]

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
+use futures::future::join_all;
 use futures::{StreamExt, stream};
 
 use super::recompute::RanOn;
@@ -18,7 +19,6 @@ use crate::storage::{
 };
 use crate::write::{TableKey, TableWrite, describe_key, is_same_key, key_needed, options_after, remembered_key, stated_key};
 use crate::zset::{ZSet, naming_row};
-use futures::future::join_all;
 
 pub(super) struct Refreshed {
     pub(crate) edited: Edited,

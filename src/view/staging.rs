@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures::future::{join, join_all, try_join_all};
+
 use super::dialect::{KEPT_ROWS, awaited};
 use super::{OnConflict, Refresh, Refreshed};
 use crate::definition::{Compiled, DROPLOG, Definition, Reference};
 use crate::error::{Result, fail};
 use crate::options::Options;
-use crate::run::OperatorReport;
-use crate::run::{Input, Retyped, Run, WriteReport, state_table};
+use crate::run::{Input, OperatorReport, Retyped, Run, WriteReport, state_table};
 use crate::storage::{Kind, Recipe};
 use crate::write::{TableWrite, options_after};
-use futures::future::{join, join_all, try_join_all};
 
 /// A trickle, and where and how to store it.
 #[derive(Clone, Debug)]

@@ -1,10 +1,10 @@
 //! Summaries and large compactions happen while runs go on, and in the foreground only if no process stays for them.
 
 use millpond::prelude::*;
+use millpond::{PondCode, Ripple};
 
 use crate::delta;
 use crate::lake::Lake;
-use millpond::{PondCode, Ripple};
 
 fn summaries(lake: &Lake) -> usize {
     lake.files().iter().filter(|file| file.contains("/summaries/0")).count()

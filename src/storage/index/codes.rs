@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Int64Type};
+use arrow::datatypes::DataType;
 use twox_hash::XxHash64;
 
 use crate::error::Result;
@@ -93,8 +93,8 @@ impl Probes {
         let mut codes = match (coding, self.hashed.get()) {
             (Coding::Exact(least), _) => {
                 let sorted = self.keys.sorted(self.parts[0])?;
-                let values = cast(&sorted.values, &DataType::Int64)?;
-                let keys = values.as_primitive::<Int64Type>().iter().zip(sorted.numbers.values());
+                let values = numbers(&sorted.values)?;
+                let keys = values.iter().zip(sorted.numbers.values());
                 keys.filter_map(|(value, &key)| Some((exact(least, value)?, key))).collect()
             }
             (Coding::Hashed, Some(codes)) => codes.clone(),

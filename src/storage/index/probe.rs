@@ -42,7 +42,7 @@ impl<'a> Indexed<'a> {
         Some(Self { io, set, reader, bounds, id: Uuid::from_bytes(*blake3::hash(&name).as_bytes().first_chunk()?) })
     }
 
-    /// The live rows that have one of the keys' codes, and at most `per_key` of each.
+    /// The rows that have one of the keys' codes, deleted ones included. With `per_key`, it stops at enough to leave that many live.
     pub(in crate::storage) async fn find(
         &self,
         probes: &Arc<Probes>,

@@ -3,13 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use futures::future::{join, try_join_all};
 use parking_lot::Mutex;
 
 use super::{Deployments, Line, RECORDS_AT_ONCE, encode, split_major};
 use crate::error::{Result, fail};
 use crate::storage::Storage;
 use crate::storage::store::{Durability, ROOT};
-use futures::future::{join, try_join_all};
 
 const LONGEST_POND_NAME: usize = 100;
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use futures::TryStreamExt;
+use futures::future::ok;
 use object_store::ObjectMeta;
 use uuid::Uuid;
 
@@ -17,7 +18,6 @@ use crate::error::Result;
 use crate::storage::delta::{CHECKPOINT, log_folder, log_path, version_in};
 use crate::storage::store::{ROOT, object_path};
 use crate::storage::{id_in, sequence_of};
-use futures::future::ok;
 
 /// A temporary file lasts for one write, so one this old was left by a crash.
 const DRAFT_LIFE: TimeDelta = TimeDelta::days(1);

@@ -37,8 +37,7 @@ pub(crate) enum CommitOutcome {
 
 impl Line {
     /// `sources` are the other lines that the run read, each with the record that it read up to. `turn` has to succeed first, and
-    /// tells whether it waited.
-    /// After any error but an unknown outcome, the record is not there and never will be.
+    /// tells whether it waited. After any error but an unknown outcome, the record is not there and never will be.
     pub(crate) async fn commit(
         self: &Arc<Self>,
         record: Record,

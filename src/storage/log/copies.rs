@@ -6,8 +6,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use uuid::Uuid;
 
-use super::BLOCK;
-use super::{Audit, Line, RECORDS_AT_ONCE, Snapshot};
+use super::{Audit, BLOCK, Line, RECORDS_AT_ONCE, Snapshot};
 use crate::error::{Error, Result, error};
 use crate::storage::Table;
 use crate::storage::delta::{CHECKPOINT, POINTER, is_sound, is_whole, log_folder, log_path, pointer_path, run_of, version_in};

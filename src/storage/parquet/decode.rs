@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
+use arrow::error::ArrowError;
 use futures::{StreamExt, TryStreamExt, stream};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
@@ -17,7 +18,6 @@ use crate::storage::Batches;
 use crate::storage::read::change_type_field;
 use crate::task::aside_if_long;
 use crate::zset::{batch, concat};
-use arrow::error::ArrowError;
 
 /// Decoding this many values takes about as long as other work on one row.
 pub(super) const VALUES_LIKE_A_ROW: usize = 16;

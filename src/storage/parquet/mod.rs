@@ -11,9 +11,8 @@ mod spans;
 mod sums;
 mod writers;
 
-pub(crate) use as_text::file_rows;
 pub(super) use as_text::file_type;
-pub(crate) use as_text::{TYPE_OF_TEXT, file_schema};
+pub(crate) use as_text::{TYPE_OF_TEXT, file_rows, file_schema};
 pub(super) use blocks::{Block, Blocks};
 pub(super) use encode::{Encoder, RowGroup};
 pub(super) use from_text::is_rounded;

@@ -95,7 +95,7 @@ pub(in crate::storage) async fn lookup(
     let search = Arc::new(Search::new(io, table, (by, keys), wanted, reuse, quota.map(|quota| quota.per_key))?);
     let files = table.files.iter().enumerate().filter(|(_, file)| search.may_find(file));
     let files = Vec::from_iter(files.map(|(position, file)| (position, file.clone())));
-    // The search of a large file is too short for a thread of its own, but several are worth the runtime's.
+    // Searches of several large files are spread over the runtime's threads. For fewer, that costs more than it saves.
     let is_spread = files.iter().filter(|(_, file)| file.file.rows > SMALL_ROWS).count() > 2;
     let searches = Vec::from_iter(files.into_iter().map(|(position, file)| {
         let (search, is_spread) = (search.clone(), is_spread && file.file.rows > SMALL_ROWS);

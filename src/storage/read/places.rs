@@ -10,8 +10,7 @@ use roaring::RoaringBitmap;
 use super::Found;
 use super::lookup::RowAddress;
 use crate::error::Result;
-use crate::storage::{Batches, CacheKey, DataFile, Io, Layout, ROW_GROUP_ROWS, Reader, Storage, Table};
-use crate::storage::{PAGE_ROWS, is_large};
+use crate::storage::{Batches, CacheKey, DataFile, Io, Layout, PAGE_ROWS, ROW_GROUP_ROWS, Reader, Storage, Table, is_large};
 use crate::task::{alongside, aside_if_long, cores};
 use crate::zset::{Flat, batch, take_rows};
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use ahash::HashMap;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, UInt32Array};
@@ -18,7 +19,6 @@ use crate::storage::index::{Indexed, Probes};
 use crate::storage::{DataFile, IndexSet, Io, Layout, Reader, SMALL_ROWS, Table, has_range};
 use crate::task::{aside_if_long, cores};
 use crate::zset::{KeySet, batch, take_rows, width_of};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// Only this many leading columns of a key prune by bounds. Later ones seldom prune a page that these have not.
 const PARTS_THAT_PRUNE: usize = 3;

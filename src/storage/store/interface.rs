@@ -1,6 +1,7 @@
 //! The traits that every store implements.
 
 use std::fmt::Debug;
+use std::ops::Range;
 use std::time::SystemTime;
 
 use async_trait::async_trait;
@@ -10,7 +11,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Access;
 use crate::error::Result;
-use std::ops::Range;
 
 /// The store's own folder, at the start of a path.
 pub(in crate::storage) const ROOT: &str = ".";

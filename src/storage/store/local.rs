@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::io::ErrorKind::{AlreadyExists, NotFound};
 use std::io::{self};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,7 +20,6 @@ use super::interface::Identity;
 use super::{DocumentStore, Durability, Store};
 use crate::error::{Error, Result, fail};
 use crate::task::blocking;
-use std::ops::Range;
 
 /// Syncs that are in flight together share the file system's journal commit.
 const SYNCS_AT_ONCE: usize = 16;

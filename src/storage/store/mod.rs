@@ -10,8 +10,9 @@ mod pairing;
 mod postgres;
 mod read_only;
 
-pub(crate) use address::holds_anything;
-pub(crate) use address::{Access, catalog_at, check_public, data_at, outside_at, outside_url, store_at, untried_at};
+pub(crate) use address::{
+    Access, catalog_at, check_public, data_at, holds_anything, outside_at, outside_url, store_at, untried_at,
+};
 #[cfg(test)]
 pub(crate) use disk::Disk;
 pub(crate) use interface::{DocumentStore, Store};

@@ -1,6 +1,7 @@
 //! An object store, where every put is already atomic and durable.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,11 +12,9 @@ use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 
-use super::Access;
-use super::{DocumentStore, Durability, ROOT, Store};
+use super::{Access, DocumentStore, Durability, ROOT, Store};
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::task::pause;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 /// An empty file that is put twice, to test whether puts are conditional.
 const PROBE: &str = "_probe";

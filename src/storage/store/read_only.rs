@@ -1,5 +1,6 @@
 //! Refuses every write, at the one layer that all of them pass through.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -8,7 +9,6 @@ use object_store::ObjectStore;
 
 use super::{DocumentStore, Durability, Store};
 use crate::error::{Result, fail};
-use std::ops::Range;
 
 #[derive(Debug)]
 pub(in crate::storage) struct ReadOnly<T: ?Sized>(pub(in crate::storage) Arc<T>);

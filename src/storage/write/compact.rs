@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::TryStreamExt;
+use roaring::RoaringBitmap;
 
 use super::FileWriter;
 use super::edit::without;
@@ -16,7 +17,6 @@ use crate::storage::delta::not_in;
 use crate::storage::read::{Reuse, live_rows, lookup, rows_at};
 use crate::storage::{DataFile, Holds, Io, Kind, SMALL_ROWS, Table, Version, is_large, sorted};
 use crate::zset::KeySet;
-use roaring::RoaringBitmap;
 
 /// This many files of a tier are merged, and each tier's files are this many times larger than those of the last.
 const FAN_IN: usize = 8;
