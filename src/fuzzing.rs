@@ -71,7 +71,8 @@ pub fn record(bytes: &[u8]) {
         for (path, body) in &files {
             data.replace(path, encode(body)?).await?;
         }
-        let catalog = Catalog::new(Storage::new(Stores { data, catalog: None, read_only: false }, 1 << 20, 1 << 20));
+        let catalog =
+            Catalog::new(Storage::new(Stores { data, catalog: None, read_only: false }, crate::storage::Pool::new(4 << 20)));
         let (line, _) = catalog.served("p").await?;
         line.audit(&mut Audit::default()).await?;
         for (name, table) in &line.latest().await?.tables {

@@ -32,24 +32,28 @@ mod write;
 mod zset;
 
 pub use arguments::{Condition, Expression, Expressions, Names, On, OrderBy, unique};
+pub use arrow;
 pub use builder::{Append, Grouped, Merge, Plan, Trickle, Written};
 pub use catchment::{
     BackupReport, Catchment, CatchmentBuilder, Check, CheckReport, CheckpointReport, Events, Listing, ObjectInfo, PondState,
     PondStatus, Program, TableInfo, TableKind, Watch,
 };
+pub use chrono;
+pub use datafusion;
 pub use definition::Reference;
+pub use deltalake;
 pub use error::{Error, ErrorKind, Result};
 pub use files::{Export, Exported, Files, Format, json_rows};
 pub use millpond_macros::{puddle, ripple};
 pub use node::{Changes, DeltaSink, DeltaSource, MemorySource, Node, NodeStatus, Transform};
+pub use object_store;
 pub use options::Options;
 pub use pond::{
     Bindable, Change, ColumnInfo, Contents, Pond, PondCode, Puddle, Ripple, Seed, Statement, ToStructs, Write, WrittenObject,
 };
-pub use run::{OperatorReport, Reason, Report, RippleReport, Status, Strategy, WriteReport};
+pub use run::{Estimates, OperatorReport, Reason, Report, RippleReport, Status, Strategy, WriteReport};
 pub use storage::{Position, Progress};
 pub use write::Rows;
-pub use {arrow, chrono, datafusion, deltalake, object_store};
 
 /// What a file of ripples or of nodes needs.
 pub mod prelude {

@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
-use ballista_core::config::{BALLISTA_CLIENT_PULL, BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK};
-use ballista_core::execution_plans::execute_physical_plan;
-use ballista_core::extension::SessionConfigExt;
-use datafusion_proto::protobuf::PhysicalPlanNode;
+use ballista_core::client::BallistaClient;
+use ballista_core::error::BallistaError;
+use ballista_core::serde::protobuf::PartitionLocation;
+use ballista_core::utils::GrpcClientConfig;
 use futures::future::BoxFuture;
+use futures::{StreamExt, TryStreamExt, stream};
+use millpond::datafusion::common::exec_err;
 use millpond::datafusion::error::Result;
 use millpond::datafusion::execution::SendableRecordBatchStream;
 use millpond::datafusion::physical_plan::ExecutionPlan;
-use millpond::datafusion::prelude::SessionConfig;
+use millpond::datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use millpond::offload::Offload;
 
-use crate::codec::{MESSAGE_BYTES, codec};
+use crate::codec::MESSAGE_BYTES;
+use crate::job::Job;
 
 /// Of Parquet. A part's join holds one side's rows in memory, at several times their size on disk.
 const PART_BYTES: u64 = 128 << 20;
@@ -28,9 +31,9 @@ pub struct Ballista {
 }
 
 impl Ballista {
-    /// The cluster whose scheduler listens at `host:port`.
+    /// The cluster whose scheduler listens at `host:port`, which may be given as an `http://` URL.
     pub fn new(scheduler: impl Into<String>) -> Self {
-        Self { scheduler: scheduler.into(), parts: 8 }
+        Self { scheduler: scheduler.into().trim_start_matches("http://").trim_end_matches('/').to_owned(), parts: 8 }
     }
 
     /// Splits each stage into at least this many tasks, 8 by default: give the cores of all the executors. Larger inputs get a task
@@ -50,14 +53,25 @@ impl Offload for Ballista {
     }
 
     fn execute(&self, plan: Arc<dyn ExecutionPlan>) -> BoxFuture<'_, Result<SendableRecordBatchStream>> {
-        let config = SessionConfig::new_with_ballista()
-            .with_ballista_grpc_client_max_message_size(MESSAGE_BYTES as usize)
-            // Each poll has a time limit, where a subscription would wait for ever on a scheduler that hangs.
-            .set_bool(BALLISTA_CLIENT_PULL, true)
-            .set_u64(BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, 1);
-        let (url, session) = (format!("http://{}", self.scheduler), uuid::Uuid::new_v4().to_string());
         Box::pin(async move {
-            execute_physical_plan::<PhysicalPlanNode>(url, &config.ballista_config(), plan, &*codec(), session, config).await
+            let (schema, job) = (plan.schema(), Job::new(&self.scheduler, plan)?);
+            let parts = stream::iter(job.run().await?).then(fetch).try_flatten();
+            Ok(Box::pin(RecordBatchStreamAdapter::new(schema, parts)) as _)
         })
     }
+}
+
+/// The rows of one part of a job's result, from the executor that has them.
+async fn fetch(location: PartitionLocation) -> Result<SendableRecordBatchStream> {
+    let (layout, usual) = (location.layout(), GrpcClientConfig::default());
+    let PartitionLocation { executor_meta: Some(executor), partition_id: Some(part), file_id, .. } = location else {
+        return exec_err!("the scheduler does not say where a part of the result is");
+    };
+    let (port, bytes, tries, wait) =
+        (executor.port as u16, MESSAGE_BYTES as usize, usual.io_retries_times, usual.io_retry_wait_time_ms);
+    let rows = async {
+        let mut client = BallistaClient::try_new(&executor.host, port, bytes, false, None, tries, wait, 0, 0).await?;
+        client.fetch_partition(&executor.id, &part.into(), file_id, layout, true).await
+    };
+    rows.await.map_err(BallistaError::into_datafusion)
 }

@@ -11,6 +11,7 @@
 
 mod client;
 mod codec;
+mod job;
 mod servers;
 
 pub use client::Ballista;

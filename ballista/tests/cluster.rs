@@ -75,7 +75,7 @@ struct Cluster {
     catchment: Catchment,
     /// The same files, without the cluster.
     alone: Catchment,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Cluster {
@@ -99,7 +99,7 @@ impl Cluster {
         for executor in &executors {
             executor.logs("registration succeed", 0).await;
         }
-        Self { scheduler, executors, address, catchment, alone, _folder: folder }
+        Self { scheduler, executors, address, catchment, alone, folder }
     }
 }
 
@@ -182,4 +182,28 @@ async fn the_table_is_right_after_an_executor_and_then_the_scheduler_die_in_a_jo
     assert_eq!(report.cluster, None);
     assert!(report.warning.unwrap().contains("it ran locally"));
     assert_eq!(spending(alone, "orphaned").await, spending(alone, "near").await);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_command_builds_on_the_cluster_and_cancels_its_job_when_it_is_interrupted() {
+    let Cluster { alone, executors, scheduler, address, folder, .. } = &Cluster::start().await;
+    let view = |table: &str, query: &str| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_millpond-ballista"));
+        command.arg("--root").arg(folder.path().join("lake")).args(["--cluster", &format!("http://{address}")]);
+        command.args(["view", table, query]).stdout(Stdio::piped()).spawn().unwrap()
+    };
+    let built = view("far.n", "SELECT count(*) AS n FROM shop.orders").wait_with_output().unwrap();
+    assert!(String::from_utf8(built.stdout).unwrap().contains(&format!("(first_run) on {address}")));
+    assert_eq!(alone.query("FROM far.n").await.unwrap().to_structs::<(i64,)>().await.unwrap(), [(12_000,)]);
+
+    let parts = || executors.iter().map(|executor| executor.count(PART)).sum::<usize>();
+    let (before, mut endless) =
+        (parts(), view("far.pairs", "SELECT count(*) AS n FROM shop.line a, shop.line b WHERE a.price < b.id"));
+    while parts() == before {
+        assert!(endless.try_wait().unwrap().is_none());
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    assert!(Command::new("kill").args(["-INT", &endless.id().to_string()]).status().unwrap().success());
+    assert_eq!(endless.wait().unwrap().code(), Some(130));
+    scheduler.logs("Job cancelled", 0).await;
 }

@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 use tpchgen::generators::*;
 use tpchgen_arrow::*;
 
-const TABLES: [&str; 8] = ["lineitem", "orders", "customer", "part", "partsupp", "supplier", "nation", "region"];
+pub(crate) const TABLES: [&str; 8] = ["lineitem", "orders", "customer", "part", "partsupp", "supplier", "nation", "region"];
 
 /// The tables in the pond `tpch`, which are loaded once however many benchmarks change them.
 pub(crate) struct Base {

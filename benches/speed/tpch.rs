@@ -9,7 +9,7 @@ use millpond::Strategy;
 use millpond::prelude::*;
 use tokio::runtime::Runtime;
 
-use crate::data::Base;
+use crate::data::{Base, TABLES};
 use crate::rounds::{Rounds, print_table};
 
 /// Rounds that fill the caches, before any is timed.
@@ -57,6 +57,12 @@ fn query(number: usize) -> String {
         [query, ..] => query.to_owned(),
         [] => text,
     }
+}
+
+/// The query as another pond has to write it.
+pub(crate) fn in_pond(number: usize) -> String {
+    let tables = TABLES.map(|table| format!("{table} AS (FROM tpch.{table})")).join(", ");
+    format!("WITH {tables} FROM ({})", query(number))
 }
 
 struct Workload {

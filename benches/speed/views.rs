@@ -17,26 +17,29 @@ const WARM_UP_ROUNDS: usize = 5;
 /// How many line items, and a quarter as many orders, take turns to be updated.
 const POOL: usize = 400_000;
 
+type Source<'a> = &'a dyn Fn(&str) -> Trickle;
+
 pub(crate) struct View {
     pub(crate) name: &'static str,
-    trickle: fn(&Pond) -> Merge,
+    /// Is given the way to start a chain from a table.
+    pub(crate) trickle: fn(Source) -> Merge,
     /// The same rows.
     sql: &'static str,
 }
 
-fn lines_with_orders(pond: &Pond) -> Trickle {
-    let joined = pond.trickle("tpch.lineitem").join(pond.trickle("tpch.orders"), ("l_orderkey", "o_orderkey"));
+fn lines_with_orders(source: Source) -> Trickle {
+    let joined = source("tpch.lineitem").join(source("tpch.orders"), ("l_orderkey", "o_orderkey"));
     joined.mutate([("net", "l_extendedprice * (1 - l_discount)")])
 }
 
 pub(crate) const VIEWS: [View; 4] = [
     View {
         name: "revenue",
-        trickle: |pond| {
-            lines_with_orders(pond)
-                .join(pond.trickle("tpch.customer"), ("o_custkey", "c_custkey"))
+        trickle: |source| {
+            lines_with_orders(source)
+                .join(source("tpch.customer"), ("o_custkey", "c_custkey"))
                 .aggregate(["c_nationkey", "o_orderdate"], [agg::sum("net"), agg::count(), agg::max("net")])
-                .merge("v")
+                .merge("revenue")
         },
         sql: "SELECT c_nationkey, o_orderdate, sum(net), count(*), max(net)
               FROM (SELECT l_orderkey, l_extendedprice * (1 - l_discount) AS net FROM tpch.lineitem)
@@ -44,31 +47,31 @@ pub(crate) const VIEWS: [View; 4] = [
     },
     View {
         name: "enrich",
-        trickle: |pond| {
-            lines_with_orders(pond)
-                .join(pond.trickle("tpch.part"), ("l_partkey", "p_partkey"))
+        trickle: |source| {
+            lines_with_orders(source)
+                .join(source("tpch.part"), ("l_partkey", "p_partkey"))
                 .select("l_orderkey, l_linenumber, o_custkey, o_orderdate, p_brand, p_retailprice, net")
-                .merge("v")
+                .merge("enrich")
         },
         sql: "SELECT l_orderkey, l_linenumber, o_custkey, o_orderdate, p_brand, p_retailprice, l_extendedprice * (1 - l_discount)
               FROM tpch.lineitem JOIN tpch.orders ON l_orderkey = o_orderkey JOIN tpch.part ON l_partkey = p_partkey",
     },
     View {
         name: "spend",
-        trickle: |pond| {
-            pond.trickle("tpch.customer")
-                .left_join(pond.trickle("tpch.orders"), ("c_custkey", "o_custkey"))
+        trickle: |source| {
+            source("tpch.customer")
+                .left_join(source("tpch.orders"), ("c_custkey", "o_custkey"))
                 .aggregate(["c_custkey", "c_nationkey"], [agg::count(), agg::sum("o_totalprice")])
-                .merge("v")
+                .merge("spend")
         },
         sql: "SELECT c_custkey, c_nationkey, count(*), sum(o_totalprice)
               FROM tpch.customer LEFT JOIN tpch.orders ON c_custkey = o_custkey GROUP BY 1, 2",
     },
     View {
         name: "running",
-        trickle: |pond| {
-            let prices = pond.trickle("tpch.orders").select("o_orderkey, o_custkey, CAST(o_totalprice AS DOUBLE) AS price");
-            prices.along("o_orderkey").accumulate("o_custkey", [acc::sum("price"), acc::prev("price")]).merge("v")
+        trickle: |source| {
+            let prices = source("tpch.orders").select("o_orderkey, o_custkey, CAST(o_totalprice AS DOUBLE) AS price");
+            prices.along("o_orderkey").accumulate("o_custkey", [acc::sum("price"), acc::prev("price")]).merge("running")
         },
         sql: "SELECT o_orderkey, o_custkey, price, sum(price) OVER w, lag(price) OVER w
               FROM (SELECT o_orderkey, o_custkey, CAST(o_totalprice AS DOUBLE) AS price FROM tpch.orders)
@@ -139,7 +142,8 @@ impl Lake {
     }
 
     async fn refresh(&self, view: &View) -> Result<Option<Strategy>> {
-        self.catchment.transaction("views", |pond| async move { Ok((view.trickle)(&pond).await?.report().strategy) }).await
+        let refresh = |pond: Pond| (view.trickle)(&|table| pond.trickle(table).p(1.0)).into_future();
+        Ok(self.catchment.transaction("views", refresh).await?.report().strategy)
     }
 
     async fn round(&mut self, view: &View, lines: usize) -> Result<Duration> {

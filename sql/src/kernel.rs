@@ -13,6 +13,7 @@ use datafusion::logical_expr::{
 };
 
 use crate::calendar::{self, Span};
+use crate::room::Room;
 
 pub(crate) type Run = fn(&Args) -> Result<ArrayRef>;
 
@@ -84,7 +85,8 @@ impl ScalarUDFImpl for Kernel {
         let is_constant = call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
         let arrays = call.args.into_iter().map(|argument| argument.into_array(1)).collect::<Result<_>>()?;
         let len = if is_constant { 1 } else { call.number_rows };
-        let results = (self.run)(&Args { arrays, len, result: &self.result, is_forgiving: false })?;
+        let room = Room::of(&call.config_options);
+        let results = (self.run)(&Args { arrays, len, result: &self.result, is_forgiving: false, room })?;
         Ok(if is_constant { ColumnarValue::Scalar(ScalarValue::try_from_array(&results, 0)?) } else { results.into() })
     }
 }
@@ -96,6 +98,8 @@ pub(crate) struct Args<'a> {
     pub(crate) result: &'a DataType,
     /// Whether a row that has no result is NULL, and not an error.
     pub(crate) is_forgiving: bool,
+    /// The bytes that a function which makes long values from short ones may allocate.
+    pub(crate) room: usize,
 }
 
 impl Args<'_> {

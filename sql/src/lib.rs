@@ -21,6 +21,7 @@ pub mod nodes;
 mod optimise;
 mod physical;
 pub mod rewrite;
+mod room;
 mod session;
 mod stack;
 mod syntax;

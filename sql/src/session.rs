@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::optimizer::AnalyzerRule;
@@ -12,6 +13,7 @@ use datafusion::prelude::SessionConfig;
 use crate::optimise::{Effort, Optimise};
 use crate::physical::{Planner, rules};
 use crate::rewrite::Corrections;
+use crate::room::Room;
 
 /// The caller's configuration, but for the settings that the dialect relies on. `last` is a further rewrite of every plan.
 pub fn new_session(
@@ -20,6 +22,9 @@ pub fn new_session(
     last: Option<Arc<dyn AnalyzerRule + Send + Sync>>,
 ) -> SessionState {
     let options = config.options_mut();
+    if let MemoryLimit::Finite(batch) = runtime.memory_pool.memory_limit() {
+        options.extensions.insert(Room { batch });
+    }
     // DataFusion's planner only names the columns that have no alias.
     options.sql_parser.enable_ident_normalization = false;
     // A padded column can be NULL where the plan says otherwise.
@@ -34,7 +39,7 @@ pub fn new_session(
     builder
         .with_config(config)
         .with_runtime_env(runtime)
-        .with_query_planner(Arc::new(Planner))
+        .with_query_planner(Arc::new(Planner(Effort::Full)))
         .with_optimizer_rules(vec![Arc::new(Optimise)])
         .with_physical_optimizer_rules(rules(Effort::Full))
         .build()
@@ -42,5 +47,8 @@ pub fn new_session(
 
 /// A session that does no more to DataFusion's operators than they need to run.
 pub fn plain_session(session: &SessionState) -> SessionState {
-    SessionStateBuilder::new_from_existing(session.clone()).with_physical_optimizer_rules(rules(Effort::Least)).build()
+    SessionStateBuilder::new_from_existing(session.clone())
+        .with_query_planner(Arc::new(Planner(Effort::Least)))
+        .with_physical_optimizer_rules(rules(Effort::Least))
+        .build()
 }

@@ -1,7 +1,6 @@
 //! `explain --analyze`: a refresh that is carried out only to be measured.
 
 use super::terminal::explain;
-use super::trickle::DEFAULT_P;
 use super::{Merge, Trickle};
 use crate::definition::Definition;
 use crate::error::{Result, fail};
@@ -45,7 +44,7 @@ impl Pond {
             view.options.fail_on_conflict = view.appends.then_some(false);
         }
         let sites = pond.sources(&view.definition).await?.into_iter().map(|(_, site)| site + 1).max();
-        view.shares.resize(sites.unwrap_or(1), DEFAULT_P);
+        view.shares.resize(sites.unwrap_or(1), None);
         view.options.key_is_optional = Some(true);
         analyse(&pond, view).await
     }

@@ -13,8 +13,6 @@ use crate::options::Options;
 use crate::pond::Pond;
 use crate::{acc, agg};
 
-pub(super) const DEFAULT_P: f64 = 0.3;
-
 /// A query that is maintained incrementally, from [`Pond::trickle`] to [`merge`](Self::merge) or [`append`](Self::append).
 ///
 /// Up to 100 steps compose in any order and to any depth. Each returns a new trickle and never fails: a mistake surfaces at the
@@ -47,7 +45,7 @@ pub struct Trickle {
     pub(crate) pond: Option<Pond>,
     pub(crate) definition: Definition,
     /// The `p` of each site (a start or a `sql` step), from left to right. `site` is the one that a call of `p` sets.
-    pub(super) shares: Vec<f64>,
+    pub(super) shares: Vec<Option<f64>>,
     site: usize,
     along: Vec<String>,
 }
@@ -64,7 +62,7 @@ impl Trickle {
     }
 
     pub(crate) fn of(pond: Option<Pond>, definition: Definition) -> Self {
-        Self { pond, definition, shares: vec![DEFAULT_P], site: 0, along: vec![] }
+        Self { pond, definition, shares: vec![None], site: 0, along: vec![] }
     }
 
     /// These rows as the input that a transform knows by `name`.
@@ -88,14 +86,14 @@ impl Trickle {
         next
     }
 
-    /// Recomputes when more than this share of the trickle's first table has changed, since that is then quicker.
+    /// Recomputes when more than this share of the trickle's first table has changed, and never for a smaller change of it.
     /// After a query, it applies to each table that the query names.
     ///
-    /// The default is 0.3, and 1.0 never recomputes. The share is changed keys, over the larger of the table's old and
-    /// new row counts.
+    /// Without it, the trickle takes the strategy that it [expects](crate::WriteReport::estimates) to be quicker. 1.0 never
+    /// recomputes. The share is changed keys, over the larger of the table's old and new row counts.
     pub fn p(&self, fraction: f64) -> Self {
         let mut next = self.clone();
-        next.shares[self.site] = fraction;
+        next.shares[self.site] = Some(fraction);
         next
     }
 
@@ -210,7 +208,7 @@ impl Trickle {
     /// It is maintained as one in [`Pond::trickle_sql`] is.
     pub fn sql(&self, query: impl Into<String>) -> Self {
         let mut next = Self { site: self.shares.len(), ..self.then(Step::Sql(query.into())) };
-        next.shares.push(DEFAULT_P);
+        next.shares.push(None);
         next
     }
 

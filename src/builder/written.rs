@@ -8,7 +8,6 @@ use crate::pond::Pond;
 use crate::run::WriteReport;
 
 /// A finished write. It is also a [`Trickle`] over the table just written, so a chain can go on from it.
-/// There, its [`p`](Trickle::p) starts as 1.0.
 #[derive(Clone, Debug, Deref)]
 pub struct Written {
     report: WriteReport,
@@ -20,7 +19,7 @@ pub struct Written {
 impl Written {
     pub(crate) fn new(pond: &Pond, report: WriteReport) -> Self {
         // This run has just produced the change, so it is followed whatever its size.
-        let table = pond.trickle(Reference { pond: None, table: report.table.clone() }.to_string()).p(1.0);
+        let table = pond.trickle(Reference { pond: None, table: report.table.clone() }.to_string());
         Self { warnings: Vec::from_iter(report.warning.clone()), report, table }
     }
 

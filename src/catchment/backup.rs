@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::Runner;
 use crate::error::{Result, fail};
-use crate::storage::{Backup, Storage, Store, Stores, outside_url, store_at};
+use crate::storage::{Backup, Pool, Storage, Store, Stores, outside_url, store_at};
 
 /// What a [`backup`](crate::Catchment::backup) copied.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -45,7 +45,7 @@ pub(crate) fn backup_to(runner: &Runner, data: Arc<dyn Store>) -> BoxFuture<'_, 
     Box::pin(async move {
         let (stores, mut contention) = (Stores { data, catalog: None, read_only: false }, runner.retry.begin());
         stores.check(false).await?;
-        let (copy, mut report) = (Storage::new(stores, CACHE_BYTES, CACHE_BYTES), BackupReport::default());
+        let (copy, mut report) = (Storage::new(stores, Pool::caching(4 * CACHE_BYTES, CACHE_BYTES)), BackupReport::default());
         loop {
             let backup = Backup::new(&runner.engine.storage, copy.clone());
             let outcome = backup.take().await;

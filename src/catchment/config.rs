@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use datafusion::execution::FunctionRegistry;
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use datafusion::prelude::SessionConfig;
@@ -19,7 +18,7 @@ use crate::error::Result;
 use crate::offload::{Cluster, Offload};
 use crate::plan::new_session;
 use crate::run::{Clock, Engine};
-use crate::storage::{Access, Objects, Retention, Storage, Store, Stores, catalog_at, check_public, untried_at};
+use crate::storage::{Access, Objects, Pool, Retention, Storage, Store, Stores, catalog_at, check_public, untried_at};
 
 const MEMORY_LIMIT: u64 = 4 << 30;
 
@@ -63,8 +62,8 @@ impl CatchmentBuilder {
 
     /// How many bytes the cache and the work in progress may take between them. The default is 4 GiB.
     ///
-    /// The cache gets three eighths. A recompute spills to the temporary folder when it outgrows the rest. What cannot spill is
-    /// a `limit` error, as is a write whose rows take a quarter of the limit at once. A trickle then recomputes, or takes slices.
+    /// The cache gives way to work. Larger work spills to the temporary folder, and a larger change is taken in slices. What can
+    /// do neither is a `limit` error.
     pub fn memory_limit(self, bytes: usize) -> Self {
         Self { memory_limit: Some(bytes), ..self }
     }
@@ -214,10 +213,17 @@ impl CatchmentBuilder {
         Ok(catchment)
     }
 
+    pub(crate) fn new_pool(&self) -> Arc<Pool> {
+        Pool::new(self.memory_limit.unwrap_or(MEMORY_LIMIT.try_into().unwrap_or(usize::MAX)))
+    }
+
     pub(crate) fn on(self, stores: Stores) -> Catchment {
-        let limit = self.memory_limit.unwrap_or(MEMORY_LIMIT.try_into().unwrap_or(usize::MAX));
-        let cache = limit / 8 * 3;
-        let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(limit - cache)));
+        let pool = self.new_pool();
+        self.within(pool, stores)
+    }
+
+    pub(crate) fn within(self, pool: Arc<Pool>, stores: Stores) -> Catchment {
+        let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool.clone());
         let mut session =
             new_session(self.config, runtime.build_arc().expect("a runtime with no folders of its own always builds"));
         let scalars = self.udfs.iter().map(|function| (function.name(), function.aliases()));
@@ -230,8 +236,7 @@ impl CatchmentBuilder {
         self.udfs.into_iter().for_each(|function| drop(session.register_udf(function).expect(registered)));
         self.udafs.into_iter().for_each(|function| drop(session.register_udaf(function).expect(registered)));
         self.udwfs.into_iter().for_each(|function| drop(session.register_udwf(function).expect(registered)));
-        // An operator holds two or three copies of its rows.
-        let storage = Storage::new(stores, cache, limit / 4);
+        let storage = Storage::new(stores, pool);
         let engine = Engine::new(storage, session, self.clock.unwrap_or_else(|| Arc::new(Utc::now)), cluster);
         let poll_interval = self.poll_interval.unwrap_or(Duration::from_millis(100));
         let runner = Arc::new(Runner::new(&engine, self.retry, self.retention));

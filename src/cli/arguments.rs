@@ -35,6 +35,15 @@ pub(super) struct Arguments {
     /// What the cache and the work in progress may take between them, such as 512MiB. [default: 4GiB]
     #[arg(long, help_heading = GLOBAL, global = true, value_name = "SIZE")]
     pub(super) memory_limit: Option<ByteSize>,
+    /// Run recomputes on the cluster whose scheduler is at HOST:PORT, or http://HOST:PORT.
+    #[arg(long, help_heading = GLOBAL, global = true, value_name = "URL")]
+    pub(super) cluster: Option<String>,
+    /// Keep a recompute in this process if its inputs' files come to no more than this. [default: 0]
+    #[arg(long, help_heading = GLOBAL, global = true, value_name = "SIZE", requires = "cluster")]
+    pub(super) cluster_threshold: Option<ByteSize>,
+    /// Split each stage into at least this many tasks: give the cores of all the executors.
+    #[arg(long, help_heading = GLOBAL, global = true, value_name = "N", requires = "cluster")]
+    pub(super) cluster_parts: Option<usize>,
     #[command(subcommand)]
     pub(super) action: Action,
 }

@@ -8,8 +8,9 @@ use serde_json::json;
 use super::arguments::{AnyLine, Command, PondArgument};
 use super::import::import;
 use super::parameters::bind;
-use super::print::mistake;
+use super::print::{Style, mistake};
 use super::reply::Reply;
+use super::rows::Answer;
 use super::writes::ViewFlags;
 use super::{changes, graph};
 use crate::{Catchment, Check, Error, ErrorKind, Listing, Plan, Pond, PondCode, Program, Reference, Result};
@@ -17,6 +18,7 @@ use crate::{Catchment, Check, Error, ErrorKind, Listing, Plan, Pond, PondCode, P
 pub(super) struct Session<'a> {
     pub(super) catchment: Catchment,
     pub(super) held: &'a Program,
+    pub(super) style: Style,
 }
 
 impl Session<'_> {
@@ -26,7 +28,7 @@ impl Session<'_> {
     }
 
     async fn reply_to(&self, command: Command) -> Result<Reply> {
-        let Self { catchment, held } = self;
+        let Self { catchment, held, style } = self;
         Ok(match command {
             Command::Import(arguments) => import(catchment, *arguments).await?,
             Command::Run { target, major, .. } => self.run(target, major).await?,
@@ -35,11 +37,16 @@ impl Session<'_> {
                 let rows = bind(query, &sql.parameters)?.await?;
                 match export.is_asked() {
                     true => export.write(catchment, rows).await?,
-                    false => Reply::Rows(rows.schema().inner().clone(), rows.collect().await?),
+                    false => {
+                        let mut answer = Answer::new(*style);
+                        answer.push("", "{");
+                        let outcome = answer.rows(rows).await;
+                        answer.end(outcome, "]")?
+                    }
                 }
             }
             Command::Execute { sql } => Reply::run(bind(catchment.execute(&sql.text), &sql.parameters)?.await?),
-            Command::Changes { table, after, .. } => changes::so_far(catchment, &table, after).await?,
+            Command::Changes { table, after, .. } => changes::shown(catchment.changes(&table, after).await?, *style).await?,
             Command::Restore { line, run } => Reply::run(catchment.restore(&line.name(), run).await?),
             Command::Checkpoint { expire_older_than, delete_older_than } => {
                 Reply::report(catchment.checkpoint_with(expire_older_than, delete_older_than).await?)

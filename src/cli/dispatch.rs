@@ -9,12 +9,13 @@ use super::arguments::{Action, Arguments, Command};
 use super::changes::follow;
 use super::commands::Session;
 use super::interrupt::until_interrupted;
-use super::print::{Printed, Style};
+use super::print::{Printed, Style, mistake};
 use super::progress::showing_progress;
 use super::reply::Reply;
 use super::root::Root;
 use super::shell::shell;
-use crate::{Catchment, Error, ErrorKind, PondCode, Program, Result};
+use crate::offload::Offload;
+use crate::{Catchment, CatchmentBuilder, Error, ErrorKind, PondCode, Program, Result};
 
 const FAILED: u8 = 1;
 const WRONG_USAGE: u8 = 2;
@@ -44,11 +45,30 @@ pub async fn main() -> ExitCode {
 /// }
 /// ```
 pub async fn main_with(ponds: impl IntoIterator<Item = PondCode>) -> ExitCode {
-    let ponds = Vec::from_iter(ponds);
+    dispatch(Vec::from_iter(ponds), None).await
+}
+
+/// As [`main_with`], for a program that can reach a cluster. It gains `--cluster`, whose value `connect` is given, along with
+/// that of `--cluster-parts`.
+pub async fn main_with_cluster<C: Offload>(
+    ponds: impl IntoIterator<Item = PondCode>,
+    connect: impl Fn(&str, Option<usize>) -> C + Sync,
+) -> ExitCode {
+    let offload =
+        |settings: CatchmentBuilder, address: &str, parts, threshold| settings.offload(connect(address, parts), threshold);
+    dispatch(Vec::from_iter(ponds), Some(&offload)).await
+}
+
+type Offloading<'a> = &'a (dyn Fn(CatchmentBuilder, &str, Option<usize>, u64) -> CatchmentBuilder + Sync);
+
+async fn dispatch(ponds: Vec<PondCode>, offload: Option<Offloading<'_>>) -> ExitCode {
     let offer = |command: clap::Command| command.hide(ponds.is_empty());
     let mut commands = Arguments::command().mut_subcommand("hydrate", offer);
+    for flag in ["cluster", "cluster_threshold", "cluster_parts"] {
+        commands = commands.mut_arg(flag, |flag| flag.hide(offload.is_none()));
+    }
     let matches = commands.try_get_matches_from_mut(std::env::args_os());
-    let Arguments { root, catalog, data_moved, read_only, json, memory_limit, action } =
+    let Arguments { root, catalog, data_moved, read_only, json, memory_limit, cluster, cluster_threshold, cluster_parts, action } =
         match matches.and_then(|matches| Arguments::from_arg_matches(&matches)) {
             Ok(arguments) => arguments,
             Err(error) => {
@@ -65,6 +85,16 @@ pub async fn main_with(ponds: impl IntoIterator<Item = PondCode>) -> ExitCode {
     }
     if let Some(size) = memory_limit {
         settings = settings.memory_limit(size.as_u64().try_into().unwrap_or(usize::MAX));
+    }
+    match (cluster, offload) {
+        (Some(address), Some(offload)) => {
+            settings = offload(settings, &address, cluster_parts, cluster_threshold.map_or(0, |size| size.as_u64()));
+        }
+        (Some(_), None) => {
+            style.print(Err(mistake("this program cannot reach a cluster; millpond-ballista takes the same commands, and can")));
+            return WRONG_USAGE.into();
+        }
+        (None, _) => {}
     }
     let root = Root::new(root, settings, read_only);
     let act = async {
@@ -104,7 +134,7 @@ pub(super) fn usage(error: &clap::Error) -> Result<Reply> {
 /// A command with `--every` goes on after an error, for as long as anything reads its answers.
 pub(super) async fn perform(root: &Root, held: &Program, command: Command, style: Style) -> Printed {
     let session = match Box::pin(root.open_for(&command)).await {
-        Ok(catchment) => Session { catchment, held },
+        Ok(catchment) => Session { catchment, held, style },
         Err(error) => return style.print(Err(error)),
     };
     if let Command::Changes { table, after, follow: true } = &command {

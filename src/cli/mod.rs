@@ -14,7 +14,8 @@ mod print;
 mod progress;
 mod reply;
 mod root;
+mod rows;
 mod shell;
 mod writes;
 
-pub use dispatch::{main, main_with};
+pub use dispatch::{main, main_with, main_with_cluster};

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use serde_json::json;
 
-use super::reply::Reply;
+use super::reply::{Reply, json_of};
 use crate::{Error, ErrorKind, Result, Status};
 
 #[derive(Clone, Copy, Default)]
@@ -31,19 +31,21 @@ impl Style {
             return Printed::default();
         }
         let is_parked = matches!(&reply, Ok(Reply::Run(report)) if report.status == Status::Parked);
+        let cut_short = if let Ok(Reply::Rest(_, error)) = &reply { error.clone() } else { None };
         let answer = reply.and_then(|reply| if self == Self::Json { reply.json() } else { reply.text() });
         let printed = match (&answer, self) {
             (Ok(answer), _) => writeln!(std::io::stdout(), "{answer}"),
-            (Err(error), Self::Json) => {
-                writeln!(std::io::stdout(), "{}", json!({"error": {"kind": error.kind(), "message": error.to_string()}}))
-            }
+            (Err(error), Self::Json) => writeln!(std::io::stdout(), "{}", json!({"error": json_of(error)})),
             (Err(error), Self::Text) => writeln!(std::io::stderr(), "{} error: {error}", error.kind()),
         };
+        if let (Some(error), Self::Text) = (&cut_short, self) {
+            self.print(Err(error.clone()));
+        }
         let lost = printed.as_ref().err().filter(|error| error.kind() != BrokenPipe);
         if let Some(error) = lost {
             writeln!(std::io::stderr(), "storage error: the answer could not be written: {error}").ok();
         }
-        Printed { has_failed: answer.is_err() || lost.is_some(), is_parked, is_last: printed.is_err() }
+        Printed { has_failed: answer.is_err() || cut_short.is_some() || lost.is_some(), is_parked, is_last: printed.is_err() }
     }
 }
 

@@ -5,16 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
-use arrow::datatypes::SchemaRef;
 use arrow::util::display::FormatOptions;
 use arrow::util::pretty::pretty_format_batches_with_options;
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::changes::ChangeReply;
 use super::import::Imported;
-use crate::{ObjectInfo, PondStatus, Report, Result, TableInfo, json_rows};
+use crate::{Error, ObjectInfo, PondStatus, Report, Result, TableInfo};
 
 pub(super) enum Reply {
     Run(Box<Report>),
@@ -24,8 +22,8 @@ pub(super) enum Reply {
     Status(Vec<PondStatus>),
     Tables(Vec<TableInfo>),
     Objects(Vec<ObjectInfo>),
-    Rows(SchemaRef, Vec<RecordBatch>),
-    Changes(Vec<ChangeReply>),
+    /// The part of an [answer with rows](super::rows::Answer) that is yet to be printed, and the error that cut it short.
+    Rest(String, Option<Error>),
     /// As text, and as JSON.
     Shown(String, Value),
     /// A listing, and a warning for each pond that it lacks.
@@ -64,15 +62,7 @@ impl Reply {
             Self::Piped(_) => Ok(String::new()),
             Self::Hydrated(reports) if reports.is_empty() => Ok("the pond has no puddles".to_owned()),
             Self::Hydrated(reports) => Ok(reports.iter().map(Report::to_string).collect::<Vec<_>>().join("\n")),
-            Self::Rows(schema, batches) => grid(schema, batches),
-            Self::Changes(changes) if changes.is_empty() => Ok("no changes".to_owned()),
-            Self::Changes(changes) => {
-                let show = |ChangeReply { position, is_full, schema, rows }: &ChangeReply| {
-                    let whole = if *is_full { ", the whole table" } else { "" };
-                    Ok(format!("run {}{whole}, at {position}\n{}", position.run(), grid(schema, rows)?))
-                };
-                Ok(changes.iter().map(show).collect::<Result<Vec<_>>>()?.join("\n"))
-            }
+            Self::Rest(rest, _) => Ok(rest.clone()),
             Self::Partial(listing, _) => listing.text(),
             Self::Shown(text, _) | Self::Help(text) => Ok(text.trim_end().to_owned()),
             Self::Exported { path, rows, .. } => Ok(format!("wrote {rows} rows to {}", path.display())),
@@ -139,21 +129,18 @@ impl Reply {
             }
             Self::Help(text) => json!({"help": text}).to_string(),
             Self::Partial(listing, warnings) => format!(r#"{{"warnings":{},{}"#, json!(warnings), &listing.json()?[1..]),
-            Self::Rows(schema, batches) => format!("{{{}}}", json_fields(schema, batches)?),
-            Self::Changes(changes) => {
-                let show = |ChangeReply { position, is_full, schema, rows }: &ChangeReply| {
-                    let (run, rows) = (position.run(), json_fields(schema, rows)?);
-                    Ok(format!(r#"{{"run":{run},"position":"{position}","is_full":{is_full},{rows}}}"#))
-                };
-                format!(r#"{{"changes":[{}]}}"#, changes.iter().map(show).collect::<Result<Vec<_>>>()?.join(","))
-            }
+            Self::Rest(rest, None) => format!("{rest}}}"),
+            Self::Rest(rest, Some(error)) => format!(r#"{rest},"error":{}}}"#, json_of(error)),
         })
     }
 }
 
-fn grid(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<String> {
-    let batches = [&[RecordBatch::new_empty(schema.clone())][..], batches].concat();
-    Ok(pretty_format_batches_with_options(&batches, &FormatOptions::new().with_null("NULL"))?.to_string())
+pub(super) fn grid(batches: &[RecordBatch]) -> Result<String> {
+    Ok(pretty_format_batches_with_options(batches, &FormatOptions::new().with_null("NULL"))?.to_string())
+}
+
+pub(super) fn json_of(error: &Error) -> Value {
+    json!({"kind": error.kind(), "message": error.to_string()})
 }
 
 /// A heading, and an item's cell under it.
@@ -162,8 +149,7 @@ type ListColumn<T> = (&'static str, fn(&T) -> String);
 fn listing<T>(items: &[T], columns: &[ListColumn<T>]) -> Result<String> {
     let cells =
         |(heading, cell): &ListColumn<T>| (*heading, Arc::new(StringArray::from_iter_values(items.iter().map(cell))) as ArrayRef);
-    let rows = RecordBatch::try_from_iter(columns.iter().map(cells))?;
-    grid(&rows.schema(), &[rows])
+    grid(&[RecordBatch::try_from_iter(columns.iter().map(cells))?])
 }
 
 fn or_blank(value: &Option<impl ToString>) -> String {
@@ -172,11 +158,4 @@ fn or_blank(value: &Option<impl ToString>) -> String {
 
 fn time(time: DateTime<Utc>) -> String {
     time.to_rfc3339_opts(SecondsFormat::Secs, true)
-}
-
-/// The members `columns` and `rows` of a reply.
-fn json_fields(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<String> {
-    let names: Vec<_> = schema.fields().iter().map(|field| field.name()).collect();
-    let rows = batches.iter().map(json_rows).collect::<Result<Vec<_>>>()?.concat();
-    Ok(format!(r#""columns":{},"rows":[{}]"#, json!(names), rows.join(",")))
 }

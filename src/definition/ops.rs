@@ -135,10 +135,10 @@ impl Definition {
     }
 
     /// `shares` gives the `p` of each site (a start or a `sql` step), from left to right.
-    pub(crate) fn to_ops<T>(&self, shares: &mut dyn Iterator<Item = f64>) -> Result<Vec<Op<T>>> {
+    pub(crate) fn to_ops<T>(&self, shares: &mut dyn Iterator<Item = Option<f64>>) -> Result<Vec<Op<T>>> {
         let mut ops = vec![match self.start.clone() {
-            Start::Table(table) => Op::Source { table, p: shares.next() },
-            Start::Sql(query) => Op::Sql { query, p: shares.next() },
+            Start::Table(table) => Op::Source { table, p: shares.next().flatten() },
+            Start::Sql(query) => Op::Sql { query, p: shares.next().flatten() },
         }];
         for (at, step) in self.steps.iter().enumerate() {
             ops.push(op_of(step, shares).map_err(|error| error.within(format_args!("step {} ({})", at + 1, step.name())))?);
@@ -147,7 +147,7 @@ impl Definition {
     }
 }
 
-fn op_of<T>(step: &Step, shares: &mut dyn Iterator<Item = f64>) -> Result<Op<T>> {
+fn op_of<T>(step: &Step, shares: &mut dyn Iterator<Item = Option<f64>>) -> Result<Op<T>> {
     Ok(match step.clone() {
         Step::Alias(name) => Op::Alias { name },
         Step::Pipe(_) => fail!(NonCapturable, "a plan has no transforms"),
@@ -164,7 +164,7 @@ fn op_of<T>(step: &Step, shares: &mut dyn Iterator<Item = f64>) -> Result<Op<T>>
             Op::Accumulate { along, by, metrics: metrics.iter().map(MetricJson::of_running).collect::<Result<_>>()? }
         }
         Step::Distinct => Op::Distinct {},
-        Step::Sql(query) => Op::Sql { query, p: shares.next() },
+        Step::Sql(query) => Op::Sql { query, p: shares.next().flatten() },
         Step::UnionAll(other) => Op::UnionAll { with: other.to_ops(shares)? },
         Step::Top { n, order } => {
             let items = order.into_iter().map(|sort| match sort {

@@ -6,7 +6,6 @@ use crate::error::{Error, error};
 use crate::storage::{LONGEST_ROW, MOST_COLUMNS};
 
 const BATCH_ROWS: usize = 8192;
-const BATCH_BYTES: usize = 16 << 20;
 
 /// What is wrong with a file, and at which byte of its text the row in question starts.
 pub(super) struct Fault {
@@ -47,10 +46,9 @@ pub(super) trait Cutter: Send {
     fn next_row(&mut self, cells: &mut Cells) -> Result<bool, Fault>;
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct CellColumn {
     pub(super) name: String,
-    text: StringBuilder,
     /// In JSON: whether any value is a string, any a number or a boolean, and any an object or an array.
     pub(super) has_strings: bool,
     pub(super) has_scalars: bool,
@@ -64,18 +62,37 @@ pub(super) struct Cells {
     pub(super) columns: Vec<CellColumn>,
     /// The byte offset of each row in the file's text.
     pub(super) starts: Vec<u64>,
+    /// Of each column.
+    texts: Vec<StringBuilder>,
     bytes: usize,
+}
+
+/// A batch of cells that is complete.
+pub(super) struct Lot {
+    pub(super) columns: Vec<CellColumn>,
+    pub(super) texts: Vec<StringArray>,
+    pub(super) starts: Vec<u64>,
+}
+
+/// A file that is being cut into lots.
+pub(super) struct Lots {
+    pub(super) file: Box<dyn Cutter>,
+    pub(super) cells: Cells,
+    batch_bytes: usize,
+    /// The next lot, if it has been cut already.
+    ahead: Option<Result<Option<Lot>, Fault>>,
 }
 
 impl Cells {
     pub(super) fn add_column(&mut self, name: &str) -> usize {
         self.columns.push(CellColumn { name: name.to_owned(), ..CellColumn::default() });
+        self.texts.push(StringBuilder::default());
         self.columns.len() - 1
     }
 
     /// Sets a column's value in the last row. Returns false if it is already set.
     pub(super) fn set(&mut self, column: usize, value: &str) -> bool {
-        let text = &mut self.columns[column].text;
+        let text = &mut self.texts[column];
         let Some(skipped) = self.starts.len().checked_sub(text.len() + 1) else { return false };
         if skipped > 0 {
             text.append_nulls(skipped);
@@ -84,18 +101,35 @@ impl Cells {
         self.bytes += value.len();
         true
     }
+}
 
-    /// Reads the file's next batch of rows, and returns each column's text. `None` at the end of the file.
-    pub(super) fn refill(&mut self, file: &mut dyn Cutter) -> Result<Option<Vec<StringArray>>, Fault> {
-        (self.starts, self.bytes) = Default::default();
-        while self.starts.len() < BATCH_ROWS
-            && self.bytes + self.starts.len() * self.columns.len() * size_of::<i32>() < BATCH_BYTES
-            && file.next_row(self)?
-        {}
-        let finish = |CellColumn { text, .. }: &mut CellColumn| {
-            text.append_nulls(self.starts.len() - text.len());
+impl Lots {
+    pub(super) fn new(file: Box<dyn Cutter>, cells: Cells, batch_bytes: usize) -> Self {
+        Self { file, cells, batch_bytes, ahead: None }
+    }
+
+    /// Runs `work` on the next lot, while another core cuts the one after it. `None` at the end of the file.
+    pub(super) fn with_next<T: Send>(&mut self, work: impl FnOnce(&Lot) -> Result<T, Fault> + Send) -> Result<Option<T>, Fault> {
+        let Some(lot) = self.ahead.take().unwrap_or_else(|| self.cut())? else { return Ok(None) };
+        let (ahead, outcome) = rayon::join(|| self.cut(), || work(&lot));
+        self.ahead = Some(ahead);
+        outcome.map(Some)
+    }
+
+    fn cut(&mut self) -> Result<Option<Lot>, Fault> {
+        let Self { file, cells, batch_bytes, .. } = self;
+        let has_room = |cells: &Cells| {
+            cells.starts.len() < BATCH_ROWS
+                && cells.bytes + cells.starts.len() * cells.columns.len() * size_of::<i32>() <= *batch_bytes
+        };
+        cells.bytes = 0;
+        while has_room(cells) && file.next_row(cells)? {}
+        let starts = std::mem::take(&mut cells.starts);
+        let finish = |text: &mut StringBuilder| {
+            text.append_nulls(starts.len() - text.len());
             text.finish()
         };
-        Ok((!self.starts.is_empty()).then(|| self.columns.iter_mut().map(finish).collect()))
+        let texts = cells.texts.iter_mut().map(finish).collect();
+        Ok((!starts.is_empty()).then(|| Lot { columns: cells.columns.clone(), texts, starts }))
     }
 }

@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 
 use super::Dialect;
 use crate::error::{Error, ErrorKind, Result, error, fail};
-use crate::storage::Counters;
+use crate::storage::{Counters, Storage};
 
 pub(super) type Text = Box<dyn BufRead + Send>;
 /// Batches that take blocking I/O to make.
@@ -39,6 +39,8 @@ pub(super) struct InputFile {
     pub(super) bytes: u64,
     is_gzip: bool,
     pub(super) progress: Arc<Counters>,
+    /// About the most that a batch of its rows should take.
+    pub(super) batch_bytes: usize,
 }
 
 /// Makes any failure to read a file that the user named a `data` error, since only the user can fix it.
@@ -85,8 +87,8 @@ fn files_in(path: PathBuf) -> Result<Vec<PathBuf>> {
 
 impl InputFile {
     /// `piped` is the file that `-` stands for.
-    pub(super) fn find(patterns: &[PathBuf], piped: Option<&Path>, progress: &Arc<Counters>) -> Result<Vec<Self>> {
-        let mut inputs = Vec::new();
+    pub(super) fn find(patterns: &[PathBuf], piped: Option<&Path>, storage: &Storage) -> Result<Vec<Self>> {
+        let (mut inputs, progress) = (Vec::new(), &storage.progress);
         for pattern in patterns {
             if let Some(path) = piped.filter(|_| pattern.as_os_str() == "-") {
                 inputs.push(Self::piped(path, progress)?);
@@ -100,7 +102,7 @@ impl InputFile {
                 inputs.push(Self::new(&path, progress).map_err(|error| error.within(path.display()))?);
             }
         }
-        Ok(inputs)
+        Ok(inputs.into_iter().map(|input| Self { batch_bytes: storage.pool.piece_bytes() / 2, ..input }).collect())
     }
 
     /// A copy of standard input has no extension, so its format is detected from its first bytes.
@@ -128,7 +130,16 @@ impl InputFile {
             _ => fail!(Plan, "a file to read ends in .csv, .tsv, .txt or .jsonl, with or without .gz, or in .parquet"),
         };
         let (name, bytes) = (path.display().to_string(), path.metadata().map_err(bad_file)?.len());
-        Ok(Self { path: path.to_owned(), name, is_piped: false, format, bytes, is_gzip, progress: progress.clone() })
+        Ok(Self {
+            path: path.to_owned(),
+            name,
+            is_piped: false,
+            format,
+            bytes,
+            is_gzip,
+            progress: progress.clone(),
+            batch_bytes: 0,
+        })
     }
 
     pub(super) fn expect_a_pass(&self) {

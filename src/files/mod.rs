@@ -28,7 +28,7 @@ mod text;
 mod totals;
 mod values;
 
-use cells::{CellColumn, Cells, Cutter, Fault};
+use cells::{CellColumn, Cells, Cutter, Fault, Lot, Lots};
 pub use export::{Export, Exported, Format};
 use folders::Folders;
 use infer::Guess;

@@ -19,7 +19,7 @@ impl Files {
     async fn find(&self) -> Result<Vec<InputFile>> {
         let Self { pond, patterns, piped, .. } = self.clone();
         drop(pond.run.staged()?);
-        blocking(move || InputFile::find(&patterns, piped.as_deref(), &pond.run.engine.storage.progress)).await
+        blocking(move || InputFile::find(&patterns, piped.as_deref(), &pond.run.engine.storage)).await
     }
 
     async fn into_rows(self, destination: Destination) -> Result<(Incoming, Batches)> {

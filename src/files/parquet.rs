@@ -3,23 +3,25 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use rayon::iter::{IntoParallelRefMutIterator, ParallelIterator};
 
 use super::int96::Nanoseconds;
 use super::{Blocking, Dialect, Folders, InputFile, KnownColumns, Reading, bad_file};
 use crate::error::{Result, error, fail};
-use crate::storage::{LegacyCalendar, TYPE_OF_TEXT, position_of, store_as, with_int96_whole};
+use crate::storage::{LegacyCalendar, TYPE_OF_TEXT, position_of, row_bytes, store_as, with_int96_whole};
+use crate::task::cores;
 use crate::write::{Destination, Growth, Incoming, grown, outgrown};
 use crate::zset::{any_leaf, batch, nullable};
 
 const BATCH_ROWS: usize = 1 << 16;
 
-fn footer(input: &InputFile) -> Result<(File, ArrowReaderMetadata)> {
+fn footer(input: &InputFile) -> Result<ArrowReaderMetadata> {
     let file = File::open(&input.path).map_err(bad_file)?;
-    let footer = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()).and_then(with_int96_whole).map_err(bad_file)?;
-    Ok((file, footer))
+    ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()).and_then(with_int96_whole).map_err(bad_file)
 }
 
 fn columns(input: &InputFile) -> Result<Vec<Field>> {
@@ -27,7 +29,7 @@ fn columns(input: &InputFile) -> Result<Vec<Field>> {
         let exported = field.metadata().get(TYPE_OF_TEXT).and_then(|text| text.parse().ok());
         Field::new(field.name(), exported.unwrap_or_else(|| field.data_type().clone()), true)
     };
-    Ok(footer(input).map_err(|error| input.blame(error))?.1.schema().fields().iter().map(field).collect())
+    Ok(footer(input).map_err(|error| input.blame(error))?.schema().fields().iter().map(field).collect())
 }
 
 /// The first file sets the columns and their types. Later files supply only the types that it leaves as `Null`.
@@ -76,22 +78,47 @@ pub(super) fn open(
 }
 
 fn read(input: &InputFile, schema: &SchemaRef, destination: &Destination) -> Blocking {
-    let opened = footer(input).and_then(|(file, footer)| {
+    let opened = footer(input).and_then(|footer| {
         let (calendar, rows) = (LegacyCalendar::of(footer.metadata()), footer.metadata().file_metadata().num_rows());
-        let nanoseconds = Nanoseconds::open(input, destination, BATCH_ROWS)?;
+        let batch_rows = (input.batch_bytes / row_bytes(footer.metadata(), |_| true)).clamp(1, BATCH_ROWS);
+        let nanoseconds = Nanoseconds::open(input, destination, batch_rows)?;
         let typing = Typing { schema: schema.clone(), may_lack: destination.adds_columns, calendar, nanoseconds, rows_before: 0 };
-        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, footer).with_batch_size(BATCH_ROWS).build();
-        Ok((reader.map_err(bad_file)?, typing, rows))
+        Ok((side_by_side(input, footer, batch_rows)?, typing, rows))
     });
     let (input, (reader, mut typing, rows)) = match opened {
         Ok(opened) => (input.clone(), opened),
         Err(error) => return Box::new(std::iter::once(Err(input.blame(error)))),
     };
     Box::new(reader.map(move |own| {
-        let typed = own.map_err(bad_file).and_then(|own| typing.typed(&own)).map_err(|error| input.blame(error))?;
+        let typed = own.and_then(|own| typing.typed(&own)).map_err(|error| input.blame(error))?;
         input.progress.bytes_read.add((input.bytes as f64 * typed.num_rows() as f64 / rows as f64) as u64);
         Ok(typed)
     }))
+}
+
+/// The file's batches. Its columns are shared among several readers, which decode on all cores.
+fn side_by_side(input: &InputFile, footer: ArrowReaderMetadata, batch_rows: usize) -> Result<Blocking> {
+    const WORTH_THREADS: u64 = 1 << 20;
+    const MOST_READERS: usize = 32;
+    let (schema, width) = (footer.schema().clone(), footer.schema().fields().len());
+    let count = if input.bytes < WORTH_THREADS { 1 } else { width.clamp(1, MOST_READERS.min(4 * cores())) };
+    let open = |share: usize| {
+        let columns = ProjectionMask::roots(footer.parquet_schema(), share * width / count..(share + 1) * width / count);
+        let builder =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(&input.path).map_err(bad_file)?, footer.clone());
+        builder.with_projection(columns).with_batch_size(batch_rows).build().map_err(bad_file)
+    };
+    let mut readers = (0..count).map(open).collect::<Result<Vec<_>>>()?;
+    Ok(Box::new(std::iter::from_fn(move || {
+        let parts: Vec<_> = readers.par_iter_mut().filter_map(Iterator::next).collect();
+        let parts = parts.into_iter().collect::<Result<Vec<_>, _>>().map_err(bad_file);
+        let join = |parts: Vec<RecordBatch>| {
+            let columns = parts.iter().flat_map(RecordBatch::columns).cloned().collect();
+            let rows = RecordBatchOptions::new().with_row_count(Some(parts.first()?.num_rows()));
+            Some(RecordBatch::try_new_with_options(schema.clone(), columns, &rows).map_err(bad_file))
+        };
+        parts.map_or_else(|error| Some(Err(error)), join)
+    })))
 }
 
 /// Converts one file's batches to the schema that all the files share.

@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema};
+use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
 use super::text::Texts;
-use super::{Fault, FileFormat, Folders, Guess, InputFile};
+use super::{Fault, FileFormat, Folders, Guess, InputFile, Lot};
 use crate::error::{Result, error, fail};
 use crate::write::{Incoming, WriteMode};
 
@@ -81,24 +82,35 @@ impl Texts {
         }
     }
 
+    /// Adds a lot of the file with this number to its columns' guesses, on all cores.
+    fn observe(&self, Lot { columns, texts, starts }: &Lot, file: usize, guesses: &mut HashMap<String, Guess>) {
+        let (Self { known, dialect, .. }, mut own) = (self, HashMap::new());
+        for (column, text) in columns.iter().zip(texts).filter(|(column, _)| known.is_open(&column.name)) {
+            guesses.entry(known.id(&column.name)).or_insert_with(|| Guess::new(dialect, known.widenable(&column.name)));
+            own.insert(known.id(&column.name), (column, text));
+        }
+        let work = Vec::from_iter(guesses.iter_mut().filter_map(|(id, guess)| Some((guess, *own.get(id)?))));
+        work.into_par_iter().for_each(|(guess, (column, text))| guess.observe(dialect, column, text, &|row| (file, starts[row])));
+    }
+
     fn survey_file(&self, input: &InputFile, survey: &mut Survey) -> Result<(), Fault> {
         let (Self { known, dialect, .. }, number) = (self, survey.columns.len());
-        let (mut file, mut cells) = self.cut(&input.uncounted())?;
+        let mut lots = self.cut(&input.uncounted())?;
         let mut has_rows = false;
-        if input.format == FileFormat::JsonLines || cells.columns.iter().any(|column| known.is_open(&column.name)) {
+        if input.format == FileFormat::JsonLines || lots.cells.columns.iter().any(|column| known.is_open(&column.name)) {
             input.expect_a_pass();
-            (file, cells) = self.cut(input)?;
-            while let Some(text) = cells.refill(&mut *file)? {
+            lots = self.cut(input)?;
+            let mut observe = |lot: &Lot| {
+                self.observe(lot, number, &mut survey.guesses);
+                Ok(())
+            };
+            while lots.with_next(&mut observe)?.is_some() {
                 has_rows = true;
-                for (column, text) in cells.columns.iter().zip(&text).filter(|(column, _)| known.is_open(&column.name)) {
-                    let first = || Guess::new(dialect, known.widenable(&column.name));
-                    let guess = survey.guesses.entry(known.id(&column.name)).or_insert_with(first);
-                    guess.observe(dialect, column, text, &|row| (number, cells.starts[row]));
-                }
             }
         } else {
-            has_rows = file.next_row(&mut cells)?;
+            has_rows = lots.file.next_row(&mut lots.cells)?;
         }
+        let cells = lots.cells;
         if !has_rows && input.format == FileFormat::JsonLines && !dialect.allows_empty {
             return Err(
                 error!(Data, "the file is empty, as a failed export leaves one; --allow-empty takes it for no rows").into()

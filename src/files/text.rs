@@ -4,13 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray, new_null_array};
-use arrow::datatypes::{Field, SchemaRef};
+use arrow::datatypes::{Field, FieldRef, SchemaRef};
 use chrono::format::StrftimeItems;
+use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
 use super::csv::Csv;
 use super::json::JsonLines;
 use super::totals::{TotalsRow, TotalsVerdict};
-use super::{Blocking, Cells, Cutter, Dialect, Fault, FileFormat, Folders, Header, InputFile, KnownColumns, Misfit, Reading};
+use super::{
+    Blocking, Cells, Cutter, Dialect, Fault, FileFormat, Folders, Header, InputFile, KnownColumns, Lot, Lots, Misfit, Reading,
+};
 use crate::error::{Error, Result, error, fail};
 use crate::storage::has_clock;
 use crate::write::{Destination, Incoming};
@@ -38,15 +41,15 @@ pub(super) fn open(
     let schema = incoming.schema.clone();
     let read = move |input: &InputFile| {
         let (texts, input, schema) = (texts.clone(), input.clone(), schema.clone());
-        let (mut file, mut cells) = texts.cut(&input).map_err(|fault| texts.explain(&input, fault))?;
+        let mut lots = texts.cut(&input).map_err(|fault| texts.explain(&input, fault))?;
         let mut totals = (input.format == FileFormat::Csv && texts.dialect.footer_rows.is_none()).then(TotalsRow::default);
-        let mut next = move || match cells.refill(&mut *file).map_err(|fault| texts.explain(&input, fault))? {
-            Some(text) => {
-                let rows = texts.typed(&cells, &text, &schema).map_err(|fault| texts.explain(&input, fault))?;
-                totals.iter_mut().try_for_each(|totals| totals.add(&rows, cells.starts[cells.starts.len() - 1]))?;
-                Ok(Some(rows))
-            }
-            None => totals.take().map_or(Ok(()), |totals| texts.check_last_row(&input, &cells, totals)).map(|()| None),
+        let mut next = move || {
+            let typed = lots.with_next(|lot| Ok((texts.typed(lot, &schema)?, lot.starts[lot.starts.len() - 1])));
+            let Some((rows, last)) = typed.map_err(|fault| texts.explain(&input, fault))? else {
+                return totals.take().map_or(Ok(()), |totals| texts.check_last_row(&input, &lots.cells, totals)).map(|()| None);
+            };
+            totals.iter_mut().try_for_each(|totals| totals.add(&rows, last))?;
+            Ok(Some(rows))
         };
         Ok(Box::new(std::iter::from_fn(move || Result::transpose(next()))) as Blocking)
     };
@@ -73,13 +76,13 @@ fn check(dialect: &Dialect, has_json: bool) -> Result<()> {
 }
 
 impl Texts {
-    pub(super) fn cut(&self, input: &InputFile) -> Result<(Box<dyn Cutter>, Cells), Fault> {
+    pub(super) fn cut(&self, input: &InputFile) -> Result<Lots, Fault> {
         let mut cells = Cells::default();
         let file: Box<dyn Cutter> = match input.format {
             FileFormat::JsonLines => Box::new(JsonLines::new(input.text(&self.dialect)?)),
             _ => Box::new(Csv::open(input, &self.dialect, &|name| self.known.field(name).is_some(), &mut cells)?),
         };
-        Ok((file, cells))
+        Ok(Lots::new(file, cells, input.batch_bytes))
     }
 
     pub(super) fn explain(&self, input: &InputFile, Fault { start, error }: Fault) -> Error {
@@ -89,18 +92,17 @@ impl Texts {
         })
     }
 
-    fn typed(&self, cells: &Cells, text: &[StringArray], schema: &SchemaRef) -> Result<RecordBatch, Fault> {
-        let mut found = HashMap::<_, _>::from_iter(cells.columns.iter().map(|column| self.known.id(&column.name)).zip(text));
-        let (len, mut columns) = (cells.starts.len(), Vec::new());
-        for field in schema.fields() {
-            let fault =
-                |(row, error): Misfit| Fault::at(cells.starts[row], error.within(format_args!("column {}", field.name())));
-            let Some(text) = found.remove(&field.name().to_lowercase()) else {
-                columns.push(new_null_array(field.data_type(), len));
-                continue;
-            };
-            columns.push(self.column(field, text).map_err(fault)?);
-        }
+    fn typed(&self, Lot { columns, texts, starts }: &Lot, schema: &SchemaRef) -> Result<RecordBatch, Fault> {
+        let mut found = HashMap::<_, _>::from_iter(columns.iter().map(|column| self.known.id(&column.name)).zip(texts));
+        let (len, fields) =
+            (starts.len(), schema.fields().iter().map(|field| (field, found.remove(&field.name().to_lowercase()))));
+        let column = |(field, text): (&FieldRef, Option<&StringArray>)| {
+            let fault = |(row, error): Misfit| Fault::at(starts[row], error.within(format_args!("column {}", field.name())));
+            text.map_or_else(|| Ok(new_null_array(field.data_type(), len)), |text| self.column(field, text).map_err(fault))
+        };
+        // Collected whole, so that the error is always the first column's.
+        let columns: Vec<_> = Vec::from_iter(fields).into_par_iter().map(column).collect();
+        let columns = columns.into_iter().collect::<Result<Vec<_>, _>>()?;
         if let Some(name) = found.keys().next() {
             return Err(error!(Data, "it gained the column {name} while it was being read").into());
         }

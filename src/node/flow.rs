@@ -63,9 +63,8 @@ pub(super) fn table_name(pond: Option<&str>, table: &str) -> String {
     Reference { pond: pond.map(str::to_owned), table: table.to_owned() }.to_string()
 }
 
-/// A node follows a change of any size, unless a transform says otherwise.
 fn scan(pond: Option<&str>, table: &str) -> Trickle {
-    Trickle::of(None, Definition { start: Start::Table(table_name(pond, table)), steps: vec![] }).p(1.0)
+    Trickle::of(None, Definition { start: Start::Table(table_name(pond, table)), steps: vec![] })
 }
 
 /// Merges two sets of verdicts on one table. A condition that either has to check is checked, and then holds for both.

@@ -1,7 +1,7 @@
 //! Where a node's rows are: a pond of one table, which is the root of its store.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use object_store::memory::InMemory;
 
@@ -9,7 +9,7 @@ use crate::catchment::Catchment;
 use crate::error::{Result, fail};
 use crate::pond::Pond;
 use crate::run::{Report, UserState};
-use crate::storage::{Author, Line, Objects, Outside, Store, Stores, Table, outside_at, outside_url, store_at};
+use crate::storage::{Author, Line, Objects, Outside, Pool, Store, Stores, Table, outside_at, outside_url, store_at};
 
 pub(super) struct NodeTable {
     pub(super) catchment: Catchment,
@@ -20,7 +20,9 @@ pub(super) struct NodeTable {
 
 impl NodeTable {
     fn new(name: &str, store: Arc<dyn Store>, outside: Outside) -> Self {
-        let catchment = Catchment::builder().on(Stores { data: store, catalog: None, read_only: false });
+        // All the nodes of a process share one memory limit.
+        static POOL: LazyLock<Arc<Pool>> = LazyLock::new(|| Catchment::builder().new_pool());
+        let catchment = Catchment::builder().within(POOL.clone(), Stores { data: store, catalog: None, read_only: false });
         Self { line: catchment.engine.catalog.lone_line(name), catchment, outside }
     }
 

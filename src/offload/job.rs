@@ -20,7 +20,7 @@ use crate::definition::{Compiled, Definition, Op};
 use crate::error::{Error, ErrorKind, Result, error, fail};
 use crate::operators::Recompute;
 use crate::plan::new_session;
-use crate::storage::{Access, Batches, Io, Portable, Scanner, Storage, Stores, Streamed, Table, data_at};
+use crate::storage::{Access, Batches, Io, Pool, Portable, Scanner, Storage, Stores, Streamed, Table, data_at};
 use crate::task::with_ample_stack;
 use crate::zset::{Encoded, batch, nullable};
 
@@ -130,12 +130,12 @@ impl Job {
     pub(super) async fn run(&self, number: usize, part: usize, feeds: Vec<Batches>, runtime: Arc<RuntimeEnv>) -> Result<Batches> {
         let (stage, session) = (&self.stages[number], self.order.session(runtime)?);
         tracing::info!(stage = number, part, "running a part");
-        let step_bytes = match session.runtime_env().memory_pool.memory_limit() {
-            MemoryLimit::Finite(bytes) => bytes / 2,
+        let limit = match session.runtime_env().memory_pool.memory_limit() {
+            MemoryLimit::Finite(bytes) => bytes.saturating_mul(2),
             _ => usize::MAX,
         };
         let homes = Stores { data: data_at(Path::new(&self.order.root), Access::Read).await?, catalog: None, read_only: true };
-        let io = Io::reading(Storage::new(homes, CACHE_BYTES, step_bytes), session.task_ctx());
+        let io = Io::reading(Storage::new(homes, Pool::caching(limit, CACHE_BYTES)), session.task_ctx());
 
         let mut inputs = BTreeMap::new();
         for (slot, (table, is_shared_out)) in self.tables.iter().enumerate() {

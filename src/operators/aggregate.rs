@@ -20,13 +20,12 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch, new_null_array};
 use arrow::datatypes::Int64Type;
 use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
-use futures::StreamExt;
 
 use super::{Lookup, Lowering, NodeId, Operator, OperatorNode, Pass, Project, Recompute, StateTable, Stop};
 use crate::agg::{Fold, Groups};
 use crate::error::{Result, fail};
 use crate::plan::{Call, calls_of, folding, row_count};
-use crate::storage::Batches;
+use crate::storage::{Batches, Lanes};
 use crate::zset::{Flat, KeySet, ZSet, batch, show_row, take_rows};
 
 #[derive(Clone)]
@@ -100,11 +99,11 @@ impl Aggregate {
     }
 
     /// Turns batches of group keys and states into rows of the hidden table.
-    fn finished(&self, states: Batches) -> Batches {
+    fn finished(&self, states: Lanes) -> Batches {
         let (groups, operator) = (self.groups, self.clone());
         let finish =
             move |rows: RecordBatch| operator.state_rows(&rows.columns()[..groups], &rows.columns()[groups..], rows.num_rows());
-        states.map(move |rows| finish(rows?)).boxed()
+        states.map(finish).merged()
     }
 }
 
@@ -144,6 +143,10 @@ impl Operator for Aggregate {
         ["Aggregate", rule, "a row for each group"]
     }
 
+    fn needs_net_changes(&self) -> bool {
+        self.metrics.iter().any(|metric| metric.fold.is_holistic())
+    }
+
     async fn change(&self, pass: &Pass<'_>, node: &OperatorNode, changes: &[ZSet]) -> Result<ZSet> {
         let (change, output) = (&changes[0], &node.schema);
         let (keys, numbers) = KeySet::group(&change.rows().columns()[..self.groups], change.len())?;
@@ -177,9 +180,9 @@ impl Operator for Aggregate {
         let new = self.state_rows(keys.columns(), &states, keys.len())?;
 
         let mut is_added: Vec<_> = counts.iter().map(|&count| count > 0 || self.groups == 0).collect();
-        let (is_equal, mut replaced) = (Flat::new(old.rows.columns())?.equality(&Flat::new(new.columns())?)?, Vec::new());
+        let (before, after, mut replaced) = (Flat::new(old.rows.columns())?, Flat::new(new.columns())?, Vec::new());
         for (row, &group) in old_groups.iter().enumerate() {
-            match is_equal(row, group) {
+            match before.is_equal(row, &after, group) {
                 true => is_added[group] = false,
                 false => replaced.push(row as u32),
             }
@@ -200,7 +203,7 @@ impl Operator for Aggregate {
     }
 
     async fn state_from_stage(&self, recompute: &Recompute<'_>, stage: &LogicalPlan) -> Result<Batches> {
-        Ok(self.finished(recompute.run(stage).await?))
+        Ok(self.finished(recompute.run_apart(stage).await?))
     }
 
     fn rereads(&self) -> Option<(&'static str, Vec<usize>)> {

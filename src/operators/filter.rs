@@ -31,8 +31,13 @@ impl Operator for Filter {
         ["Filter", "applies to the change", ""]
     }
 
+    fn needs_net_changes(&self) -> bool {
+        false
+    }
+
     async fn change(&self, _: &Pass<'_>, _: &OperatorNode, changes: &[ZSet]) -> Result<ZSet> {
-        self.keep(&changes[0])
+        // A row on which it fails may cancel out.
+        self.keep(&changes[0]).or_else(|_| self.keep(&changes[0].consolidate()?))
     }
 
     async fn lookup(&self, pass: &Pass<'_>, node: &OperatorNode, lookup: Lookup<'_>) -> Result<RecordBatch> {

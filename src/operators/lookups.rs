@@ -4,8 +4,15 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::join::Join;
-use super::{NodeId, Pass, Scan};
+use super::{NodeId, Pass, Scan, Tree};
 use crate::storage::Table;
+
+impl Tree {
+    /// Whether a change makes it look up its inputs, as opposed to only its own state.
+    pub(crate) fn looks_up(&self) -> bool {
+        self.nodes.iter().any(|node| node.is::<Join>().is_some() || node.operator.rereads().is_some())
+    }
+}
 
 impl Pass<'_> {
     /// Each table that some change would have looked up, and by which columns. A lookup for NULL keys may take another way.

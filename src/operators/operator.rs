@@ -45,7 +45,12 @@ pub(super) trait Operator: Any + Send + Sync {
     /// For `explain`: the operator's name, how it follows a change, and the state that it keeps.
     fn describe(&self) -> [&'static str; 3];
 
-    /// The operator's consolidated change, from its children's. Not called if it has children and all their changes are empty.
+    /// Whether its children's changes have to be consolidated first. If not, they may have a row twice, or rows that cancel.
+    fn needs_net_changes(&self) -> bool {
+        true
+    }
+
+    /// The operator's change, from its children's. Not called if it has children and all their changes are empty.
     async fn change(&self, pass: &Pass<'_>, node: &OperatorNode, changes: &[ZSet]) -> Result<ZSet>;
 
     /// The operator's rows, with this pass's change applied. If an operator cannot find its rows, the plan stores them instead.

@@ -1,7 +1,7 @@
 //! One incremental run of a tree.
 //!
-//! Changes are computed once per node, bottom-up, and each is consolidated. A lookup sees the current state: what is
-//! stored, with this run's change already in it. The old state is never built.
+//! Changes are computed once per node, bottom-up, and are consolidated only for an operator that needs that. A lookup sees the
+//! current state: what is stored, with this run's change already in it. The old state is never built.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -46,7 +46,8 @@ impl Pass<'_> {
                 let left = if parents[child] > 0 { changes[child].clone() } else { ZSet::empty(&node.schema) };
                 std::mem::replace(&mut changes[child], left)
             };
-            let children: Vec<_> = node.children.iter().copied().map(take).collect();
+            let net = |change: ZSet| if node.operator.needs_net_changes() { change.consolidate() } else { Ok(change) };
+            let children = node.children.iter().copied().map(take).map(net).collect::<Result<Vec<_>>>()?;
             let is_still = !children.is_empty() && children.iter().all(ZSet::is_empty);
             let change = match is_still {
                 true => ZSet::empty(&node.schema),

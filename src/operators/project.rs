@@ -144,8 +144,14 @@ impl Operator for Project {
         ["Compute", "applies to the change", ""]
     }
 
+    fn needs_net_changes(&self) -> bool {
+        false
+    }
+
     async fn change(&self, _: &Pass<'_>, _: &OperatorNode, changes: &[ZSet]) -> Result<ZSet> {
-        forgiving_retractions(&changes[0], &|change| Ok(change.with_rows(self.apply(change.rows())?)))?.consolidate()
+        let map = |change: &ZSet| Ok(change.with_rows(self.apply(change.rows())?));
+        // A row on which it fails may cancel out.
+        map(&changes[0]).or_else(|_| forgiving_retractions(&changes[0].consolidate()?, &map))
     }
 
     async fn lookup(&self, pass: &Pass<'_>, node: &OperatorNode, lookup: Lookup<'_>) -> Result<RecordBatch> {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::provider_as_source;
-use datafusion::execution::SessionState;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use millpond_sql::nodes::{renamed, with_inputs};
@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use super::{Operator, OperatorNode, StateTable, StateTables, Tree, recompute_any, state_name};
 use crate::error::{Result, error};
 use crate::plan::arrow_schema;
-use crate::storage::{Batches, Io, Scanner, Table, count_decoded, sorted};
+use crate::storage::{Batches, Io, Lanes, Scanner, Table, count_decoded, sorted};
 use crate::task::recursive;
 use crate::zset::{Order, under};
 
@@ -41,6 +41,11 @@ impl<'a> Recompute<'a> {
     }
 
     pub(crate) async fn run(&self, plan: &LogicalPlan) -> Result<Batches> {
+        Ok(self.run_apart(plan).await?.merged())
+    }
+
+    /// The rows of each of the plan's partitions.
+    pub(crate) async fn run_apart(&self, plan: &LogicalPlan) -> Result<Lanes> {
         self.execute(&self.bind(plan).await?).await
     }
 
@@ -100,11 +105,20 @@ impl<'a> Recompute<'a> {
     }
 
     /// Runs a bound plan without optimising it again.
-    pub(super) async fn execute(&self, plan: &LogicalPlan) -> Result<Batches> {
+    pub(super) async fn execute(&self, plan: &LogicalPlan) -> Result<Lanes> {
         let physical = self.session.query_planner().create_physical_plan(plan, self.session).await?;
-        let (rows, io) = (execute_stream(physical.clone(), self.session.task_ctx())?, self.io.clone());
-        let count_rows_read = stream::once(async move { io.count_read(rows_scanned(&physical)) }).filter_map(|()| async { None });
-        Ok(rows.err_into().chain(count_rows_read).boxed())
+        // Each partition of a scan then keeps to its own range of the files, and so of their key.
+        let config = self.session.config().clone().set_bool("datafusion.execution.enable_file_stream_work_stealing", false);
+        let context = TaskContext::from(self.session).with_session_config(config);
+        let (lanes, io) = (execute_stream_partitioned(physical.clone(), context.into())?, self.io.clone());
+        let shared = Arc::new((physical, io));
+        let counting = |rows: SendableRecordBatchStream| {
+            let shared = shared.clone();
+            // The last lane to end does the counting.
+            let count = async move { Arc::into_inner(shared).map(|(physical, io)| io.count_read(rows_scanned(&physical))) };
+            rows.err_into().chain(stream::once(count).filter_map(|_| async { None })).boxed()
+        };
+        Ok(Lanes(lanes.into_iter().map(counting).collect()))
     }
 }
 

@@ -22,8 +22,12 @@ impl Operator for Union {
         ["Union", "adds up the changes", ""]
     }
 
+    fn needs_net_changes(&self) -> bool {
+        false
+    }
+
     async fn change(&self, _: &Pass<'_>, node: &OperatorNode, changes: &[ZSet]) -> Result<ZSet> {
-        ZSet::sum(&node.schema, changes)
+        ZSet::together(&node.schema, changes)
     }
 
     async fn lookup(&self, pass: &Pass<'_>, node: &OperatorNode, lookup: Lookup<'_>) -> Result<RecordBatch> {

@@ -28,7 +28,6 @@ pub(crate) struct Unnest {
 }
 
 impl Unnest {
-    /// The result is not consolidated.
     pub(crate) async fn apply(&self, pass: &Pass<'_>, change: &ZSet) -> Result<ZSet> {
         let (rows, schema) = (change.to_batch()?, with_weight(&self.schema));
         let input = MemorySourceConfig::try_new_exec(&[vec![rows.clone()]], rows.schema(), None)?;
@@ -69,7 +68,7 @@ impl Operator for Unnest {
     }
 
     async fn change(&self, pass: &Pass<'_>, _: &OperatorNode, changes: &[ZSet]) -> Result<ZSet> {
-        self.apply(pass, &changes[0]).await?.consolidate()
+        self.apply(pass, &changes[0]).await
     }
 
     async fn lookup(&self, pass: &Pass<'_>, node: &OperatorNode, lookup: Lookup<'_>) -> Result<RecordBatch> {

@@ -26,6 +26,6 @@ pub(crate) use outside::OutsidePins;
 pub(crate) use pins::{Pinned, PinnedSnapshots, Pins, find_table};
 pub(crate) use races::RipplePosition;
 use races::{AccessLog, Use};
-pub use report::{OperatorReport, Reason, Report, RippleReport, Status, Strategy, WriteReport};
+pub use report::{Estimates, OperatorReport, Reason, Report, RippleReport, Status, Strategy, WriteReport};
 pub(crate) use side_tables::SideTable;
 pub(crate) use transaction::{Run, RunContext, UserState, state_table};

@@ -64,6 +64,8 @@ pub enum Reason {
     NotIncremental,
     /// The change, or the work that it causes, does not fit the [memory limit](crate::CatchmentBuilder::memory_limit).
     OverMemory,
+    /// So much changed that a recompute was [expected](WriteReport::estimates) to be quicker.
+    Cheaper,
 }
 
 display_as_json!(Status, Strategy, Reason);
@@ -78,6 +80,9 @@ pub struct WriteReport {
     pub strategy: Option<Strategy>,
     /// `None` unless the strategy is comprehensive.
     pub reason: Option<Reason>,
+    /// What each strategy was expected to take, if the choice between them went by cost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimates: Option<Estimates>,
     /// What keeps a trickle from being maintained incrementally, if anything does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub construct: Option<String>,
@@ -108,6 +113,18 @@ pub struct WriteReport {
     /// How long the write took, without its run's commit.
     #[serde(rename = "ms", with = "as_milliseconds")]
     pub elapsed: Duration,
+}
+
+/// How long a refresh was expected to take, from the size of its change and from the trickle's earlier runs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Estimates {
+    /// If it followed the change.
+    #[serde(rename = "incremental_ms", with = "as_milliseconds")]
+    pub incremental: Duration,
+    /// If it recomputed.
+    #[serde(rename = "recompute_ms", with = "as_milliseconds")]
+    pub recompute: Duration,
 }
 
 /// What one operator of a trickle read. An operator is charged with the lookups that it asks of those beneath it.
@@ -158,6 +175,10 @@ impl WriteReport {
         let strategy = match (self.strategy, self.reason) {
             (Some(strategy), Some(reason)) if let Some(construct) = &self.construct => {
                 format!("{strategy} ({reason}: {construct})")
+            }
+            (Some(strategy), Some(Reason::Cheaper)) if let Some(Estimates { incremental, recompute }) = self.estimates => {
+                let [incremental, recompute] = [incremental, recompute].map(milliseconds);
+                format!("{strategy} (cheaper: about {recompute:.0} ms, against {incremental:.0})")
             }
             (Some(strategy), Some(reason)) => format!("{strategy} ({reason})"),
             (Some(strategy), None) => strategy.to_string(),

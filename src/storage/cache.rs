@@ -92,6 +92,10 @@ impl Cache {
         Self(quick_cache::sync::Cache::with_options(options, ByBytes, Default::default(), Default::default()))
     }
 
+    pub(super) fn resize(&self, bytes: u64) {
+        self.0.set_capacity(bytes);
+    }
+
     pub(super) fn get<T: Cached>(&self, key: &CacheKey) -> Option<T> {
         self.0.get(key)?.value.downcast_ref().cloned()
     }

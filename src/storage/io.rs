@@ -5,17 +5,20 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::TaskContext;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use super::cache::Cache;
 use super::drafts::Unwritten;
-use super::read::{Reuse, lookup, scan_rows};
+use super::read::{Reuse, in_slices, lookup, scan_rows};
 use super::store::DocumentStore;
 use super::table::new_id;
 use super::write::apply_change;
-use super::{Batches, Counters, Drafts, Edited, Found, Meter, Quota, Retractions, Store, Stores, Table, TableChanges};
+use super::{
+    Batches, Counters, Drafts, Edited, Found, Meter, Pool, Quota, Reservation, Retractions, Slices, Store, Stores, Table,
+    TableChanges,
+};
 use crate::error::{Result, fail};
 use crate::task::{Background, cores};
 use crate::zset::{KeySet, ZSet, bytes_of, concat};
@@ -38,26 +41,25 @@ pub(crate) struct Storage {
     pub(super) index_builds: Arc<Semaphore>,
     /// Counts what is read through this handle. Each write has a handle of its own.
     pub(crate) meter: Arc<Meter>,
-    /// The most that the rows of one step of a change may take.
-    pub(super) step_bytes: usize,
+    pub(crate) pool: Arc<Pool>,
     pub(crate) progress: Arc<Counters>,
     /// Background tasks that outlive their callers, such as finishing a commit or deleting abandoned files.
     pub(crate) chores: Background,
 }
 
 impl Storage {
-    pub(crate) fn new(stores: Stores, cache_bytes: usize, step_bytes: usize) -> Arc<Self> {
+    pub(crate) fn new(stores: Stores, pool: Arc<Pool>) -> Arc<Self> {
         let (is_apart, read_only, (store, catalog)) = (stores.catalog.is_some(), stores.read_only, stores.into_stores());
         Arc::new(Self {
             store,
             catalog,
             is_apart,
             read_only,
-            cache: Arc::new(Cache::new(cache_bytes as u64)),
+            cache: pool.cache.clone(),
             unwritten: Arc::default(),
-            index_builds: Arc::new(Semaphore::new(cores().min(step_bytes / INDEX_BYTES) + 1)),
+            index_builds: Arc::new(Semaphore::new(cores().min(pool.step_bytes() / INDEX_BYTES) + 1)),
             meter: Arc::default(),
-            step_bytes,
+            pool,
             progress: Arc::default(),
             chores: Background::default(),
         })
@@ -104,11 +106,14 @@ pub(crate) struct Io {
     /// The time from which the run counts the age of rows. It is earlier than `f` just after a long jump of the clock.
     pub(crate) ages_from: i64,
     pub(crate) drafts: Arc<Drafts>,
+    /// For the largest step so far.
+    pub(crate) steps: Arc<Reservation>,
 }
 
 impl Io {
     pub(crate) fn new(storage: Arc<Storage>, context: Arc<TaskContext>, drafts: Arc<Drafts>, sequence: u64, f: i64) -> Self {
-        Self { storage: storage.metered(), context, home: None, sequence, f, ages_from: f, drafts }
+        let steps = storage.pool.reservation().into();
+        Self { storage: storage.metered(), context, home: None, sequence, f, ages_from: f, drafts, steps }
     }
 
     /// For work that belongs to no run.
@@ -140,7 +145,12 @@ impl Io {
 
     /// The table after a change. Only the difference is written.
     pub(crate) async fn apply(&self, table: &Arc<Table>, change: &ZSet, retractions: Retractions) -> Result<Edited> {
-        apply_change(self, table, change, retractions).await
+        apply_change(self, table, stream::iter([Ok(change.clone())]).boxed(), retractions).await
+    }
+
+    /// As [`apply`](Self::apply), for the sum of any number of terms.
+    pub(crate) async fn apply_all(&self, table: &Arc<Table>, terms: Slices, retractions: Retractions) -> Result<Edited> {
+        apply_change(self, table, in_slices(self, &table.layout, table.schema(), terms), retractions).await
     }
 
     pub(crate) fn meter(&self) -> &Meter {
@@ -151,16 +161,17 @@ impl Io {
         self.meter().rows_read.add(rows as u64);
     }
 
-    /// A `limit` error if one step may not hold this many bytes of rows at once.
+    /// Reserves room for a step whose rows take this many bytes, or gives a `limit` error.
+    ///
+    /// A step of half the greatest size is never refused, so that every write can go on in slices however many others are under way.
     pub(crate) fn admit(&self, bytes: usize) -> Result<()> {
-        if bytes > self.storage.step_bytes {
-            fail!(
-                Limit,
-                "the rows of one step take over {} KiB, which is all that the memory limit allows it; raise that, or \
-                 send less at once",
-                self.storage.step_bytes >> 10
-            );
+        const COPIES: usize = 3;
+        let (pool, needed) = (&self.storage.pool, bytes.saturating_mul(COPIES));
+        let is_crowded = || bytes > pool.step_bytes() / 2 && !pool.has_room_for(needed.saturating_sub(self.steps.bytes()));
+        if bytes > pool.step_bytes() || (needed > self.steps.bytes() && is_crowded()) {
+            fail!(Limit, "the rows of one step take over {} KiB, which the memory limit has no room for; raise it", bytes >> 10);
         }
+        self.steps.grow_to(needed);
         Ok(())
     }
 

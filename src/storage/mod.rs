@@ -13,8 +13,10 @@ mod meter;
 mod object;
 mod outside;
 mod parquet;
+mod pool;
 mod progress;
 mod read;
+mod spool;
 mod store;
 mod table;
 mod write;
@@ -26,7 +28,7 @@ pub(crate) use io::{Io, Storage};
 pub(crate) use log::{
     Audit, Author, Backup, Catalog, Claim, Collected, CommitOutcome, Cursor, DIALECT, Deployment, Deployments, LONE_TABLE,
     Lifecycle, Line, Origin, OutsideReads, Pin, PromisedColumns, Recipe, Record, RecordHeader, Retention, RunInputs, STEP,
-    Snapshot, Turn, inheriting, split_major, with_major,
+    Snapshot, Timing, Timings, Turn, inheriting, split_major, with_major,
 };
 #[cfg(any(test, fuzzing))]
 pub(crate) use log::{decode, encode};
@@ -40,13 +42,15 @@ use parquet::{
 };
 pub(crate) use parquet::{
     DIGITS_OF_A_FLOAT, ISO_DATE, LegacyCalendar, TYPE_OF_TEXT, file_rows, file_schema, is_code, is_cut, is_iso, parse_respelt,
-    respelt, significant_digits, with_int96_whole,
+    respelt, row_bytes, significant_digits, with_int96_whole,
 };
+pub(crate) use pool::{Pool, Reservation};
 pub(crate) use progress::Counters;
 pub use progress::Progress;
 pub(crate) use read::{
-    Found, Gap, Quota, Scanner, Slices, Stamps, TableChanges, count_decoded, net_feed, netted, read_ahead, sorted,
+    Found, Gap, Quota, Scanner, Slices, Stamps, TableChanges, count_decoded, in_slices, net_feed, netted, read_ahead, sorted,
 };
+pub(crate) use spool::Spool;
 #[cfg(any(test, fuzzing))]
 pub(crate) use store::DocumentStore;
 pub(crate) use store::{
@@ -57,8 +61,8 @@ pub(crate) use store::{
 pub(crate) use store::{Disk, Local};
 pub use table::Position;
 pub(crate) use table::{
-    Batches, Kind, LONGEST_ROW, Layout, MOST_COLUMNS, RESERVED, STAMP, Shape, Streamed, Table, conform, one_batch, position_of,
-    store_as, stored_schema, stored_type, with_stamp,
+    Batches, Kind, LONGEST_ROW, Lanes, Layout, MOST_COLUMNS, RESERVED, STAMP, Shape, Streamed, Table, conform, one_batch,
+    position_of, store_as, stored_schema, stored_type, with_stamp,
 };
 use table::{
     CHECKSUMS, ChangeCounts, DataFile, File, Holds, Partition, Stats, Vector, Version, has_range, id_in, schema_as_text,
@@ -66,6 +70,6 @@ use table::{
 };
 pub(crate) use write::{
     ChangeEvents, Compaction, DataFiles, Edit, Edited, Retractions, Unmatched, append_missing, append_rows, append_unique,
-    apply_events, compact_small, delete_files, expire_rows, has_clock, nanoseconds_of, places_of, reconcile, remove_rows,
-    retract, rewrite_files, supersede,
+    apply_events, compact_small, expire_rows, has_clock, nanoseconds_of, places_of, reconcile, remove_rows, retract,
+    rewrite_files, supersede,
 };

@@ -131,7 +131,7 @@ impl Storage {
         if object.is_folder {
             fail!(Plan, "it is a folder, so it has to be read by its path");
         }
-        if object.bytes > self.step_bytes as u64 {
+        if object.bytes > self.pool.step_bytes() as u64 {
             fail!(Limit, "its {} bytes are over a quarter of the memory limit; raise that, or read it by its path", object.bytes);
         }
         self.copy_object(object, Vec::with_capacity(object.bytes as usize)).await

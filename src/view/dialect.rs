@@ -104,7 +104,7 @@ impl Refresh {
         if tree.states().next().is_some() {
             let inputs = changes.iter().map(|change| change.rows_before(&self.write.io)).collect::<Result<_>>()?;
             let rows = self.rows_over(&self.write.run.engine.session, target, inputs, Some(&states)).await?;
-            rows.try_for_each(async |_| Ok(())).await?;
+            rows.merged().try_for_each(async |_| Ok(())).await?;
         }
         Ok(std::mem::take(&mut *states.lock()))
     }

@@ -55,7 +55,8 @@ impl Refresh {
             (true, _) => {}
             (false, true) => io.meter().measure(|| "Index".to_owned(), update(io.clone(), due)).await,
             (false, false) => {
-                let update = update(Io { storage: io.storage.metered(), ..io.clone() }, due);
+                let update =
+                    update(Io { storage: io.storage.metered(), steps: io.storage.pool.reservation().into(), ..io.clone() }, due);
                 io.storage.chores.start(self.write.run.line.indexing.counting(update));
             }
         }

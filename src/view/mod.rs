@@ -1,6 +1,8 @@
 //! One maintained table: its cursor, the choice between following its inputs' changes and a recompute, and both procedures.
 
 mod append;
+mod choice;
+mod cost;
 mod dialect;
 mod indexes;
 mod recompute;

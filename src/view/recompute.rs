@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::execution::SessionState;
-use futures::StreamExt;
 use parking_lot::Mutex;
 
 use super::{Appending, Refresh, Target};
@@ -12,7 +11,7 @@ use crate::error::Result;
 use crate::offload::Remote;
 use crate::operators::{Recompute, StateTables};
 use crate::plan::sorting_joins;
-use crate::storage::{Batches, Cost, Edited, Kind, Scanner, conform};
+use crate::storage::{Cost, Edited, Kind, Lanes, Scanner, conform};
 use crate::zset::naming_row;
 
 #[derive(Default)]
@@ -33,7 +32,7 @@ impl Refresh {
             let name = remote.cluster.offload.name();
             let attempt = async {
                 let (rows, states) = remote.run(&self.write.run.line.folder).await?;
-                Result::<_>::Ok((self.write(target, as_stored(target, rows), appending).await?, states))
+                Result::<_>::Ok((self.write(target, as_stored(target, rows.into()), appending).await?, states))
             };
             match (Box::pin(attempt).await, remote.failure.get()) {
                 (Ok((edited, states)), _) => return Ok((edited, states, RanOn { cluster: Some(name), warning: None })),
@@ -104,19 +103,19 @@ impl Refresh {
         target: &Target,
         inputs: Vec<Arc<dyn TableProvider>>,
         states: Option<&Arc<Mutex<StateTables>>>,
-    ) -> Result<Batches> {
+    ) -> Result<Lanes> {
         let (io, compiled, inputs) = (&self.write.io, &target.compiled, &inputs.into_iter().enumerate().collect());
         let (tree, folder) = (states.and(compiled.tree.as_ref().ok()), &self.write.run.line.folder);
         let recompute = Recompute { session, io, inputs, tree, folder, states: states.cloned().unwrap_or_default() };
-        Ok(as_stored(target, recompute.run(&compiled.plan).await?))
+        Ok(as_stored(target, recompute.run_apart(&compiled.plan).await?))
     }
 
-    async fn write(&self, target: &Target, rows: Batches, appending: &mut Option<Appending<'_>>) -> Result<Edited> {
+    async fn write(&self, target: &Target, rows: Lanes, appending: &mut Option<Appending<'_>>) -> Result<Edited> {
         let shape = target.shape.clone();
         match appending {
             Some(appending) => {
                 appending.dropped.clear();
-                let edited = appending.complete(&self.write.history(shape).await?, rows).await?;
+                let edited = appending.complete(&self.write.history(shape).await?, rows.merged()).await?;
                 match self.write.old.as_ref().is_some_and(|old| old.layout.kind != Kind::Append) {
                     true => self.write.in_place_of_old(edited).await,
                     false => Ok(edited),
@@ -127,8 +126,8 @@ impl Refresh {
     }
 }
 
-fn as_stored(target: &Target, rows: Batches) -> Batches {
+fn as_stored(target: &Target, rows: Lanes) -> Lanes {
     let (schema, key) = (target.compiled.schema.clone(), target.shape.key.clone().unwrap_or_default());
     let columns = Vec::from_iter(0..schema.fields().len());
-    rows.map(move |rows| naming_row(&rows?, &key, |rows| conform(rows, &columns, &schema))).boxed()
+    rows.map(move |rows| naming_row(&rows, &key, |rows| conform(rows, &columns, &schema)))
 }

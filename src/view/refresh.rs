@@ -2,18 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use arrow::datatypes::Schema;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 
+use super::choice::Choice;
 use super::recompute::RanOn;
 use super::slices::Slicing;
 use super::{Appending, OnConflict, View};
 use crate::definition::Compiled;
 use crate::error::{ErrorKind, Result, error, fail};
 use crate::operators::{Pass, Recompute, StateTable, StateTables, Tree};
-use crate::run::{Input, Reason, Retyped, Strategy};
+use crate::run::{Estimates, Input, Reason, Retyped, Strategy};
 use crate::storage::{
     Cursor, DIALECT, Edited, Gap, Kind, Origin, Recipe, Retractions, Shape, Table, TableChanges, conform, with_stamp,
 };
@@ -26,6 +28,7 @@ pub(super) struct Refreshed {
     pub(crate) states: StateTables,
     pub(crate) strategy: Strategy,
     pub(crate) reason: Option<Reason>,
+    pub(super) estimates: Option<Estimates>,
     pub(crate) construct: Option<String>,
     pub(crate) cursor: Cursor,
     pub(crate) steps: Option<serde_json::Value>,
@@ -41,7 +44,7 @@ pub(super) struct Refresh {
     pub(crate) view: View,
     pub(crate) inputs: Vec<Input>,
     /// The `p` of each input.
-    pub(super) shares: Vec<f64>,
+    pub(super) shares: Vec<Option<f64>>,
     pub(crate) cursor: Option<Arc<Cursor>>,
     pub(crate) recipe: Option<Arc<Recipe>>,
     /// The upstream views that are yet to be recomputed under the current dialect.
@@ -81,7 +84,8 @@ impl Refresh {
                 *table = migrated;
             }
         }
-        let (Self { write, view, .. }, approach) = (&self, self.approach(&target, is_as_left).await?);
+        let (Self { write, view, .. }, mut choice) = (&self, None);
+        let (approach, started) = (self.approach(&target, is_as_left, &mut choice).await?, Instant::now());
         let remedy = match approach {
             RefreshPlan::Recompute(Reason::DefinitionChanged) => "its definition has changed, so rebuild it to start again",
             _ => "use merge, or fail_on_conflict(false) to drop such rows, or rebuild it to start again",
@@ -113,6 +117,7 @@ impl Refresh {
                 }
                 RefreshPlan::Recompute(reason) => reason,
             };
+            write.io.steps.resize(0);
             let (edited, states);
             (edited, states, ran_on) = self.recompute(&target, &mut appending).await?;
             Ok((Strategy::Comprehensive, Some(reason), edited, states))
@@ -135,6 +140,7 @@ impl Refresh {
         if target.compiled.tree.iter().flat_map(Tree::states).any(|state| !states.contains_key(&state.name)) {
             fail!(Internal, "the recompute left out an operator's state");
         }
+        let timings = self.timings_after(&target, choice, reason, started.elapsed());
         let indexes = match &target.compiled.tree {
             Ok(tree) => self.update_indexes(tree, &edited.table, &states, strategy == Strategy::Comprehensive).await,
             Err(_) => BTreeMap::new(),
@@ -148,6 +154,7 @@ impl Refresh {
             dialect: DIALECT,
             awaits: self.awaits.clone(),
             indexes,
+            timings,
         };
         Ok(Refreshed {
             edited,
@@ -155,6 +162,7 @@ impl Refresh {
             states,
             strategy,
             reason,
+            estimates: choice.and_then(|choice| choice.estimates),
             construct: target.compiled.tree.as_ref().err().cloned(),
             cursor,
             steps: target.compiled.definition.to_json(),
@@ -224,8 +232,13 @@ impl Refresh {
         }
     }
 
-    /// Goes through the reasons to recompute, in the order of their precedence.
-    async fn approach<'a>(&'a self, target: &'a Target, is_as_left: bool) -> Result<RefreshPlan<'a>> {
+    /// Goes through the reasons to recompute, in the order of their precedence. Sets `choice` if it gets as far as the change.
+    async fn approach<'a>(
+        &'a self,
+        target: &'a Target,
+        is_as_left: bool,
+        choice: &mut Option<Choice>,
+    ) -> Result<RefreshPlan<'a>> {
         let (recompute, appends) = (|reason| Ok(RefreshPlan::Recompute(reason)), self.view.appends);
         let (Some(old), Some(cursor)) = (&self.write.old, &self.cursor) else { return recompute(Reason::FirstRun) };
         let (has_key, is_outdated) = (old.layout.key == target.shape.key, cursor.dialect < DIALECT);
@@ -264,7 +277,9 @@ impl Refresh {
             return recompute(Reason::DefinitionChanged);
         }
         let is_requested = self.view.options.ivm == Some(false);
-        for (change, &share) in changes.iter().zip(&self.shares).filter(|_| !appends) {
+        *choice = self.weigh(target, old, cursor, &changes);
+        for (change, share) in changes.iter().zip(&self.shares).filter(|_| !appends) {
+            let Some(share) = *share else { continue };
             match change.exceed(&self.write.io, share).await {
                 Ok(false) => {}
                 Ok(true) => return recompute(Reason::OverThreshold),
@@ -275,6 +290,7 @@ impl Refresh {
         match &target.compiled.tree {
             _ if is_requested => recompute(Reason::Requested),
             _ if !target.compiled.reads_clock && changes.iter().all(TableChanges::is_empty) => Ok(RefreshPlan::Leave(old)),
+            Ok(_) if self.is_cheaper_to_recompute(*choice, &changes).await? => recompute(Reason::Cheaper),
             Ok(tree) => Ok(RefreshPlan::Follow { old, tree, changes, resumes: false }),
             Err(_) => recompute(Reason::NotIncremental),
         }
@@ -289,8 +305,12 @@ impl Refresh {
     ) -> Result<(Edited, StateTables, Option<Reason>)> {
         let (old, followed) = (work.old, self.follow(work.old, work.tree, work.changes, states.clone()).await);
         let Some(appending) = appending else {
-            let (change, states) = followed?;
-            return Ok((self.write.io.apply(old, &change, Retractions::Derived).await?, states, None));
+            let (edited, states) = match followed {
+                Ok((change, states)) => (self.write.io.apply(old, &change, Retractions::Derived).await?, states),
+                Err(error) if error.kind() == ErrorKind::Limit => Box::pin(work.merge(states)).await?,
+                Err(error) => return Err(error),
+            };
+            return Ok((edited, states, None));
         };
         let at_once = async {
             let (change, states) = followed?;
@@ -299,7 +319,7 @@ impl Refresh {
         match at_once.await {
             Err::<_, crate::Error>(error) if error.kind() == ErrorKind::Limit => {
                 appending.dropped.clear();
-                Box::pin(work.run(states, appending)).await
+                Box::pin(work.append(states, appending)).await
             }
             taken => taken,
         }
@@ -323,8 +343,11 @@ impl Refresh {
         let pass = Pass { spine: key.map(|key| tree.spine(key)).unwrap_or_default(), ..self.pass(tree, inputs, states) };
         let change = pass.run().await?;
         let (columns, schema) = (old.layout.visible_columns(), old.layout.visible());
-        let rows =
-            naming_row(change.rows(), old.layout.key.as_deref().unwrap_or_default(), |rows| conform(rows, &columns, &schema))?;
-        Ok((change.with_rows(rows), pass.states.into_inner()))
+        let key = old.layout.key.as_deref().unwrap_or_default();
+        let as_stored = |change: &ZSet| -> Result<ZSet> {
+            Ok(change.with_rows(naming_row(change.rows(), key, |rows| conform(rows, &columns, &schema))?))
+        };
+        // A row that does not fit may cancel out.
+        Ok((as_stored(&change).or_else(|_| as_stored(&change.consolidate()?))?, pass.states.into_inner()))
     }
 }

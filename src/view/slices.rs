@@ -1,10 +1,11 @@
-//! Applies a change that is too large for memory to an append output, which a recompute would give other rows.
+//! Applies a change that is too large for memory.
 //!
 //! The inputs' changes are applied one after another, smallest first, and in slices where one does not fit. The resulting changes
 //! are spilled to disk and netted there, so that the output sees the same net change as from a single pass.
 //!
-//! That fails if a slice has to look up its own table, or one row has too many join partners. The net change is then the
-//! difference of two recomputes, before and after, provided that the operators' state can be rebuilt from the inputs.
+//! That fails if a slice has to look up its own table, or one row has too many join partners. A merge is then recomputed. That
+//! would give an append output other rows, so its change is the difference of two recomputes, before and after, provided that the
+//! operators' state can be rebuilt from the inputs.
 
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use crate::error::{ErrorKind, Result, error, fail};
 use crate::operators::{StateTables, Tree};
 use crate::plan::sorting_joins;
 use crate::run::Reason;
-use crate::storage::{Edit, Edited, Kind, Layout, Table, TableChanges, delete_files, netted};
+use crate::storage::{Edited, Kind, Retractions, Spool, Table, TableChanges, netted};
 use crate::zset::{Order, ZSet, runs_of, with_weight};
 
 pub(super) struct Slicing<'a> {
@@ -30,13 +31,23 @@ pub(super) struct Slicing<'a> {
 
 /// The output's weighted change so far, and the state tables after it.
 struct PartialChange {
-    terms: Edit,
+    terms: Spool,
     states: StateTables,
 }
 
 impl Slicing<'_> {
+    pub(super) async fn merge(&self, states: StateTables) -> Result<(Edited, StateTables)> {
+        let PartialChange { terms, states } = self.by_slices(states).await.map_err(|error| match error.kind() {
+            // Between two slices the inputs are as they never really were, so only a recompute can say that a value is bad.
+            ErrorKind::Data => error!(Limit, "a part of the change cannot be applied by itself: {error}"),
+            _ => error,
+        })?;
+        let terms = terms.into_rows()?.map(|rows| ZSet::from_batch(rows?)).boxed();
+        Ok((self.task.write.io.apply_all(self.old, terms, Retractions::Derived).await?, states))
+    }
+
     /// The reason is set if it fell back to two recomputes.
-    pub(crate) async fn run(
+    pub(super) async fn append(
         &self,
         states: StateTables,
         appending: &mut Appending<'_>,
@@ -52,16 +63,14 @@ impl Slicing<'_> {
             },
             progress => (progress?, None),
         };
-        let terms = terms.finish().await?.table;
-        let change = io.scan(&terms).map(|rows| ZSet::from_batch(rows?)).boxed();
-        let edited = appending.follow(self.old, netted(io, &self.old.layout.visible(), change, &Order(vec![]))).await?;
-        delete_files(io, &terms).await.map(|()| (edited, states, reason))
+        let change = terms.into_rows()?.map(|rows| ZSet::from_batch(rows?)).boxed();
+        Ok((appending.follow(self.old, netted(io, &self.old.layout.visible(), change, &Order(vec![]))).await?, states, reason))
     }
 
     fn begin(&self, states: StateTables) -> PartialChange {
-        let (io, line) = (&self.task.write.io, &self.task.write.run.line);
-        let layout = Layout::hidden(&line.folder, None, with_weight(&self.old.layout.visible()));
-        PartialChange { terms: Edit::new(io, &Arc::new(Table::create(layout, io))), states }
+        let io = &self.task.write.io;
+        io.steps.resize(0);
+        PartialChange { terms: Spool::new(io, with_weight(&self.old.layout.visible())), states }
     }
 
     async fn by_slices(&self, states: StateTables) -> Result<PartialChange> {
@@ -96,15 +105,19 @@ impl Slicing<'_> {
 
     /// Runs one pass, and leaves `progress` unchanged if that does not fit the memory limit.
     async fn take(&self, inputs: &[TableChanges], progress: &mut PartialChange) -> Result<()> {
-        let (change, states) = self.task.follow(self.old, self.tree, inputs, progress.states.clone()).await?;
+        let followed = self.task.follow(self.old, self.tree, inputs, progress.states.clone()).await;
+        self.task.write.io.steps.resize(0);
+        let (change, states) = followed?;
         progress.states = states;
-        progress.terms.add(change.to_batch()?, |_| false).await
+        progress.terms.push(change.to_batch()?)
     }
 
     async fn take_slices(&self, input: usize, inputs: &mut [TableChanges], progress: &mut PartialChange) -> Result<()> {
         let (io, changes) = (&self.task.write.io, &self.changes[input]);
         let (layout, mut columns) = (&changes.table.layout, changes.table.layout.visible_columns());
         let order = match self.tree.order_of_arrival(input) {
+            // A range of the key lies in few pages of whatever is sorted by it.
+            Some(any) if any.0.is_empty() && layout.kind == Kind::Merge => Order::ascending(layout.key.iter().flatten().copied()),
             Some(order) => order,
             // Ordered by stamp, so that slices are cut only between runs.
             None if layout.kind == Kind::Append => {
@@ -145,9 +158,9 @@ impl Slicing<'_> {
             let inputs =
                 self.changes.iter().map(|changes| if weight < 0 { changes.rows_before(io) } else { changes.rows_after(io) });
             let inputs = inputs.collect::<Result<_>>()?;
-            let mut rows = self.task.rows_over(session, self.target, inputs, (weight > 0).then_some(&states)).await?;
+            let mut rows = self.task.rows_over(session, self.target, inputs, (weight > 0).then_some(&states)).await?.merged();
             while let Some(rows) = rows.try_next().await? {
-                progress.terms.add(ZSet::uniform(rows, weight).to_batch()?, |_| false).await?;
+                progress.terms.push(ZSet::uniform(rows, weight).to_batch()?)?;
             }
         }
         progress.states = std::mem::take(&mut *states.lock());

@@ -19,7 +19,7 @@ use crate::write::{TableWrite, options_after};
 pub(crate) struct View {
     pub(crate) definition: Definition,
     /// The `p` of each site, which is a start or a `sql` step.
-    pub(crate) shares: Vec<f64>,
+    pub(crate) shares: Vec<Option<f64>>,
     pub(crate) table: String,
     pub(crate) appends: bool,
     pub(crate) options: Options,
@@ -75,12 +75,25 @@ impl View {
             task.awaits = awaited(run, task.cursor.as_deref(), &sources).await?;
             let (io, old) = (task.write.io.clone(), task.write.old.clone());
             let (vouched, refreshed) = join(vouched, run.engine.workers.run(async move { task.run().await })).await;
-            let Refreshed { edited, droplog, states, strategy, reason, construct, cursor, steps, ran_on, retyped, keeps_rows } =
-                vouched.and(refreshed)?;
+            let Refreshed {
+                edited,
+                droplog,
+                states,
+                strategy,
+                reason,
+                estimates,
+                construct,
+                cursor,
+                steps,
+                ran_on,
+                retyped,
+                keeps_rows,
+            } = vouched.and(refreshed)?;
             io.meter().cost().record(&tracing::Span::current());
             let mut report = WriteReport {
                 strategy: Some(strategy),
                 reason,
+                estimates,
                 construct,
                 cluster: ran_on.cluster,
                 warning: ran_on.warning,
@@ -129,7 +142,7 @@ impl View {
 
     /// The caller has to [vouch](Input::vouch) for them, which it can do alongside its own reads.
     async fn inputs(&self, run: &Run, sources: &[(Reference, usize)], output: &str) -> Result<Vec<Input>> {
-        if let Some(share) = self.shares.iter().find(|share| !(0.0..=1.0).contains(*share)) {
+        if let Some(share) = self.shares.iter().flatten().find(|share| !(0.0..=1.0).contains(*share)) {
             fail!(Plan, "p is a share from 0 to 1, not {share}");
         }
         if sources.iter().any(|(reference, _)| run.source_of(reference).is_none() && reference.owner() == output) {

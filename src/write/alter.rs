@@ -15,9 +15,7 @@ use super::{Destination, Growth, Incoming, Rows, TableWrite, columns_of, edit};
 use crate::error::{Error, Result, error, fail};
 use crate::options::StoredOptions;
 use crate::run::{Run, WriteReport, find_table};
-use crate::storage::{
-    Batches, Edited, Kind, Retractions, Table, conform, one_batch, position_of, remove_rows, retract, with_stamp,
-};
+use crate::storage::{Batches, Edited, Kind, Retractions, Table, conform, position_of, remove_rows, retract, with_stamp};
 use crate::structs::PLACES;
 use crate::zset::{ZSet, naming_row, with_leaves};
 
@@ -76,27 +74,22 @@ impl TableWrite {
         &self,
         table: &Arc<Table>,
         set: &[Option<usize>],
-        mut rows: Batches,
-        watch: impl Fn(&RecordBatch),
+        rows: Batches,
+        watch: impl Fn(&RecordBatch) + Send + 'static,
     ) -> Result<Edited> {
         let (schema, stored) = (table.layout.visible(), table.layout.visible_columns());
         let sources = Vec::from_iter(set.iter().enumerate().map(|(column, value)| value.or(Some(column))));
-        let (mut terms, mut bytes) = (Vec::new(), 0);
-        while let Some(rows) = rows.try_next().await? {
-            let new = assigned(&rows, &sources, &schema, table.layout.key.as_deref().unwrap_or_default())?;
-            watch(&new);
-            for (image, weight) in [(conform(&rows, &stored, &schema)?, -1), (new, 1)] {
-                terms.push(ZSet::uniform(image, weight));
-                bytes += terms[terms.len() - 1].bytes();
-            }
-            self.io.admit(bytes)?;
-        }
-        let change = ZSet::sum(&schema, &terms)?;
+        let key = table.layout.key.clone().unwrap_or_default();
+        let both_images = move |rows: RecordBatch| {
+            let new = assigned(&rows, &sources, &schema, &key).inspect(&watch)?;
+            ZSet::between(conform(&rows, &stored, &schema)?, new)
+        };
+        let terms = rows.map(move |rows| both_images(rows?)).boxed();
         if table.layout.kind == Kind::Merge {
-            return self.io.apply(table, &change, Retractions::Derived).await;
+            return self.io.apply_all(table, terms, Retractions::Derived).await;
         }
-        let less = retract(&self.io, table, &change).await?;
-        let more = self.insert(&less.table, one_batch(change.expand(1)?)).await?;
+        let (less, added) = retract(&self.io, table, terms).await?;
+        let more = self.insert(&less.table, added).await?;
         Ok(Edited { table: more.table, tally: less.tally + more.tally })
     }
 }

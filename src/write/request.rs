@@ -113,15 +113,15 @@ impl TableWrite {
             (WriteMode::Overwrite, _) => {
                 self.in_place_of_old(self.add(&self.fresh(shape)?, rows, checks_keys).await?).await?.into()
             }
-            (WriteMode::Merge, None) => self.merge(shape, rows).await?.into(),
+            (WriteMode::Merge, None) => self.merge(shape, rows.into()).await?.into(),
             (WriteMode::Upsert, _) if key.is_none() => fail!(Plan, "an upsert needs a key, and the table has none"),
             (_, within) => {
                 let table = self.old_or_new(shape).await?;
                 match (mode, within) {
                     (WriteMode::Append, _) => self.add(&table, self.stamped(&table, rows), checks_keys).await?.into(),
                     (WriteMode::ZSet, _) => {
-                        let change = ZSet::from_batch(self.io.collect(&matched, rows).await?)?;
-                        self.io.apply(&table, &change, Retractions::Claimed).await?.into()
+                        let terms = rows.map(|rows| ZSet::from_batch(rows?)).boxed();
+                        self.io.apply_all(&table, terms, Retractions::Claimed).await?.into()
                     }
                     (_, Some(within)) => self.merge_within(&table, within, rows).await?.into(),
                     _ => self.upsert(table, &options, &stated, &matched, [rows].into_iter().chain(later).collect()).await?,

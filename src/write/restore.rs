@@ -55,7 +55,7 @@ impl TableWrite {
     async fn restore(&self, then: &Table) -> Result<Edited> {
         let (shape, rows) = (then.layout.shape(), self.io.scan(then));
         let edited = match &self.old {
-            _ if shape.kind == Kind::Merge => self.merge(shape, rows).await?,
+            _ if shape.kind == Kind::Merge => self.merge(shape, rows.into()).await?,
             // An append or overwrite table may hold a key twice, so whole rows are matched.
             Some(now) if now.layout.kind == shape.kind && *now.schema() == shape.schema => {
                 let Edited { table, tally } = reconcile(&self.io, &now.with_key(None), None, rows, Unmatched::Removed).await?;

@@ -10,7 +10,7 @@ use crate::error::{Result, fail};
 use crate::options::StoredOptions;
 use crate::run::{Run, SideTable, WriteReport};
 use crate::storage::{
-    Batches, Edited, Io, Kind, Layout, Shape, Table, Unmatched, append_rows, conform, expire_rows, is_lossless, one_batch,
+    Batches, Edited, Io, Kind, Lanes, Layout, Shape, Table, Unmatched, append_rows, conform, expire_rows, is_lossless, one_batch,
     position_of, reconcile, supersede,
 };
 use crate::zset::batch;
@@ -45,7 +45,7 @@ impl TableWrite {
     }
 
     /// Replaces all of a merge table's rows by writing the difference. A change of schema rewrites the table.
-    pub(crate) async fn merge(&self, shape: Shape, batches: Batches) -> Result<Edited> {
+    pub(crate) async fn merge(&self, shape: Shape, batches: Lanes) -> Result<Edited> {
         match self.old.as_ref().filter(|old| old.layout.kind == Kind::Merge && *old.schema() == shape.schema) {
             Some(old) => reconcile(&self.io, old, shape.key, batches, Unmatched::Removed).await,
             None => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
 
-use super::keys::Numbering;
+use super::numbering::Numbering;
 use super::{batch, bytes_of, concat, take_rows};
 use crate::error::{Result, error, fail};
 
@@ -45,8 +45,16 @@ impl ZSet {
 
     /// The consolidated sum of some changes.
     pub(crate) fn sum(schema: &SchemaRef, terms: &[Self]) -> Result<Self> {
+        Self::together(schema, terms)?.consolidate()
+    }
+
+    /// The sum of some changes, as their rows one after another.
+    pub(crate) fn together(schema: &SchemaRef, terms: &[Self]) -> Result<Self> {
         let rows = concat(schema, terms.iter().map(|term| term.rows.clone()))?;
-        Self::new(rows, terms.iter().flat_map(|term| term.weights.iter().copied())).consolidate()
+        Ok(match Vec::from_iter(terms.iter().filter(|term| !term.is_empty()))[..] {
+            [only] => only.with_rows(rows),
+            ref all => Self::new(rows, Vec::from_iter(all.iter().map(|term| term.weights())).concat()),
+        })
     }
 
     pub(crate) fn rows(&self) -> &RecordBatch {
@@ -107,17 +115,19 @@ impl ZSet {
         if self.len() < 2 {
             return self.filter(|_, weight| weight != 0);
         }
+        let (kept, weights): (Vec<_>, Vec<_>) = self.net_weights()?.unzip();
+        Ok(Self { is_consolidated: true, ..Self::new(take_rows(&self.rows, kept)?, weights) })
+    }
+
+    /// The first position and the total weight of each distinct row that does not cancel.
+    pub(crate) fn net_weights(&self) -> Result<impl Iterator<Item = (u32, i64)> + use<>> {
         let (numbering, numbers) = Numbering::new(self.rows.columns(), self.len())?;
         let mut totals = vec![0i64; numbering.firsts.len()];
         for (&number, &weight) in numbers.iter().zip(self.weights.iter()) {
             let total = &mut totals[number as usize];
             *total = total.checked_add(weight).ok_or_else(|| error!(Data, "overflow in the weight of a row"))?;
         }
-        let kept = numbering.firsts.iter().zip(&totals).filter(|(_, total)| **total != 0).map(|(&first, _)| first);
-        Ok(Self {
-            is_consolidated: true,
-            ..Self::new(take_rows(&self.rows, kept)?, totals.into_iter().filter(|&total| total != 0))
-        })
+        Ok(numbering.firsts.into_iter().zip(totals).filter(|(_, total)| *total != 0))
     }
 
     /// The rows whose weight has this sign, each repeated as often as its weight says.
@@ -130,9 +140,9 @@ impl ZSet {
         take_rows(&self.rows, self.weights.iter().enumerate().flat_map(repeat))
     }
 
-    /// The consolidated change from `old` to `new`.
+    /// The change from `old` to `new`.
     pub(crate) fn between(old: RecordBatch, new: RecordBatch) -> Result<Self> {
-        Self::sum(&new.schema(), &[Self::uniform(old, -1), Self::uniform(new, 1)])
+        Self::together(&new.schema(), &[Self::uniform(old, -1), Self::uniform(new, 1)])
     }
 
     /// The rows as they were before this change, from the rows as they are. No operator stores its input's old state.

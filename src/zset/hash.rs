@@ -1,82 +1,135 @@
 //! Hashes and compares rows by their bits, a column at a time. NULL equals NULL.
 
-use std::hash::Hash;
-use std::sync::Arc;
+use std::sync::LazyLock;
 
 use ahash::RandomState;
-use arrow::array::{Array, ArrayRef, AsArray, make_comparator};
-use arrow::buffer::NullBuffer;
-use arrow::compute::{SortOptions, cast};
-use arrow::datatypes::{DataType, i256};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
+use arrow::buffer::{NullBuffer, ScalarBuffer};
+use arrow::compute::cast;
+use arrow::datatypes::{ArrowNativeType, DataType};
 use arrow::row::{RowConverter, SortField};
 
 use crate::error::Result;
 
-/// Columns of primitives, booleans, `Utf8` or `Binary`, whatever types they came as.
-pub(crate) struct Flat(Vec<ArrayRef>);
+/// Drawn for each process, so a hash must never be stored.
+static SEEDS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+
+/// Columns as plain bits, whatever types they came as.
+pub(crate) struct Flat(Vec<Column>);
+
+struct Column {
+    values: Values,
+    nulls: Option<NullBuffer>,
+}
+
+enum Values {
+    Narrow(ScalarBuffer<u32>),
+    Wide(ScalarBuffer<u64>),
+    Double(ScalarBuffer<i128>),
+    Bytes(BinaryArray),
+}
 
 impl Flat {
     pub(crate) fn new(columns: &[ArrayRef]) -> Result<Self> {
-        Ok(Self(columns.iter().map(flatten).collect::<Result<_>>()?))
+        Ok(Self(columns.iter().map(Column::new).collect::<Result<_>>()?))
     }
 
-    /// A hash of each row. The seed is random for each process, so a hash must never be stored.
     pub(crate) fn hashes(&self, len: usize) -> Vec<u64> {
-        let mut hashes = vec![0; len];
-        for column in &self.0 {
-            let (data, hashes, nulls) = (column.to_data(), &mut hashes, column.nulls());
-            match (column.data_type(), column.data_type().primitive_width()) {
-                (DataType::Boolean, _) => mix(hashes, nulls, column.as_boolean().values().iter()),
-                (DataType::Utf8, _) => mix(hashes, nulls, column.as_string::<i32>().iter()),
-                (DataType::Binary, _) => mix(hashes, nulls, column.as_binary::<i32>().iter()),
-                (_, Some(1)) => mix(hashes, nulls, data.buffer::<u8>(0).iter()),
-                (_, Some(2)) => mix(hashes, nulls, data.buffer::<u16>(0).iter()),
-                (_, Some(4)) => mix(hashes, nulls, data.buffer::<u32>(0).iter()),
-                (_, Some(8)) => mix(hashes, nulls, data.buffer::<u64>(0).iter()),
-                (_, Some(16)) => mix(hashes, nulls, data.buffer::<i128>(0).iter()),
-                _ => mix(hashes, nulls, data.buffer::<i256>(0).iter()),
+        self.seeded_hashes(0, len)
+    }
+
+    /// Rows that collide under one seed are unlikely to under another.
+    pub(super) fn seeded_hashes(&self, seed: u32, len: usize) -> Vec<u64> {
+        let (mut hashes, state) = (vec![SEEDS.hash_one(seed); len], &*SEEDS);
+        for Column { values, nulls } in &self.0 {
+            let (hashes, nulls) = (&mut hashes[..], nulls.as_ref());
+            match values {
+                Values::Narrow(values) => fold(hashes, nulls, values.iter(), |hash, &value| mix(hash ^ u64::from(value))),
+                Values::Wide(values) => fold(hashes, nulls, values.iter(), |hash, &value| mix(hash ^ value)),
+                Values::Double(values) => {
+                    fold(hashes, nulls, values.iter(), |hash, &value| mix(mix(hash ^ value as u64) ^ (value >> 64) as u64))
+                }
+                Values::Bytes(values) => fold(hashes, nulls, values.iter(), |hash, value| state.hash_one((hash, value))),
             }
         }
         hashes
     }
 
-    /// A test of whether a row of `self` equals a row of `others`, given their positions.
-    pub(crate) fn equality(&self, others: &Self) -> Result<impl Fn(usize, usize) -> bool + use<>> {
-        let comparators = self.0.iter().zip(&others.0).map(|(own, other)| make_comparator(own, other, SortOptions::default()));
-        let comparators = comparators.collect::<Result<Vec<_>, _>>()?;
-        Ok(move |own, other| comparators.iter().all(|compare| compare(own, other).is_eq()))
+    /// Whether only equal rows have equal hashes.
+    pub(super) fn is_hashed_exactly(&self) -> bool {
+        matches!(self.0[..], [] | [Column { values: Values::Narrow(_) | Values::Wide(_), nulls: None }])
+    }
+
+    /// Whether one of these rows equals one of `others`, which have the same types.
+    #[inline]
+    pub(crate) fn is_equal(&self, row: usize, others: &Self, other: usize) -> bool {
+        self.0.iter().zip(&others.0).all(|(own, theirs)| match (own.is_null(row), theirs.is_null(other)) {
+            (false, false) => match (&own.values, &theirs.values) {
+                (Values::Narrow(own), Values::Narrow(theirs)) => own[row] == theirs[other],
+                (Values::Wide(own), Values::Wide(theirs)) => own[row] == theirs[other],
+                (Values::Double(own), Values::Double(theirs)) => own[row] == theirs[other],
+                (Values::Bytes(own), Values::Bytes(theirs)) => own.value(row) == theirs.value(other),
+                _ => false,
+            },
+            (own, theirs) => own == theirs,
+        })
     }
 }
 
-fn flatten(column: &ArrayRef) -> Result<ArrayRef> {
-    use DataType::*;
-    Ok(match column.data_type() {
-        Boolean | Utf8 | Binary => column.clone(),
-        LargeUtf8 | Utf8View => cast(column, &Utf8)?,
-        LargeBinary | BinaryView => cast(column, &Binary)?,
-        Dictionary(_, values) => flatten(&cast(column, values)?)?,
-        // An interval is not aligned as an integer of its width is.
-        primitive if primitive.is_primitive() && !matches!(primitive, Interval(_)) => column.clone(),
-        other => {
-            let rows = RowConverter::new(vec![SortField::new(other.clone())])?.convert_columns(std::slice::from_ref(column))?;
-            Arc::new(rows.try_into_binary()?)
+impl Column {
+    fn new(column: &ArrayRef) -> Result<Self> {
+        use DataType::*;
+        fn bits<T: ArrowNativeType>(column: &ArrayRef) -> ScalarBuffer<T> {
+            let data = column.to_data();
+            ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
         }
-    })
+        let values = match (column.data_type(), column.data_type().primitive_width()) {
+            (Dictionary(_, values), _) => return Self::new(&cast(column, values)?),
+            (LargeUtf8 | Utf8View, _) => return Self::new(&cast(column, &Utf8)?),
+            (Utf8, _) => Values::Bytes(column.as_string::<i32>().clone().into()),
+            (Binary | LargeBinary | BinaryView, _) => Values::Bytes(cast(column, &Binary)?.as_binary().clone()),
+            (Boolean, _) => Values::Narrow(column.as_boolean().values().iter().map(u32::from).collect()),
+            (_, Some(1)) => Values::Narrow(bits::<u8>(column).iter().map(|&value| value.into()).collect()),
+            (_, Some(2)) => Values::Narrow(bits::<u16>(column).iter().map(|&value| value.into()).collect()),
+            (_, Some(4)) => Values::Narrow(bits(column)),
+            // An interval is not aligned as an integer of its width is.
+            (own, Some(8)) if !matches!(own, Interval(_)) => Values::Wide(bits(column)),
+            (Decimal128(..), _) => Values::Double(bits(column)),
+            (other, _) => {
+                let converter = RowConverter::new(vec![SortField::new(other.clone())])?;
+                Values::Bytes(converter.convert_columns(std::slice::from_ref(column))?.try_into_binary()?)
+            }
+        };
+        Ok(Self { values, nulls: column.nulls().filter(|nulls| nulls.null_count() > 0).cloned() })
+    }
+
+    fn is_null(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
+    }
 }
 
-fn mix(hashes: &mut [u64], nulls: Option<&NullBuffer>, values: impl Iterator<Item = impl Hash>) {
-    // ahash mixes this seed with one that it draws for the process.
-    let (state, rows) = (RandomState::with_seed(0), hashes.iter_mut().zip(values));
+/// SplitMix64's last step, under which no two numbers have the same result.
+fn mix(bits: u64) -> u64 {
+    let bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ bits >> 31
+}
+
+fn fold<T>(hashes: &mut [u64], nulls: Option<&NullBuffer>, values: impl Iterator<Item = T>, add: impl Fn(u64, T) -> u64) {
+    let rows = hashes.iter_mut().zip(values);
     match nulls {
-        None => rows.for_each(|(hash, value)| *hash = state.hash_one((*hash, value))),
+        None => rows.for_each(|(hash, value)| *hash = add(*hash, value)),
+        // A NULL must not count as any one value would under every seed.
         Some(nulls) => rows.zip(nulls).for_each(|((hash, value), is_valid)| {
-            *hash = if is_valid { state.hash_one((*hash, value)) } else { state.hash_one(*hash) };
+            *hash = if is_valid { add(*hash, value) } else { mix(hash.wrapping_add(mix(!*hash))) };
         }),
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use arrow::array::{Float64Array, Int64Array, StringArray, StringViewArray};
 
     use super::*;
@@ -96,7 +149,6 @@ mod tests {
         let (plain, viewed) =
             (rows(Arc::new(StringArray::from(vec!["a"; 2]))), rows(Arc::new(StringViewArray::from(vec!["a"; 2]))));
         assert_eq!(plain.hashes(2), viewed.hashes(2));
-        let is_equal = plain.equality(&viewed).unwrap();
-        assert!(is_equal(1, 1) && !is_equal(0, 1));
+        assert!(plain.is_equal(1, &viewed, 1) && !plain.is_equal(0, &viewed, 1));
     }
 }

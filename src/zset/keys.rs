@@ -5,13 +5,13 @@
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, UInt32Array, make_comparator};
-use arrow::compute::{SortOptions, sort_to_indices, take, take_arrays};
+use arrow::compute::{SortOptions, take, take_arrays};
 use arrow::row::{RowConverter, Rows, SortField};
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 
+use super::numbering::Numbering;
+use super::sorting::in_order;
 use super::{Flat, bisect, normalise};
-use crate::error::{Result, fail};
+use crate::error::Result;
 
 /// Rows in Arrow's row format: byte strings that sort as the rows do, and are equal only if the rows' bits are.
 pub(crate) struct Encoded(Option<Rows>);
@@ -30,52 +30,15 @@ impl Encoded {
     pub(crate) fn row(&self, row: usize) -> &[u8] {
         self.0.as_ref().map_or(&[], |rows| rows.row(row).data())
     }
-
-    pub(crate) fn size(&self) -> usize {
-        self.0.as_ref().map_or(0, Rows::size)
-    }
-}
-
-/// Numbers the distinct rows in order of first appearance.
-pub(super) struct Numbering {
-    rows: Flat,
-    /// The first row of each number.
-    pub(super) firsts: Vec<u32>,
-    /// Each distinct row's first position and its number, by its hash.
-    table: HashTable<(u32, u32)>,
-}
-
-impl Numbering {
-    /// Also returns each row's number.
-    pub(super) fn new(columns: &[ArrayRef], len: usize) -> Result<(Self, Vec<u32>)> {
-        if u32::try_from(len).is_err() {
-            fail!(Limit, "{len} rows are too many for one step of a change");
-        }
-        let rows = Flat::new(columns)?;
-        let (all, is_equal) = (rows.hashes(len), rows.equality(&rows)?);
-        let (mut firsts, mut table) = (Vec::new(), HashTable::with_capacity(len));
-        let number_row = |(row, &hash): (usize, &u64)| match table.entry(
-            hash,
-            |&(first, _)| is_equal(first as usize, row),
-            |&(first, _)| all[first as usize],
-        ) {
-            Entry::Occupied(seen) => seen.get().1,
-            Entry::Vacant(slot) => {
-                firsts.push(row as u32);
-
-                slot.insert((row as u32, firsts.len() as u32 - 1)).get().1
-            }
-        };
-        let numbers = all.iter().enumerate().map(number_row).collect();
-        Ok((Self { rows, firsts, table }, numbers))
-    }
 }
 
 /// Distinct keys, numbered from 0. NaN equals NaN and -0.0 equals 0.0.
 #[derive(Clone)]
 pub(crate) struct KeySet {
     columns: Vec<ArrayRef>,
-    numbering: Arc<Numbering>,
+    len: usize,
+    /// Built when it is first needed, since most lookups go by the keys' order.
+    numbering: Arc<OnceLock<Result<Numbering>>>,
     /// The sorted values of each key column, computed when first needed.
     sorted: Arc<[OnceLock<SortedKeys>]>,
 }
@@ -95,8 +58,12 @@ impl KeySet {
         if numbering.firsts.len() < len {
             columns = take_arrays(&columns, &UInt32Array::from(numbering.firsts.clone()), None)?;
         }
-        let sorted = columns.iter().map(|_| OnceLock::new()).collect();
-        Ok((Self { columns, numbering: Arc::new(numbering), sorted }, numbers))
+        let keys = Self::distinct(columns, numbering.firsts.len());
+        Ok((Self { numbering: Arc::new(Ok(numbering).into()), ..keys }, numbers))
+    }
+
+    fn distinct(columns: Vec<ArrayRef>, len: usize) -> Self {
+        Self { sorted: columns.iter().map(|_| OnceLock::new()).collect(), columns, len, numbering: Arc::default() }
     }
 
     pub(crate) fn new(columns: &[ArrayRef], len: usize) -> Result<Self> {
@@ -109,7 +76,7 @@ impl KeySet {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.numbering.firsts.len()
+        self.len
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -127,9 +94,8 @@ impl KeySet {
             return Ok(vec![None; len]);
         }
         let rows = Flat::new(&columns.iter().map(normalise).collect::<Result<Vec<_>, _>>()?)?;
-        let (table, is_equal) = (&self.numbering.table, self.numbering.rows.equality(&rows)?);
-        let find = |(row, hash)| table.find(hash, |&(first, _)| is_equal(first as usize, row)).map(|&(_, number)| number);
-        Ok(rows.hashes(len).into_iter().enumerate().map(find).collect())
+        let numbering = self.numbering.get_or_init(|| Ok(Numbering::new(&self.columns, self.len)?.0));
+        Ok(numbering.as_ref().map_err(Clone::clone)?.find(&rows, len))
     }
 
     /// The keys whose numbers `keep` accepts.
@@ -138,7 +104,7 @@ impl KeySet {
         if kept.len() == self.len() {
             return Ok(self.clone());
         }
-        Self::new(&take_arrays(&self.columns, &kept, None)?, kept.len())
+        Ok(Self::distinct(take_arrays(&self.columns, &kept, None)?, kept.len()))
     }
 
     /// The distinct values of some of the keys' columns.
@@ -159,7 +125,7 @@ impl KeySet {
         if let Some(sorted) = self.sorted[part].get() {
             return Ok(sorted);
         }
-        let numbers = sort_to_indices(&self.columns[part], None, None)?;
+        let numbers = UInt32Array::from(in_order(&[(self.columns[part].clone(), SortOptions::default())], self.len)?);
         let values = take(&self.columns[part], &numbers, None)?;
         Ok(self.sorted[part].get_or_init(|| SortedKeys { values, numbers }))
     }

@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::SortOptions;
 use arrow::datatypes::Schema;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 
-use super::{Encoded, columns_at, take_rows};
+use super::{Encoded, Flat, columns_at, in_order, take_columns, take_rows};
 use crate::error::Result;
 
 #[derive(Clone, Debug)]
@@ -32,16 +32,21 @@ impl Order {
 
     /// Sorts `positions` by the rows that they point at. The sort is stable.
     pub(crate) fn arrange(&self, rows: &RecordBatch, positions: Vec<u32>) -> Result<Vec<u32>> {
-        let encoded = self.encode(rows)?;
-        let bytes = |row: u32| encoded.row(row as usize);
-        // The first bytes decide most comparisons, and as a number they save a call and a cache miss in each.
-        let mut keyed: Vec<_> = positions.into_iter().map(|row| (prefix(bytes(row)), row)).collect();
-        keyed.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| bytes(a.1).cmp(bytes(b.1))));
-        Ok(keyed.into_iter().map(|(_, row)| row).collect())
+        let columns = take_columns(&columns_at(rows, &self.columns()), &positions.clone().into())?;
+        Ok(self.positions_of(columns, positions.len())?.into_iter().map(|at| positions[at as usize]).collect())
+    }
+
+    /// The positions of all the rows, in this order.
+    pub(crate) fn positions(&self, rows: &RecordBatch) -> Result<Vec<u32>> {
+        self.positions_of(columns_at(rows, &self.columns()), rows.num_rows())
+    }
+
+    fn positions_of(&self, columns: Vec<ArrayRef>, len: usize) -> Result<Vec<u32>> {
+        in_order(&Vec::from_iter(columns.into_iter().zip(self.0.iter().map(|(_, options)| *options))), len)
     }
 
     pub(crate) fn sort(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        take_rows(rows, self.arrange(rows, (0..rows.num_rows() as u32).collect())?)
+        take_rows(rows, self.positions(rows)?)
     }
 
     /// The same order as DataFusion's type, or `None` if it has no columns.
@@ -51,19 +56,12 @@ impl Order {
     }
 }
 
-fn prefix(bytes: &[u8]) -> (u64, u64) {
-    let (mut first, len) = ([0; 16], bytes.len().min(16));
-    first[..len].copy_from_slice(&bytes[..len]);
-    let first = u128::from_be_bytes(first);
-    ((first >> 64) as u64, first as u64)
-}
-
 /// The runs of rows that are equal in some columns.
 pub(crate) fn runs_of(rows: &RecordBatch, by: &[usize]) -> Result<Vec<Range<usize>>> {
-    let (keys, mut runs) = (Encoded::new(&columns_at(rows, by))?, Vec::<Range<usize>>::new());
+    let (keys, mut runs) = (Flat::new(&columns_at(rows, by))?, Vec::<Range<usize>>::new());
     for row in 0..rows.num_rows() {
         match runs.last_mut() {
-            Some(run) if keys.row(run.start) == keys.row(row) => run.end += 1,
+            Some(run) if keys.is_equal(run.start, &keys, row) => run.end += 1,
             _ => runs.push(row..row + 1),
         }
     }

@@ -43,6 +43,11 @@ pub(crate) fn bytes_of(rows: &RecordBatch) -> usize {
     rows.columns().iter().map(bytes).sum()
 }
 
+/// How many rows of this batch's average size fit in `bytes`, but at least one.
+pub(crate) fn rows_within(rows: &RecordBatch, bytes: usize) -> usize {
+    (bytes / (bytes_of(rows) / rows.num_rows().max(1)).max(1)).max(1)
+}
+
 /// A guess at the bytes of one row.
 pub(crate) fn width_of(schema: &Schema) -> usize {
     const OF_ANY_LENGTH: usize = 32;
@@ -74,6 +79,19 @@ pub(crate) fn concat(schema: &SchemaRef, parts: impl IntoIterator<Item = RecordB
         [only] => under(schema, only),
         _ => Ok(concat_batches(schema, &parts)?),
     }
+}
+
+/// As [`concat()`], but each column's parts are freed as soon as they are copied.
+pub(crate) fn concat_owned(schema: &SchemaRef, parts: Vec<RecordBatch>) -> Result<RecordBatch> {
+    if parts.len() < 2 {
+        return concat(schema, parts);
+    }
+    let len = parts.iter().map(RecordBatch::num_rows).sum();
+    let columns =
+        Vec::from_iter((0..schema.fields().len()).map(|at| Vec::from_iter(parts.iter().map(|part| part.column(at).clone()))));
+    drop(parts);
+    let join = |parts: Vec<ArrayRef>| Ok(arrow::compute::concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?);
+    batch(schema, columns.into_iter().map(join).collect::<Result<_>>()?, len)
 }
 
 /// Bisects for the first row on which `work` fails, and gives its error. `None` if no single row fails.

@@ -87,3 +87,10 @@ async fn a_pond_has_up_to_a_thousand_ripples() {
     catchment.deploy(pond(1000)).await.unwrap();
     assert_eq!(catchment.run("p").await.unwrap().ripples.len(), 1000);
 }
+
+#[tokio::test]
+async fn a_recursion_that_never_ends_is_stopped() {
+    let endless = "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n FROM r) SELECT count(*) FROM r";
+    let rows = Catchment::in_memory().query(endless).await.unwrap();
+    refused(rows.to_structs::<(i64,)>().await, Limit, "100000 rounds");
+}

@@ -26,6 +26,7 @@ mod homes;
 mod imports;
 mod indexes;
 mod lake;
+mod large;
 mod layout;
 mod limits;
 mod log;

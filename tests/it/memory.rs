@@ -1,6 +1,7 @@
 //! Under a memory limit, large work spills, a view finds another way, and what can do neither is refused.
 
-use millpond::ErrorKind::Limit;
+use millpond::Error;
+use millpond::ErrorKind::{Data, Limit};
 use millpond::prelude::*;
 
 use crate::lake::{Lake, lines, refused};
@@ -26,16 +27,20 @@ async fn tables_larger_than_the_limit_are_sorted_joined_and_maintained() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_change_that_multiplies_past_the_limit_is_recomputed() {
+async fn a_change_that_multiplies_past_the_limit_is_taken_in_slices_or_recomputed() {
     let lake = Lake::with(Catchment::builder().memory_limit(64 << 20)).await;
-    lake.merge("a", "SELECT value AS id, 0 AS k FROM range(1500)").await;
     lake.merge("b", "SELECT value AS id, 1 AS k FROM range(1500)").await;
-    let view = |pond: &Pond| pond.trickle_sql("SELECT sum(a.id + b.id) AS n FROM a JOIN b USING (k)").p(1.0).merge("v");
-    lake.refresh(view).await.unwrap();
-    lake.upsert("a", "SELECT id, 1 AS k FROM a").await;
-    lake.check(view, "over_memory", "SELECT 1500 * 1500 * 1499").await;
-    lake.delete("a", "id = 0").await;
-    lake.check(view, "incremental", "SELECT 1500 * 1500 * 1499 - 750 * 1499").await;
+    // A slice cannot look up its own table.
+    for (other, way) in [("b", "incremental"), ("a", "over_memory")] {
+        lake.merge("a", "SELECT value AS id, -value AS k FROM range(1500)").await;
+        let query = format!("SELECT sum(x.id + y.id) AS n FROM p.a x JOIN p.{other} y USING (k)");
+        let view = |pond: &Pond| pond.trickle_sql(query.replace("p.", "")).p(1.0).merge("v");
+        lake.refresh(view).await.unwrap();
+        lake.upsert("a", "SELECT id, 1::BIGINT AS k FROM a").await;
+        lake.check(view, way, "SELECT 1500::BIGINT * 1500 * 1499").await;
+        lake.delete("a", "id = 0").await;
+        lake.check(view, "incremental", &query).await;
+    }
 }
 
 const LIMIT: usize = 16 << 20;
@@ -48,16 +53,87 @@ fn wide(from: u32, to: u32) -> String {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn so_is_one_too_large_to_be_counted_against_p() {
+async fn a_change_too_large_to_be_counted_against_p_is_recomputed() {
     let lake = Lake::with(Catchment::builder().memory_limit(LIMIT)).await;
     lake.merge("t", &wide(0, 12_000)).await;
-    let view = |pond: &Pond| pond.trickle_sql("SELECT sum(k) AS n FROM t").merge("v");
+    let view = |pond: &Pond| pond.trickle_sql("SELECT sum(k) AS n FROM t").p(0.3).merge("v");
     lake.refresh(view).await.unwrap();
     for (ivm, reason) in [(true, "over_memory"), (false, "requested")] {
         for part in 0..4 {
             lake.catchment.execute(&format!("UPDATE p.t SET k = k + 1 WHERE id % 12 = {part}")).await.unwrap();
         }
         lake.check(|pond| view(pond).ivm(ivm), reason, "SELECT sum(k) FROM p.t").await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn any_table_that_loads_can_be_changed_whole_and_a_view_follows() {
+    let mut lake = Lake::with(Catchment::builder().memory_limit(LIMIT)).await;
+    lake.merge("t", &wide(0, 6000)).await;
+    lake.merge("d", "SELECT value AS id, 'n' || value AS name FROM range(9)").await;
+    let view = |pond: &Pond| pond.trickle_sql("SELECT t.id, text, name FROM t JOIN d ON k = d.id").p(1.0).merge("v");
+    lake.refresh(view).await.unwrap();
+    let moved = |by: u32| format!("SELECT * REPLACE (k + {by} AS k) FROM ({})", wide(0, 6000));
+    for step in 1..=5 {
+        match step {
+            1 => drop(lake.catchment.execute("UPDATE p.t SET k = k + 1").await.unwrap()),
+            2 => drop(lake.upsert("t", &moved(2)).await),
+            3 => drop(lake.merge("t", &moved(3)).await),
+            4 => {
+                let change = format!("SELECT *, -1 AS _duckstring_d FROM t UNION ALL SELECT *, 1 FROM ({})", moved(4));
+                lake.write(&change, |pond, rows| pond.apply_zset("t", rows)).await.unwrap();
+            }
+            _ => {
+                let twice = |pond: Pond| async move {
+                    pond.execute("UPDATE t SET k = k + 3").await?;
+                    pond.execute("UPDATE t SET k = k - 2").await
+                };
+                lake.catchment.transaction("p", twice).await.unwrap();
+            }
+        }
+        lake.reopen().await;
+        let report = lake.check(view, "incremental", &format!("SELECT id, text, 'n' || k FROM ({})", moved(step))).await;
+        assert_eq!((report.added, report.retracted), (6000, 6000));
+    }
+    // Short rows that replace long ones.
+    assert_eq!(lake.upsert("t", "SELECT id, k, \"at\", '' AS text FROM t").await.retracted, 6000);
+
+    lake.append("log", &wide(0, 6000)).await;
+    lake.catchment.execute("UPDATE p.log SET k = k + 1").await.unwrap();
+    assert_eq!(lake.rows("FROM p.log").await, lake.rows(&moved(1)).await);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_key_that_two_far_apart_slices_add_is_still_refused() {
+    let lake = Lake::with(Catchment::builder().memory_limit(LIMIT)).await;
+    lake.merge("t", &wide(0, 6000)).await;
+    refused(lake.catchment.execute("UPDATE p.t SET id = id % 5999 + 10000").await, Data, "(id) = (10000) appears twice");
+    assert_eq!(lake.rows("SELECT max(id) FROM p.t").await, ["5999"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn long_values_come_in_short_batches() {
+    let lake = Lake::new().await;
+    lake.merge("t", "SELECT value AS id, repeat(md5(value::TEXT), 1000) AS text FROM range(1000)").await;
+    let small = Catchment::builder().memory_limit(LIMIT).open(lake.path("")).await.unwrap();
+    for query in ["FROM p.t", "FROM p.t WHERE id % 7 > 0", "FROM p.t JOIN range(1000) ON value = id"] {
+        let batches = small.query(query).await.unwrap().collect().await.unwrap();
+        let lengths = || batches.iter().map(|batch| batch.num_rows());
+        assert!(lengths().sum::<usize>() > 800 && lengths().all(|rows| rows * 32_000 < LIMIT / 16), "{query}");
+    }
+}
+
+#[tokio::test]
+async fn a_value_that_cannot_fit_is_refused_before_it_is_made() {
+    let catchment = Catchment::builder().memory_limit(LIMIT).in_memory();
+    for value in [
+        "range(n)",
+        "repeat('x', n)",
+        "lpad('', n, 'x')",
+        "range(TIMESTAMP '2000-01-01', TIMESTAMP '2001-01-01', n * INTERVAL '1 millisecond')",
+    ] {
+        let rows = catchment.query(&format!("SELECT {value} FROM (SELECT value + 10000 AS n FROM range(2000))")).await.unwrap();
+        refused(rows.collect().await.map(drop).map_err(Error::from), Limit, "memory limit");
     }
 }
 

@@ -19,7 +19,7 @@ async fn bump(lake: &Lake, rows: u32) {
 }
 
 fn totals(pond: &Pond) -> Merge {
-    pond.trickle("t").group_by("k").aggregate([agg::sum("v")]).merge("v")
+    pond.trickle("t").p(0.3).group_by("k").aggregate([agg::sum("v")]).merge("v")
 }
 
 const TOTALS: &str = "SELECT k, sum(v) FROM p.t GROUP BY k";

@@ -143,18 +143,22 @@ fn series<T: PartialOrd + Copy>(
         second => second.map_or(start <= stop, |second| second > start),
     };
     let is_within = |value: &T| if *value == stop { includes_stop } else { (*value < stop) == rises };
-    let values =
-        Vec::from_iter(std::iter::successors(Some(start), |last| next(*last)).take_while(is_within).take(*room + 1).map(Some));
-    *room = room
-        .checked_sub(values.len())
-        .ok_or_else(|| over_limit(format!("a batch's series may have at most {MOST_ITEMS} values")))?;
-    Ok(values)
+    let values = || std::iter::successors(Some(start), |last| next(*last)).take_while(is_within);
+    let too_long =
+        || over_limit(format!("a batch's series may have at most {MOST_ITEMS} values, and have to fit the memory limit"));
+    *room = room.checked_sub(values().take(*room + 1).count()).ok_or_else(too_long)?;
+    Ok(values().map(Some).collect())
 }
 
 const MOST_ITEMS: usize = LONGEST_VALUE / 2;
 
+fn most_items(args: &Args) -> usize {
+    const BYTES_EACH: usize = 32;
+    MOST_ITEMS.min(args.room / BYTES_EACH)
+}
+
 fn numbers(args: &Args, includes_stop: bool) -> Result<ArrayRef> {
-    let mut room = MOST_ITEMS;
+    let mut room = most_items(args);
     match args.type_of(0) {
         Int64 => args.map(|row| series([row.int(0), row.int(1)], includes_stop, &mut room, |last| last.checked_add(row.int(2)))),
         _ => args.map(|row| {
@@ -164,6 +168,6 @@ fn numbers(args: &Args, includes_stop: bool) -> Result<ArrayRef> {
 }
 
 fn moments(args: &Args, includes_stop: bool) -> Result<ArrayRef> {
-    let (zone, mut room) = (zone_of(args.type_of(0))?, MOST_ITEMS);
+    let (zone, mut room) = (zone_of(args.type_of(0))?, most_items(args));
     args.map(|row| series([row.moment(0)?, row.moment(1)?], includes_stop, &mut room, |last| row.span(2).after(last, zone).ok()))
 }

@@ -1,12 +1,13 @@
 //! Functions of text.
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::DataType::*;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 
 use super::Call;
 use crate::error::{excerpt, invalid, over_limit, refuse};
-use crate::kernel::{Kernel, LONGEST_VALUE, Row};
+use crate::kernel::{Args, Kernel, LONGEST_VALUE, Row};
 use crate::types::{Typer, list_of, quoted};
 
 impl Typer<'_> {
@@ -55,14 +56,11 @@ pub(super) fn call(call: &Call) -> Result<Option<Expr>> {
             })
         })?,
         ("repeat", [_, _]) => call.kernel(&[Utf8, Int64], Utf8, |args| {
-            args.map(|row| Ok(row.text(0).repeat(within_limit(row.int(1), row.text(0).len())?)))
+            let mut room = args.room;
+            args.map(|row| Ok(row.text(0).repeat(within_limit(row.int(1), row.text(0).len(), &mut room)?)))
         })?,
-        ("lpad", [_, _] | [_, _, _]) => {
-            call.kernel(&[Utf8, Int64, Utf8], Utf8, |args| args.map(|row| padded(row).map(|(text, pad)| pad + &text)))?
-        }
-        ("rpad", [_, _] | [_, _, _]) => {
-            call.kernel(&[Utf8, Int64, Utf8], Utf8, |args| args.map(|row| padded(row).map(|(text, pad)| text + &pad)))?
-        }
+        ("lpad", [_, _] | [_, _, _]) => call.kernel(&[Utf8, Int64, Utf8], Utf8, |args| padded(args, |text, pad| pad + &text))?,
+        ("rpad", [_, _] | [_, _, _]) => call.kernel(&[Utf8, Int64, Utf8], Utf8, |args| padded(args, |text, pad| text + &pad))?,
         ("array_slice", [Utf8, _, _]) => call.total(&[Utf8, Int64], Utf8, |args| {
             args.map(|row| {
                 // Both ends are included, and a negative one is from the end.
@@ -138,19 +136,24 @@ fn substring<'a>(row: Row<'a, '_>) -> Result<&'a str> {
     }
 }
 
-/// How many copies of this many bytes to make.
-fn within_limit(copies: i64, bytes: usize) -> Result<usize> {
-    match (copies.max(0) as usize).saturating_mul(bytes) {
-        ..=LONGEST_VALUE => Ok(copies.max(0) as usize),
-        _ => Err(over_limit(format!("a function may make text of at most {} MiB", LONGEST_VALUE >> 20))),
+/// How many copies of this many bytes to make. They come out of the batch's `room`.
+fn within_limit(copies: i64, bytes: usize, room: &mut usize) -> Result<usize> {
+    let bytes = (copies.max(0) as usize).saturating_mul(bytes);
+    if bytes > LONGEST_VALUE {
+        return Err(over_limit(format!("a function may make text of at most {} MiB", LONGEST_VALUE >> 20)));
     }
+    *room = room.checked_sub(bytes).ok_or_else(|| over_limit("the texts that a function makes do not fit the memory limit"))?;
+    Ok(copies.max(0) as usize)
 }
 
-/// As much of the text as there is room for, and what fills the rest.
-fn padded(row: Row) -> Result<(String, String)> {
-    let (len, fill) = (within_limit(row.int(1), 1)?, if row.len() == 3 { row.text(2) } else { " " });
-    let missing = len.saturating_sub(row.text(0).chars().count());
-    Ok((row.text(0).chars().take(len).collect(), fill.chars().cycle().take(missing).collect()))
+/// Joins as much of each text as there is room for, and what fills the rest.
+fn padded(args: &Args, join: fn(String, String) -> String) -> Result<ArrayRef> {
+    let mut room = args.room;
+    args.map(|row| {
+        let (len, fill) = (within_limit(row.int(1), 1, &mut room)?, if row.len() == 3 { row.text(2) } else { " " });
+        let missing = len.saturating_sub(row.text(0).chars().count());
+        Ok(join(row.text(0).chars().take(len).collect(), fill.chars().cycle().take(missing).collect()))
+    })
 }
 
 fn in_quotes(text: &str, quote: char) -> String {

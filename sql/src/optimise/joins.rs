@@ -19,14 +19,14 @@ fn is_of(expr: &Expr, has: impl Fn(&Column) -> bool) -> bool {
 }
 
 /// The two values, if a condition equates one of each side.
-fn as_key(condition: &Expr, left: &dyn Fn(&Column) -> bool, right: &DFSchema) -> Option<(Expr, Expr)> {
+pub(super) fn as_key(condition: &Expr, left: &dyn Fn(&Column) -> bool, right: &DFSchema) -> Option<(Expr, Expr)> {
     let Expr::BinaryExpr(BinaryExpr { left: a, op: Operator::Eq, right: b }) = condition else { return None };
     let mut pairs = [(a, b), (b, a)].into_iter();
     let (ours, theirs) = pairs.find(|(ours, theirs)| is_of(ours, left) && is_of(theirs, |column| right.has_column(column)))?;
     (!condition.is_volatile()).then(|| ((**ours).clone(), (**theirs).clone()))
 }
 
-fn as_inner(plan: &LogicalPlan) -> Option<&Join> {
+pub(super) fn as_inner(plan: &LogicalPlan) -> Option<&Join> {
     if let LogicalPlan::Join(join) = plan { Some(join).filter(|join| join.join_type == Inner && is_ordinary(join)) } else { None }
 }
 
@@ -51,7 +51,7 @@ pub(super) fn is_key_within(condition: &Expr, plan: &LogicalPlan) -> bool {
         && chain(plan).0.into_iter().any(|table| as_key(condition, &|column| others(table, column), table.schema()).is_some())
 }
 
-fn conditions_of(join: &Join) -> Vec<Expr> {
+pub(super) fn conditions_of(join: &Join) -> Vec<Expr> {
     let keys = join.on.iter().map(|(left, right)| left.clone().eq(right.clone()));
     keys.chain(join.filter.clone().into_iter().flat_map(conjuncts)).collect()
 }

@@ -7,14 +7,16 @@ mod failing;
 mod filters;
 mod fold;
 mod joins;
+mod order;
 mod prune;
+mod sizes;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::{FetchType, LogicalPlan, SkipType, Sort};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
-
 pub use fold::constant;
+pub(crate) use order::order_joins;
 
 use crate::nodes::with_inputs;
 use crate::stack::with_ample_stack;

@@ -3,6 +3,7 @@
 mod once;
 mod opaque;
 mod projections;
+mod pruning;
 
 use std::sync::Arc;
 
@@ -21,16 +22,15 @@ use datafusion::physical_optimizer::output_requirements::OutputRequirements;
 use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
-
 pub use once::evaluated_once;
 
-use crate::optimise::Effort;
+use crate::optimise::{Effort, order_joins};
 use crate::rewrite::normalised;
 
 /// The rules for DataFusion's operators. Those that go by a file's statistics, or that move a filter or a limit, are left out.
 pub(crate) fn rules(effort: Effort) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     // Each with whether a plan needs it to run.
-    let rules: [(Arc<dyn PhysicalOptimizerRule + Send + Sync>, bool); 10] = [
+    let rules: [(Arc<dyn PhysicalOptimizerRule + Send + Sync>, bool); 13] = [
         (Arc::new(opaque::HideOrders), true),
         (Arc::new(OutputRequirements::new_add_mode()), true),
         (Arc::new(JoinSelection::new()), true),
@@ -38,8 +38,11 @@ pub(crate) fn rules(effort: Effort) -> Vec<Arc<dyn PhysicalOptimizerRule + Send 
         (Arc::new(CombinePartialFinalAggregate::new()), false),
         (Arc::new(OutputRequirements::new_remove_mode()), true),
         (Arc::new(projections::MergeProjections), false),
+        (Arc::new(pruning::PruneByJoins), false),
         (Arc::new(EnsureCooperative::new()), true),
         (Arc::new(SanityCheckPlan::new()), true),
+        (Arc::new(opaque::CountRounds), true),
+        (Arc::new(opaque::ShortenBatches), true),
         (Arc::new(opaque::GuardStack), true),
     ];
     rules.into_iter().filter(|(_, is_needed)| *is_needed || effort == Effort::Full).map(|(rule, _)| rule).collect()
@@ -47,12 +50,13 @@ pub(crate) fn rules(effort: Effort) -> Vec<Arc<dyn PhysicalOptimizerRule + Send 
 
 /// Plans a query for execution, once its joins' keys are final.
 #[derive(Debug)]
-pub(crate) struct Planner;
+pub(crate) struct Planner(pub(crate) Effort);
 
 #[async_trait]
 impl QueryPlanner for Planner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
-        let plan = plan.clone().transform_up(|node| {
+        let plan = if self.0 == Effort::Full { order_joins(plan.clone())? } else { plan.clone() };
+        let plan = plan.transform_up(|node| {
             let LogicalPlan::Join(mut join) = node else { return Ok(Transformed::no(node)) };
             for (at, (left, right)) in join.on.iter_mut().enumerate() {
                 for (key, side, name) in [(left, &join.left, "left"), (right, &join.right, "right")] {

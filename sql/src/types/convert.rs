@@ -82,7 +82,7 @@ pub(super) fn converted(values: &ArrayRef, to: &DataType, is_forgiving: bool) ->
     let (from, options) = (values.data_type(), CastOptions { safe: is_forgiving, ..CastOptions::default() });
     let arrows = |values: &ArrayRef, to: &DataType| Ok::<_, DataFusionError>(cast_with_options(values, to, &options)?);
     let by_way_of = |between: &DataType| converted(&converted(values, between, is_forgiving)?, to, is_forgiving);
-    let args = Args { arrays: vec![values.clone()], len: values.len(), result: to, is_forgiving };
+    let args = Args { arrays: vec![values.clone()], len: values.len(), result: to, is_forgiving, room: usize::MAX };
     let micros = |zone: &Option<Arc<str>>| Timestamp(TimeUnit::Microsecond, zone.clone());
     match (from, to) {
         (LargeUtf8 | Utf8View, _) => converted(&arrows(values, &Utf8)?, to, is_forgiving),

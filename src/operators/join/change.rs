@@ -104,7 +104,7 @@ impl Join {
             terms.push(self.pad(side, &changes[side].scale(|row| own[row][0])?)?);
             terms.push(self.pad(side, &touched.scale(|row| others[row][1] - others[row][0])?)?);
         }
-        ZSet::sum(&self.schema, &terms)
+        ZSet::together(&self.schema, &terms)
     }
 
     /// For each of a side's rows, the total weight of its partners among some rows of the other side.

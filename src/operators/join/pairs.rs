@@ -83,8 +83,9 @@ pub(super) fn all_pairs(
     each_pair(sides, keys, condition, |pair| {
         left.push(pair[0]);
         right.push(pair[1]);
-        io.admit(left.len() * width)
+        if left.len() % PAIRS_AT_ONCE == 0 { io.admit(left.len() * width) } else { Ok(()) }
     })?;
+    io.admit(left.len() * width)?;
     Ok([left, right])
 }
 

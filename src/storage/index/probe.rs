@@ -32,7 +32,7 @@ impl<'a> Indexed<'a> {
     /// `None` for a file that is read whole anyway, or whose index would not fit in memory while it is built.
     pub(in crate::storage) fn new(io: &'a Io, set: &'a IndexSet, file: &DataFile) -> Option<Self> {
         let (reader, columns) = (Reader::new(&io.storage, &set.layout, &file.file), &set.columns);
-        if reader.is_small() || io.admit(2 * size_of::<u64>() * file.file.rows as usize).is_err() {
+        if reader.is_small() || 2 * size_of::<u64>() * file.file.rows as usize > io.storage.pool.step_bytes() {
             return None;
         }
         let field = set.layout.schema.field(columns[0]);
@@ -142,6 +142,8 @@ impl<'a> Indexed<'a> {
         let (reader, columns) = (self.reader.clone(), self.set.columns.clone());
         let bytes = alongside(async move {
             let _turn = reader.storage.index_builds.acquire().await;
+            let memory = reader.storage.pool.reservation();
+            memory.resize(2 * size_of::<u64>() * rows as usize);
             loop {
                 match entries(&reader, columns.clone(), coding).await? {
                     Some(entries) => return blocking(move || Ok(encode(id, coding, entries))).await,

@@ -38,6 +38,30 @@ pub(crate) struct Cursor {
     /// The name of each set of indexes that the view looks up, with a digest of the files that it was last brought up to.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) indexes: BTreeMap<String, Uuid>,
+    #[serde(default, skip_serializing_if = "Timings::is_empty")]
+    pub(crate) timings: Timings,
+}
+
+/// How long each strategy has taken a view, for a few sizes of change in ascending order.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Timings {
+    pub(crate) followed: Vec<Timing>,
+    pub(crate) recomputed: Vec<Timing>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Timing {
+    /// The share of the inputs that had changed.
+    pub(crate) millionths: u32,
+    /// Of all the inputs.
+    pub(crate) rows: u64,
+    pub(crate) micros: u64,
+}
+
+impl Timings {
+    fn is_empty(&self) -> bool {
+        self.followed.is_empty() && self.recomputed.is_empty()
+    }
 }
 
 /// How a view is computed, so that any program can check it against a recompute.

@@ -150,6 +150,11 @@ impl Pieces {
         self.0.iter().map(|piece| piece.rows.len()).sum()
     }
 
+    /// How many rows its change files hold.
+    pub(in crate::storage) fn stated(&self) -> u64 {
+        self.0.iter().filter(|piece| piece.reader.file.holds == Holds::Changes).map(|piece| piece.rows.len()).sum()
+    }
+
     pub(in crate::storage) fn terms(&self, columns: &[usize]) -> BoxStream<'static, Result<ZSet>> {
         stream::iter(Vec::from_iter(self.0.iter().map(|piece| piece.read(columns).boxed()))).flatten_unordered(4).boxed()
     }

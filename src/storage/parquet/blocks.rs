@@ -153,7 +153,7 @@ impl Reader {
 
     /// Some columns of some rows, which are in order. Only a small file is cached.
     pub(in crate::storage) async fn rows(&self, columns: &[usize], rows: &[u32]) -> Result<Vec<ArrayRef>> {
-        match self.is_small() && !rows.is_empty() {
+        match self.is_slight() && !rows.is_empty() {
             true => self.blocks(columns, vec![0], true).await?.pick(rows),
             false => self.ranges(columns, &runs(rows.iter().copied())).await,
         }
@@ -189,17 +189,17 @@ impl Reader {
         numbers.iter().all(|&number| self.storage.cache.get::<Arc<Block>>(&CacheKey::Block(self.id(), column, number)).is_some())
     }
 
-    /// Whole columns, which stay cached only if the file is small.
-    pub(in crate::storage) async fn columns(&self, columns: &[usize]) -> Result<Vec<ArrayRef>> {
-        if !self.is_small() || self.file.rows == 0 {
-            return self.ranges(columns, &[Range { start: 0, end: self.file.rows as usize }]).await;
+    /// Some columns of a range of rows, which stay cached only if the file is small.
+    pub(in crate::storage) async fn stretch(&self, columns: &[usize], rows: Range<usize>) -> Result<Vec<ArrayRef>> {
+        if !self.is_small() || rows.is_empty() || rows.len() < self.file.rows as usize {
+            return self.ranges(columns, &[rows]).await;
         }
         Ok(self.blocks(columns, vec![0], true).await?.columns.iter().map(|blocks| blocks[0].values.clone()).collect())
     }
 
     /// The last column of an append table.
-    pub(in crate::storage) async fn stamps(&self) -> Result<ScalarBuffer<i64>> {
-        let column = self.columns(&[self.layout.schema.fields().len() - 1]).await?.remove(0);
+    pub(in crate::storage) async fn stamps(&self, rows: Range<usize>) -> Result<ScalarBuffer<i64>> {
+        let column = self.stretch(&[self.layout.schema.fields().len() - 1], rows).await?.remove(0);
         let stamps = column.as_primitive_opt::<TimestampMicrosecondType>();
         Ok(stamps.ok_or_else(|| error!(Corrupt, "{} has no stamps", self.path()))?.values().clone())
     }

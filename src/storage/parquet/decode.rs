@@ -71,9 +71,10 @@ impl Reader {
         let reader = self.clone();
         let open = async move {
             let (groups, ranges) = (Self::group_rows(reader.footer().await?.metadata()), runs(rows));
+            let at_once = reader.piece_rows(&columns).await?.min(SMALL_ROWS as usize);
             let of_group = move |group: Range<usize>| {
                 let (reader, columns, ranges) = (reader.clone(), columns.clone(), Vec::from_iter(within(&ranges, group)));
-                async move { reader.decode(&columns, &ranges, SMALL_ROWS as usize).await.map(stream::iter) }
+                async move { reader.decode(&columns, &ranges, at_once).await.map(stream::iter) }
             };
             Result::<_>::Ok(stream::iter(groups).then(of_group).try_flatten())
         };

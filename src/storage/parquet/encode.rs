@@ -14,11 +14,20 @@ use parquet::file::writer::SerializedFileWriter;
 use super::{PAGE_ROWS, SMALL_ROWS, file_rows, file_schema};
 use crate::error::Result;
 use crate::storage::{Holds, Kind, Layout};
+use crate::zset::rows_within;
 
 /// Reading any page also decodes its column's dictionary, so that has to stay small.
 const DICTIONARY_BYTES: usize = 64 << 10;
+/// Long rows are written this much at a time, since a page ends only between two writes.
+const PAGE_BYTES: usize = 4 << 20;
 
 pub(in crate::storage) struct RowGroup(Vec<ArrowColumnChunk>);
+
+impl RowGroup {
+    pub(in crate::storage) fn bytes(&self) -> usize {
+        self.0.iter().map(|column| column.close().bytes_written as usize).sum()
+    }
+}
 
 /// Makes the row groups of one file.
 #[derive(Clone)]
@@ -41,7 +50,7 @@ impl Encoder {
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_data_page_row_count_limit(page_rows)
-            .set_write_batch_size(PAGE_ROWS as usize)
+            .set_write_batch_size(rows_within(first, PAGE_BYTES).min(PAGE_ROWS as usize))
             .set_dictionary_enabled(!is_small)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES);
         // Packed integers are smaller and quicker than compressed ones. Any reader that knows deletion vectors can read them.

@@ -9,6 +9,7 @@ mod pages;
 mod reader;
 mod spans;
 mod sums;
+mod widths;
 mod writers;
 
 pub(super) use as_text::file_type;
@@ -20,4 +21,5 @@ pub(crate) use from_text::{DIGITS_OF_A_FLOAT, ISO_DATE, is_code, is_cut, is_iso,
 pub(super) use pages::{Locations, alone, within};
 pub(super) use reader::{PAGE_ROWS, ROW_GROUP_ROWS, Reader, SMALL_ROWS};
 pub(super) use sums::{Seal, Tail, footer_at, is_large, seal};
+pub(crate) use widths::row_bytes;
 pub(crate) use writers::{LegacyCalendar, with_int96_whole};

@@ -1,5 +1,6 @@
 //! Reads a table's change since an earlier position, from its change feed.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch, StringArray};
@@ -7,10 +8,11 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::error::{Result, error, fail};
+use super::in_slices;
+use crate::error::{ErrorKind, Result, error, fail};
 use crate::storage::outside::Pieces;
 use crate::storage::write::FileWriter;
-use crate::storage::{ChangeCounts, Holds, Io, Layout, Position, Reader, Table, Version};
+use crate::storage::{ChangeCounts, Holds, Io, Kind, Layout, Position, Reader, Table, Version};
 use crate::task::cores;
 use crate::zset::{KeySet, ZSet, batch, columns_at, concat};
 
@@ -111,13 +113,24 @@ impl TableChanges {
         if let Some(pieces) = &self.pieces {
             return pieces.terms(columns).map_ok(|term| (term, None)).boxed();
         }
-        let (feed, io, columns) = (Vec::from_iter(self.feed(io)), io.clone(), columns.to_vec());
-        let read = move |(reader, expired_before): (Reader, _)| {
-            io.count_read(reader.file.rows as usize);
+        let (feed, io) = (Vec::from_iter(self.feed(io)), io.clone());
+        let (columns, at_once) = (Arc::<[usize]>::from(columns), 2 * cores());
+        let cut = {
             let columns = columns.clone();
-            async move { reader.split_expired(&columns, expired_before).await }
+            move |(reader, expired_before): (Reader, Option<i64>)| {
+                io.count_read(reader.file.rows as usize);
+                let columns = columns.clone();
+                async move {
+                    let parts = reader.pieces(&columns).await?.into_iter();
+                    Result::<_>::Ok(stream::iter(parts.map(move |rows| Ok((reader.clone(), rows, expired_before)))))
+                }
+            }
         };
-        stream::iter(feed).map(read).buffered(2 * cores()).boxed()
+        let read = move |(reader, rows, expired_before): (Reader, _, _)| {
+            let columns = columns.clone();
+            async move { reader.split_expired(&columns, rows, expired_before).await }
+        };
+        stream::iter(feed).map(cut).buffered(at_once).try_flatten().map_ok(read).try_buffered(at_once).boxed()
     }
 
     pub(in crate::storage) fn of_pieces(table: &Arc<Table>, pieces: Pieces) -> Self {
@@ -164,6 +177,18 @@ impl TableChanges {
         Ok(too_many(tally(&self.table.layout, &change)?.keys))
     }
 
+    /// Whether at least about this many keys changed. Only many small runs, or another program's rewritten files, have to be read.
+    pub(crate) async fn reach(&self, io: &Io, keys: u64) -> Result<bool> {
+        let is_one_write = |version: &Arc<Version>| version.tally.keys >= keys;
+        if self.versions.iter().any(is_one_write) || self.pieces.as_ref().is_some_and(|pieces| pieces.stated() >= 2 * keys) {
+            return Ok(true);
+        }
+        match self.exceed(io, (keys as f64 - 0.5) / self.table.rows().max(1) as f64).await {
+            Err(error) if error.kind() == ErrorKind::Limit => Ok(true),
+            outcome => outcome,
+        }
+    }
+
     /// The consolidated change of some columns.
     pub(crate) async fn read(&self, io: &Io, columns: &[usize]) -> Result<ZSet> {
         let schema = Arc::new(self.table.schema().project(columns)?);
@@ -192,7 +217,7 @@ impl TableChanges {
     pub(crate) async fn spared(&self, io: &Io, columns: &[usize]) -> Result<Option<RecordBatch>> {
         let mut spared = Vec::new();
         for (reader, expired_before) in self.feed(io).filter(|(_, expired_before)| expired_before.is_some()) {
-            spared.extend(reader.split_expired(columns, expired_before).await?.1);
+            spared.extend(reader.split_expired(columns, 0..reader.file.rows as usize, expired_before).await?.1);
         }
         spared.first().map(RecordBatch::schema).map(|schema| concat(&schema, spared)).transpose()
     }
@@ -209,21 +234,26 @@ impl TableChanges {
 }
 
 impl Reader {
-    /// The unconsolidated change of some columns that one file of the feed holds.
-    pub(in crate::storage) async fn change(&self, columns: &[usize]) -> Result<ZSet> {
-        let (schema, rows) = (Arc::new(self.layout.schema.project(columns)?), self.file.rows as usize);
+    /// The unconsolidated change of some columns that some rows of a file of the feed hold.
+    pub(in crate::storage) async fn change(&self, columns: &[usize], rows: Range<usize>) -> Result<ZSet> {
+        let (schema, len) = (Arc::new(self.layout.schema.project(columns)?), rows.len());
         if self.file.holds == Holds::Rows {
-            return Ok(ZSet::uniform(batch(&schema, self.columns(columns).await?, rows)?, 1));
+            return Ok(ZSet::uniform(batch(&schema, self.stretch(columns, rows).await?, len)?, 1));
         }
-        let arrays = self.columns(&[columns, &[self.layout.schema.fields().len()]].concat()).await?;
-        weighed(batch(&change_schema(&schema), arrays, rows)?).map_err(|error| error.within(self.path()))
+        let arrays = self.stretch(&[columns, &[self.layout.schema.fields().len()]].concat(), rows).await?;
+        weighed(batch(&change_schema(&schema), arrays, len)?).map_err(|error| error.within(self.path()))
     }
 
     /// The change without its retractions of rows stamped earlier than `before`, and those rows.
-    async fn split_expired(&self, columns: &[usize], before: Option<i64>) -> Result<(ZSet, Option<RecordBatch>)> {
-        let change = self.change(columns).await?;
+    async fn split_expired(
+        &self,
+        columns: &[usize],
+        rows: Range<usize>,
+        before: Option<i64>,
+    ) -> Result<(ZSet, Option<RecordBatch>)> {
+        let change = self.change(columns, rows.clone()).await?;
         let Some(before) = before else { return Ok((change, None)) };
-        let stamps = self.stamps().await?;
+        let stamps = self.stamps(rows).await?;
         let is_expired = |row: usize, weight: i64| weight < 0 && stamps[row] < before;
         Ok((change.filter(|row, weight| !is_expired(row, weight))?, Some(change.filter(is_expired)?.rows().clone())))
     }
@@ -232,9 +262,7 @@ impl Reader {
 fn tally(layout: &Layout, change: &ZSet) -> Result<ChangeCounts> {
     let (added, retracted) = change.counts();
     let keys = match (&layout.key, layout.kind) {
-        (Some(key), crate::storage::table::Kind::Merge) => {
-            KeySet::new(&columns_at(change.rows(), key), change.len())?.len() as u64
-        }
+        (Some(key), Kind::Merge) => KeySet::new(&columns_at(change.rows(), key), change.len())?.len() as u64,
         _ => added.max(retracted),
     };
     Ok(ChangeCounts { added, retracted, keys })
@@ -246,18 +274,26 @@ pub(crate) async fn net_feed(io: &Io, table: &Arc<Table>) -> Result<Option<Arc<T
     if version.writes < 2 || version.feed.iter().all(|file| file.holds == Holds::Rows) {
         return Ok(Some(table.clone()));
     }
-    let change = TableChanges::new(table, vec![version.clone()]).read(io, &layout.columns()).await?;
-    if change.is_empty() && version.previous.is_some_and(|previous| previous.generation == layout.generation) {
+    let terms = TableChanges::new(table, vec![version.clone()]).terms(io, &layout.columns()).map_ok(|(term, _)| term);
+    let (mut slices, mut total) = (in_slices(io, layout, &layout.schema, terms.boxed()), ChangeCounts::default());
+    let (schema, mut writer) = (change_schema(&layout.schema), FileWriter::new(io, layout, Holds::Changes));
+    while let Some(change) = slices.try_next().await? {
+        let (change, identity) = (change.consolidate()?, layout.identity());
+        let (gone, come) = (change.expand(-1)?, change.expand(1)?);
+        for (rows, others, added) in [(&gone, &come, false), (&come, &gone, true)] {
+            let others = KeySet::new(&columns_at(others, &identity), others.num_rows())?;
+            let updates = Vec::from_iter(others.find(&columns_at(rows, &identity), rows.num_rows())?.iter().map(Option::is_some));
+            writer.push(change_rows(&schema, rows, added, &updates)?).await?;
+        }
+        total = total + tally(layout, &change)?;
+    }
+    if total.is_empty() && version.previous.is_some_and(|previous| previous.generation == layout.generation) {
         return Ok(None);
     }
-    let (schema, mut writer) = (change_schema(&layout.schema), FileWriter::new(io, layout, Holds::Changes));
-    for (rows, others, added) in [(change.expand(-1)?, change.expand(1)?, false), (change.expand(1)?, change.expand(-1)?, true)] {
-        let identity = layout.identity();
-        let others = KeySet::new(&columns_at(&others, &identity), others.num_rows())?;
-        let updates: Vec<_> = others.find(&columns_at(&rows, &identity), rows.num_rows())?.iter().map(Option::is_some).collect();
-        writer.push(change_rows(&schema, &rows, added, &updates)?).await?;
+    if layout.key.is_none() || layout.kind != Kind::Merge {
+        total.keys = total.added.max(total.retracted);
     }
     let feed = writer.finish().await?.into_iter().map(|file| file.file).collect();
-    let version = Arc::new(Version { feed, tally: tally(layout, &change)?, writes: 1, ..(**version).clone() });
+    let version = Arc::new(Version { feed, tally: total, writes: 1, ..(**version).clone() });
     Ok(Some(Arc::new(Table { version, ..(**table).clone() })))
 }

@@ -66,7 +66,7 @@ impl Line {
             move |(reader, f): (Reader, i64)| {
                 let (schema, columns) = (schema.clone(), columns.clone());
                 async move {
-                    let rows: RecordBatch = reader.change(&columns).await?.to_batch()?;
+                    let rows: RecordBatch = reader.change(&columns, 0..reader.file.rows as usize).await?.to_batch()?;
                     let stamps = Arc::new(TimestampMicrosecondArray::from_value(f, rows.num_rows()).with_timezone("UTC"));
                     batch(&schema, [rows.columns(), &[stamps]].concat(), rows.num_rows())
                 }

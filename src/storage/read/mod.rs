@@ -19,7 +19,7 @@ pub(super) use feed::{change_rows, change_schema, change_type_field, weighed};
 pub(crate) use history::Gap;
 pub(crate) use lookup::{Found, Quota};
 pub(super) use lookup::{Reuse, lookup};
-pub(crate) use netting::{Slices, netted};
+pub(crate) use netting::{Slices, in_slices, netted};
 pub(super) use places::{first_unlike, live_rows, rows_at, scan_rows};
 pub(crate) use scan::{Scanner, Stamps, count_decoded};
 pub(super) use search::Candidates;

@@ -10,13 +10,27 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Scanner, TableChanges, sorted};
 use crate::error::Result;
-use crate::storage::{Io, Streamed};
+use crate::storage::{Io, Layout, Streamed};
 use crate::zset::{Flat, Order, ZSet, batch, bytes_of, concat, runs_of, with_weight};
 
-/// A slice takes this fraction of a step's memory, and leaves the rest for what the operators compute from it.
-const SLICES_IN_A_STEP: usize = 8;
-
 pub(crate) type Slices = BoxStream<'static, Result<ZSet>>;
+
+/// The sum of `terms`, in slices that share no row and no key of the table. If it is small it is one, and is not consolidated.
+pub(crate) fn in_slices(io: &Io, layout: &Layout, schema: &SchemaRef, terms: Slices) -> Slices {
+    let (io, schema, order) = (io.clone(), schema.clone(), Order::ascending(layout.key.iter().flatten().copied()));
+    let slices = async move {
+        let (mut terms, mut held, mut bytes) = (terms, Vec::new(), 0);
+        while let Some(term) = terms.try_next().await? {
+            bytes += term.bytes();
+            held.push(term);
+            if bytes > io.storage.pool.step_bytes() / 2 {
+                return Ok(netted(&io, &schema, stream::iter(held).map(Ok).chain(terms).boxed(), &order));
+            }
+        }
+        io.admit(bytes).map(|()| stream::iter([ZSet::together(&schema, &held)]).boxed())
+    };
+    stream::once(slices).try_flatten().boxed()
+}
 
 /// The sum of `terms`, as consolidated slices sorted by `order`. Rows that tie in that order are in the same slice.
 pub(crate) fn netted(io: &Io, schema: &SchemaRef, terms: Slices, order: &Order) -> Slices {
@@ -38,7 +52,7 @@ pub(crate) fn netted(io: &Io, schema: &SchemaRef, terms: Slices, order: &Order) 
         async move {
             let Some(held) = held else { return Ok(None) };
             let (schema, mut bytes, mut parts, mut is_last) = (held.schema(), 0, vec![held], false);
-            while !is_last && bytes <= io.storage.step_bytes / SLICES_IN_A_STEP {
+            while !is_last && bytes <= io.storage.pool.piece_bytes() {
                 let next = rows.try_next().await?;
                 (is_last, bytes) = (next.is_none(), bytes + next.as_ref().map_or(0, bytes_of));
                 parts.extend(next);

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
 use arrow::datatypes::UInt64Type;
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringBitmap;
 
 use super::Found;
 use super::lookup::RowAddress;
 use crate::error::Result;
-use crate::storage::{Batches, CacheKey, DataFile, Io, Layout, PAGE_ROWS, ROW_GROUP_ROWS, Reader, Storage, Table, is_large};
+use crate::storage::{Batches, CacheKey, DataFile, Io, Layout, PAGE_ROWS, Reader, Storage, Table, is_large};
 use crate::task::{alongside, aside_if_long, cores};
 use crate::zset::{Flat, batch, take_rows};
 
@@ -27,14 +28,10 @@ pub(in crate::storage) async fn live_rows(io: &Io, table: &Table, file: usize) -
     io.storage.live(&table.layout, &table.files[file]).await
 }
 
-/// Whole rows of one file, in order, about a row group at a time.
-pub(in crate::storage) fn rows_at(
-    io: &Io,
-    table: &Table,
-    file: usize,
-    rows: RoaringBitmap,
-) -> impl Stream<Item = Result<Found>> + Unpin + use<> {
+/// Whole rows of one file, in order, a piece at a time.
+pub(in crate::storage) fn rows_at(io: &Io, table: &Table, file: usize, rows: RoaringBitmap) -> BoxStream<'static, Result<Found>> {
     let (io, reader) = (io.clone(), Reader::new(&io.storage, &table.layout, &table.files[file].file));
+    let sizing = reader.clone();
     let read = move |rows: Vec<u32>| {
         io.count_read(rows.len());
         let (reader, places) = (reader.clone(), rows.iter().map(|&row| RowAddress { file: file as u32, row }).collect());
@@ -43,7 +40,11 @@ pub(in crate::storage) fn rows_at(
             Ok(Found { rows: batch(&reader.layout.schema, arrays, len)?, places, keys: vec![0; len] })
         }
     };
-    stream::iter(rows).chunks(ROW_GROUP_ROWS).map(read).buffered(2)
+    let open = async move {
+        let at_once = if rows.is_empty() { 1 } else { sizing.piece_rows(&sizing.layout.columns()).await? };
+        Result::<_>::Ok(stream::iter(rows).chunks(at_once).map(read).buffered(2))
+    };
+    stream::once(open).try_flatten().boxed()
 }
 
 pub(in crate::storage) fn scan_rows(io: &Io, table: &Table) -> Batches {
@@ -100,8 +101,8 @@ impl Reader {
         let mut hashes: Vec<Option<ArrayRef>> = (0..blocks.len()).map(|at| cache.get(&key(at))).collect();
         let missing = Vec::from_iter((0..blocks.len()).filter(|&at| hashes[at].is_none()));
         if self.is_small() || rows.len() < DENSE * missing.len() || !self.is_narrow(&columns).await? {
-            let is_equal = Flat::new(&self.rows(&columns, rows).await?)?.equality(&claimed)?;
-            return Ok((0..rows.len()).find(|&row| !is_equal(row, row)));
+            let stored = Flat::new(&self.rows(&columns, rows).await?)?;
+            return Ok((0..rows.len()).find(|&row| !stored.is_equal(row, &claimed, row)));
         }
         let decoded = self.blocks(&columns, missing.iter().map(|&at| blocks[at]).collect(), false).await?.columns;
         let (count, hash) = (missing.len(), move |at: usize| {

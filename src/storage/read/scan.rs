@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{DFSchema, Statistics, internal_datafusion_err};
+use datafusion::common::{ColumnStatistics, DFSchema, Statistics, internal_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
 use datafusion::datasource::physical_plan::{
@@ -22,12 +22,13 @@ use datafusion::logical_expr::{Expr, ExprSchemable, TableProviderFilterPushDown,
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use millpond_sql::is_lossless;
 use parquet::arrow::arrow_reader::RowSelection;
 use parquet::arrow::async_reader::AsyncFileReader;
 
-use crate::storage::{DataFile, Reader, Storage, Table, file_type, outside};
+use crate::storage::{DataFile, Reader, Storage, Table, file_type, is_large, outside};
 use crate::zset::holds_floats;
 
 const VECTORS_AT_ONCE: usize = 16;
@@ -61,6 +62,25 @@ impl Scanner {
         self.table.layout.key.as_ref()
     }
 
+    /// How many rows of these columns make a batch, if the usual number would take too much memory.
+    async fn batch_rows(&self, columns: &[usize], usual: usize) -> Result<Option<usize>> {
+        // Files are cut by their decoded size, so one of long values has few rows.
+        const MANY_ROWS: u32 = 1 << 17;
+        const SAMPLE: usize = 32;
+        if columns.iter().all(|&column| self.schema.field(column).data_type().is_primitive()) {
+            return Ok(None);
+        }
+        let suspects =
+            self.table.files.iter().map(|file| &file.file).filter(|file| file.rows < MANY_ROWS && is_large(file.bytes));
+        let mut suspects = Vec::from_iter(suspects);
+        suspects.sort_by_key(|file| std::cmp::Reverse(file.bytes / u64::from(file.rows.max(1))));
+        let rows_within = |file| async move {
+            Reader::new(&self.storage, &self.table.layout, file).rows_within(columns, self.storage.pool.piece_bytes() / 2).await
+        };
+        let sizes = try_join_all(Vec::from_iter(suspects.into_iter().take(SAMPLE).map(rows_within))).await?;
+        Ok(sizes.into_iter().min().filter(|rows| *rows < usual))
+    }
+
     async fn describe(&self, file: &DataFile) -> Result<PartitionedFile> {
         let reader = Reader::new(&self.storage, &self.table.layout, &file.file);
         let described = PartitionedFile::new(file.file.name(), file.file.bytes).with_extension(reader);
@@ -84,6 +104,15 @@ impl TableProvider for Scanner {
         TableType::Base
     }
 
+    /// Only the order of joins goes by these.
+    fn statistics(&self) -> Option<Statistics> {
+        let distinct = |column: usize| Precision::Inexact(self.table.distinct(&[column]) as usize);
+        let columns =
+            (0..self.schema.fields().len()).map(|column| ColumnStatistics::new_unknown().with_distinct_count(distinct(column)));
+        let (num_rows, total_byte_size) = (Precision::Inexact(self.table.rows() as usize), Precision::Absent);
+        Some(Statistics { num_rows, total_byte_size, column_statistics: columns.collect() })
+    }
+
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
         Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
     }
@@ -102,8 +131,8 @@ impl TableProvider for Scanner {
         let filter =
             conjunction(unnormalize_cols(filters.iter().cloned()).into_iter().filter(|filter| can_prune(filter, &schema)));
         let filter = filter.map(|filter| session.create_physical_expr(filter, &schema)).transpose()?;
+        let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         if self.table.layout.foreign.is_some() {
-            let columns = projection.cloned().unwrap_or_else(|| self.table.layout.columns());
             return outside::scan(&self.storage, &self.table, columns, filter, session.config().target_partitions());
         }
         let described = Vec::from_iter(self.table.files.iter().map(|file| self.describe(file)));
@@ -116,6 +145,7 @@ impl TableProvider for Scanner {
             .with_file_group(FileGroup::new(files))
             .with_statistics(statistics)
             .with_projection_indices(projection.cloned())?
+            .with_batch_size(self.batch_rows(&columns, session.config().batch_size()).await?)
             .with_limit(limit);
         Ok(DataSourceExec::from_data_source(config.build()))
     }

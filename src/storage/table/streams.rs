@@ -9,16 +9,56 @@ use datafusion::catalog::streaming::StreamingTable;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use crate::error::{Result, error};
+use crate::task::alongside;
 
 pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 pub(crate) fn one_batch(rows: RecordBatch) -> Batches {
     stream::iter([Ok(rows)]).boxed()
+}
+
+/// Rows in several streams, which can be read side by side.
+#[derive(derive_more::From)]
+pub(crate) struct Lanes(pub(crate) Vec<Batches>);
+
+impl From<Batches> for Lanes {
+    fn from(rows: Batches) -> Self {
+        Self(vec![rows])
+    }
+}
+
+impl Lanes {
+    pub(crate) fn map(self, each: impl Fn(RecordBatch) -> Result<RecordBatch> + Clone + Send + 'static) -> Self {
+        let map = |rows: Batches| {
+            rows.map({
+                let each = each.clone();
+                move |rows| each(rows?)
+            })
+            .boxed()
+        };
+        Self(self.0.into_iter().map(map).collect())
+    }
+
+    /// All the rows, in no order. Each lane is read a batch ahead, by a task of its own.
+    pub(crate) fn merged(self) -> Batches {
+        let step = |mut rows: Batches| alongside(async move { Ok((rows.try_next().await?, rows)) }).boxed();
+        let ahead = move |rows| {
+            let next = move |batch: BoxFuture<'static, Result<(Option<RecordBatch>, Batches)>>| async move {
+                batch.await.map(|(batch, rest)| batch.map(|batch| (batch, step(rest))))
+            };
+            stream::try_unfold(step(rows), next).boxed()
+        };
+        match <[_; 1]>::try_from(self.0) {
+            Ok([only]) => only,
+            Err(lanes) => stream::iter(lanes).map(ahead).flatten_unordered(None).boxed(),
+        }
+    }
 }
 
 #[derive(derive_more::Debug)]

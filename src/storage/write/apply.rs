@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
+use futures::TryStreamExt;
+
 use super::{Edit, Edited, duplicate_key};
 use crate::error::{Error, Result, error, fail};
 use crate::storage::read::first_unlike;
-use crate::storage::{Found, Io, Table};
-use crate::zset::{KeySet, ZSet, columns_at, show_row, take_rows};
+use crate::storage::{Batches, Found, Io, Slices, Spool, Table, in_slices};
+use crate::zset::{Flat, KeySet, ZSet, columns_at, show_row, take_rows};
 
 /// Whether a retracted row has to be checked against the stored one.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,41 +20,75 @@ pub(crate) enum Retractions {
     Derived,
 }
 
+/// The slices share no row, and no key.
 pub(in crate::storage) async fn apply_change(
     io: &Io,
     table: &Arc<Table>,
-    change: &ZSet,
+    mut slices: Slices,
     retractions: Retractions,
 ) -> Result<Edited> {
-    let change = change.consolidate()?;
     let mut edit = Edit::new(io, table);
-    match &table.layout.key {
-        _ if change.is_empty() => {}
-        Some(key) => apply_by_key(io, table, key, &change, retractions, &mut edit).await?,
-        None => apply_to_bag(io, table, &change, &mut edit).await?,
+    while let Some(change) = slices.try_next().await? {
+        match &table.layout.key {
+            _ if change.is_empty() => {}
+            Some(key) => apply_by_key(io, table, key, ByKey::new(change, key)?, retractions, &mut edit).await?,
+            None => apply_to_bag(io, table, &change.consolidate()?, &mut edit).await?,
+        }
     }
     edit.finish().await
+}
+
+/// A change's net effect on each key that it alters.
+struct ByKey {
+    change: ZSet,
+    keys: KeySet,
+    /// By key: the row that it gains, and the row that it loses.
+    gained: Vec<Option<u32>>,
+    lost: Vec<Option<u32>>,
+}
+
+impl ByKey {
+    /// Most keys have one row of each sign at most, so only the rows of the others are hashed whole.
+    fn new(change: ZSet, key: &[usize]) -> Result<Self> {
+        let (rows, weights) = (change.rows(), change.weights());
+        let ((keys, numbers), flat) = (KeySet::group(&columns_at(rows, key), change.len())?, Flat::new(rows.columns())?);
+        let (mut sides, mut is_crowded) = (vec![[None; 2]; keys.len()], vec![false; keys.len()]);
+        let place = |sides: &mut [[Option<u32>; 2]], row: u32, weight: i64| {
+            sides[numbers[row as usize] as usize][usize::from(weight < 0)].replace(row).is_none() && weight.unsigned_abs() == 1
+        };
+        for (row, &weight) in (0..).zip(weights) {
+            is_crowded[numbers[row as usize] as usize] |= !place(&mut sides, row, weight);
+        }
+        let crowded = Vec::from_iter((0..change.len() as u32).filter(|&row| is_crowded[numbers[row as usize] as usize]));
+        crowded.iter().for_each(|&row| sides[numbers[row as usize] as usize] = [None; 2]);
+        let among_them = change.filter(|row, _| is_crowded[numbers[row] as usize])?;
+        for (at, weight) in among_them.net_weights()? {
+            let row = crowded[at as usize];
+            if !place(&mut sides, row, weight) {
+                let row = row as usize;
+                return Err(if weight > 0 { duplicate_key(rows, key, row) } else { absent(rows, row, weight) });
+            }
+        }
+        let is_altered = |sides: &[Option<u32>; 2]| match *sides {
+            [Some(gained), Some(lost)] => !flat.is_equal(gained as usize, &flat, lost as usize),
+            [gained, lost] => gained.or(lost).is_some(),
+        };
+        let is_altered = Vec::from_iter(sides.iter().map(is_altered));
+        let altered = sides.iter().zip(&is_altered).filter(|(_, is_altered)| **is_altered);
+        let (gained, lost) = altered.map(|(&[gained, lost], _)| (gained, lost)).unzip();
+        Ok(Self { keys: keys.filter(|key| is_altered[key])?, change, gained, lost })
+    }
 }
 
 async fn apply_by_key(
     io: &Io,
     table: &Table,
     key: &[usize],
-    change: &ZSet,
+    ByKey { change, keys, gained, mut lost }: ByKey,
     retractions: Retractions,
     edit: &mut Edit,
 ) -> Result<()> {
     let rows = change.rows();
-    let (keys, numbers) = KeySet::group(&columns_at(rows, key), change.len())?;
-    // By key: the row that it gains, and the row that it loses.
-    let (mut gained, mut lost) = (vec![None; keys.len()], vec![None; keys.len()]);
-    for (row, (&number, &weight)) in numbers.iter().zip(change.weights()).enumerate() {
-        let side = if weight > 0 { &mut gained } else { &mut lost };
-        if side[number as usize].replace(row as u32).is_some() || weight.unsigned_abs() > 1 {
-            return Err(if weight > 0 { duplicate_key(rows, key, row) } else { absent(change, row) });
-        }
-    }
-
     let found = io.lookup(table, key, &keys, &[], None).await?;
     let mut retracted = Vec::with_capacity(found.len());
     for &number in &found.keys {
@@ -70,20 +107,20 @@ async fn apply_by_key(
         }
     }
     if let Some(row) = lost.into_iter().flatten().next() {
-        return Err(absent(change, row as usize));
+        return Err(absent(rows, row as usize, -1));
     }
     let found = Found { rows: take_rows(rows, retracted.iter().copied())?, ..found };
     if retractions == Retractions::Claimed
         && let Some(at) = first_unlike(io, table, &found.places, &found.rows).await?
     {
-        return Err(absent(change, retracted[at] as usize));
+        return Err(absent(rows, retracted[at] as usize, -1));
     }
 
-    let mut was_stored = vec![false; keys.len()];
-    found.keys.iter().for_each(|&number| was_stored[number as usize] = true);
+    let mut is_update = vec![false; change.len()];
+    found.keys.iter().filter_map(|&number| gained[number as usize]).for_each(|row| is_update[row as usize] = true);
     edit.remove(&found, |at| gained[found.keys[at] as usize].is_some()).await?;
     let added = table.layout.order().arrange(rows, gained.into_iter().flatten().collect())?;
-    edit.add(take_rows(rows, added.iter().copied())?, |at| was_stored[numbers[added[at] as usize] as usize]).await
+    edit.add(take_rows(rows, added.iter().copied())?, |at| is_update[added[at] as usize]).await
 }
 
 async fn apply_to_bag(io: &Io, table: &Table, change: &ZSet, edit: &mut Edit) -> Result<()> {
@@ -91,11 +128,16 @@ async fn apply_to_bag(io: &Io, table: &Table, change: &ZSet, edit: &mut Edit) ->
     edit.add(table.layout.order().sort(&change.expand(1)?)?, |_| false).await
 }
 
-/// Removes from a table of any kind what a consolidated change of its visible columns retracts.
-pub(crate) async fn retract(io: &Io, table: &Arc<Table>, change: &ZSet) -> Result<Edited> {
-    let mut edit = Edit::new(io, table);
-    retract_copies(io, table, change, &mut edit).await?;
-    edit.finish().await
+/// Removes from a table of any kind what the sum of some changes to its visible columns retracts. Returns the rows that it adds.
+pub(crate) async fn retract(io: &Io, table: &Arc<Table>, terms: Slices) -> Result<(Edited, Batches)> {
+    let (schema, mut edit) = (table.layout.visible(), Edit::new(io, table));
+    let (mut slices, mut added) = (in_slices(io, &table.layout, &schema, terms), Spool::new(io, schema));
+    while let Some(slice) = slices.try_next().await? {
+        let slice = slice.consolidate()?;
+        retract_copies(io, table, &slice, &mut edit).await?;
+        added.push(slice.expand(1)?)?;
+    }
+    Ok((edit.finish().await?, added.into_rows()?))
 }
 
 async fn retract_copies(io: &Io, table: &Table, change: &ZSet, edit: &mut Edit) -> Result<()> {
@@ -111,14 +153,14 @@ async fn retract_copies(io: &Io, table: &Table, change: &ZSet, edit: &mut Edit) 
     };
     let removed: Vec<_> = (0..found.len() as u32).filter(pay).collect();
     if let Some(row) = owed.iter().position(|&owed| owed < 0) {
-        return Err(absent(&retracted, row));
+        return Err(absent(retracted.rows(), row, retracted.weights()[row]));
     }
     edit.remove(&found.take(&removed)?, |_| false).await
 }
 
-fn absent(change: &ZSet, row: usize) -> Error {
-    let shown = show_row(change.rows(), &(0..change.rows().num_columns()).collect::<Vec<_>>(), row);
-    match change.weights()[row].unsigned_abs() {
+fn absent(rows: &RecordBatch, row: usize, weight: i64) -> Error {
+    let shown = show_row(rows, &Vec::from_iter(0..rows.num_columns()), row);
+    match weight.unsigned_abs() {
         1 => error!(Data, "the change retracts {shown}, which the table does not hold"),
         times => error!(Data, "the change retracts {shown} {times} times, more often than the table holds it"),
     }

@@ -41,19 +41,17 @@ pub(crate) struct Edit {
 
 impl Edit {
     pub(crate) fn new(io: &Io, table: &Arc<Table>) -> Self {
-        let data = FileWriter::new(io, &table.layout, Holds::Rows);
-        let mut edit = Self {
-            io: io.clone(),
-            table: table.clone(),
-            data,
-            feed: None,
-            removed: BTreeMap::new(),
-            tally: ChangeCounts::default(),
-        };
+        let mut edit = Self::adding(io, table);
         if table.layout.kind == Kind::Merge && !table.files.is_empty() {
             edit.open_feed();
         }
         edit
+    }
+
+    /// One that will remove nothing, and so needs no change file.
+    pub(super) fn adding(io: &Io, table: &Arc<Table>) -> Self {
+        let data = FileWriter::new(io, &table.layout, Holds::Rows);
+        Self { io: io.clone(), table: table.clone(), data, feed: None, removed: BTreeMap::new(), tally: ChangeCounts::default() }
     }
 
     pub(super) fn open_feed(&mut self) {
@@ -72,6 +70,13 @@ impl Edit {
             feed.push(change_rows(schema, &rows, true, &(0..rows.num_rows()).map(is_update).collect::<Vec<_>>())?).await?;
         }
         self.data.push(rows).await
+    }
+
+    /// Adds the rows of some new files, to a table that has none.
+    pub(super) fn add_files(&mut self, files: Vec<DataFile>) {
+        let rows = files.iter().map(|file| u64::from(file.file.rows)).sum::<u64>();
+        (self.tally.added, self.tally.keys) = (self.tally.added + rows, self.tally.keys + rows);
+        self.data.adopt(files);
     }
 
     /// Removes whole rows that a lookup in this table found.

@@ -10,19 +10,19 @@ use tokio::sync::Semaphore;
 
 use crate::error::{Result, fail};
 use crate::storage::{
-    Block, CacheKey, DataFile, Encoder, File, Holds, Io, Kind, Layout, Partition, ROW_GROUP_ROWS, RowGroup, SMALL_ROWS, Stats,
-    file_schema, seal, stamps,
+    Block, CacheKey, DataFile, Encoder, File, Holds, Io, Kind, Layout, Partition, ROW_GROUP_ROWS, Reservation, RowGroup,
+    SMALL_ROWS, Stats, file_schema, seal, stamps,
 };
 use crate::task::{blocking, cores, spawned};
-use crate::zset::{bytes_of, concat};
+use crate::zset::{bytes_of, concat, rows_within};
 
 const FILE_ROWS: usize = 1 << 20;
 /// The most rows of a file under copy-on-write, where a change to one row rewrites its file.
 const COPIED_FILE_ROWS: usize = 1 << 17;
 const MOST_PARTITIONS: usize = 10_000;
-/// This and `ROW_GROUP_BYTES` count Arrow memory, before encoding.
-const FILE_BYTES: usize = 128 << 20;
-const ROW_GROUP_BYTES: usize = 32 << 20;
+/// The least and the most, by the memory limit. This and `ROW_GROUP_BYTES` count Arrow memory, before encoding.
+const FILE_BYTES: [usize; 2] = [16 << 20, 128 << 20];
+const ROW_GROUP_BYTES: [usize; 2] = [2 << 20, 32 << 20];
 
 #[derive(Default)]
 struct Size {
@@ -36,7 +36,7 @@ struct OpenFile {
     size: Size,
     /// Made with the first row group.
     encoder: Option<Encoder>,
-    groups: Vec<BoxFuture<'static, Result<RowGroup>>>,
+    groups: Vec<BoxFuture<'static, Result<(RowGroup, Reservation)>>>,
     /// The rows after those groups.
     pending: Vec<RecordBatch>,
     pending_size: Size,
@@ -49,6 +49,10 @@ pub(crate) struct FileWriter {
     open: BTreeMap<Partition, OpenFile>,
     /// The size of all the open files.
     bytes: usize,
+    file_bytes: usize,
+    group_bytes: usize,
+    /// For the rows that are not being encoded yet.
+    pending: Reservation,
     /// Bounds the row groups that are being encoded.
     turns: Arc<Semaphore>,
     closing: VecDeque<BoxFuture<'static, Result<DataFile>>>,
@@ -57,13 +61,23 @@ pub(crate) struct FileWriter {
 
 impl FileWriter {
     pub(in crate::storage) fn new(io: &Io, layout: &Arc<Layout>, holds: Holds) -> Self {
+        Self::one_of(1, io, layout, holds)
+    }
+
+    /// One of several writers that share the memory of one.
+    pub(super) fn one_of(writers: usize, io: &Io, layout: &Arc<Layout>, holds: Holds) -> Self {
+        let room = io.storage.pool.step_bytes() / writers;
+        let group_bytes = (room / 4).clamp(ROW_GROUP_BYTES[0], ROW_GROUP_BYTES[1]);
         Self {
+            file_bytes: room.clamp(FILE_BYTES[0], FILE_BYTES[1]),
+            group_bytes,
+            pending: io.storage.pool.reservation(),
             io: io.clone(),
             layout: layout.clone(),
             holds,
             open: BTreeMap::new(),
             bytes: 0,
-            turns: Arc::new(Semaphore::new(cores().min(io.storage.step_bytes / ROW_GROUP_BYTES) + 1)),
+            turns: Arc::new(Semaphore::new((cores() / writers + 1).min((room / group_bytes / 2).max(1)))),
             closing: VecDeque::new(),
             written: vec![],
         }
@@ -74,14 +88,17 @@ impl FileWriter {
         // A clustered file's rows are put in order once they are all there.
         let encodes_early = !is_clustered(&self.layout, self.holds);
         for (partition, mut batch) in self.layout.options.split(batch)? {
+            let at_once = rows_within(&batch, self.group_bytes);
             while batch.num_rows() > 0 {
                 let open = self.open.entry(partition.clone()).or_default();
                 let room = (ROW_GROUP_ROWS - open.pending_size.rows % ROW_GROUP_ROWS).min(most_rows - open.size.rows);
-                let taken = batch.slice(0, batch.num_rows().min(room));
+                let taken = batch.slice(0, batch.num_rows().min(room).min(at_once));
                 batch = batch.slice(taken.num_rows(), batch.num_rows() - taken.num_rows());
-                self.bytes += open.push(taken);
-                if encodes_early && (open.pending_size.rows == ROW_GROUP_ROWS || open.pending_size.bytes >= ROW_GROUP_BYTES) {
-                    open.encode_pending(&self.layout, self.holds, &self.turns).await?;
+                let bytes = open.push(taken);
+                self.bytes += bytes;
+                self.pending.resize(self.pending.bytes() + bytes);
+                if encodes_early && (open.pending_size.rows == ROW_GROUP_ROWS || open.pending_size.bytes >= self.group_bytes) {
+                    open.encode_pending(&self.layout, self.holds, &self.turns, &self.pending).await?;
                 }
                 if open.size.rows == most_rows {
                     self.close(&partition, true).await?;
@@ -90,10 +107,10 @@ impl FileWriter {
                         Limit,
                         "one write may touch at most {MOST_PARTITIONS} partitions; use cluster_by for a column with more values"
                     );
-                } else if self.bytes >= FILE_BYTES
+                } else if self.bytes >= self.file_bytes
                     && let Some((bytes, largest)) = self.largest()
                 {
-                    self.close(&largest, bytes >= FILE_BYTES / 2).await?;
+                    self.close(&largest, bytes >= self.file_bytes / 2).await?;
                 }
             }
         }
@@ -116,14 +133,18 @@ impl FileWriter {
         let Some(mut open) = self.open.remove(partition) else { return Ok(()) };
         self.bytes -= open.size.bytes;
         if open.encoder.is_some() {
-            open.encode_pending(&self.layout, self.holds, &self.turns).await?;
+            open.encode_pending(&self.layout, self.holds, &self.turns, &self.pending).await?;
         }
-        self.wait_until(cores()).await?;
+        let pool = self.io.storage.pool.clone();
+        self.wait_until(if pool.has_room_for(2 * self.file_bytes) { cores() } else { 0 }).await?;
+        let memory = self.pending.split(open.pending_size.bytes);
         let (io, layout, rows) = (self.io.clone(), self.layout.clone(), open.size.rows as u32);
         let (id, partition) = (io.file_id(), partition.clone());
         let file = File { id, holds: self.holds, bytes: 0, crc32: None, seal: None, rows, partition, foreign: None };
         let written = spawned(async move {
-            let (drafts, path, groups) = (io.drafts.clone(), layout.path(&file.name()), try_join_all(open.groups).await?);
+            let (drafts, path) = (io.drafts.clone(), layout.path(&file.name()));
+            let (groups, encoded): (_, Vec<_>) = try_join_all(open.groups).await?.into_iter().unzip();
+            let _until_written = (memory, encoded);
             let (file, bytes) = blocking(move || assemble(&io, &layout, file, open.encoder, groups, open.pending)).await?;
             drafts.write_behind(path, bytes.into()).await.map(|()| DataFile { is_full, ..file })
         });
@@ -138,6 +159,11 @@ impl FileWriter {
             self.written.push(file.await?);
         }
         Ok(())
+    }
+
+    /// Counts files that another writer has made among its own.
+    pub(super) fn adopt(&mut self, files: Vec<DataFile>) {
+        self.written.extend(files);
     }
 
     pub(crate) async fn finish(mut self) -> Result<Vec<DataFile>> {
@@ -158,12 +184,24 @@ impl OpenFile {
         bytes
     }
 
-    async fn encode_pending(&mut self, layout: &Layout, holds: Holds, turns: &Arc<Semaphore>) -> Result<()> {
+    async fn encode_pending(
+        &mut self,
+        layout: &Layout,
+        holds: Holds,
+        turns: &Arc<Semaphore>,
+        pending: &Reservation,
+    ) -> Result<()> {
         let batches = std::mem::take(&mut self.pending);
         let Some(first) = batches.first() else { return Ok(()) };
         let encoder = self.encoder.take().map_or_else(|| Encoder::new(layout, holds, first, false), Ok)?;
         let (groups, turn) = (self.encoder.insert(encoder).groups.clone(), turns.clone().acquire_owned().await);
-        self.groups.push(blocking(move || groups.encode(&batches).inspect(|_| drop(turn))).boxed());
+        let memory = pending.split(self.pending_size.bytes);
+        let encode = move || {
+            let (group, _turn) = (groups.encode(&batches)?, turn);
+            memory.resize(group.bytes());
+            Ok((group, memory))
+        };
+        self.groups.push(blocking(encode).boxed());
         self.pending_size = Size::default();
         Ok(())
     }

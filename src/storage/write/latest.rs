@@ -69,7 +69,7 @@ pub(crate) async fn apply_events(io: &Io, events: ChangeEvents<'_>, rows: Batche
     let mut edits = [table, events.deleted, events.nanoseconds].map(|table| Edit::new(io, table));
     let (mut sorted, mut held) = (sorted(io, schema, rows, &table.layout.order(), None).fuse().boxed(), None);
     loop {
-        let batches = gather(&mut sorted).await?;
+        let batches = gather(io, &mut sorted).await?;
         let is_last = batches.is_empty();
         let mut latest = events.greatest(&concat(schema, held.take().into_iter().chain(batches))?)?;
         // The last key's events may go on in the next chunk.

@@ -6,6 +6,7 @@ mod compact;
 mod dates;
 mod edit;
 mod files;
+mod fill;
 mod latest;
 mod order;
 mod partition;
@@ -15,16 +16,18 @@ mod replace;
 
 pub(super) use apply::apply_change;
 pub(crate) use apply::{Retractions, retract};
+use arrow::array::RecordBatch;
 pub(crate) use compact::{Compaction, DataFiles, compact_small, rewrite_files};
 pub(crate) use dates::{has_clock, nanoseconds_of};
 pub(crate) use edit::{Edit, Edited};
 pub(super) use files::FileWriter;
+use fill::fill_table;
 pub(crate) use latest::{ChangeEvents, apply_events};
+use order::{Chunks, gather};
 pub(crate) use reconcile::{Unmatched, append_missing, places_of, reconcile};
 pub(crate) use remove::{expire_rows, remove_rows};
-pub(crate) use replace::{append_rows, append_unique, delete_files, supersede};
-
-use arrow::array::RecordBatch;
+use replace::add_sorted;
+pub(crate) use replace::{append_rows, append_unique, supersede};
 
 use crate::error::{Error, error};
 use crate::zset::show_row;
@@ -35,4 +38,3 @@ fn duplicate_key(rows: &RecordBatch, key: &[usize], row: usize) -> Error {
         _ => error!(Data, "the key {} appears twice", show_row(rows, key, row)),
     }
 }
-use order::{Chunks, fill_table, gather};

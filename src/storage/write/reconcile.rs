@@ -11,7 +11,7 @@ use roaring::RoaringBitmap;
 use super::{Chunks, Edit, Edited, duplicate_key, fill_table};
 use crate::error::{Result, fail};
 use crate::storage::read::{Reuse, live_rows, lookup};
-use crate::storage::{Batches, Found, Io, Table};
+use crate::storage::{Batches, Found, Io, Lanes, Table};
 use crate::zset::{Flat, KeySet, columns_at, show_row, take_rows};
 
 /// What becomes of a stored row that no incoming row matches.
@@ -27,22 +27,23 @@ pub(crate) async fn reconcile(
     io: &Io,
     stored: &Table,
     key: Option<Vec<usize>>,
-    rows: Batches,
+    rows: impl Into<Lanes>,
     unmatched: Unmatched,
 ) -> Result<Edited> {
     // Stored rows need not be unique under a new key, so they are then matched whole.
     let by = if stored.layout.key == key { stored.layout.identity() } else { stored.layout.columns() };
     let table = Arc::new(stored.with_key(key));
     if table.files.is_empty() {
-        return fill_table(io, &table, rows).await;
+        return fill_table(io, &table, rows.into()).await;
     }
-    let (columns, mut chunks) = (table.layout.columns(), Chunks::new(io, &table.layout, rows));
+    let (columns, mut chunks) = (table.layout.columns(), Chunks::new(io, &table.layout, rows.into().merged()));
     let (mut edit, mut matched) = (Edit::new(io, &table), vec![RoaringBitmap::new(); table.files.len()]);
     edit.open_feed();
     while let Some(chunk) = chunks.next().await? {
         let (keys, numbers) = KeySet::group(&columns_at(&chunk, &by), chunk.num_rows())?;
         let reuse = if matches!(unmatched, Unmatched::Removed) { Reuse::Unlikely } else { Reuse::Likely };
-        let found = lookup(io, &table, &by, &keys, &columns, reuse, None).await?;
+        let found = lookup(io, &table, &by, &keys, &columns, reuse, None).await;
+        let Some(found) = chunks.unless_too_large(&chunk, found)? else { continue };
         if let Unmatched::RemovedAmong(stated) = &unmatched
             && let Some(row) = found.places.iter().position(|place| !stated[place.file as usize].contains(place.row))
         {
@@ -85,14 +86,15 @@ pub(crate) async fn append_missing(
     mut conflict: impl FnMut(RecordBatch) -> Result<()>,
 ) -> Result<Edited> {
     if table.files.is_empty() {
-        return fill_table(io, table, rows).await;
+        return fill_table(io, table, rows.into()).await;
     }
     let (columns, mut chunks) = (table.layout.visible_columns(), Chunks::new(io, &table.layout, rows));
     let by = table.layout.key.as_ref().unwrap_or(&columns);
     let (mut edit, mut matched) = (Edit::new(io, table), vec![RoaringBitmap::new(); table.files.len()]);
     while let Some(chunk) = chunks.next().await? {
         let (keys, numbers) = KeySet::group(&columns_at(&chunk, by), chunk.num_rows())?;
-        let found = io.lookup(table, by, &keys, &columns, None).await?;
+        let found = io.lookup(table, by, &keys, &columns, None).await;
+        let Some(found) = chunks.unless_too_large(&chunk, found)? else { continue };
         let (partners, visible) = (pair(&numbers, keys.len(), &found, &mut matched), chunk.project(&columns)?);
         let (new, changed): (Vec<_>, _) =
             differing(&visible, &found, &partners)?.into_iter().partition(|&row| partners[row as usize].is_none());
@@ -125,8 +127,8 @@ fn pair(numbers: &[u32], keys: usize, found: &Found, matched: &mut [RoaringBitma
 
 /// The incoming rows that have no partner, or one with other values.
 fn differing(chunk: &RecordBatch, found: &Found, partners: &[Option<u32>]) -> Result<Vec<u32>> {
-    let is_equal = Flat::new(chunk.columns())?.equality(&Flat::new(found.rows.columns())?)?;
-    let differs = |&row: &u32| partners[row as usize].is_none_or(|at| !is_equal(row as usize, at as usize));
+    let (incoming, stored) = (Flat::new(chunk.columns())?, Flat::new(found.rows.columns())?);
+    let differs = |&row: &u32| partners[row as usize].is_none_or(|at| !incoming.is_equal(row as usize, &stored, at as usize));
     Ok((0..chunk.num_rows() as u32).filter(differs).collect())
 }
 

@@ -43,7 +43,7 @@ pub(crate) async fn expire_rows(io: &Io, table: Arc<Table>) -> Result<Edited> {
     }
     let mut edit = Edit::new(io, &table);
     for (at, file) in table.files.iter().enumerate().filter(|(_, file)| file.stamps.is_none_or(|[first, _]| first < earliest)) {
-        let stamps = Reader::new(&io.storage, &table.layout, &file.file).stamps().await?;
+        let stamps = Reader::new(&io.storage, &table.layout, &file.file).stamps(0..file.file.rows as usize).await?;
         edit.remove_at(at, (0..file.file.rows).filter(|&row| stamps[row as usize] < earliest).collect()).await?;
     }
     let mut edited = edit.finish().await?;
@@ -60,7 +60,12 @@ async fn runs_in(io: &Io, table: &Table, file: &DataFile) -> Result<ArrayRef> {
     let runs: BTreeSet<_> = match (file.stamps, io.storage.cache.get(&key)) {
         (_, Some(runs)) => return Ok(runs),
         (Some([first, last]), _) if first == last => [first].into(),
-        _ => Reader::new(&io.storage, &table.layout, &file.file).stamps().await?.iter().copied().collect(),
+        _ => Reader::new(&io.storage, &table.layout, &file.file)
+            .stamps(0..file.file.rows as usize)
+            .await?
+            .iter()
+            .copied()
+            .collect(),
     };
     Ok(io.storage.cache.put(key, Arc::new(TimestampMicrosecondArray::from_iter_values(runs)) as ArrayRef))
 }

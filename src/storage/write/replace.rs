@@ -12,7 +12,7 @@ use crate::zset::{Encoded, KeySet, columns_at};
 
 /// Adds rows as they come.
 pub(crate) async fn append_rows(io: &Io, table: &Arc<Table>, mut rows: Batches) -> Result<Edited> {
-    let mut edit = Edit::new(io, table);
+    let mut edit = Edit::adding(io, table);
     while let Some(batch) = rows.try_next().await? {
         edit.add(batch, |_| false).await?;
     }
@@ -22,13 +22,18 @@ pub(crate) async fn append_rows(io: &Io, table: &Arc<Table>, mut rows: Batches) 
 /// Adds rows whose keys are all new.
 pub(crate) async fn append_unique(io: &Io, table: &Arc<Table>, key: &[usize], rows: Batches) -> Result<Edited> {
     if table.files.is_empty() {
-        return fill_table(io, table, rows).await;
+        return fill_table(io, table, rows.into()).await;
     }
-    let (mut edit, mut chunks) = (Edit::new(io, table), Chunks::new(io, &table.layout, rows));
+    add_sorted(io, table, key, Chunks::new(io, &table.layout, rows), ": the table already holds it").await
+}
+
+/// `remark` follows the error for a key that the table holds.
+pub(super) async fn add_sorted(io: &Io, table: &Arc<Table>, key: &[usize], mut chunks: Chunks, remark: &str) -> Result<Edited> {
+    let mut edit = Edit::adding(io, table);
     while let Some(chunk) = chunks.next().await? {
         let found = io.lookup(table, key, &KeySet::new(&columns_at(&chunk, key), chunk.num_rows())?, &[], None).await?;
         if let Some(&row) = found.keys.first() {
-            fail!(Data, "{}: the table already holds it", duplicate_key(&chunk, key, row as usize));
+            fail!(Data, "{}{remark}", duplicate_key(&chunk, key, row as usize));
         }
         edit.add(chunk, |_| false).await?;
     }
@@ -51,7 +56,7 @@ pub(crate) async fn supersede(io: &Io, old: &Arc<Table>, new: Arc<Table>) -> Res
 /// How many rows only `new` has, and how many only `old`. Each pass counts as many of the rows' hashes as fit in memory.
 async fn difference(io: &Io, old: &Table, new: &Table) -> Result<(u64, u64)> {
     const BYTES_PER_ROW: u64 = 48;
-    let passes = u128::from(((old.rows() + new.rows()) * BYTES_PER_ROW).div_ceil(2 * io.storage.step_bytes.max(1) as u64));
+    let passes = u128::from(((old.rows() + new.rows()) * BYTES_PER_ROW).div_ceil(2 * io.storage.pool.step_bytes().max(1) as u64));
     let (mut added, mut retracted) = (0, 0);
     for pass in 0..passes {
         let mut weights = HashMap::<u128, i64>::default();
@@ -70,7 +75,7 @@ async fn difference(io: &Io, old: &Table, new: &Table) -> Result<(u64, u64)> {
 }
 
 /// Deletes the files of a table that this write made, and has no use for after all.
-pub(crate) async fn delete_files(io: &Io, table: &Table) -> Result<()> {
+async fn delete_files(io: &Io, table: &Table) -> Result<()> {
     io.storage.flush(table).await?;
     io.storage.store.delete(table.files.iter().map(|file| table.layout.path(&file.file.name())).collect()).await
 }

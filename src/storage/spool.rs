@@ -1,0 +1,58 @@
+//! Rows that are put by, to be read once: in memory while they are few, and then in the temporary folder.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::execution::SpillFile;
+use datafusion::physical_plan::SpillManager;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{Batches, Io};
+use crate::error::Result;
+use crate::zset::bytes_of;
+
+pub(crate) struct Spool {
+    disk: SpillManager,
+    held: Vec<RecordBatch>,
+    /// How many more bytes may be held.
+    room: usize,
+    /// The rows that follow those.
+    file: Option<Spill>,
+}
+
+/// Adds rows to a file, or with `None` ends it. DataFusion gives the type that does so no public name.
+type Spill = Box<dyn FnMut(Option<&RecordBatch>) -> datafusion::error::Result<Option<Arc<dyn SpillFile>>> + Send>;
+
+impl Spool {
+    pub(crate) fn new(io: &Io, schema: SchemaRef) -> Self {
+        let disk = SpillManager::new(io.context.runtime_env(), SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0), schema);
+        Self { disk, held: vec![], room: io.storage.pool.piece_bytes(), file: None }
+    }
+
+    pub(crate) fn push(&mut self, rows: RecordBatch) -> Result<()> {
+        match (&mut self.file, self.room.checked_sub(bytes_of(&rows))) {
+            (Some(file), _) => drop(file(Some(&rows))?),
+            (None, Some(room)) => {
+                self.room = room;
+                self.held.push(rows);
+            }
+            (None, None) => {
+                let mut file = self.disk.create_in_progress_file("rows put by")?;
+                file.append_batch(&rows)?;
+                self.file = Some(Box::new(move |rows| match rows {
+                    Some(rows) => file.append_batch(rows).map(|_| None),
+                    None => file.finish(),
+                }));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn into_rows(self) -> Result<Batches> {
+        let file = self.file.map(|mut file| file(None)).transpose()?.flatten();
+        let spilled = file.map(|file| self.disk.read_spill_as_stream(file, None)).transpose()?;
+        Ok(stream::iter(self.held).map(Ok).chain(stream::iter(spilled).flatten().err_into()).boxed())
+    }
+}
