@@ -1,15 +1,17 @@
 //! Moves long work off the async runtime, and turns its panics into errors.
 
 use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use datafusion::common::runtime::SpawnedTask;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Either, select};
 pub(crate) use millpond_sql::{with_ample_stack, with_stack};
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::task::JoinError;
@@ -72,13 +74,45 @@ where
     async { task.await.map_err(unfinished)? }
 }
 
-/// Runs work inline if it has few rows, and otherwise on a blocking thread.
+const WORTH_A_THREAD: usize = 4096;
+
+/// A thread for each core. With no more than that, less memory sits in the allocator's heaps for idle threads.
+///
+/// It is not rayon's global pool, whose threads the program might fill with work that waits for Millpond.
+static CORES: LazyLock<Option<ThreadPool>> =
+    LazyLock::new(|| ThreadPoolBuilder::new().num_threads(cores()).thread_name(|_| "millpond".to_owned()).build().ok());
+
+/// Runs work that has parallel iterators in it, and waits for it.
+pub(crate) fn on_all_cores<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    match &*CORES {
+        Some(pool) => pool.install(work),
+        None => work(),
+    }
+}
+
+/// Does two things with this many rows, side by side if that is worth it.
+pub(crate) fn both<A: Send, B: Send>(rows: usize, first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B + Send) -> (A, B) {
+    if rows < WORTH_A_THREAD { (first(), second()) } else { on_all_cores(|| rayon::join(first, second)) }
+}
+
+/// As [`blocking`], for a computation that waits for nothing.
+pub(crate) fn computing<T, W>(work: W) -> BoxFuture<'static, Result<T>>
+where
+    T: Send + 'static,
+    W: FnOnce() -> Result<T> + Send + 'static,
+{
+    let Some(pool) = CORES.as_ref().filter(|_| !is_simulated()) else { return blocking(work).boxed() };
+    let ((sender, outcome), span) = (oneshot::channel(), tracing::Span::current());
+    pool.spawn_fifo(move || drop(sender.send(catch_unwind(AssertUnwindSafe(|| span.in_scope(work))))));
+    outcome.map(|outcome| outcome.map_err(|_| error!(Internal, "some work was lost"))?.map_err(broke)?).boxed()
+}
+
+/// Runs work inline if it has few rows, and otherwise on another thread.
 pub(crate) async fn aside_if_long<T: Send + 'static>(
     rows: usize,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    const WORTH_A_THREAD: usize = 4096;
-    if rows < WORTH_A_THREAD { work() } else { blocking(work).await }
+    if rows < WORTH_A_THREAD { work() } else { computing(work).await }
 }
 
 /// Threads for futures that compute for long between their awaits.

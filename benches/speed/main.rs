@@ -15,9 +15,9 @@ use criterion::Criterion;
 use tokio::runtime::Runtime;
 
 /// As the binary has it.
-#[cfg(feature = "cli")]
+#[cfg(all(unix, feature = "cli"))]
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 fn main() -> anyhow::Result<()> {
     let (runtime, mut criterion) = (Runtime::new()?, Criterion::default().configure_from_args());

@@ -37,4 +37,5 @@ pub use stack::{with_ample_stack, with_stack};
 pub use syntax::{
     Action, Alteration, Parameter, Query, SqlWrite, TableName, parse_list, parse_order, parse_type, spelling, unique_columns,
 };
+pub use types::decimal::check_digits;
 pub use types::{assign, common_type, convert, holds_floats, is_lossless, normalise, type_name};

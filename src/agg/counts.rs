@@ -66,6 +66,10 @@ impl Groups for Counts {
 
     fn update(&mut self, inputs: &[ArrayRef], groups: &[usize], weights: Option<&[i64]>) -> Result<()> {
         let nulls: Vec<_> = inputs.iter().take(self.columns).filter_map(Array::logical_nulls).collect();
+        if nulls.is_empty() && weights.is_none() {
+            groups.iter().for_each(|&group| self.groups[group] += 1);
+            return Ok(());
+        }
         for (row, &group) in groups.iter().enumerate().filter(|(row, _)| nulls.iter().all(|nulls| nulls.is_valid(*row))) {
             let count = self.groups[group].checked_add(super::fold::weight(weights, row));
             self.groups[group] = count.ok_or_else(|| error!(Data, "overflow: a count does not fit Int64"))?;

@@ -11,11 +11,12 @@ use arrow::compute::{SortOptions, cast};
 use arrow::datatypes::{DataType, Field, Fields, Int64Type};
 use arrow::row::{RowConverter, Rows, SortField};
 
+use super::best::{Best, Kept, RANKS};
 use super::fold::weight;
 use super::metric::Function;
 use super::{Fold, Groups, Metric};
 use crate::error::{Result, fail};
-use crate::zset::normalise;
+use crate::zset::{PREFETCHED, normalise, prefetch};
 
 const MIN: Function = Function::new("min", 1, |types| Extreme::bind(types, Ordering::Less, 1));
 const MAX: Function = Function::new("max", 1, |types| Extreme::bind(types, Ordering::Greater, 1));
@@ -23,9 +24,6 @@ const ARGMIN: Function = Function::new("argmin", 2, |types| Extreme::bind(types,
 const ARGMAX: Function = Function::new("argmax", 2, |types| Extreme::bind(types, Ordering::Greater, 2));
 /// As `argmax`, but the value may be NULL.
 pub(super) const LAST: Function = Function::new("last", 2, |types| Extreme::bind(types, Ordering::Greater, 1));
-
-/// How many distinct rows a state holds, if they are of a fixed width. It holds only the best of any others, which may be long.
-const RANKS: usize = 4;
 
 pub(super) const FUNCTIONS: &[&Function] = &[&MIN, &MAX, &ARGMIN, &ARGMAX];
 
@@ -102,7 +100,12 @@ impl Fold for Extreme {
             SortField::new_with_options(data_type.clone(), SortOptions { descending, nulls_first: false })
         };
         let converter = RowConverter::new(self.types.iter().rev().enumerate().map(field).collect())?;
-        Ok(Box::new(Extremes { fold: self.clone(), converter, groups: vec![] }))
+        Ok(match &self.types[..] {
+            [only] if only.primitive_width().is_some_and(|width| width <= size_of::<u128>()) => {
+                Box::new(Extremes::<u128> { fold: self.clone(), converter, groups: vec![] })
+            }
+            _ => Box::new(Extremes::<Vec<u8>> { fold: self.clone(), converter, groups: vec![] }),
+        })
     }
 
     fn finish(&self, states: &ArrayRef) -> Result<ArrayRef> {
@@ -110,79 +113,14 @@ impl Fold for Extreme {
     }
 }
 
-/// The best rows of a group, from the best down. No row that is left out is as good as any of them.
-#[derive(Clone, Debug, Default)]
-struct Best {
-    /// In Arrow's row encoding, where a better row has lesser bytes. If there are several, they are equally long.
-    values: Vec<u8>,
-    rows: [i64; RANKS],
-    len: usize,
-    /// Whether any row may have been left out.
-    has_more: bool,
-}
-
-impl Best {
-    fn value(&self, rank: usize) -> &[u8] {
-        let width = self.values.len() / self.len;
-        &self.values[rank * width..][..width]
-    }
-
-    /// How many of the rows are better than this one. Most rows are worse than the last, so that is tried first.
-    fn rank_of(&self, value: &[u8]) -> usize {
-        (0..self.len).rfind(|&rank| self.value(rank) < value).map_or(0, |rank| rank + 1)
-    }
-
-    fn truncate(&mut self, len: usize) {
-        if len < self.len {
-            self.values.truncate(self.values.len() / self.len * len);
-            (self.len, self.has_more) = (len, true);
-        }
-    }
-
-    fn add(&mut self, value: &[u8], rows: i64, ranks: usize) {
-        // A stale group is given all of its rows again.
-        self.has_more &= self.len > 0;
-        let rank = self.rank_of(value);
-        if rank < self.len && self.value(rank) == value {
-            self.rows[rank] = self.rows[rank].saturating_add(rows);
-        } else if rank == ranks || (rank == self.len && self.has_more) {
-            self.has_more = true;
-        } else {
-            self.truncate(ranks - 1);
-            self.values.extend_from_slice(value);
-            self.values[rank * value.len()..].rotate_right(value.len());
-            self.rows[rank..].rotate_right(1);
-            (self.rows[rank], self.len) = (rows, self.len + 1);
-        }
-    }
-
-    fn retract(&mut self, value: &[u8], rows: i64) {
-        let rank = self.rank_of(value);
-        if rank < self.len && self.value(rank) == value {
-            self.rows[rank] = self.rows[rank].saturating_sub(rows);
-            if self.rows[rank] <= 0 {
-                self.values.drain(rank * value.len()..(rank + 1) * value.len());
-                self.rows[rank..].rotate_left(1);
-                self.len -= 1;
-            }
-        }
-    }
-
-    /// Forgets the rows that are worse than `value`, which has been added, since others like them are unknown.
-    fn cut_after(&mut self, value: &[u8]) {
-        self.truncate(self.rank_of(value) + 1);
-        self.has_more = true;
-    }
-}
-
 #[derive(Debug)]
-struct Extremes {
+struct Extremes<V> {
     fold: Extreme,
     converter: RowConverter,
-    groups: Vec<Best>,
+    groups: Vec<Best<V>>,
 }
 
-impl Extremes {
+impl<V: Kept> Extremes<V> {
     /// The rows' encodings, and which of them do not count.
     fn encode(&self, inputs: &[ArrayRef]) -> Result<(Rows, Option<NullBuffer>)> {
         let ranked = inputs[..self.fold.types.len()].iter().rev().map(normalise).collect::<Result<Vec<_>, _>>()?;
@@ -192,14 +130,22 @@ impl Extremes {
     }
 
     /// The state's columns for one rank.
-    fn columns(&self, groups: &[Best], rank: usize) -> Result<Vec<ArrayRef>> {
+    fn columns(&self, groups: &[Best<V>], rank: usize) -> Result<Vec<ArrayRef>> {
         let types = self.fold.types.iter();
         if rank > 0 && groups.iter().all(|best| best.len <= rank) {
             return Ok(types.chain([&DataType::Int64]).map(|data_type| new_null_array(data_type, groups.len())).collect());
         }
         let nulls: Vec<_> = types.clone().rev().map(|data_type| new_null_array(data_type, 1)).collect();
         let (parser, null) = (self.converter.parser(), self.converter.convert_columns(&nulls)?);
-        let values = groups.iter().map(|best| if rank < best.len { parser.parse(best.value(rank)) } else { null.row(0) });
+        let (mut bytes, mut ends) = (Vec::new(), vec![0]);
+        for best in groups {
+            match rank < best.len {
+                true => best.values[rank].write(null.row(0).data().len(), &mut bytes),
+                false => bytes.extend_from_slice(null.row(0).data()),
+            }
+            ends.push(bytes.len());
+        }
+        let values = ends.windows(2).map(|ends| parser.parse(&bytes[ends[0]..ends[1]]));
         let ranked = self.converter.convert_rows(values)?;
         let rows = Int64Array::from_iter_values(groups.iter().map(|best| if rank < best.len { best.rows[rank] } else { 0 }));
         ranked
@@ -212,16 +158,19 @@ impl Extremes {
     }
 }
 
-impl Groups for Extremes {
+impl<V: Kept> Groups for Extremes<V> {
     fn grow(&mut self, len: usize) {
         self.groups.resize(len.max(self.groups.len()), Best::default());
     }
 
     fn update(&mut self, inputs: &[ArrayRef], groups: &[usize], weights: Option<&[i64]>) -> Result<()> {
         let (values, nulls) = self.encode(inputs)?;
-        for (row, &group) in groups.iter().enumerate().filter(|(row, _)| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row)))
-        {
+        for (row, &group) in groups.iter().enumerate() {
+            if row % PREFETCHED == 0 {
+                prefetch(groups[row..].iter().take(PREFETCHED).map(|&group| self.groups[group].footprint()));
+            }
             match (&mut self.groups[group], weight(weights, row)) {
+                _ if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => {}
                 (best, rows @ 1..) => best.add(values.row(row).data(), rows, self.fold.ranks),
                 (best, rows) => best.retract(values.row(row).data(), rows.saturating_neg()),
             }
@@ -265,7 +214,7 @@ impl Groups for Extremes {
 
     fn size(&self) -> usize {
         let width: usize = self.fold.types.iter().map(|data_type| data_type.primitive_width().unwrap_or(32) + 1).sum();
-        self.groups.len() * (size_of::<Best>() + self.fold.ranks * width)
+        self.groups.len() * (size_of::<Best<V>>() + if std::mem::needs_drop::<V>() { self.fold.ranks * width } else { 0 })
     }
 }
 

@@ -10,6 +10,7 @@
 //! let metrics = [agg::count().alias("lines"), agg::sum("revenue").alias("revenue"), agg::max("price")];
 //! ```
 
+mod best;
 mod counts;
 mod extremes;
 mod fold;

@@ -9,6 +9,7 @@ use super::fold::weight;
 use super::{Fold, Groups};
 use crate::error::{Result, error, fail};
 use crate::exact::{Numeric, Ratio, Sums, Total};
+use crate::zset::{PREFETCHED, prefetch};
 
 /// What is added up over the rows, by the positions of the metric's columns.
 #[derive(Clone, Copy, Debug)]
@@ -128,6 +129,9 @@ impl Groups for Totals {
         let columns = self.fold.columns.iter().zip(inputs).map(|(numeric, input)| numeric.read(input));
         let (columns, terms) = (columns.collect::<Result<Vec<_>>>()?, self.fold.terms);
         for (row, &group) in groups.iter().enumerate() {
+            if row % PREFETCHED == 0 {
+                prefetch(groups[row..].iter().take(PREFETCHED).map(|group| self.totals[group * terms.len()].values as u64));
+            }
             let Some(first) = columns[0].get(row) else { continue };
             let Some(second) = columns.get(1).map_or(Some(first), |column| column.get(row)) else { continue };
             let (numbers, weight) = ([first, second], weight(weights, row));

@@ -21,7 +21,15 @@ fn shifted(value: i128, bits: u32) -> Option<i128> {
 
 impl Exact {
     /// Adds `weight` times `mantissa × 2^exponent`.
+    #[inline]
     pub(super) fn add(&mut self, mantissa: i128, exponent: i32, weight: i64) {
+        match self.small.checked_add(mantissa) {
+            Some(sum) if exponent == self.exponent && weight == 1 => self.small = sum,
+            _ => self.add_scaled(mantissa, exponent, weight),
+        }
+    }
+
+    fn add_scaled(&mut self, mantissa: i128, exponent: i32, weight: i64) {
         if mantissa == 0 {
             return;
         }
@@ -113,6 +121,8 @@ impl Exact {
     /// The nearest float.
     pub(super) fn to_float(&self) -> f64 {
         match self.large {
+            // The conversion of a narrower integer is one instruction.
+            None if let Ok(small) = i64::try_from(self.small) => times_power_of_two(small as f64, self.exponent.into()) + 0.0,
             None => times_power_of_two(self.small as f64, self.exponent.into()) + 0.0,
             Some(_) => self.to_ratio().to_float(),
         }

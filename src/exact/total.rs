@@ -99,7 +99,9 @@ impl Number {
     }
 }
 
+/// It fills one line of the processor's cache.
 #[derive(Clone, Debug, Default)]
+#[repr(align(64))]
 pub(crate) struct Total {
     pub(crate) values: i64,
     /// How many of the values are NaN, +∞ and -∞.

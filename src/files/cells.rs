@@ -4,6 +4,7 @@ use arrow::array::{ArrayBuilder, StringArray, StringBuilder};
 
 use crate::error::{Error, error};
 use crate::storage::{LONGEST_ROW, MOST_COLUMNS};
+use crate::task::on_all_cores;
 
 const BATCH_ROWS: usize = 8192;
 
@@ -111,7 +112,7 @@ impl Lots {
     /// Runs `work` on the next lot, while another core cuts the one after it. `None` at the end of the file.
     pub(super) fn with_next<T: Send>(&mut self, work: impl FnOnce(&Lot) -> Result<T, Fault> + Send) -> Result<Option<T>, Fault> {
         let Some(lot) = self.ahead.take().unwrap_or_else(|| self.cut())? else { return Ok(None) };
-        let (ahead, outcome) = rayon::join(|| self.cut(), || work(&lot));
+        let (ahead, outcome) = on_all_cores(|| rayon::join(|| self.cut(), || work(&lot)));
         self.ahead = Some(ahead);
         outcome.map(Some)
     }

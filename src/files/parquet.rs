@@ -13,7 +13,7 @@ use super::int96::Nanoseconds;
 use super::{Blocking, Dialect, Folders, InputFile, KnownColumns, Reading, bad_file};
 use crate::error::{Result, error, fail};
 use crate::storage::{LegacyCalendar, TYPE_OF_TEXT, position_of, row_bytes, store_as, with_int96_whole};
-use crate::task::cores;
+use crate::task::{cores, on_all_cores};
 use crate::write::{Destination, Growth, Incoming, grown, outgrown};
 use crate::zset::{any_leaf, batch, nullable};
 
@@ -110,7 +110,10 @@ fn side_by_side(input: &InputFile, footer: ArrowReaderMetadata, batch_rows: usiz
     };
     let mut readers = (0..count).map(open).collect::<Result<Vec<_>>>()?;
     Ok(Box::new(std::iter::from_fn(move || {
-        let parts: Vec<_> = readers.par_iter_mut().filter_map(Iterator::next).collect();
+        let parts: Vec<_> = match &mut readers[..] {
+            [only] => only.next().into_iter().collect(),
+            several => on_all_cores(|| several.par_iter_mut().filter_map(Iterator::next).collect()),
+        };
         let parts = parts.into_iter().collect::<Result<Vec<_>, _>>().map_err(bad_file);
         let join = |parts: Vec<RecordBatch>| {
             let columns = parts.iter().flat_map(RecordBatch::columns).cloned().collect();

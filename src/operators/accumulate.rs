@@ -22,6 +22,7 @@ use crate::acc::Running;
 use crate::error::{Result, fail};
 use crate::plan::{arrow_schema, order_of, position, running_calls};
 use crate::storage::{Batches, Edit, Streamed};
+use crate::task::both;
 use crate::zset::{Encoded, KeySet, Order, ZSet, batch, columns_at, concat, runs_of, show_row, take_rows};
 
 #[derive(Clone)]
@@ -82,6 +83,30 @@ impl Accumulate {
             next.push(state);
         }
         Ok((batch(&self.schema, results, rows.num_rows())?, batch(&self.state.schema, next, groups.len())?))
+    }
+
+    /// Folds whole groups as they are `now`, and as they were before `change`. Returns the change of the results, which leaves
+    /// out each group's rows before the first that came or went, and the groups' new states.
+    fn refold(&self, now: &RecordBatch, change: &ZSet) -> Result<(ZSet, RecordBatch)> {
+        let (is_added, all) = (change.added_among(now)?, concat(now.schema_ref(), [now.clone(), change.expand(-1)?])?);
+        let order = self.whole_order().positions(&all)?;
+        // For each row in order: whether it was there before, and whether it is now.
+        let is_there =
+            Vec::from_iter(order.iter().map(|&row| is_added.get(row as usize).map_or([true, false], |added| [!added, true])));
+        let (all, mut is_altered) = (take_rows(&all, order)?, Vec::with_capacity(is_there.len()));
+        for group in runs_of(&all, &self.by)? {
+            let first = group.clone().find(|&row| is_there[row] != [true, true]).unwrap_or(group.end);
+            is_altered.extend(group.map(|row| row >= first));
+        }
+        let fold = |time: usize| {
+            let rows = || (0..is_there.len()).filter(|&row| is_there[row][time]);
+            let none = RecordBatch::new_empty(self.state.schema.clone());
+            let (results, states) = self.advance(&take_rows(&all, rows().map(|row| row as u32))?, &none)?;
+            Result::<_>::Ok((take_rows(&results, rows().zip(0..).filter(|(row, _)| is_altered[*row]).map(|(_, at)| at))?, states))
+        };
+        let (before, after) = both(is_there.len(), || fold(0), || fold(1));
+        let ((old, _), (new, states)) = (before?, after?);
+        Ok((ZSet::between(old, new)?, states))
     }
 
     /// Folds a sorted stream. Each item is a batch of results, and the states of the groups that have ended.
@@ -195,14 +220,12 @@ impl Operator for Accumulate {
             is_refolded[group as usize] |= is_late || weight < 0;
         }
 
-        let fold = |rows: &RecordBatch, states: &RecordBatch| self.advance(&self.whole_order().sort(rows)?, states);
-        let (added, continued) = fold(&change.filter(|row, _| !is_refolded[groups[row] as usize])?.expand(1)?, &stored.rows)?;
+        let following = change.filter(|row, _| !is_refolded[groups[row] as usize])?.expand(1)?;
+        let (added, continued) = self.advance(&self.whole_order().sort(&following)?, &stored.rows)?;
         let now = pass.lookup(child, &self.by, &keys.filter(|group| is_refolded[group])?, None).await?;
-        let (before, none) = (change.filter(|row, _| is_refolded[groups[row] as usize])?.undo(&now)?, stored.rows.slice(0, 0));
-        let ((old, _), (new, refolded)) = (fold(&before, &none)?, fold(&now, &none)?);
-        let terms = [ZSet::uniform(added, 1), ZSet::uniform(new, 1), ZSet::uniform(old, -1), self.without_results(&retracted)?];
+        let (altered, refolded) = self.refold(&now, &change.filter(|row, _| is_refolded[groups[row] as usize])?)?;
         self.state.replace(pass, &stored, &concat(&self.state.schema, [continued, refolded])?).await?;
-        ZSet::sum(&self.schema, &terms)
+        ZSet::together(&self.schema, &[ZSet::uniform(added, 1), altered, self.without_results(&retracted)?])
     }
 
     fn state(&self) -> Option<&StateTable> {

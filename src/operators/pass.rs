@@ -87,8 +87,9 @@ impl Pass<'_> {
         keys: &KeySet,
         needed: impl Fn(usize) -> usize,
     ) -> Result<RecordBatch> {
-        const FIRST_QUOTA: usize = 16;
-        let (mut is_open, mut per_key, mut found) = (vec![true; keys.len()], FIRST_QUOTA, Vec::new());
+        // For a few keys, spare rows cost less than asking again.
+        let first_quota = if keys.len() > 256 { 2 } else { 16 };
+        let (mut is_open, mut per_key, mut found) = (vec![true; keys.len()], first_quota, Vec::new());
         loop {
             let quota = Quota::new(per_key);
             let rows = self.lookup(node, by, &keys.filter(|key| is_open[key])?, Some(&quota)).await?;

@@ -15,6 +15,7 @@ use super::rewrite::Metrics;
 use crate::error::Result;
 
 const SHARED_HASH_TABLE_ROWS: usize = 1 << 21;
+const SHARED_HASH_TABLE_BYTES: usize = 64 << 20;
 
 /// The caller's configuration, but for the settings that Millpond relies on.
 pub(crate) fn new_session(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionState {
@@ -23,6 +24,9 @@ pub(crate) fn new_session(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -
     let (joins, defaults) = (&mut options.optimizer, OptimizerOptions::default());
     if joins.hash_join_single_partition_threshold_rows == defaults.hash_join_single_partition_threshold_rows {
         joins.hash_join_single_partition_threshold_rows = SHARED_HASH_TABLE_ROWS;
+    }
+    if joins.hash_join_single_partition_threshold == defaults.hash_join_single_partition_threshold {
+        joins.hash_join_single_partition_threshold = SHARED_HASH_TABLE_BYTES.min(pool_bytes(&runtime) / 8);
     }
     // A sort sets this much aside before its first row, which under a small limit would be the whole pool.
     let reserved = &mut options.execution.sort_spill_reservation_bytes;

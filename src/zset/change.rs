@@ -6,7 +6,7 @@ use arrow::array::{AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
 
 use super::numbering::Numbering;
-use super::{batch, bytes_of, concat, take_rows};
+use super::{Flat, batch, bytes_of, concat, take_rows};
 use crate::error::{Result, error, fail};
 
 /// The column that holds the weights when a change is shown as rows.
@@ -147,7 +147,18 @@ impl ZSet {
 
     /// The rows as they were before this change, from the rows as they are. No operator stores its input's old state.
     pub(crate) fn undo(&self, current: &RecordBatch) -> Result<RecordBatch> {
-        Self::sum(&current.schema(), &[Self::uniform(current.clone(), 1), self.negate()])?.expand(1)
+        let is_added = self.added_among(current)?;
+        let kept = take_rows(current, (0..current.num_rows() as u32).filter(|&row| !is_added[row as usize]))?;
+        concat(&current.schema(), [kept, self.expand(-1)?])
+    }
+
+    /// Which of the current rows this change has added. It has to be consolidated.
+    pub(crate) fn added_among(&self, current: &RecordBatch) -> Result<Vec<bool>> {
+        let (numbering, mut left) = (Numbering::new(self.rows.columns(), self.len())?.0, self.weights.to_vec());
+        let is_added = |number: Option<u32>| {
+            number.map(|number| &mut left[number as usize]).filter(|left| **left > 0).map(|left| *left -= 1).is_some()
+        };
+        Ok(numbering.find(&Flat::new(current.columns())?, current.num_rows()).into_iter().map(is_added).collect())
     }
 
     /// The reverse of [`to_batch`](Self::to_batch).

@@ -1,10 +1,11 @@
 //! Hashes and compares rows by their bits, a column at a time. NULL equals NULL.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use ahash::RandomState;
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
-use arrow::buffer::{NullBuffer, ScalarBuffer};
+use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{ArrowNativeType, DataType};
 use arrow::row::{RowConverter, SortField};
@@ -35,29 +36,25 @@ impl Flat {
     }
 
     pub(crate) fn hashes(&self, len: usize) -> Vec<u64> {
-        self.seeded_hashes(0, len)
+        self.seeded_hashes(0, 0..len)
     }
 
     /// Rows that collide under one seed are unlikely to under another.
-    pub(super) fn seeded_hashes(&self, seed: u32, len: usize) -> Vec<u64> {
-        let (mut hashes, state) = (vec![SEEDS.hash_one(seed); len], &*SEEDS);
+    pub(super) fn seeded_hashes(&self, seed: u32, rows: Range<usize>) -> Vec<u64> {
+        let (mut hashes, state) = (vec![SEEDS.hash_one(seed); rows.len()], &*SEEDS);
         for Column { values, nulls } in &self.0 {
-            let (hashes, nulls) = (&mut hashes[..], nulls.as_ref());
+            let (hashes, rows) = (&mut hashes[..], rows.clone());
+            let nulls = nulls.as_ref().map(|nulls| nulls.inner().slice(rows.start, rows.len()));
             match values {
-                Values::Narrow(values) => fold(hashes, nulls, values.iter(), |hash, &value| mix(hash ^ u64::from(value))),
-                Values::Wide(values) => fold(hashes, nulls, values.iter(), |hash, &value| mix(hash ^ value)),
+                Values::Narrow(values) => fold(hashes, nulls, values[rows].iter(), |hash, &value| mix(hash ^ u64::from(value))),
+                Values::Wide(values) => fold(hashes, nulls, values[rows].iter(), |hash, &value| mix(hash ^ value)),
                 Values::Double(values) => {
-                    fold(hashes, nulls, values.iter(), |hash, &value| mix(mix(hash ^ value as u64) ^ (value >> 64) as u64))
+                    fold(hashes, nulls, values[rows].iter(), |hash, &value| mix(mix(hash ^ value as u64) ^ (value >> 64) as u64))
                 }
-                Values::Bytes(values) => fold(hashes, nulls, values.iter(), |hash, value| state.hash_one((hash, value))),
+                Values::Bytes(values) => fold(hashes, nulls, rows, |hash, row| state.hash_one((hash, values.value(row)))),
             }
         }
         hashes
-    }
-
-    /// Whether only equal rows have equal hashes.
-    pub(super) fn is_hashed_exactly(&self) -> bool {
-        matches!(self.0[..], [] | [Column { values: Values::Narrow(_) | Values::Wide(_), nulls: None }])
     }
 
     /// Whether one of these rows equals one of `others`, which have the same types.
@@ -108,6 +105,14 @@ impl Column {
     }
 }
 
+/// How many rows to [`prefetch`] for at a time.
+pub(crate) const PREFETCHED: usize = 1024;
+
+/// Reads scattered values in a loop with no branch, so that the processor fetches many at once for the code that follows.
+pub(crate) fn prefetch(values: impl Iterator<Item = u64>) {
+    std::hint::black_box(values.fold(0, u64::wrapping_add));
+}
+
 /// SplitMix64's last step, under which no two numbers have the same result.
 fn mix(bits: u64) -> u64 {
     let bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -115,12 +120,12 @@ fn mix(bits: u64) -> u64 {
     bits ^ bits >> 31
 }
 
-fn fold<T>(hashes: &mut [u64], nulls: Option<&NullBuffer>, values: impl Iterator<Item = T>, add: impl Fn(u64, T) -> u64) {
+fn fold<T>(hashes: &mut [u64], valid: Option<BooleanBuffer>, values: impl Iterator<Item = T>, add: impl Fn(u64, T) -> u64) {
     let rows = hashes.iter_mut().zip(values);
-    match nulls {
+    match valid {
         None => rows.for_each(|(hash, value)| *hash = add(*hash, value)),
         // A NULL must not count as any one value would under every seed.
-        Some(nulls) => rows.zip(nulls).for_each(|((hash, value), is_valid)| {
+        Some(valid) => rows.zip(&valid).for_each(|((hash, value), is_valid)| {
             *hash = if is_valid { add(*hash, value) } else { mix(hash.wrapping_add(mix(!*hash))) };
         }),
     }

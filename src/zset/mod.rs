@@ -12,13 +12,13 @@ mod rows;
 mod sorting;
 
 pub(crate) use change::{WEIGHT, ZSet, with_weight};
-pub(crate) use hash::Flat;
+pub(crate) use hash::{Flat, PREFETCHED, prefetch};
 pub(crate) use keys::{Encoded, KeySet, SortedKeys};
 pub(crate) use millpond_sql::{holds_floats, normalise};
 pub(crate) use nested::{any_leaf, child_values, children, map_children, map_leaves, with_children, with_leaves};
 pub(crate) use order::{Order, bisect, runs_of};
 pub(crate) use rows::{
-    batch, bytes_of, cast_strictly, columns_at, concat, concat_owned, first_failure, naming_row, nullable, rows_within, show_row,
-    take_columns, take_rows, under, width_of,
+    batch, bytes_of, cast_strictly, columns_at, concat, first_failure, naming_row, nullable, rows_within, show_row, take_columns,
+    take_rows, under, width_of,
 };
 pub(crate) use sorting::in_order;

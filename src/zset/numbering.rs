@@ -1,76 +1,100 @@
 //! Numbers the distinct rows of some columns, in order of first appearance.
 //!
-//! The table tells rows apart by their hashes alone, and the rows are compared afterwards. If two that differ have one hash, it
-//! is built again under another seed.
+//! The table tells rows apart by their hashes alone, and the rows are compared afterwards. If two that differ were taken for
+//! one, it is built again under another seed. With no comparison in the way, many of its slots can be fetched at once.
 
 use arrow::array::ArrayRef;
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
+use rayon::iter::{IndexedParallelIterator, ParallelIterator};
+use rayon::slice::ParallelSliceMut;
 
-use super::Flat;
+use super::{Flat, PREFETCHED, prefetch};
 use crate::error::{Result, fail};
+use crate::task::on_all_cores;
+
+/// The low half of a slot is one more than a number, or 0 if the slot is empty. The high half is from the row's hash.
+const NUMBER: u64 = u32::MAX as u64;
 
 pub(super) struct Numbering {
     rows: Flat,
     seed: u32,
     /// The first row of each number.
     pub(super) firsts: Vec<u32>,
-    /// The hash of each number.
-    hashes: Vec<u64>,
-    table: HashTable<u32>,
+    /// Open addressing, and never over two thirds full.
+    slots: Vec<u64>,
 }
 
 impl Numbering {
     /// Also returns each row's number.
     pub(super) fn new(columns: &[ArrayRef], len: usize) -> Result<(Self, Vec<u32>)> {
-        if u32::try_from(len).is_err() {
+        if len >= u32::MAX as usize / 2 {
             fail!(Limit, "{len} rows are too many for one step of a change");
         }
-        let (rows, table) = (Flat::new(columns)?, HashTable::with_capacity(len));
-        let mut own = Self { rows, seed: 0, firsts: Vec::with_capacity(len), hashes: vec![], table };
+        let slots = vec![0; len + len / 2 + 1];
+        let mut own = Self { rows: Flat::new(columns)?, seed: 0, firsts: Vec::with_capacity(len), slots };
         loop {
             let (numbers, Self { rows, firsts, .. }) = (own.fill(len), &own);
             let is_alike = |(row, &number): (usize, &u32)| {
                 let first = firsts[number as usize] as usize;
                 first == row || rows.is_equal(first, rows, row)
             };
-            if rows.is_hashed_exactly() || numbers.iter().enumerate().all(is_alike) {
+            if firsts.len() == len || numbers.iter().enumerate().all(is_alike) {
                 return Ok((own, numbers));
             }
             own.seed += 1;
             own.firsts.clear();
-            own.table.clear();
+            own.slots.fill(0);
         }
     }
 
+    fn home(&self, hash: u64) -> usize {
+        (((hash & NUMBER) * self.slots.len() as u64) >> 32) as usize
+    }
+
+    /// The slot that has this hash, or else the empty one where it would go.
+    fn place(&self, hash: u64) -> usize {
+        let mut at = self.home(hash);
+        while self.slots[at] != 0 && (self.slots[at] ^ hash) > NUMBER {
+            at = if at + 1 == self.slots.len() { 0 } else { at + 1 };
+        }
+        at
+    }
+
     fn fill(&mut self, len: usize) -> Vec<u32> {
-        // The rows' hashes are overwritten from the front with those of the numbers.
-        let mut hashes = self.rows.seeded_hashes(self.seed, len);
-        let number = |row: usize| {
-            let hash = hashes[row];
-            match self.table.entry(hash, |&number| hashes[number as usize] == hash, |&number| hashes[number as usize]) {
-                Entry::Occupied(seen) => *seen.get(),
-                Entry::Vacant(slot) => {
-                    let number = *slot.insert(self.firsts.len() as u32).get();
-                    hashes[number as usize] = hash;
-                    self.firsts.push(row as u32);
-                    number
+        let mut numbers = Vec::with_capacity(len);
+        for start in (0..len).step_by(PREFETCHED) {
+            let hashes = self.rows.seeded_hashes(self.seed, start..len.min(start + PREFETCHED));
+            prefetch(hashes.iter().map(|&hash| self.slots[self.home(hash)]));
+            for hash in hashes {
+                let at = self.place(hash);
+                if self.slots[at] == 0 {
+                    self.firsts.push(numbers.len() as u32);
+                    self.slots[at] = hash & !NUMBER | self.firsts.len() as u64;
                 }
+                numbers.push(self.slots[at] as u32 - 1);
             }
-        };
-        let numbers = (0..len).map(number).collect();
-        self.hashes = hashes;
+        }
         numbers
     }
 
     /// The number of each of some other rows, if it has one.
     pub(super) fn find(&self, rows: &Flat, len: usize) -> Vec<Option<u32>> {
-        let find = |hash| self.table.find(hash, |&number| self.hashes[number as usize] == hash).copied();
-        let mut numbers = Vec::from_iter(rows.seeded_hashes(self.seed, len).into_iter().map(find));
-        if !(rows.is_hashed_exactly() && self.rows.is_hashed_exactly()) {
-            for (row, number) in numbers.iter_mut().enumerate() {
+        const WORTH_THREADS: usize = 1 << 15;
+        let find = |(chunk, numbers): (usize, &mut [Option<u32>])| {
+            let start = chunk * PREFETCHED;
+            let hashes = rows.seeded_hashes(self.seed, start..start + numbers.len());
+            prefetch(hashes.iter().map(|&hash| self.slots[self.home(hash)]));
+            numbers
+                .iter_mut()
+                .zip(hashes)
+                .for_each(|(number, hash)| *number = (self.slots[self.place(hash)] as u32).checked_sub(1));
+            for (row, number) in (start..).zip(numbers) {
                 *number = number.filter(|&number| self.rows.is_equal(self.firsts[number as usize] as usize, rows, row));
             }
+        };
+        let mut numbers = vec![None; len];
+        match len < WORTH_THREADS {
+            true => numbers.chunks_mut(PREFETCHED).enumerate().for_each(find),
+            false => on_all_cores(|| numbers.par_chunks_mut(PREFETCHED).enumerate().for_each(find)),
         }
         numbers
     }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
-use arrow::compute::{CastOptions, cast_with_options, concat_batches, take};
+use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use rayon::iter::{IntoParallelRefIterator, ParallelIterator};
+use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::task::on_all_cores;
 
 /// A schema in which every column may be NULL.
 pub(crate) fn nullable<'a>(columns: impl IntoIterator<Item = (impl Into<String>, &'a DataType)>) -> SchemaRef {
@@ -68,30 +69,35 @@ pub(crate) fn take_rows(rows: &RecordBatch, positions: impl IntoIterator<Item = 
 
 /// Gathering many rows waits on memory, so the columns are shared among the cores.
 pub(crate) fn take_columns(columns: &[ArrayRef], positions: &UInt32Array) -> Result<Vec<ArrayRef>> {
-    const WORTH_THREADS: usize = 1 << 16;
-    let gather = |column: &ArrayRef| Ok(take(column, positions, None)?);
-    if positions.len() < WORTH_THREADS { columns.iter().map(gather).collect() } else { columns.par_iter().map(gather).collect() }
+    each_column(positions.len(), columns.iter().collect(), |column| Ok(take(column, positions, None)?))
 }
 
+/// Works on columns of this many rows, side by side if that is worth it.
+fn each_column<T: Send>(
+    rows: usize,
+    columns: Vec<T>,
+    work: impl Fn(T) -> Result<ArrayRef> + Send + Sync,
+) -> Result<Vec<ArrayRef>> {
+    const WORTH_THREADS: usize = 1 << 15;
+    match rows < WORTH_THREADS || columns.len() < 2 {
+        true => columns.into_iter().map(work).collect(),
+        false => on_all_cores(|| columns.into_par_iter().map(work).collect()),
+    }
+}
+
+/// Each column's parts are let go as soon as they are copied.
 pub(crate) fn concat(schema: &SchemaRef, parts: impl IntoIterator<Item = RecordBatch>) -> Result<RecordBatch> {
     let parts: Vec<_> = parts.into_iter().filter(|part| part.num_rows() > 0).collect();
-    match parts.as_slice() {
-        [only] => under(schema, only),
-        _ => Ok(concat_batches(schema, &parts)?),
-    }
-}
-
-/// As [`concat()`], but each column's parts are freed as soon as they are copied.
-pub(crate) fn concat_owned(schema: &SchemaRef, parts: Vec<RecordBatch>) -> Result<RecordBatch> {
-    if parts.len() < 2 {
-        return concat(schema, parts);
+    match &parts[..] {
+        [] => return Ok(RecordBatch::new_empty(schema.clone())),
+        [only] => return under(schema, only),
+        _ => {}
     }
     let len = parts.iter().map(RecordBatch::num_rows).sum();
-    let columns =
-        Vec::from_iter((0..schema.fields().len()).map(|at| Vec::from_iter(parts.iter().map(|part| part.column(at).clone()))));
+    let columns = (0..schema.fields().len()).map(|at| Vec::from_iter(parts.iter().map(|part| part.column(at).clone()))).collect();
     drop(parts);
     let join = |parts: Vec<ArrayRef>| Ok(arrow::compute::concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?);
-    batch(schema, columns.into_iter().map(join).collect::<Result<_>>()?, len)
+    batch(schema, each_column(len, columns, join)?, len)
 }
 
 /// Bisects for the first row on which `work` fails, and gives its error. `None` if no single row fails.

@@ -11,6 +11,7 @@ use rayon::slice::ParallelSliceMut;
 
 use super::Encoded;
 use crate::error::Result;
+use crate::task::{cores, on_all_cores};
 
 /// The positions of `len` rows in the order of these columns. The sort is stable.
 pub(crate) fn in_order(columns: &[(ArrayRef, SortOptions)], len: usize) -> Result<Vec<u32>> {
@@ -65,8 +66,8 @@ fn by_bytes(encoded: &Encoded, len: usize) -> Vec<u32> {
 fn sort<T: Send>(items: &mut [T], compare: impl Fn(&T, &T) -> std::cmp::Ordering + Sync) {
     const WORTH_THREADS: usize = 1 << 15;
     if items.len() >= WORTH_THREADS {
-        let share = items.len().div_ceil(rayon::current_num_threads());
-        items.par_chunks_mut(share).for_each(|share| share.sort_by(&compare));
+        let share = items.len().div_ceil(cores());
+        on_all_cores(|| items.par_chunks_mut(share).for_each(|share| share.sort_by(&compare)));
     }
     items.sort_by(compare);
 }

@@ -59,7 +59,7 @@ fn check(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
 
 fn fitted(args: &Args) -> Result<ArrayRef> {
     let decimals = args.arrays[0].as_primitive::<Decimal128Type>();
-    decimals.validate_decimal_precision(decimal::DIGITS).map_err(|_| decimal::overflow(args.result))?;
+    decimal::check_digits(decimals, decimal::DIGITS).map_err(|_| decimal::overflow(args.result))?;
     Ok(args.arrays[0].clone())
 }
 

@@ -1,6 +1,8 @@
 //! Decimals of up to 38 digits. Whatever has to be rounded is rounded half away from zero.
 
+use arrow::array::Decimal128Array;
 use arrow::datatypes::{DataType, i256};
+use arrow::error::ArrowError;
 use datafusion::common::ScalarValue;
 use datafusion::error::{DataFusionError, Result};
 
@@ -100,5 +102,15 @@ pub(crate) fn to_float((digits, scale): (i128, i32)) -> f64 {
     match digits.unsigned_abs() < 1 << 53 && (0..=22).contains(&scale) {
         true => digits as i64 as f64 / 10u128.pow(scale as u32) as f64,
         false => format!("{digits}e{}", -scale).parse().unwrap_or(f64::NAN),
+    }
+}
+
+/// Fails if a value has more than this many digits. Arrow's own check is several times slower where none has.
+pub fn check_digits(values: &Decimal128Array, digits: u8) -> Result<(), ArrowError> {
+    let bound = 10u128.saturating_pow(digits.into());
+    if values.values().iter().all(|value| value.unsigned_abs() < bound) {
+        Ok(())
+    } else {
+        values.validate_decimal_precision(digits)
     }
 }

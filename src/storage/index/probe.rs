@@ -14,7 +14,7 @@ use super::{Index, IndexSet, Probes};
 use crate::error::{Result, error};
 use crate::storage::read::Candidates;
 use crate::storage::{CacheKey, DataFile, File, Io, Reader, has_range};
-use crate::task::{alongside, aside_if_long, blocking};
+use crate::task::{alongside, aside_if_long, computing};
 
 /// Changes whenever an index of the same file would have other bytes, so that an older one counts as damaged.
 const VERSION: u8 = 1;
@@ -42,7 +42,7 @@ impl<'a> Indexed<'a> {
         Some(Self { io, set, reader, bounds, id: Uuid::from_bytes(*blake3::hash(&name).as_bytes().first_chunk()?) })
     }
 
-    /// The rows that have one of the keys' codes, deleted ones included. With `per_key`, it stops at enough to leave that many live.
+    /// The rows that have one of the keys' codes. With `per_key`, they are that many live ones at most, and else deleted ones too.
     pub(in crate::storage) async fn find(
         &self,
         probes: &Arc<Probes>,
@@ -52,6 +52,7 @@ impl<'a> Indexed<'a> {
         // Enough for a quota, even if every deleted row has the key.
         let dead = file.deleted.map_or(0, |vector| vector.rows as usize);
         let most_blocks = per_key.map_or(usize::MAX, |rows| rows.saturating_add(dead) / BLOCK_ENTRIES + 2);
+        let deleted = if per_key.is_some() { self.io.storage.deleted(&self.set.layout, file).await? } else { Arc::default() };
         let (cache, key) = (&self.io.storage.cache, CacheKey::Index(self.id));
         let mut index = cache.or_load(key.clone(), || async { self.stored_or_built().await.map(Arc::new) }).await?;
         for is_rebuilt in [false, true] {
@@ -67,13 +68,15 @@ impl<'a> Indexed<'a> {
             let rows = aside_if_long(codes.len().max(numbers.len() * 16), move || {
                 let (mut rows, mut at) = (Vec::new(), 0);
                 for (code, key) in codes {
+                    let full = per_key.map_or(usize::MAX, |most| most.saturating_add(rows.len()));
                     for block in blocks_with(&index, code) {
                         at += numbers[at..].iter().take_while(|&&number| number < block).count();
-                        rows.extend(index.rows_with(code, block, &blocks[at]).map(|row| (row, key)));
+                        let live = index.rows_with(code, block, &blocks[at]).filter(|row| !deleted.contains(*row));
+                        rows.extend(live.take(full - rows.len()).map(|row| u64::from(row) << 32 | u64::from(key)));
                     }
                 }
                 rows.sort_unstable();
-                Ok(rows)
+                Ok(rows.into_iter().map(|both| ((both >> 32) as u32, both as u32)).collect())
             });
             return Ok(Candidates { rows: rows.await?, is_exact });
         }
@@ -146,7 +149,7 @@ impl<'a> Indexed<'a> {
             memory.resize(2 * size_of::<u64>() * rows as usize);
             loop {
                 match entries(&reader, columns.clone(), coding).await? {
-                    Some(entries) => return blocking(move || Ok(encode(id, coding, entries))).await,
+                    Some(entries) => return computing(move || Ok(encode(id, coding, entries))).await,
                     // Another program's log has given wrong bounds.
                     None => coding = Coding::Hashed,
                 }

@@ -8,11 +8,12 @@ use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory,
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::{Compression, Encoding, LogicalType, Type};
 use parquet::file::metadata::ParquetMetaData;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
 use super::{PAGE_ROWS, SMALL_ROWS, file_rows, file_schema};
 use crate::error::Result;
+use crate::storage::read::change_type_field;
 use crate::storage::{Holds, Kind, Layout};
 use crate::zset::rows_within;
 
@@ -53,9 +54,22 @@ impl Encoder {
             .set_write_batch_size(rows_within(first, PAGE_BYTES).min(PAGE_ROWS as usize))
             .set_dictionary_enabled(!is_small)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES);
+        let columns = ArrowSchemaConverter::new().convert(&schema)?;
+        for column in columns.columns().iter().filter(|_| !is_small) {
+            // Snappy takes long over floats, and finds little in them that a dictionary has not.
+            if matches!(column.physical_type(), Type::FLOAT | Type::DOUBLE) {
+                properties = properties.set_column_compression(column.path().clone(), Compression::UNCOMPRESSED);
+            }
+            // Nothing prunes a change file, but a reader sizes its batches by the statistics of texts.
+            if holds == Holds::Changes
+                && (column.physical_type() != Type::BYTE_ARRAY || column.name() == change_type_field().name())
+            {
+                properties = properties.set_column_statistics_enabled(column.path().clone(), EnabledStatistics::None);
+            }
+        }
         // Packed integers are smaller and quicker than compressed ones. Any reader that knows deletion vectors can read them.
         if layout.uses_vectors() && !is_small {
-            for column in ArrowSchemaConverter::new().convert(&schema)?.columns() {
+            for column in columns.columns() {
                 if matches!(column.physical_type(), Type::INT32 | Type::INT64) {
                     properties = properties
                         .set_column_dictionary_enabled(column.path().clone(), false)

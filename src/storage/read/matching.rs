@@ -1,7 +1,8 @@
 //! Finds the rows of some decoded blocks that have one of a set of keys.
 
-use arrow::array::{Array, make_comparator};
+use arrow::array::{Array, ArrowPrimitiveType, AsArray, make_comparator};
 use arrow::compute::SortOptions;
+use arrow::datatypes::{Int32Type, Int64Type};
 
 use crate::error::Result;
 use crate::storage::{Block, Blocks};
@@ -35,6 +36,9 @@ fn search(block: &Block, keys: &SortedKeys) -> Result<Option<Vec<(u32, u32)>>> {
     if keys.values.data_type() != block.values.data_type() || len == 0 || !block.is_sorted() {
         return Ok(None);
     }
+    if let Some(rows) = scan::<Int64Type>(block, keys).or_else(|| scan::<Int32Type>(block, keys)) {
+        return Ok(Some(rows));
+    }
     let compare = make_comparator(&keys.values, &block.values, SortOptions::default())?;
     let first = bisect(0..keys.values.len(), |key| compare(key, 0).is_lt());
     let inside = first..bisect(first..keys.values.len(), |key| compare(key, len - 1).is_le());
@@ -50,4 +54,28 @@ fn search(block: &Block, keys: &SortedKeys) -> Result<Option<Vec<(u32, u32)>>> {
         }
     }
     Ok(Some(rows))
+}
+
+/// As [`search`], for integers, which are so quick to compare that it pays for any number of keys.
+fn scan<T: ArrowPrimitiveType<Native: Ord>>(block: &Block, sorted: &SortedKeys) -> Option<Vec<(u32, u32)>> {
+    const STRIDE: usize = 8;
+    let (values, keys) = (block.values.as_primitive_opt::<T>()?, sorted.values.as_primitive_opt::<T>()?);
+    if values.null_count() > 0 {
+        return None;
+    }
+    let (nulls, values, keys) = (keys.null_count(), &values.values()[..], &keys.values()[..]);
+    let first = nulls + keys[nulls..].partition_point(|key| *key < values[0]);
+    let (mut rows, mut row) = (Vec::new(), 0);
+    for (key, &number) in keys.iter().zip(sorted.numbers.values()).skip(first).take_while(|(key, _)| Some(*key) <= values.last())
+    {
+        while values.get(row + STRIDE).is_some_and(|value| value < key) {
+            row += STRIDE;
+        }
+        row += values[row..].iter().take(STRIDE).filter(|value| *value < key).count();
+        while values.get(row) == Some(key) {
+            rows.push((row as u32, number));
+            row += 1;
+        }
+    }
+    Some(rows)
 }

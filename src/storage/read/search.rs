@@ -208,7 +208,16 @@ impl Search {
 impl Candidates {
     /// Keeps the live rows, and at most `per_key` for each key. With a quota, returns the most rows that any key had.
     fn keep_live(&mut self, deleted: &RoaringBitmap, per_key: Option<usize>) -> usize {
-        self.rows.retain(|(row, _)| !deleted.contains(*row));
+        // Both are in order, so many rows are quicker walked alongside the vector than sought in it.
+        if self.rows.len() as u64 * 4 > deleted.len() {
+            let mut deleted = deleted.iter().peekable();
+            self.rows.retain(|(row, _)| {
+                while deleted.next_if(|gone| gone < row).is_some() {}
+                deleted.peek() != Some(row)
+            });
+        } else {
+            self.rows.retain(|(row, _)| !deleted.contains(*row));
+        }
         let Some(per_key) = per_key else { return 0 };
         let mut counts = HashMap::<u32, usize>::default();
         self.rows.retain(|(_, key)| *counts.entry(*key).and_modify(|count| *count += 1).or_insert(1) <= per_key);

@@ -17,7 +17,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::error::Result;
 use crate::storage::{Batches, Io, Streamed};
 use crate::task::{aside_if_long, cores};
-use crate::zset::{Order, bytes_of, concat_owned, rows_within};
+use crate::zset::{Order, bytes_of, concat, rows_within};
 
 /// One array holds at most 2 GiB of text.
 const MOST_HELD: usize = 1 << 30;
@@ -49,7 +49,7 @@ async fn sort_if_it_fits(io: &Io, schema: &SchemaRef, rows: Batches, order: &Ord
     }
     let (len, schema, order) = (held.iter().map(RecordBatch::num_rows).sum(), schema.clone(), order.clone());
     let (all, positions) = aside_if_long(len, move || {
-        let all = concat_owned(&schema, held)?;
+        let all = concat(&schema, held)?;
         order.positions(&all).map(|positions| (all, UInt32Array::from(positions)))
     })
     .await?;

@@ -6,6 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StructArr
 use arrow::compute::can_cast_types;
 use arrow::datatypes::{DataType, Decimal128Type, FieldRef, Fields, SchemaRef};
 use arrow::util::display::array_value_to_string;
+use millpond_sql::check_digits;
 
 use super::limits::check_rows;
 use super::stored_type;
@@ -44,7 +45,7 @@ pub(crate) fn store_as(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRe
     };
     // Decimal arithmetic can outgrow its declared digits, which other readers would misread.
     if let (DataType::Decimal128(digits, _), Some(decimals)) = (data_type, array.as_primitive_opt::<Decimal128Type>()) {
-        decimals.validate_decimal_precision(*digits).map_err(|error| Error::caused(ErrorKind::Data, error).within("overflow"))?;
+        check_digits(decimals, *digits).map_err(|error| Error::caused(ErrorKind::Data, error).within("overflow"))?;
     }
     Ok(array)
 }

@@ -84,8 +84,8 @@ impl Edit {
         let updates: Vec<_> = (0..found.len()).map(is_update).collect();
         self.tally.retracted += found.len() as u64;
         self.tally.keys += updates.iter().filter(|is_update| !**is_update).count() as u64;
-        for place in &found.places {
-            self.removed.entry(place.file).or_default().insert(place.row);
+        for places in found.places.chunk_by(|a, b| a.file == b.file) {
+            self.removed.entry(places[0].file).or_default().extend(places.iter().map(|place| place.row));
         }
         self.open_feed();
         match &mut self.feed {

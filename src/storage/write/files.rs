@@ -13,7 +13,7 @@ use crate::storage::{
     Block, CacheKey, DataFile, Encoder, File, Holds, Io, Kind, Layout, Partition, ROW_GROUP_ROWS, Reservation, RowGroup,
     SMALL_ROWS, Stats, file_schema, seal, stamps,
 };
-use crate::task::{blocking, cores, spawned};
+use crate::task::{computing, cores, spawned};
 use crate::zset::{bytes_of, concat, rows_within};
 
 const FILE_ROWS: usize = 1 << 20;
@@ -145,7 +145,7 @@ impl FileWriter {
             let (drafts, path) = (io.drafts.clone(), layout.path(&file.name()));
             let (groups, encoded): (_, Vec<_>) = try_join_all(open.groups).await?.into_iter().unzip();
             let _until_written = (memory, encoded);
-            let (file, bytes) = blocking(move || assemble(&io, &layout, file, open.encoder, groups, open.pending)).await?;
+            let (file, bytes) = computing(move || assemble(&io, &layout, file, open.encoder, groups, open.pending)).await?;
             drafts.write_behind(path, bytes.into()).await.map(|()| DataFile { is_full, ..file })
         });
         self.closing.push_back(written.boxed());
@@ -201,7 +201,7 @@ impl OpenFile {
             memory.resize(group.bytes());
             Ok((group, memory))
         };
-        self.groups.push(blocking(encode).boxed());
+        self.groups.push(computing(encode));
         self.pending_size = Size::default();
         Ok(())
     }
