@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use datafusion::common::runtime::SpawnedTask;
 use futures::FutureExt;
-use futures::future::{BoxFuture, Either, select};
+use futures::future::{BoxFuture, Either, select, try_join_all};
 pub(crate) use millpond_sql::{with_ample_stack, with_stack};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::runtime::Handle;
@@ -74,8 +74,6 @@ where
     async { task.await.map_err(unfinished)? }
 }
 
-const WORTH_A_THREAD: usize = 4096;
-
 /// A thread for each core. With no more than that, less memory sits in the allocator's heaps for idle threads.
 ///
 /// It is not rayon's global pool, whose threads the program might fill with work that waits for Millpond.
@@ -88,11 +86,6 @@ pub(crate) fn on_all_cores<T: Send>(work: impl FnOnce() -> T + Send) -> T {
         Some(pool) => pool.install(work),
         None => work(),
     }
-}
-
-/// Does two things with this many rows, side by side if that is worth it.
-pub(crate) fn both<A: Send, B: Send>(rows: usize, first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B + Send) -> (A, B) {
-    if rows < WORTH_A_THREAD { (first(), second()) } else { on_all_cores(|| rayon::join(first, second)) }
 }
 
 /// As [`blocking`], for a computation that waits for nothing.
@@ -112,7 +105,26 @@ pub(crate) async fn aside_if_long<T: Send + 'static>(
     rows: usize,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
+    const WORTH_A_THREAD: usize = 4096;
     if rows < WORTH_A_THREAD { work() } else { computing(work).await }
+}
+
+tokio::task_local! {
+    static ON_A_WORKER: ();
+}
+
+/// Runs futures that compute for long, each on a thread of its own if the caller is one of the [`Workers`], and so may block.
+pub(crate) async fn side_by_side<T: Send>(works: Vec<impl Future<Output = Result<T>> + Send>) -> Result<Vec<T>> {
+    if works.len() < 2 || ON_A_WORKER.try_get().is_err() {
+        return try_join_all(works).await;
+    }
+    let (runtime, span) = (&Handle::current(), &tracing::Span::current());
+    std::thread::scope(|scope| {
+        let start = |work| std::thread::Builder::new().spawn_scoped(scope, move || span.in_scope(|| runtime.block_on(work)));
+        let threads = works.into_iter().map(|work| start(Box::pin(work))).collect::<Result<Vec<_>, _>>()?;
+        let outcomes = Vec::from_iter(threads.into_iter().map(|thread| thread.join().map_err(broke)));
+        outcomes.into_iter().map(|outcome| outcome?).collect()
+    })
 }
 
 /// Threads for futures that compute for long between their awaits.
@@ -141,7 +153,7 @@ impl Workers {
         let (permit, runtime) = (self.0.clone().acquire_owned().await, Handle::current());
         blocking(move || {
             let _permit = permit;
-            runtime.block_on(work)
+            ON_A_WORKER.sync_scope((), || runtime.block_on(work))
         })
         .await
     }

@@ -1,17 +1,28 @@
 //! The few best rows of one group, for a least or a greatest value.
 
-use std::cmp::Ordering;
+use std::borrow::Borrow;
 use std::fmt::Debug;
+
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{Decimal128Type, Int64Type};
+use arrow::row::{RowConverter, Rows};
+
+use crate::error::Result;
 
 /// How many distinct rows a state holds, if they are of a fixed width. It holds only the best of any others, which may be long.
 pub(super) const RANKS: usize = 4;
 
-/// A row as it is kept. It comes in Arrow's row encoding, where a better row has lesser bytes.
-pub(super) trait Kept: Clone + Debug + Default + Send + Sync + 'static {
-    fn of(row: &[u8]) -> Self;
+/// A row as it is kept: in Arrow's row encoding, under which a better row is less.
+pub(super) trait Kept: Borrow<Self::Row> + Clone + Debug + Default + Send + Sync + 'static {
+    type Row: Ord + ToOwned<Owned = Self> + ?Sized;
+    type Rows;
 
-    fn compare(&self, row: &[u8]) -> Ordering;
+    /// `is_descending` is as the converter has it for the first column.
+    fn encode(converter: &RowConverter, columns: &[ArrayRef], is_descending: bool) -> Result<Self::Rows>;
 
+    fn row(rows: &Self::Rows, row: usize) -> &Self::Row;
+
+    /// Any number that takes a look at it.
     fn first_word(&self) -> u64;
 
     /// Appends its encoding, which has this many bytes if all rows are equally long.
@@ -19,12 +30,15 @@ pub(super) trait Kept: Clone + Debug + Default + Send + Sync + 'static {
 }
 
 impl Kept for Vec<u8> {
-    fn of(row: &[u8]) -> Self {
-        row.to_vec()
+    type Row = [u8];
+    type Rows = Rows;
+
+    fn encode(converter: &RowConverter, columns: &[ArrayRef], _: bool) -> Result<Rows> {
+        Ok(converter.convert_columns(columns)?)
     }
 
-    fn compare(&self, row: &[u8]) -> Ordering {
-        self[..].cmp(row)
+    fn row(rows: &Rows, row: usize) -> &[u8] {
+        rows.row(row).data()
     }
 
     fn first_word(&self) -> u64 {
@@ -38,18 +52,27 @@ impl Kept for Vec<u8> {
 
 /// One value of up to 16 bytes, without the byte before it, which says that it is not NULL.
 impl Kept for u128 {
-    #[inline]
-    fn of(row: &[u8]) -> Self {
-        match (row[1..].try_into(), row[1..].try_into()) {
-            (Ok(wide), _) => Self::from_be_bytes(wide),
-            (_, Ok(usual)) => u64::from_be_bytes(usual).into(),
-            _ => row[1..].iter().fold(0, |value, &byte| value << 8 | Self::from(byte)),
-        }
+    type Row = Self;
+    type Rows = Vec<Self>;
+
+    fn encode(converter: &RowConverter, columns: &[ArrayRef], is_descending: bool) -> Result<Vec<Self>> {
+        // The encoding of a signed number has its sign bit flipped, or if it descends all the others.
+        Ok(if let Some(values) = columns[0].as_primitive_opt::<Decimal128Type>() {
+            values.values().iter().map(|value| (value ^ if is_descending { i128::MAX } else { i128::MIN }) as Self).collect()
+        } else if let Some(values) = columns[0].as_primitive_opt::<Int64Type>() {
+            values
+                .values()
+                .iter()
+                .map(|value| ((value ^ if is_descending { i64::MAX } else { i64::MIN }) as u64).into())
+                .collect()
+        } else {
+            let number = |bytes: &[u8]| bytes[1..].iter().fold(0, |value, &byte| value << 8 | Self::from(byte));
+            converter.convert_columns(columns)?.iter().map(|row| number(row.data())).collect()
+        })
     }
 
-    #[inline]
-    fn compare(&self, row: &[u8]) -> Ordering {
-        self.cmp(&Self::of(row))
+    fn row(rows: &Vec<Self>, row: usize) -> &Self {
+        &rows[row]
     }
 
     fn first_word(&self) -> u64 {
@@ -74,12 +97,12 @@ pub(super) struct Best<V> {
 
 impl<V: Kept> Best<V> {
     /// How many of the rows are better than this one. Most rows are worse than the last, so that is tried first.
-    fn rank_of(&self, value: &[u8]) -> usize {
-        self.values[..self.len].iter().rposition(|own| own.compare(value).is_lt()).map_or(0, |rank| rank + 1)
+    fn rank_of(&self, value: &V::Row) -> usize {
+        self.values[..self.len].iter().rposition(|own| own.borrow() < value).map_or(0, |rank| rank + 1)
     }
 
-    fn holds(&self, rank: usize, value: &[u8]) -> bool {
-        rank < self.len && self.values[rank].compare(value).is_eq()
+    fn holds(&self, rank: usize, value: &V::Row) -> bool {
+        rank < self.len && self.values[rank].borrow() == value
     }
 
     fn truncate(&mut self, len: usize) {
@@ -88,7 +111,7 @@ impl<V: Kept> Best<V> {
         }
     }
 
-    pub(super) fn add(&mut self, value: &[u8], rows: i64, ranks: usize) {
+    pub(super) fn add(&mut self, value: &V::Row, rows: i64, ranks: usize) {
         // A stale group is given all of its rows again.
         self.has_more &= self.len > 0;
         let rank = self.rank_of(value);
@@ -99,11 +122,11 @@ impl<V: Kept> Best<V> {
         } else {
             self.truncate(ranks - 1);
             (rank..self.len).rev().for_each(|at| self.swap_with_next(at));
-            (self.values[rank], self.rows[rank], self.len) = (V::of(value), rows, self.len + 1);
+            (self.values[rank], self.rows[rank], self.len) = (value.to_owned(), rows, self.len + 1);
         }
     }
 
-    pub(super) fn retract(&mut self, value: &[u8], rows: i64) {
+    pub(super) fn retract(&mut self, value: &V::Row, rows: i64) {
         let rank = self.rank_of(value);
         if self.holds(rank, value) {
             self.rows[rank] = self.rows[rank].saturating_sub(rows);
@@ -125,7 +148,7 @@ impl<V: Kept> Best<V> {
     }
 
     /// Forgets the rows that are worse than `value`, which has been added, since others like them are unknown.
-    pub(super) fn cut_after(&mut self, value: &[u8]) {
+    pub(super) fn cut_after(&mut self, value: &V::Row) {
         self.truncate(self.rank_of(value) + 1);
         self.has_more = true;
     }

@@ -9,7 +9,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, StructArr
 use arrow::buffer::NullBuffer;
 use arrow::compute::{SortOptions, cast};
 use arrow::datatypes::{DataType, Field, Fields, Int64Type};
-use arrow::row::{RowConverter, Rows, SortField};
+use arrow::row::{RowConverter, SortField};
 
 use super::best::{Best, Kept, RANKS};
 use super::fold::weight;
@@ -122,11 +122,11 @@ struct Extremes<V> {
 
 impl<V: Kept> Extremes<V> {
     /// The rows' encodings, and which of them do not count.
-    fn encode(&self, inputs: &[ArrayRef]) -> Result<(Rows, Option<NullBuffer>)> {
+    fn encode(&self, inputs: &[ArrayRef]) -> Result<(V::Rows, Option<NullBuffer>)> {
         let ranked = inputs[..self.fold.types.len()].iter().rev().map(normalise).collect::<Result<Vec<_>, _>>()?;
         let required = ranked[..self.fold.required].iter().map(Array::logical_nulls);
         let nulls = required.reduce(|a, b| NullBuffer::union(a.as_ref(), b.as_ref())).flatten();
-        Ok((self.converter.convert_columns(&ranked)?, nulls))
+        Ok((V::encode(&self.converter, &ranked, self.fold.better == Ordering::Greater)?, nulls))
     }
 
     /// The state's columns for one rank.
@@ -171,8 +171,8 @@ impl<V: Kept> Groups for Extremes<V> {
             }
             match (&mut self.groups[group], weight(weights, row)) {
                 _ if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => {}
-                (best, rows @ 1..) => best.add(values.row(row).data(), rows, self.fold.ranks),
-                (best, rows) => best.retract(values.row(row).data(), rows.saturating_neg()),
+                (best, rows @ 1..) => best.add(V::row(&values, row), rows, self.fold.ranks),
+                (best, rows) => best.retract(V::row(&values, row), rows.saturating_neg()),
             }
         }
         Ok(())
@@ -190,7 +190,7 @@ impl<V: Kept> Groups for Extremes<V> {
         for (row, &group) in groups.iter().enumerate() {
             let (best, mut last) = (&mut self.groups[group], None);
             for (values, rows) in ranks.iter().take_while(|(_, rows)| rows.is_valid(row) && rows.value(row) > 0) {
-                best.add(last.insert(values.row(row).data()), rows.value(row), self.fold.ranks);
+                best.add(last.insert(V::row(values, row)), rows.value(row), self.fold.ranks);
             }
             if let Some(last) = last.filter(|_| !is_whole.is_some_and(|is_whole| is_whole.is_valid(row) && is_whole.value(row))) {
                 best.cut_after(last);

@@ -22,7 +22,6 @@ use crate::acc::Running;
 use crate::error::{Result, fail};
 use crate::plan::{arrow_schema, order_of, position, running_calls};
 use crate::storage::{Batches, Edit, Streamed};
-use crate::task::both;
 use crate::zset::{Encoded, KeySet, Order, ZSet, batch, columns_at, concat, runs_of, show_row, take_rows};
 
 #[derive(Clone)]
@@ -104,8 +103,7 @@ impl Accumulate {
             let (results, states) = self.advance(&take_rows(&all, rows().map(|row| row as u32))?, &none)?;
             Result::<_>::Ok((take_rows(&results, rows().zip(0..).filter(|(row, _)| is_altered[*row]).map(|(_, at)| at))?, states))
         };
-        let (before, after) = both(is_there.len(), || fold(0), || fold(1));
-        let ((old, _), (new, states)) = (before?, after?);
+        let ((old, _), (new, states)) = (fold(0)?, fold(1)?);
         Ok((ZSet::between(old, new)?, states))
     }
 
@@ -193,6 +191,10 @@ impl Operator for Accumulate {
         }
     }
 
+    fn divides_by(&self, _: usize) -> Vec<usize> {
+        self.by.clone()
+    }
+
     async fn change(&self, pass: &Pass<'_>, node: &OperatorNode, changes: &[ZSet]) -> Result<ZSet> {
         let (child, change) = (node.children[0], &changes[0]);
         let (retracted, change) = match self.appends_along {
@@ -224,7 +226,7 @@ impl Operator for Accumulate {
         let (added, continued) = self.advance(&self.whole_order().sort(&following)?, &stored.rows)?;
         let now = pass.lookup(child, &self.by, &keys.filter(|group| is_refolded[group])?, None).await?;
         let (altered, refolded) = self.refold(&now, &change.filter(|row, _| is_refolded[groups[row] as usize])?)?;
-        self.state.replace(pass, &stored, &concat(&self.state.schema, [continued, refolded])?).await?;
+        self.state.replace(pass, stored, &concat(&self.state.schema, [continued, refolded])?)?;
         ZSet::together(&self.schema, &[ZSet::uniform(added, 1), altered, self.without_results(&retracted)?])
     }
 

@@ -147,6 +147,10 @@ impl Operator for Aggregate {
         self.metrics.iter().any(|metric| metric.fold.is_holistic())
     }
 
+    fn divides_by(&self, _: usize) -> Vec<usize> {
+        (0..self.groups).collect()
+    }
+
     async fn change(&self, pass: &Pass<'_>, node: &OperatorNode, changes: &[ZSet]) -> Result<ZSet> {
         let (change, output) = (&changes[0], &node.schema);
         let (keys, numbers) = KeySet::group(&change.rows().columns()[..self.groups], change.len())?;
@@ -160,12 +164,14 @@ impl Operator for Aggregate {
             groups.merge(states, &old_groups)?;
             folds.push(groups);
         }
+        let arguments = change.with_rows(change.rows().project(&Vec::from_iter(self.groups..change.rows().num_columns()))?);
         for sign in [1, -1] {
-            let rows = change.filter(|_, weight| weight.signum() == sign)?;
+            let rows = arguments.filter(|_, weight| weight.signum() == sign)?;
             let groups = numbers.iter().zip(change.weights()).filter(|(_, weight)| weight.signum() == sign);
             let groups: Vec<_> = groups.map(|(&group, _)| group as usize).collect();
             for (metric, fold) in self.metrics.iter().zip(&mut folds) {
-                fold.update(&rows.rows().columns()[metric.inputs.clone()], &groups, Some(rows.weights()))?;
+                let own = metric.inputs.start - self.groups..metric.inputs.end - self.groups;
+                fold.update(&rows.rows().columns()[own], &groups, Some(rows.weights()))?;
             }
         }
         let mut states = vec![folds[0].emit(keys.len())?];
@@ -190,8 +196,8 @@ impl Operator for Aggregate {
         let (old, new) =
             (old.take(&replaced)?, take_rows(&new, (0..keys.len() as u32).filter(|&group| is_added[group as usize]))?);
         let outputs = |rows: &RecordBatch| batch(output, rows.columns()[..output.fields().len()].to_vec(), rows.num_rows());
-        self.state.replace(pass, &old, &new).await?;
-        ZSet::between(outputs(&old.rows)?, outputs(&new)?)
+        let change = ZSet::between(outputs(&old.rows)?, outputs(&new)?)?;
+        self.state.replace(pass, old, &new).map(|()| change)
     }
 
     async fn lookup(&self, pass: &Pass<'_>, node: &OperatorNode, lookup: Lookup<'_>) -> Result<RecordBatch> {

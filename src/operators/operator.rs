@@ -50,6 +50,11 @@ pub(super) trait Operator: Any + Send + Sync {
         true
     }
 
+    /// If rows that differ in some columns of this child never affect each other: those. A large change is then divided by them.
+    fn divides_by(&self, _child: usize) -> Vec<usize> {
+        vec![]
+    }
+
     /// The operator's change, from its children's. Not called if it has children and all their changes are empty.
     async fn change(&self, pass: &Pass<'_>, node: &OperatorNode, changes: &[ZSet]) -> Result<ZSet>;
 

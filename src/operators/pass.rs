@@ -10,11 +10,11 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 
-use super::{Lookup, NodeId, StateTable, Tree};
+use super::{Lookup, NodeId, OperatorNode, StateTable, Tree};
 use crate::error::{Result, error};
-use crate::storage::{Io, Quota, Table, TableChanges};
-use crate::task::recursive;
-use crate::zset::{KeySet, ZSet, columns_at, concat, take_rows, under};
+use crate::storage::{Found, Io, Quota, Table, TableChanges};
+use crate::task::{recursive, side_by_side};
+use crate::zset::{KeySet, Parts, ZSet, columns_at, concat, take_rows, under};
 
 /// Hidden tables, by the names that their operators give them.
 pub(crate) type StateTables = HashMap<String, Arc<Table>>;
@@ -27,6 +27,8 @@ pub(crate) struct Pass<'a> {
     pub(crate) names: Vec<&'a str>,
     /// Each table is replaced as its operator's change is computed.
     pub(crate) states: Mutex<StateTables>,
+    /// The rows that the operator at work has taken out of its state, and those that it has put in, for each part of its change.
+    pub(crate) replacements: Mutex<Vec<(Found, RecordBatch)>>,
     /// False reads an input whole for each lookup, and filters it in memory.
     pub(crate) key_filter: bool,
     /// The joins that may take the shortcut of [`Tree::spine`].
@@ -46,16 +48,42 @@ impl Pass<'_> {
                 let left = if parents[child] > 0 { changes[child].clone() } else { ZSet::empty(&node.schema) };
                 std::mem::replace(&mut changes[child], left)
             };
-            let net = |change: ZSet| if node.operator.needs_net_changes() { change.consolidate() } else { Ok(change) };
-            let children = node.children.iter().copied().map(take).map(net).collect::<Result<Vec<_>>>()?;
-            let is_still = !children.is_empty() && children.iter().all(ZSet::is_empty);
-            let change = match is_still {
-                true => ZSet::empty(&node.schema),
-                false => self.io.meter().measure(|| node.label(&self.names), node.operator.change(self, node, &children)).await?,
-            };
-            changes.push(change.with_rows(under(&node.schema, change.rows())?));
+            let children = Vec::from_iter(node.children.iter().copied().map(take));
+            changes.push(self.io.meter().measure(|| node.label(&self.names), self.step(node, &children)).await?);
         }
         Ok(changes.pop().expect("a tree has a root"))
+    }
+
+    /// One node's change, from its children's. A large one is worked out in parts, on all cores.
+    async fn step(&self, node: &OperatorNode, children: &[ZSet]) -> Result<ZSet> {
+        let keys = Vec::from_iter((0..children.len()).map(|child| node.operator.divides_by(child)));
+        let parts = &Parts::new(&Vec::from_iter(children.iter().zip(&keys).map(|(change, key)| (change, &key[..]))))?;
+        let shared = (parts.count > 1).then(|| Io { parts: parts.count, ..self.io.clone() });
+        let divided = shared.as_ref().map(|io| Pass {
+            io,
+            names: vec![],
+            states: self.states.lock().clone().into(),
+            replacements: Mutex::default(),
+            spine: self.spine.clone(),
+            ..*self
+        });
+        let pass = divided.as_ref().unwrap_or(self);
+        let work = |part: usize| async move {
+            let net = |change: ZSet| if node.operator.needs_net_changes() { change.consolidate() } else { Ok(change) };
+            let own = children.iter().enumerate().map(|(at, change)| net(parts.of(at, change, part)?));
+            let own = own.collect::<Result<Vec<_>>>()?;
+            if !own.is_empty() && own.iter().all(ZSet::is_empty) {
+                return Ok(ZSet::empty(&node.schema));
+            }
+            let change = node.operator.change(pass, node, &own).await?;
+            Ok(change.with_rows(under(&node.schema, change.rows())?))
+        };
+        let changes = side_by_side((0..parts.count).map(work).collect()).await?;
+        let replacements = std::mem::take(&mut *pass.replacements.lock());
+        if let Some(state) = node.operator.state().filter(|_| !replacements.is_empty()) {
+            state.store_replacements(self, replacements).await?;
+        }
+        ZSet::together(&node.schema, &changes)
     }
 
     pub(crate) fn schema(&self, node: NodeId) -> &SchemaRef {

@@ -12,7 +12,7 @@ use super::{Lookup, OperatorNode, Pass};
 use crate::acc::Udwf;
 use crate::error::Result;
 use crate::storage::{Batches, Edit, Found, Io, Layout, Retractions, Table, Unmatched, reconcile};
-use crate::zset::{KeySet, ZSet, batch, nullable, under};
+use crate::zset::{KeySet, ZSet, batch, concat, nullable, under};
 
 #[derive(Clone)]
 pub(crate) struct StateTable {
@@ -107,12 +107,25 @@ impl StateTable {
         pass.io.lookup(&table, &Vec::from_iter(0..self.key.unwrap_or(0)), keys, &table.layout.columns(), None).await
     }
 
-    /// Removes the rows `old`, which a lookup in this table found, and adds `new`.
-    pub(super) async fn replace(&self, pass: &Pass<'_>, old: &Found, new: &RecordBatch) -> Result<()> {
+    /// Removes the rows `old`, which a lookup in this table found, and adds `new`, once the operator's change is complete.
+    pub(super) fn replace(&self, pass: &Pass<'_>, old: Found, new: &RecordBatch) -> Result<()> {
+        let new = pass.state(self)?.layout.order().sort(new)?;
+        pass.replacements.lock().push((old, new));
+        Ok(())
+    }
+
+    pub(super) async fn store_replacements(&self, pass: &Pass<'_>, parts: Vec<(Found, RecordBatch)>) -> Result<()> {
         let table = pass.state(self)?;
         let mut edit = Edit::new(pass.io, &table);
-        edit.remove(old, |_| false).await?;
-        edit.add(table.layout.order().sort(new)?, |_| false).await?;
+        // The parts are ranges of the key, which end in any order.
+        let firsts = concat(&self.schema, parts.iter().map(|(_, new)| new.slice(0, new.num_rows().min(1))))?;
+        let filled = Vec::from_iter(parts.iter().map(|(_, new)| new).filter(|new| new.num_rows() > 0));
+        for part in table.layout.order().positions(&firsts)? {
+            edit.add(filled[part as usize].clone(), |_| false).await?;
+        }
+        for (old, _) in &parts {
+            edit.remove(old, |_| false).await?;
+        }
         pass.set_state(self, edit.finish().await?.table);
         Ok(())
     }

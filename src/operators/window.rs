@@ -116,6 +116,10 @@ impl Operator for Window {
         ["Window", "recomputes each touched partition", ""]
     }
 
+    fn divides_by(&self, _: usize) -> Vec<usize> {
+        self.by.clone()
+    }
+
     async fn change(&self, pass: &Pass<'_>, node: &OperatorNode, changes: &[ZSet]) -> Result<ZSet> {
         let touched = KeySet::new(&columns_at(changes[0].rows(), &self.by), changes[0].len())?;
         let now = pass.lookup(node.children[0], &self.by, &touched, None).await?;

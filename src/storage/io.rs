@@ -108,12 +108,14 @@ pub(crate) struct Io {
     pub(crate) drafts: Arc<Drafts>,
     /// For the largest step so far.
     pub(crate) steps: Arc<Reservation>,
+    /// How many parts of a step are under way side by side, of which this is for one.
+    pub(crate) parts: usize,
 }
 
 impl Io {
     pub(crate) fn new(storage: Arc<Storage>, context: Arc<TaskContext>, drafts: Arc<Drafts>, sequence: u64, f: i64) -> Self {
         let steps = storage.pool.reservation().into();
-        Self { storage: storage.metered(), context, home: None, sequence, f, ages_from: f, drafts, steps }
+        Self { storage: storage.metered(), context, home: None, sequence, f, ages_from: f, drafts, steps, parts: 1 }
     }
 
     /// For work that belongs to no run.
@@ -166,6 +168,7 @@ impl Io {
     /// A step of half the greatest size is never refused, so that every write can go on in slices however many others are under way.
     pub(crate) fn admit(&self, bytes: usize) -> Result<()> {
         const COPIES: usize = 3;
+        let bytes = bytes.saturating_mul(self.parts);
         let (pool, needed) = (&self.storage.pool, bytes.saturating_mul(COPIES));
         let is_crowded = || bytes > pool.step_bytes() / 2 && !pool.has_room_for(needed.saturating_sub(self.steps.bytes()));
         if bytes > pool.step_bytes() || (needed > self.steps.bytes() && is_crowded()) {

@@ -328,7 +328,16 @@ impl Refresh {
     pub(super) fn pass<'a>(&'a self, tree: &'a Tree, inputs: &'a [TableChanges], states: StateTables) -> Pass<'a> {
         let (names, key_filter) =
             (self.inputs.iter().map(|input| input.name.as_str()), self.view.options.key_filter != Some(false));
-        Pass { tree, io: &self.write.io, inputs, names: names.collect(), states: states.into(), key_filter, spine: vec![] }
+        Pass {
+            tree,
+            io: &self.write.io,
+            inputs,
+            names: names.collect(),
+            states: states.into(),
+            replacements: Default::default(),
+            key_filter,
+            spine: vec![],
+        }
     }
 
     /// The change to the output's visible columns, and the state tables after it.

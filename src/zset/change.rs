@@ -100,7 +100,13 @@ impl ZSet {
 
     /// The rows that `keep` accepts, given their position and weight.
     pub(crate) fn filter(&self, mut keep: impl FnMut(usize, i64) -> bool) -> Result<Self> {
-        let kept: Vec<u32> = (0..self.len()).filter(|&row| keep(row, self.weights[row])).map(|row| row as u32).collect();
+        // With no branch, since whether a row is kept is often as good as random.
+        let (mut kept, mut len) = (vec![0; self.len() + 1], 0);
+        for (row, &weight) in self.weights.iter().enumerate() {
+            kept[len] = row as u32;
+            len += usize::from(keep(row, weight));
+        }
+        kept.truncate(len);
         let kept = Self::new(take_rows(&self.rows, kept.iter().copied())?, kept.iter().map(|&row| self.weights[row as usize]));
         Ok(Self { is_consolidated: self.is_consolidated, ..kept })
     }

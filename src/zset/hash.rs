@@ -1,12 +1,12 @@
 //! Hashes and compares rows by their bits, a column at a time. NULL equals NULL.
 
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use ahash::RandomState;
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
-use arrow::compute::cast;
+use arrow::compute::{cast, is_null};
 use arrow::datatypes::{ArrowNativeType, DataType};
 use arrow::row::{RowConverter, SortField};
 
@@ -32,7 +32,16 @@ enum Values {
 
 impl Flat {
     pub(crate) fn new(columns: &[ArrayRef]) -> Result<Self> {
-        Ok(Self(columns.iter().map(Column::new).collect::<Result<_>>()?))
+        let mut flat = Vec::new();
+        for column in columns {
+            let Some(fields) = column.as_struct_opt() else {
+                flat.push(Column::new(column)?);
+                continue;
+            };
+            flat.push(Column::new(&(Arc::new(is_null(column)?) as ArrayRef))?);
+            flat.extend(Self::new(&fields.flatten().1)?.0);
+        }
+        Ok(Self(flat))
     }
 
     pub(crate) fn hashes(&self, len: usize) -> Vec<u64> {
@@ -57,19 +66,29 @@ impl Flat {
         hashes
     }
 
+    /// For each of some rows of `others`, from `start` on: clears its flag unless it equals the row of these that it is paired with.
+    pub(super) fn confirm(&self, own: &[u32], others: &Self, start: usize, flags: &mut [bool]) {
+        fn compare<T: PartialEq>(own: &[T], rows: &[u32], others: &[T], flags: &mut [bool]) {
+            flags.iter_mut().zip(rows).zip(others).for_each(|((flag, &row), other)| *flag &= own[row as usize] == *other);
+        }
+        for (ours, theirs) in self.0.iter().zip(&others.0) {
+            match (&ours.values, &theirs.values, ours.nulls.is_some() || theirs.nulls.is_some()) {
+                (Values::Narrow(ours), Values::Narrow(theirs), false) => compare(ours, own, &theirs[start..], flags),
+                (Values::Wide(ours), Values::Wide(theirs), false) => compare(ours, own, &theirs[start..], flags),
+                (Values::Double(ours), Values::Double(theirs), false) => compare(ours, own, &theirs[start..], flags),
+                _ => {
+                    for ((flag, &row), other) in flags.iter_mut().zip(own).zip(start..) {
+                        *flag = *flag && ours.is_equal(row as usize, theirs, other);
+                    }
+                }
+            }
+        }
+    }
+
     /// Whether one of these rows equals one of `others`, which have the same types.
     #[inline]
     pub(crate) fn is_equal(&self, row: usize, others: &Self, other: usize) -> bool {
-        self.0.iter().zip(&others.0).all(|(own, theirs)| match (own.is_null(row), theirs.is_null(other)) {
-            (false, false) => match (&own.values, &theirs.values) {
-                (Values::Narrow(own), Values::Narrow(theirs)) => own[row] == theirs[other],
-                (Values::Wide(own), Values::Wide(theirs)) => own[row] == theirs[other],
-                (Values::Double(own), Values::Double(theirs)) => own[row] == theirs[other],
-                (Values::Bytes(own), Values::Bytes(theirs)) => own.value(row) == theirs.value(other),
-                _ => false,
-            },
-            (own, theirs) => own == theirs,
-        })
+        self.0.iter().zip(&others.0).all(|(own, theirs)| own.is_equal(row, theirs, other))
     }
 }
 
@@ -100,6 +119,19 @@ impl Column {
         Ok(Self { values, nulls: column.nulls().filter(|nulls| nulls.null_count() > 0).cloned() })
     }
 
+    #[inline]
+    fn is_equal(&self, row: usize, theirs: &Self, other: usize) -> bool {
+        match (&self.values, &theirs.values) {
+            _ if self.is_null(row) || theirs.is_null(other) => self.is_null(row) == theirs.is_null(other),
+            (Values::Narrow(own), Values::Narrow(theirs)) => own[row] == theirs[other],
+            (Values::Wide(own), Values::Wide(theirs)) => own[row] == theirs[other],
+            (Values::Double(own), Values::Double(theirs)) => own[row] == theirs[other],
+            (Values::Bytes(own), Values::Bytes(theirs)) => own.value(row) == theirs.value(other),
+            _ => false,
+        }
+    }
+
+    #[inline]
     fn is_null(&self, row: usize) -> bool {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
@@ -133,8 +165,6 @@ fn fold<T>(hashes: &mut [u64], valid: Option<BooleanBuffer>, values: impl Iterat
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use arrow::array::{Float64Array, Int64Array, StringArray, StringViewArray};
 
     use super::*;

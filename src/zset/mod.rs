@@ -8,6 +8,7 @@ mod keys;
 mod nested;
 mod numbering;
 mod order;
+mod parts;
 mod rows;
 mod sorting;
 
@@ -17,6 +18,7 @@ pub(crate) use keys::{Encoded, KeySet, SortedKeys};
 pub(crate) use millpond_sql::{holds_floats, normalise};
 pub(crate) use nested::{any_leaf, child_values, children, map_children, map_leaves, with_children, with_leaves};
 pub(crate) use order::{Order, bisect, runs_of};
+pub(crate) use parts::Parts;
 pub(crate) use rows::{
     batch, bytes_of, cast_strictly, columns_at, concat, first_failure, naming_row, nullable, rows_within, show_row, take_columns,
     take_rows, under, width_of,

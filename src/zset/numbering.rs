@@ -32,18 +32,24 @@ impl Numbering {
         let slots = vec![0; len + len / 2 + 1];
         let mut own = Self { rows: Flat::new(columns)?, seed: 0, firsts: Vec::with_capacity(len), slots };
         loop {
-            let (numbers, Self { rows, firsts, .. }) = (own.fill(len), &own);
-            let is_alike = |(row, &number): (usize, &u32)| {
-                let first = firsts[number as usize] as usize;
-                first == row || rows.is_equal(first, rows, row)
+            let numbers = own.fill(len);
+            let is_right = |(chunk, numbers): (usize, &[u32])| {
+                let mut flags = vec![true; numbers.len()];
+                own.confirm(numbers, &own.rows, chunk * PREFETCHED, &mut flags);
+                !flags.contains(&false)
             };
-            if firsts.len() == len || numbers.iter().enumerate().all(is_alike) {
+            if own.firsts.len() == len || numbers.chunks(PREFETCHED).enumerate().all(is_right) {
                 return Ok((own, numbers));
             }
             own.seed += 1;
             own.firsts.clear();
             own.slots.fill(0);
         }
+    }
+
+    /// Clears the flag of each row, from `start` on, that is not the one that its number stands for.
+    fn confirm(&self, numbers: &[u32], rows: &Flat, start: usize, flags: &mut [bool]) {
+        self.rows.confirm(&Vec::from_iter(numbers.iter().map(|&number| self.firsts[number as usize])), rows, start, flags);
     }
 
     fn home(&self, hash: u64) -> usize {
@@ -83,16 +89,17 @@ impl Numbering {
             let start = chunk * PREFETCHED;
             let hashes = rows.seeded_hashes(self.seed, start..start + numbers.len());
             prefetch(hashes.iter().map(|&hash| self.slots[self.home(hash)]));
+            let slots = Vec::from_iter(hashes.into_iter().map(|hash| self.slots[self.place(hash)] as u32));
+            let (mut flags, found): (Vec<_>, Vec<_>) = slots.into_iter().map(|slot| (slot > 0, slot.saturating_sub(1))).unzip();
+            self.confirm(&found, rows, start, &mut flags);
             numbers
                 .iter_mut()
-                .zip(hashes)
-                .for_each(|(number, hash)| *number = (self.slots[self.place(hash)] as u32).checked_sub(1));
-            for (row, number) in (start..).zip(numbers) {
-                *number = number.filter(|&number| self.rows.is_equal(self.firsts[number as usize] as usize, rows, row));
-            }
+                .zip(flags.into_iter().zip(found))
+                .for_each(|(number, (flag, found))| *number = flag.then_some(found));
         };
         let mut numbers = vec![None; len];
         match len < WORTH_THREADS {
+            _ if self.firsts.is_empty() => {}
             true => numbers.chunks_mut(PREFETCHED).enumerate().for_each(find),
             false => on_all_cores(|| numbers.par_chunks_mut(PREFETCHED).enumerate().for_each(find)),
         }

@@ -121,3 +121,39 @@ async fn a_join_reads_only_the_part_of_a_table_that_its_keys_can_be_in() {
     let unmatched = "SELECT count(*), count(k) FROM p.t LEFT JOIN p.d USING (id)";
     assert_eq!(lake.rows(unmatched).await, ["419430 200"]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_change_that_is_divided_among_the_cores_gives_what_a_recompute_does() {
+    let lake = Lake::new().await;
+    let rows = |salt: u32| {
+        format!(
+            "SELECT value AS id, nullif((value * {salt}) % 9001, 5) AS k, 'n' || (value + {salt}) % 7001 AS name,
+                    (value * {salt} % 1013)::DECIMAL(9, 2) AS v, (value % 811 - 400) * ({salt} % 3 - 1)::DOUBLE AS x
+             FROM range(24000) WHERE value % 11 <> {salt} % 11"
+        )
+    };
+    lake.merge("t", &rows(3)).await;
+    lake.merge("u", &format!("FROM ({}) WHERE id < 9000", rows(7))).await;
+    let queries = [
+        "SELECT t.id, t.v, u.v AS w, u.id AS other FROM p.t FULL JOIN p.u ON t.k = u.id",
+        "SELECT name, count(*) AS n, sum(t.v) AS v, max(t.v) AS most, min(u.x) AS least FROM p.t JOIN p.u USING (name) GROUP BY name",
+        "SELECT x, k % 2 AS odd, count(*) AS n, min(id) AS id FROM p.t WHERE k NOT IN (SELECT id FROM p.u) GROUP BY ALL",
+        "SELECT id, lag(v) OVER (PARTITION BY k % 500 ORDER BY id) AS v FROM p.t",
+        "SELECT id, k, v, sum(v) OVER (PARTITION BY k ORDER BY id) AS so_far FROM p.t",
+    ];
+    let view = |pond: &Pond, number: usize| match number {
+        4 => pond.trickle("t").p(1.0).select("id, k, v").along("id").accumulate("k", [acc::sum("v")]).merge("v4"),
+        _ => pond.trickle_sql(queries[number].replace("p.", "")).p(1.0).merge(format!("v{number}")).keyless(),
+    };
+    for salt in [None, Some(13), Some(17)] {
+        if let Some(salt) = salt {
+            lake.merge("t", &rows(salt)).await;
+            lake.merge("u", &format!("FROM ({}) WHERE id < 9000", rows(salt + 6))).await;
+        }
+        for (number, query) in queries.iter().enumerate() {
+            let report = lake.refresh(|pond| view(pond, number)).await.unwrap();
+            assert_eq!(report.reason.is_none(), salt.is_some(), "{report:?}");
+            assert!(lake.rows(&format!("FROM p.v{number}")).await == lake.rows(query).await, "{query}");
+        }
+    }
+}

@@ -61,6 +61,10 @@ impl Operator for Join {
         }
     }
 
+    fn divides_by(&self, child: usize) -> Vec<usize> {
+        self.sides[child].keys.clone()
+    }
+
     async fn change(&self, pass: &Pass<'_>, node: &OperatorNode, changes: &[ZSet]) -> Result<ZSet> {
         let is_on_spine = pass.spine.iter().any(|&join| std::ptr::eq(&pass.tree.nodes[join], node));
         let right = if is_on_spine { &self.new_keys(&changes[RIGHT])? } else { &changes[RIGHT] };

@@ -109,7 +109,10 @@ impl Index {
     pub(super) fn rows_with(&self, code: u32, block: usize, bytes: &[u8]) -> impl Iterator<Item = u32> {
         let (len, bits) = (entries_in(self.rows, block), row_bits(self.rows));
         let width = (bytes.len() - CRC_BYTES) / len;
-        let entry = move |at: usize| bytes[at * width..][..width].iter().rfold(0, |entry, &byte| entry << 8 | u64::from(byte));
+        let entry = move |at: usize| match bytes[at * width..].first_chunk() {
+            Some(eight) => u64::from_le_bytes(*eight) & u64::MAX >> (64 - 8 * width),
+            None => bytes[at * width..][..width].iter().rfold(0, |entry, &byte| entry << 8 | u64::from(byte)),
+        };
         let (sought, rows) = (u64::from(code.saturating_sub(self.first_codes[block])), self.rows);
         let entries = (bisect(0..len, |at| entry(at) >> bits < sought)..len).map(entry);
         entries

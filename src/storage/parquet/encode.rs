@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::{Compression, Encoding, LogicalType, Type};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
+use rayon::iter::{IndexedParallelIterator, IntoParallelIterator, ParallelIterator};
 
 use super::{PAGE_ROWS, SMALL_ROWS, file_rows, file_schema};
 use crate::error::Result;
 use crate::storage::read::change_type_field;
 use crate::storage::{Holds, Kind, Layout};
+use crate::task::on_all_cores;
 use crate::zset::rows_within;
 
 /// Reading any page also decodes its column's dictionary, so that has to stay small.
@@ -34,6 +36,8 @@ impl RowGroup {
 #[derive(Clone)]
 pub(in crate::storage) struct GroupEncoder {
     schema: SchemaRef,
+    /// How many leaves each column has.
+    leaves: Arc<[usize]>,
     factory: Arc<ArrowRowGroupWriterFactory>,
 }
 
@@ -84,7 +88,9 @@ impl Encoder {
         }
         let (file, factory) =
             ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties.build()))?.into_serialized_writer()?;
-        Ok(Self { groups: GroupEncoder { schema, factory: Arc::new(factory) }, file })
+        let mut leaves = vec![0; schema.fields().len()];
+        (0..columns.num_columns()).for_each(|leaf| leaves[columns.get_column_root_idx(leaf)] += 1);
+        Ok(Self { groups: GroupEncoder { schema, leaves: leaves.into(), factory: Arc::new(factory) }, file })
     }
 
     pub(in crate::storage) fn finish(mut self, groups: Vec<RowGroup>) -> Result<(Vec<u8>, ParquetMetaData)> {
@@ -100,21 +106,31 @@ impl Encoder {
 
 impl GroupEncoder {
     pub(in crate::storage) fn encode(&self, batches: &[RecordBatch]) -> Result<RowGroup> {
-        // The group's number matters only to encryption.
-        let mut writers = self.factory.create_column_writers(0)?;
         // A page ends only between two writes, so the batches are cut where the pages are to end.
-        let (page, mut written) = (PAGE_ROWS as usize, 0);
+        let (page, mut len, mut pieces) = (PAGE_ROWS as usize, 0, Vec::new());
         for batch in batches {
-            let (rows, len) = (file_rows(&self.schema, batch)?, batch.num_rows());
-            let first = len.min((page - written % page) % page);
-            for piece in [rows.slice(0, first), rows.slice(first, len - first)].iter().filter(|piece| piece.num_rows() > 0) {
-                let mut writers = writers.iter_mut();
-                for (field, column) in self.schema.fields().iter().zip(piece.columns()) {
-                    compute_leaves(field, column)?.iter().zip(&mut writers).try_for_each(|(leaf, writer)| writer.write(leaf))?;
-                }
-            }
-            written += len;
+            let (rows, first) = (file_rows(&self.schema, batch)?, batch.num_rows().min((page - len % page) % page));
+            pieces.extend(
+                [rows.slice(0, first), rows.slice(first, rows.num_rows() - first)]
+                    .into_iter()
+                    .filter(|piece| piece.num_rows() > 0),
+            );
+            len += rows.num_rows();
         }
-        Ok(RowGroup(writers.into_iter().map(|writer| writer.close()).collect::<Result<_, _>>()?))
+        // The group's number matters only to encryption.
+        let mut writers = self.factory.create_column_writers(0)?.into_iter();
+        let columns = Vec::from_iter(self.leaves.iter().map(|&leaves| Vec::from_iter(writers.by_ref().take(leaves))));
+        let encode = |(column, mut writers): (usize, Vec<ArrowColumnWriter>)| {
+            for piece in &pieces {
+                let leaves = compute_leaves(self.schema.field(column), piece.column(column))?;
+                leaves.iter().zip(&mut writers).try_for_each(|(leaf, writer)| writer.write(leaf))?;
+            }
+            writers.into_iter().map(ArrowColumnWriter::close).collect::<Result<Vec<_>, _>>()
+        };
+        let chunks: Result<Vec<_>, _> = match len > SMALL_ROWS as usize {
+            true => on_all_cores(|| columns.into_par_iter().enumerate().map(encode).collect()),
+            false => columns.into_iter().enumerate().map(encode).collect(),
+        };
+        Ok(RowGroup(chunks?.into_iter().flatten().collect()))
     }
 }

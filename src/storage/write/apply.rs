@@ -9,7 +9,8 @@ use super::{Edit, Edited, duplicate_key};
 use crate::error::{Error, Result, error, fail};
 use crate::storage::read::first_unlike;
 use crate::storage::{Batches, Found, Io, Slices, Spool, Table, in_slices};
-use crate::zset::{Flat, KeySet, ZSet, columns_at, show_row, take_rows};
+use crate::task::side_by_side;
+use crate::zset::{Flat, KeySet, Parts, ZSet, columns_at, show_row, take_rows};
 
 /// Whether a retracted row has to be checked against the stored one.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +32,7 @@ pub(in crate::storage) async fn apply_change(
     while let Some(change) = slices.try_next().await? {
         match &table.layout.key {
             _ if change.is_empty() => {}
-            Some(key) => apply_by_key(io, table, key, ByKey::new(change, key)?, retractions, &mut edit).await?,
+            Some(key) => apply_by_key(io, table, key, &change, retractions, &mut edit).await?,
             None => apply_to_bag(io, table, &change.consolidate()?, &mut edit).await?,
         }
     }
@@ -84,10 +85,27 @@ async fn apply_by_key(
     io: &Io,
     table: &Table,
     key: &[usize],
-    ByKey { change, keys, gained, mut lost }: ByKey,
+    change: &ZSet,
     retractions: Retractions,
     edit: &mut Edit,
 ) -> Result<()> {
+    let parts = &Parts::new(&[(change, key)])?;
+    let locate = |part| async move { locate(io, table, key, ByKey::new(parts.of(0, change, part)?, key)?, retractions).await };
+    for Located { removed, added } in side_by_side((0..parts.count).map(locate).collect()).await? {
+        edit.remove(&removed.0, |at| removed.1[at]).await?;
+        edit.add(added.0, |at| added.1[at]).await?;
+    }
+    Ok(())
+}
+
+/// The stored rows that a change removes, and the rows that it adds, in order. Each comes with whether it is half of an update.
+struct Located {
+    removed: (Found, Vec<bool>),
+    added: (RecordBatch, Vec<bool>),
+}
+
+async fn locate(io: &Io, table: &Table, key: &[usize], change: ByKey, retractions: Retractions) -> Result<Located> {
+    let ByKey { change, keys, gained, mut lost } = change;
     let rows = change.rows();
     let found = io.lookup(table, key, &keys, &[], None).await?;
     let mut retracted = Vec::with_capacity(found.len());
@@ -118,9 +136,10 @@ async fn apply_by_key(
 
     let mut is_update = vec![false; change.len()];
     found.keys.iter().filter_map(|&number| gained[number as usize]).for_each(|row| is_update[row as usize] = true);
-    edit.remove(&found, |at| gained[found.keys[at] as usize].is_some()).await?;
+    let are_replaced = found.keys.iter().map(|&number| gained[number as usize].is_some()).collect();
     let added = table.layout.order().arrange(rows, gained.into_iter().flatten().collect())?;
-    edit.add(take_rows(rows, added.iter().copied())?, |at| is_update[added[at] as usize]).await
+    let are_updates = added.iter().map(|&row| is_update[row as usize]).collect();
+    Ok(Located { removed: (found, are_replaced), added: (take_rows(rows, added)?, are_updates) })
 }
 
 async fn apply_to_bag(io: &Io, table: &Table, change: &ZSet, edit: &mut Edit) -> Result<()> {
