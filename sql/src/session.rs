@@ -1,5 +1,7 @@
 //! DataFusion, set up with these rules in place of its own.
 
+use datafusion::config::ConfigOptions;
+use datafusion::execution::context::ExecutionProps;
 use std::sync::Arc;
 
 use datafusion::execution::memory_pool::MemoryLimit;
@@ -22,8 +24,10 @@ pub fn new_session(
     last: Option<Arc<dyn AnalyzerRule + Send + Sync>>,
 ) -> SessionState {
     let options = config.options_mut();
+    // A function is given the options of the session's execution properties, and not those of its configuration.
+    let mut for_functions = ConfigOptions::default();
     if let MemoryLimit::Finite(batch) = runtime.memory_pool.memory_limit() {
-        options.extensions.insert(Room { batch });
+        [&mut *options, &mut for_functions].into_iter().for_each(|options| options.extensions.insert(Room { batch }));
     }
     // DataFusion's planner only names the columns that have no alias.
     options.sql_parser.enable_ident_normalization = false;
@@ -37,6 +41,7 @@ pub fn new_session(
     let mut builder = SessionStateBuilder::new_with_default_features();
     *builder.analyzer() = Some(datafusion::optimizer::Analyzer::with_rules(analyzer.into_iter().chain(last).collect()));
     builder
+        .with_execution_props(ExecutionProps { config_options: Some(for_functions.into()), ..ExecutionProps::new() })
         .with_config(config)
         .with_runtime_env(runtime)
         .with_query_planner(Arc::new(Planner(Effort::Full)))

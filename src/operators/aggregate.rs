@@ -19,7 +19,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, RecordBatch, new_null_array};
 use arrow::datatypes::Int64Type;
 use async_trait::async_trait;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{self as logical, Expr, LogicalPlan, lit};
+use millpond_sql::nodes::project;
 
 use super::{Lookup, Lowering, NodeId, Operator, OperatorNode, Pass, Project, Recompute, StateTable, Stop};
 use crate::agg::{Fold, Groups};
@@ -29,10 +30,10 @@ use crate::storage::{Batches, Lanes};
 use crate::zset::{Flat, KeySet, ZSet, batch, show_row, take_rows};
 
 #[derive(Clone)]
-struct BoundMetric {
-    fold: Arc<dyn Fold>,
+pub(super) struct BoundMetric {
+    pub(super) fold: Arc<dyn Fold>,
     /// The metric's arguments among the child's columns.
-    inputs: Range<usize>,
+    pub(super) inputs: Range<usize>,
 }
 
 #[derive(Clone)]
@@ -41,12 +42,16 @@ pub(crate) struct Aggregate {
     pub(crate) state: StateTable,
     pub(crate) groups: usize,
     /// The count of the group's rows, and then the user's metrics.
-    metrics: Vec<BoundMetric>,
+    pub(super) metrics: Vec<BoundMetric>,
 }
 
 impl Aggregate {
     pub(crate) fn goes_stale(&self) -> bool {
         self.metrics.iter().any(|metric| metric.fold.goes_stale())
+    }
+
+    fn is_holistic(&self) -> bool {
+        self.metrics.iter().any(|metric| metric.fold.is_holistic())
     }
 
     /// Rows of the hidden table, from their group columns and states.
@@ -107,13 +112,18 @@ impl Aggregate {
     }
 }
 
+/// The group's columns, and then each metric's arguments.
+fn inputs_of(aggregate: &logical::Aggregate) -> Vec<Expr> {
+    let arguments = calls_of(aggregate).into_iter().flatten().flat_map(|call| call.arguments);
+    aggregate.group_expr.iter().chain(arguments).cloned().collect()
+}
+
 #[async_trait]
 impl Operator for Aggregate {
     fn lower(lowering: &mut Lowering<'_>, plan: &LogicalPlan) -> Result<Option<NodeId>, Stop> {
         let LogicalPlan::Aggregate(aggregate) = plan else { return Ok(None) };
         let Some(calls) = calls_of(aggregate) else { return Ok(None) };
-        let inputs = aggregate.group_expr.iter().chain(calls.iter().flat_map(|call| call.arguments));
-        let child = Project::over(lowering, &aggregate.input, &Vec::from_iter(inputs.cloned()))?;
+        let child = Project::over(lowering, &aggregate.input, &inputs_of(aggregate))?;
         let groups = plan.schema().fields().len() - calls.len();
         let mut metrics = vec![BoundMetric { fold: row_count()?.fold, inputs: groups..groups }];
         for Call { udaf, .. } in calls {
@@ -129,13 +139,20 @@ impl Operator for Aggregate {
         let LogicalPlan::Aggregate(aggregate) = plan else { return Ok(None) };
         let Some(operator) = recompute.operator_of::<Self>(plan)? else { return Ok(None) };
         let rows = async {
-            Ok(operator.finished(recompute.execute(&folding(aggregate, recompute.bind(&aggregate.input).await?)?).await?))
+            let input = recompute.bind(&aggregate.input).await?;
+            if operator.is_holistic() {
+                return Ok(operator.finished(recompute.execute(&folding(aggregate, input)?).await?));
+            }
+            // A projection needs a column to have rows.
+            let columns = inputs_of(aggregate).into_iter().chain([lit(true)]).enumerate();
+            let columns = columns.map(|(at, value)| value.unalias().alias(format!("input {at}")));
+            operator.fold_all(recompute.io, recompute.execute(&project(input, columns.collect())?).await?)
         };
         recompute.stored(plan, &operator.state, rows).await.map(Some)
     }
 
     fn describe(&self) -> [&'static str; 3] {
-        let rule = match self.metrics.iter().any(|metric| metric.fold.is_holistic()) {
+        let rule = match self.is_holistic() {
             true => "rereads each touched group",
             false if self.goes_stale() => "folds the change in, and rereads a group that loses its extreme",
             false => "folds the change in",
@@ -144,7 +161,7 @@ impl Operator for Aggregate {
     }
 
     fn needs_net_changes(&self) -> bool {
-        self.metrics.iter().any(|metric| metric.fold.is_holistic())
+        self.is_holistic()
     }
 
     fn divides_by(&self, _: usize) -> Vec<usize> {

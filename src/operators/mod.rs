@@ -10,6 +10,7 @@ mod arrival;
 mod blame;
 mod explain;
 mod filter;
+mod grouping;
 mod join;
 mod lookups;
 mod operator;

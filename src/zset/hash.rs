@@ -39,7 +39,9 @@ impl Flat {
                 continue;
             };
             flat.push(Column::new(&(Arc::new(is_null(column)?) as ArrayRef))?);
-            flat.extend(Self::new(&fields.flatten().1)?.0);
+            for Column { values, nulls } in Self::new(fields.columns())?.0 {
+                flat.push(Column { values, nulls: NullBuffer::union(nulls.as_ref(), fields.nulls()) });
+            }
         }
         Ok(Self(flat))
     }
@@ -64,6 +66,31 @@ impl Flat {
             }
         }
         hashes
+    }
+
+    /// Each row in turn as some words, and how many that is. The first ones say which columns are NULL.
+    pub(super) fn words(&self, len: usize, mut word_of: impl FnMut(&[u8]) -> u64) -> (Vec<u64>, usize) {
+        let width_of = |column: &Column| if matches!(column.values, Values::Double(_)) { 2 } else { 1 };
+        let mut at = self.0.len() / 64 + 1;
+        let width = at + self.0.iter().map(width_of).sum::<usize>();
+        let mut words = vec![0; len * width];
+        for (number, column) in self.0.iter().enumerate() {
+            let (rows, own) = (words.chunks_mut(width), at..at + width_of(column));
+            match &column.values {
+                Values::Narrow(values) => rows.zip(values).for_each(|(row, &value)| row[at] = value.into()),
+                Values::Wide(values) => rows.zip(values).for_each(|(row, &value)| row[at] = value),
+                Values::Double(values) => {
+                    rows.zip(values).for_each(|(row, &value)| [row[at], row[at + 1]] = [value as u64, (value >> 64) as u64])
+                }
+                Values::Bytes(values) => rows.zip(values).for_each(|(row, value)| row[at] = value.map_or(0, &mut word_of)),
+            }
+            for (row, _) in words.chunks_mut(width).zip(column.nulls.iter().flatten()).filter(|(_, is_valid)| !is_valid) {
+                row[own.clone()].fill(0);
+                row[number / 64] |= 1 << (number % 64);
+            }
+            at = own.end;
+        }
+        (words, width)
     }
 
     /// For each of some rows of `others`, from `start` on: clears its flag unless it equals the row of these that it is paired with.
@@ -143,6 +170,11 @@ pub(crate) const PREFETCHED: usize = 1024;
 /// Reads scattered values in a loop with no branch, so that the processor fetches many at once for the code that follows.
 pub(crate) fn prefetch(values: impl Iterator<Item = u64>) {
     std::hint::black_box(values.fold(0, u64::wrapping_add));
+}
+
+pub(super) fn hash_of(words: &[u64]) -> u64 {
+    static SEED: LazyLock<u64> = LazyLock::new(|| SEEDS.hash_one(0));
+    words.iter().fold(*SEED, |hash, word| mix(hash ^ word))
 }
 
 /// SplitMix64's last step, under which no two numbers have the same result.

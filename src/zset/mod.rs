@@ -4,6 +4,7 @@
 
 mod change;
 mod hash;
+mod interner;
 mod keys;
 mod nested;
 mod numbering;
@@ -14,6 +15,7 @@ mod sorting;
 
 pub(crate) use change::{WEIGHT, ZSet, with_weight};
 pub(crate) use hash::{Flat, PREFETCHED, prefetch};
+pub(crate) use interner::Interner;
 pub(crate) use keys::{Encoded, KeySet, SortedKeys};
 pub(crate) use millpond_sql::{holds_floats, normalise};
 pub(crate) use nested::{any_leaf, child_values, children, map_children, map_leaves, with_children, with_leaves};

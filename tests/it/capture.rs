@@ -83,7 +83,7 @@ async fn a_plan_has_its_options_and_the_schemas_of_its_sources() {
     assert_eq!(Vec::from_iter(plan["schemas"].as_object().unwrap().keys()), ["p.line", "p.product"]);
     let [priced, best, names] = [0, 1, 2].map(|at| plan["trickles"][at].as_array().unwrap());
     assert_eq!((&priced[0]["p"], &priced[2]["with"][0]["p"], &names[0]["p"]), (&json!(0.9), &json!(0.8), &json!(0.5)));
-    assert_eq!(best[0], json!({"op": "source", "table": "priced", "p": 1.0}));
+    assert_eq!(best[0], json!({"op": "source", "table": "priced"}));
     let options = json!({"op": "merge", "table": "priced", "pk": ["id"], "cluster_by": ["Day"], "retain_t": "1day 1ms",
         "metadata": {"owner": "sales"}, "ensures": ["unique(id)", "(units > 0)"], "revision": "2"});
     assert_eq!(priced.last(), Some(&options));

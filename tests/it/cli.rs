@@ -271,13 +271,13 @@ fn a_long_answer_is_printed_as_it_comes_and_an_error_in_it_is_not_lost() {
     let folder = Folder::with(&[]);
     let [whole, cut_short, early] = folder.shell([
         "query 'SELECT value, value FROM range(250000)'",
-        "query 'SELECT 1 // (250000 - value) FROM (FROM range(250001) ORDER BY value)'",
-        "query 'SELECT 1 // (20000 - value) FROM (FROM range(20001) ORDER BY value)'",
+        "query 'SELECT 1 // (500000 - value) FROM range(500001)'",
+        "query 'SELECT 1 // (20000 - value) FROM range(20001)'",
     ]);
     assert_eq!((whole["rows"].as_array().map(Vec::len), whole.get("error")), (Some(250_000), None));
     assert!(cut_short["rows"].as_array().unwrap().len() > 200_000 && early.get("rows").is_none());
     [cut_short, early].iter().for_each(|reply| assert_error(reply, "data", "zero"));
 
-    let text = folder.run(&["query", "SELECT 1 // (250000 - value) FROM (FROM range(250001) ORDER BY value)"], "");
+    let text = folder.run(&["query", "SELECT 1 // (500000 - value) FROM range(500001)"], "");
     assert!(text.status.code() == Some(1) && String::from_utf8(text.stderr).unwrap().starts_with("data error"));
 }

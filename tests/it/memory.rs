@@ -116,7 +116,7 @@ async fn long_values_come_in_short_batches() {
     let lake = Lake::new().await;
     lake.merge("t", "SELECT value AS id, repeat(md5(value::TEXT), 1000) AS text FROM range(1000)").await;
     let small = Catchment::builder().memory_limit(LIMIT).open(lake.path("")).await.unwrap();
-    for query in ["FROM p.t", "FROM p.t WHERE id % 7 > 0", "FROM p.t JOIN range(1000) ON value = id"] {
+    for query in ["FROM p.t", "FROM p.t WHERE id % 7 > 0", "FROM p.t JOIN (VALUES (0), (1)) AS d(k) ON id % 2 = k"] {
         let batches = small.query(query).await.unwrap().collect().await.unwrap();
         let lengths = || batches.iter().map(|batch| batch.num_rows());
         assert!(lengths().sum::<usize>() > 800 && lengths().all(|rows| rows * 32_000 < LIMIT / 16), "{query}");
@@ -206,4 +206,18 @@ async fn read_delta_gives_the_whole_table_in_place_of_a_change_that_does_not_fit
             is_full
         );
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn groups_whose_states_do_not_fit_are_folded_in_parts() {
+    let lake = Lake::with(Catchment::builder().memory_limit(LIMIT)).await;
+    lake.merge("t", "SELECT value AS id, nullif(value * 7919 % 60013, 3) AS k, value % 1009 AS v FROM range(200000)").await;
+    let query = "SELECT k, 'a long name ' || k % 2 AS name, count(*) AS n, sum(v) AS v, max(v) AS most FROM p.t GROUP BY k";
+    let view = |pond: &Pond| pond.trickle_sql(query.replace("p.", "")).merge("v").keyless();
+    lake.refresh(view).await.unwrap();
+    lake.delete("t", "v = 1008").await;
+    assert_eq!(lake.refresh(view).await.unwrap().reason, None);
+    assert!(
+        lake.rows("FROM p.v").await == lines(Catchment::open(lake.path("")).await.unwrap().query(query).await.unwrap()).await
+    );
 }
