@@ -254,13 +254,12 @@ async fn a_retraction_with_other_values_is_refused_in_a_large_file_too() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn rows_that_leave_their_order_late_are_still_sorted_and_checked() {
+async fn rows_that_leave_their_order_late_go_to_a_file_of_their_own_and_are_still_checked() {
     let ending_with = |last: i32| format!("SELECT CASE value WHEN 300000 THEN {last} ELSE value END AS id FROM range(300001)");
     let lake = Lake::with(Catchment::builder().config(SessionConfig::new().with_target_partitions(1))).await;
     let repeated = lake.write(&ending_with(17), |pond, rows| pond.merge_table("u", rows).pk("id")).await;
     refused(repeated, Data, "(id) = (17) appears twice");
     assert_eq!(lake.merge("t", &ending_with(-1)).await.added, 300001);
-    assert_eq!(lake.rows("SELECT id FROM p.t LIMIT 1").await, ["-1"]);
-    let files = lake.path("p/v0/t").read_dir().unwrap().filter(|entry| entry.as_ref().unwrap().path().is_file());
-    assert_eq!(files.count(), 1, "the file of the first try is gone");
+    assert_eq!(lake.info("t").await.files, 2);
+    assert_eq!(lake.upsert("t", "FROM (VALUES (-1), (0), (299999), (300000)) AS t(id)").await.added, 1);
 }
