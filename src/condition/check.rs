@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::BoundCondition;
 use super::stated::Test;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, ErrorKind, Result, error};
 use crate::storage::{Batches, Io, Quota, Table, one_batch, sorted};
 use crate::zset::{KeySet, Order, columns_at, concat, runs_of, show_row};
 
@@ -87,7 +87,10 @@ impl BoundCondition {
         for (condition, mut breaches) in conditions.iter().zip(breaches) {
             if let Some(by) = condition.unique().filter(|_| added.len() > 0) {
                 breaches = match added.len() {
-                    ..=MOST_LOOKED_UP if added.len() < table.rows() => repeats_of(io, table, by, added).await?,
+                    ..=MOST_LOOKED_UP if added.len() < table.rows() => match repeats_of(io, table, by, added).await {
+                        Err(error) if error.kind() == ErrorKind::Limit => all_repeats(io, table, by).await?,
+                        breaches => breaches?,
+                    },
                     _ => all_repeats(io, table, by).await?,
                 };
             }
