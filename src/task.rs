@@ -74,7 +74,7 @@ where
     async { task.await.map_err(unfinished)? }
 }
 
-/// A thread for each core. With no more than that, less memory sits in the allocator's heaps for idle threads.
+/// A thread for each core, for computations.
 ///
 /// It is not rayon's global pool, whose threads the program might fill with work that waits for Millpond.
 static CORES: LazyLock<Option<ThreadPool>> =

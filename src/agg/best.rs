@@ -22,7 +22,7 @@ pub(super) trait Kept: Borrow<Self::Row> + Clone + Debug + Default + Send + Sync
 
     fn row(rows: &Self::Rows, row: usize) -> &Self::Row;
 
-    /// Any number that takes a look at it.
+    /// Some part of it, so that reading this brings it into the processor's cache.
     fn first_word(&self) -> u64;
 
     /// Appends its encoding, which has this many bytes if all rows are equally long.
@@ -137,7 +137,7 @@ impl<V: Kept> Best<V> {
         }
     }
 
-    /// A number that takes the fields which are read most to work out.
+    /// Reads the fields that most rows are compared with, for [`prefetch`](crate::zset::prefetch). The result means nothing.
     pub(super) fn footprint(&self) -> u64 {
         self.len as u64 ^ self.values[RANKS - 1].first_word()
     }

@@ -102,7 +102,7 @@ impl InputFile {
                 inputs.push(Self::new(&path, progress).map_err(|error| error.within(path.display()))?);
             }
         }
-        Ok(inputs.into_iter().map(|input| Self { batch_bytes: storage.pool.piece_bytes() / 2, ..input }).collect())
+        Ok(inputs.into_iter().map(|input| Self { batch_bytes: storage.pool.batch_bytes(), ..input }).collect())
     }
 
     /// A copy of standard input has no extension, so its format is detected from its first bytes.
@@ -130,16 +130,7 @@ impl InputFile {
             _ => fail!(Plan, "a file to read ends in .csv, .tsv, .txt or .jsonl, with or without .gz, or in .parquet"),
         };
         let (name, bytes) = (path.display().to_string(), path.metadata().map_err(bad_file)?.len());
-        Ok(Self {
-            path: path.to_owned(),
-            name,
-            is_piped: false,
-            format,
-            bytes,
-            is_gzip,
-            progress: progress.clone(),
-            batch_bytes: 0,
-        })
+        Ok(Self { path: path.to_owned(), name, format, bytes, is_gzip, progress: progress.clone(), ..Self::default() })
     }
 
     pub(super) fn expect_a_pass(&self) {

@@ -83,7 +83,7 @@ fn read(input: &InputFile, schema: &SchemaRef, destination: &Destination) -> Blo
         let batch_rows = (input.batch_bytes / row_bytes(footer.metadata(), |_| true)).clamp(1, BATCH_ROWS);
         let nanoseconds = Nanoseconds::open(input, destination, batch_rows)?;
         let typing = Typing { schema: schema.clone(), may_lack: destination.adds_columns, calendar, nanoseconds, rows_before: 0 };
-        Ok((side_by_side(input, footer, batch_rows)?, typing, rows))
+        Ok((decode_by_columns(input, footer, batch_rows)?, typing, rows))
     });
     let (input, (reader, mut typing, rows)) = match opened {
         Ok(opened) => (input.clone(), opened),
@@ -97,7 +97,7 @@ fn read(input: &InputFile, schema: &SchemaRef, destination: &Destination) -> Blo
 }
 
 /// The file's batches. Its columns are shared among several readers, which decode on all cores.
-fn side_by_side(input: &InputFile, footer: ArrowReaderMetadata, batch_rows: usize) -> Result<Blocking> {
+fn decode_by_columns(input: &InputFile, footer: ArrowReaderMetadata, batch_rows: usize) -> Result<Blocking> {
     const WORTH_THREADS: u64 = 1 << 20;
     const MOST_READERS: usize = 32;
     let (schema, width) = (footer.schema().clone(), footer.schema().fields().len());

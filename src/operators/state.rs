@@ -117,7 +117,7 @@ impl StateTable {
     pub(super) async fn store_replacements(&self, pass: &Pass<'_>, parts: Vec<(Found, RecordBatch)>) -> Result<()> {
         let table = pass.state(self)?;
         let mut edit = Edit::new(pass.io, &table);
-        // The parts are ranges of the key, which end in any order.
+        // Each part is a range of the key, but they are listed as their threads finished.
         let firsts = concat(&self.schema, parts.iter().map(|(_, new)| new.slice(0, new.num_rows().min(1))))?;
         let filled = Vec::from_iter(parts.iter().map(|(_, new)| new).filter(|new| new.num_rows() > 0));
         for part in table.layout.order().positions(&firsts)? {

@@ -45,6 +45,11 @@ impl Pool {
         (self.limit / 32).clamp(1, 32 << 20)
     }
 
+    /// The size of one batch of a stream that is read from a file or comes out of a sort.
+    pub(crate) fn batch_bytes(&self) -> usize {
+        self.piece_bytes() / 2
+    }
+
     pub(crate) fn reservation(self: &Arc<Self>) -> Reservation {
         Reservation { pool: self.clone(), bytes: 0.into() }
     }

@@ -37,7 +37,7 @@ impl Refresh {
     pub(super) async fn is_cheaper_to_recompute(&self, choice: Option<Choice>, changes: &[TableChanges]) -> Result<bool> {
         if choice.and_then(|choice| choice.estimates).is_some_and(|estimates| estimates.favour_a_recompute()) {
             for (changes, p) in changes.iter().zip(&self.shares) {
-                if p.is_none() && changes.reach(&self.write.io, FEWEST_KEYS).await? {
+                if p.is_none() && changes.has_at_least(&self.write.io, FEWEST_KEYS).await? {
                     return Ok(true);
                 }
             }

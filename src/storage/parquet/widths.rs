@@ -41,7 +41,7 @@ impl Reader {
         if self.is_slight() {
             return Ok(ROW_GROUP_ROWS);
         }
-        let rows = self.rows_within(columns, self.storage.pool.piece_bytes() / 2).await?;
+        let rows = self.rows_within(columns, self.storage.pool.batch_bytes()).await?;
         // So that pieces end where pages and row groups do.
         Ok(1 << rows.min(ROW_GROUP_ROWS).ilog2())
     }

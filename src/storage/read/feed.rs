@@ -178,7 +178,7 @@ impl TableChanges {
     }
 
     /// Whether at least about this many keys changed. Only many small runs, or another program's rewritten files, have to be read.
-    pub(crate) async fn reach(&self, io: &Io, keys: u64) -> Result<bool> {
+    pub(crate) async fn has_at_least(&self, io: &Io, keys: u64) -> Result<bool> {
         let is_one_write = |version: &Arc<Version>| version.tally.keys >= keys;
         if self.versions.iter().any(is_one_write) || self.pieces.as_ref().is_some_and(|pieces| pieces.stated() >= 2 * keys) {
             return Ok(true);

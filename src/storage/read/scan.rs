@@ -75,7 +75,7 @@ impl Scanner {
         let mut suspects = Vec::from_iter(suspects);
         suspects.sort_by_key(|file| std::cmp::Reverse(file.bytes / u64::from(file.rows.max(1))));
         let rows_within = |file| async move {
-            Reader::new(&self.storage, &self.table.layout, file).rows_within(columns, self.storage.pool.piece_bytes() / 2).await
+            Reader::new(&self.storage, &self.table.layout, file).rows_within(columns, self.storage.pool.batch_bytes()).await
         };
         let sizes = try_join_all(Vec::from_iter(suspects.into_iter().take(SAMPLE).map(rows_within))).await?;
         Ok(sizes.into_iter().min().filter(|rows| *rows < usual))

@@ -53,7 +53,7 @@ async fn sort_if_it_fits(io: &Io, schema: &SchemaRef, rows: Batches, order: &Ord
         order.positions(&all).map(|positions| (all, UInt32Array::from(positions)))
     })
     .await?;
-    let step = rows_within(&all, io.storage.pool.piece_bytes() / 2).min(ROWS_AT_ONCE);
+    let step = rows_within(&all, io.storage.pool.batch_bytes()).min(ROWS_AT_ONCE);
     let take = move |start: usize| {
         let (all, positions, _kept) = (all.clone(), positions.slice(start, step.min(len - start)), &memory);
         aside_if_long(positions.len(), move || Ok(take_record_batch(&all, &positions)?))
