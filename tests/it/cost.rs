@@ -55,6 +55,19 @@ async fn a_small_change_reads_and_writes_little_at_any_size() {
     }
 }
 
+#[tokio::test]
+async fn an_update_that_keeps_its_join_key_does_not_count_that_keys_rows() {
+    let lake = items(400).await;
+    let sum =
+        |pond: &Pond| pond.trickle("person").left_join(pond.trickle("item"), ("id", "owner")).aggregate("team", [agg::sum("v")]);
+    let expected = "SELECT team, sum(v) FROM p.person LEFT JOIN p.item ON owner = person.id GROUP BY team";
+    lake.check(|pond| sum(pond).merge("v"), "first_run", expected).await;
+    lake.upsert("item", "SELECT id, owner, v + 1 AS v FROM p.item WHERE id = 7").await;
+    let report = lake.check(|pond| sum(pond).merge("v"), "incremental", expected).await;
+    // Only its owner.
+    assert_eq!(report.operators.iter().find(|step| step.operator.starts_with("Join")).unwrap().rows_read, 1);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_new_process_decodes_a_few_pages_at_any_size_even_for_keys_in_no_order() {
     let query = "SELECT item.id, team FROM p.item JOIN p.person ON owner = person.id";

@@ -6,7 +6,7 @@
 //! partners crosses zero.
 //!
 //! The cost is one lookup on each side, by the keys in the change. Where only that crossing matters, and there is no
-//! further condition, a key needs at most one row more than its net change. The join keeps no state.
+//! further condition, a key needs at most one row more than its net change, and none if that is zero. The join keeps no state.
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
 use arrow::datatypes::SchemaRef;
@@ -71,6 +71,7 @@ impl Join {
             Some(_) if self.pairs => RowsNeeded::All,
             _ if self.sides[1 - side].alone == Unpaired::Never => RowsNeeded::Nothing,
             _ if self.condition.is_some() => RowsNeeded::All,
+            None if net[side][key] == Some(0) => RowsNeeded::Nothing,
             _ => RowsNeeded::AtLeast(usize::try_from(net[side][key].unwrap_or(0)).unwrap_or(0).saturating_add(1)),
         };
         let right = self.current(pass, RIGHT, &keys, |key| need(RIGHT, key)).await?;
