@@ -31,8 +31,18 @@ const EDITS: [[&str; 3]; 6] = [
 /// The median milliseconds of a view, for each share and each way.
 pub(crate) type Curve = Vec<[f64; 3]>;
 
+/// One round of one view.
+#[derive(Clone, Default)]
+struct Outcome {
+    times: [Duration; 3],
+    /// The way that the default went.
+    choice: usize,
+}
+
 struct Workload {
-    catchment: Catchment,
+    writer: Catchment,
+    /// One for each way, so that none fills the cache for another.
+    readers: Vec<Catchment>,
     round: usize,
     _folder: tempfile::TempDir,
 }
@@ -53,55 +63,69 @@ fn terminal(pond: &Pond, view: usize, p: Option<f64>) -> Merge {
 impl Workload {
     async fn new(base: &Base) -> Result<Self> {
         let folder = base.copy().await?;
-        let workload = Self { catchment: Catchment::open(folder.path()).await?, round: 0, _folder: folder };
+        let open = || Catchment::open(folder.path());
+        let (writer, readers) = (open().await?, vec![open().await?, open().await?, open().await?]);
+        let workload = Self { writer, readers, round: 0, _folder: folder };
         workload.refresh_all().await.map(|_| workload)
     }
 
-    async fn round(&mut self, percent: f64) -> Result<Vec<[Duration; 3]>> {
+    async fn round(&mut self, percent: f64) -> Result<Vec<Outcome>> {
         self.round += 1;
         let (round, cut) = (self.round, (percent * 10_000.0) as u64);
         for [table, number, edit] in EDITS {
             let (edit, draw) =
                 (edit.replace("{}", ["1", "-1"][round % 2]), format!("({number} + {round} * 7919) * 2654435761 % 1000003"));
-            self.catchment.execute(&format!("UPDATE tpch.{table} SET {edit} WHERE {draw} % 1000000 < {cut}")).await?;
+            self.writer.execute(&format!("UPDATE tpch.{table} SET {edit} WHERE {draw} % 1000000 < {cut}")).await?;
         }
-        self.catchment.settled().await;
+        self.writer.settled().await;
         self.refresh_all().await
     }
 
-    async fn refresh_all(&self) -> Result<Vec<[Duration; 3]>> {
-        let mut times = vec![[Duration::ZERO; 3]; names().len()];
-        for (view, times) in times.iter_mut().enumerate() {
-            // The first to run fills the cache for the others, so they take turns at that.
-            for way in (0..3).map(|turn| (turn + self.round) % 3) {
+    async fn refresh_all(&self) -> Result<Vec<Outcome>> {
+        let mut outcomes = vec![Outcome::default(); names().len()];
+        for way in (0..3).map(|turn| (turn + self.round) % 3) {
+            for (view, outcome) in outcomes.iter_mut().enumerate() {
                 let refresh = |pond: Pond| async move { terminal(&pond, view, (way == 0).then_some(1.0)).ivm(way != 1).await };
                 let started = Instant::now();
-                let reason = self.catchment.transaction(WAYS[way], refresh).await?.report().reason;
-                times[way] = started.elapsed();
-                assert!(way != 0 || matches!(reason, None | Some(Reason::FirstRun | Reason::OverMemory)), "{reason:?}");
-                self.catchment.settled().await;
+                let reason = self.readers[way].transaction(WAYS[way], refresh).await?.report().reason;
+                outcome.times[way] = started.elapsed();
+                match way {
+                    0 => assert!(matches!(reason, None | Some(Reason::FirstRun | Reason::OverMemory)), "{reason:?}"),
+                    2 => outcome.choice = reason.is_some().into(),
+                    _ => {}
+                }
+                self.readers[way].settled().await;
             }
         }
-        Ok(times)
+        Ok(outcomes)
     }
 }
 
 pub(crate) fn measure(criterion: &mut Criterion, runtime: &Runtime, base: &Base) -> anyhow::Result<()> {
     let (mut rounds, mut loaded, mut curves) = (Rounds::new(criterion, "crossover", 10), None, vec![Curve::new(); names().len()]);
+    // For each default refresh, the median of the way that it went over that of the quicker.
+    let mut costs = Vec::new();
     for percent in PERCENTS {
         let mut all = Vec::new();
         rounds.time(format!("{percent}%"), || {
             let workload = loaded.take().map_or_else(|| runtime.block_on(Workload::new(base)), Ok)?;
             all.push(runtime.block_on(loaded.insert(workload).round(percent))?);
-            Ok(all[all.len() - 1].iter().map(|times| times[2]).sum())
+            Ok(all[all.len() - 1].iter().map(|outcome| outcome.times[2]).sum())
         });
         for (view, curve) in curves.iter_mut().enumerate().filter(|_| !all.is_empty()) {
-            curve.push([0, 1, 2].map(|way| median(all.iter().map(|round| round[view][way]).collect()).unwrap_or(0.0)));
+            let medians = [0, 1, 2].map(|way| median(all.iter().map(|round| round[view].times[way]).collect()).unwrap_or(0.0));
+            costs.extend(all.iter().map(|round| medians[round[view].choice] / medians[0].min(medians[1])));
+            curve.push(medians);
         }
     }
     drop(rounds);
     if curves[0].len() == PERCENTS.len() {
         report(curves)?;
+        let (poor, worst) = (costs.iter().filter(|cost| **cost > 1.25).count(), costs.iter().copied().fold(1.0, f64::max));
+        println!(
+            "{poor} of {} default refreshes went a way that is over 1.25 times slower, and {worst:.1} at worst.",
+            costs.len()
+        );
     }
     Ok(())
 }

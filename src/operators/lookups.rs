@@ -8,9 +8,9 @@ use super::{NodeId, Pass, Scan, Tree};
 use crate::storage::Table;
 
 impl Tree {
-    /// Whether a change makes it look up its inputs, as opposed to only its own state.
-    pub(crate) fn looks_up(&self) -> bool {
-        self.nodes.iter().any(|node| node.is::<Join>().is_some() || node.operator.rereads().is_some())
+    /// An input that is not read may be that of a common table expression which nothing uses.
+    pub(crate) fn has_input(&self, input: usize) -> bool {
+        self.nodes.iter().any(|node| node.is::<Scan>().is_some_and(|scan| scan.input == input))
     }
 }
 

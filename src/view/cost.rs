@@ -1,8 +1,8 @@
 //! Estimates what following a change would take, and what a recompute would.
 //!
-//! A view remembers how long each has taken it, for a few sizes of change. The size is the share of its inputs that changed. An
-//! estimate comes from the nearest of those times, or else from a rule of thumb. A strategy that turns out slower than the other's
-//! estimate loses to it next time, so a wrong guess is corrected in a run or two.
+//! A view remembers how long each has taken it, for a few sizes of change. The size is the sum of the shares of its inputs that
+//! changed. An estimate comes from the nearest of those times, or else from a rule of thumb. A strategy that turns out slower
+//! than the other's estimate loses to it next time, so a wrong guess is corrected in a run or two.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ pub(super) const FEWEST_KEYS: u64 = 1000;
 const FEWEST_ROWS: u64 = 10_000;
 /// What a recompute that has never been timed is thought to take for each row of its inputs, in seconds.
 const USUAL_PER_ROW: f64 = 100e-9;
-/// Following takes a time in proportion to this power of the share, since more rows share the pages that are read.
+/// Beyond what any change takes, following grows with this power of the share, since more rows share the pages that are read.
 const GROWTH: f64 = 0.8;
 /// A time says nothing about a share or a table that differs by more than this factor.
 const NEAR: f64 = 12.0;
@@ -26,7 +26,7 @@ const MILLION: f64 = 1e6;
 pub(super) struct Load {
     /// Of all the inputs.
     rows: u64,
-    /// The chance that a row of the inputs' join has a part that changed.
+    /// Summed over the inputs, since each one's change is joined to the others.
     share: f64,
     /// The share at which the two strategies are thought to take as long.
     break_even: f64,
@@ -38,14 +38,13 @@ impl Load {
         Self { rows, share: 0.0, break_even: 1.0 }
     }
 
-    pub(super) fn new(changes: &[TableChanges], output_rows: u64, looks_up: bool) -> Self {
+    pub(super) fn new(changes: &[TableChanges], output_rows: u64) -> Self {
         let rows = changes.iter().map(|changes| changes.table.rows()).sum::<u64>();
         // An update is two rows of a change.
-        let unchanged =
-            |changes: &TableChanges| 1.0 - (changes.size() as f64 / 2.0 / changes.table.rows().max(1) as f64).min(1.0);
+        let share = |changes: &TableChanges| (changes.size() as f64 / 2.0 / changes.table.rows().max(1) as f64).min(1.0);
         // A recompute has to be compared with all of the output.
-        let break_even = if looks_up { 0.12 } else { 0.25 } + 0.4 * (output_rows as f64 / rows.max(1) as f64).min(1.0);
-        Self { rows, share: 1.0 - changes.iter().map(unchanged).product::<f64>(), break_even }
+        let break_even = 0.2 + 0.4 * (output_rows as f64 / rows.max(1) as f64).min(1.0);
+        Self { rows, share: changes.iter().map(share).sum(), break_even }
     }
 
     pub(super) fn estimates(self, timings: &Timings) -> Estimates {
@@ -53,9 +52,13 @@ impl Load {
         let recompute = self.between(&recomputed).or(self.nearest(&recomputed).map(|(_, seconds)| seconds));
         let recompute = recompute.unwrap_or(USUAL_PER_ROW * self.rows as f64);
         let near = self.nearest(&followed).filter(|(share, _)| distance(*share, self.share) <= NEAR);
-        let scaled = |(share, seconds): (f64, f64)| seconds * (self.share / share).powf(GROWTH);
+        let growth = |from: f64| (self.share / from).powf(GROWTH);
+        let scaled = |(share, seconds): (f64, f64)| {
+            let fixed = (timings.least as f64 / MILLION).min(0.9 * seconds);
+            fixed + (seconds - fixed) * growth(share)
+        };
         let incremental = near.map(|near| self.between(&followed).unwrap_or(scaled(near)));
-        let [incremental, recompute] = [incremental.unwrap_or(scaled((self.break_even, recompute))), recompute]
+        let [incremental, recompute] = [incremental.unwrap_or(recompute * growth(self.break_even)), recompute]
             .map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
         Estimates { incremental, recompute }
     }
@@ -86,11 +89,18 @@ impl Load {
         let (share, is_like) = (share_of(&new), |timing: &Timing| distance(timing.rows as f64, self.rows as f64) < 1.25);
         for old in timings.extract_if(.., |timing| distance(share_of(timing), share) < 2.0) {
             if distance(share_of(&old), share) < 1.25 && is_like(&old) {
-                // One slow run, as on a busy machine, must not rule a strategy out for good.
-                new.micros = new.micros.min(new.micros.midpoint(old.micros));
+                new.micros = damped(old.micros, new.micros);
             }
         }
         timings.insert(timings.partition_point(|timing| timing.millionths < new.millionths), new);
+    }
+
+    /// Notes the time of following a change of too few keys to leave a choice.
+    pub(super) fn record_least(self, timings: &mut Timings, elapsed: Duration) {
+        let micros = elapsed.as_micros() as u64;
+        if self.rows >= FEWEST_ROWS {
+            timings.least = if timings.least == 0 { micros } else { damped(timings.least, micros) };
+        }
     }
 }
 
@@ -99,6 +109,11 @@ impl Estimates {
     pub(super) fn favour_a_recompute(&self) -> bool {
         self.incremental.saturating_sub(self.recompute) > self.recompute / 16 + Duration::from_millis(2)
     }
+}
+
+/// One slow run, as on a busy machine, must not rule a strategy out for good.
+fn damped(old: u64, new: u64) -> u64 {
+    new.min(new.midpoint(old))
 }
 
 fn share_of(timing: &Timing) -> f64 {
@@ -136,6 +151,16 @@ mod tests {
         assert_eq!(choices(&shares, |share| share * 8.0), ["fffff", "fffff", "fffff", "rrrrr", "rrrrr"]);
         assert_eq!(choices(&shares, |share| share * 0.5), ["fffff"; 5]);
         assert_eq!(choices(&shares, |_| 3.0), ["frrrr", "rrrrr", "frrrr", "rrrrr", "rrrrr"]);
+    }
+
+    #[test]
+    fn what_even_a_small_change_takes_is_not_expected_to_grow() {
+        let (mut timings, load) = (Timings::default(), |share| Load { rows: 1_000_000, share, break_even: 0.12 });
+        load(0.0).record(&mut timings.recomputed, Duration::from_secs(1));
+        load(0.01).record(&mut timings.followed, Duration::from_millis(450));
+        assert!(load(0.1).estimates(&timings).favour_a_recompute());
+        load(0.0).record_least(&mut timings, Duration::from_millis(400));
+        assert!(!load(0.1).estimates(&timings).favour_a_recompute());
     }
 
     #[test]

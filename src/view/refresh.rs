@@ -140,7 +140,7 @@ impl Refresh {
         if target.compiled.tree.iter().flat_map(Tree::states).any(|state| !states.contains_key(&state.name)) {
             fail!(Internal, "the recompute left out an operator's state");
         }
-        let timings = self.timings_after(&target, choice, reason, started.elapsed());
+        let timings = self.timings_after(&target, choice, (strategy, reason), started.elapsed());
         let indexes = match &target.compiled.tree {
             Ok(tree) => self.update_indexes(tree, &edited.table, &states, strategy == Strategy::Comprehensive).await,
             Err(_) => BTreeMap::new(),

@@ -47,6 +47,9 @@ pub(crate) struct Cursor {
 pub(crate) struct Timings {
     pub(crate) followed: Vec<Timing>,
     pub(crate) recomputed: Vec<Timing>,
+    /// What following takes however small the change, in microseconds. It is 0 until a small one has been timed.
+    #[serde(default)]
+    pub(crate) least: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,7 +63,7 @@ pub(crate) struct Timing {
 
 impl Timings {
     fn is_empty(&self) -> bool {
-        self.followed.is_empty() && self.recomputed.is_empty()
+        *self == Self::default()
     }
 }
 
