@@ -1,7 +1,7 @@
 //! What a caller can set before opening a catchment.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -16,7 +16,7 @@ use super::schedule::Scheduler;
 use super::{Catchment, Retry, Runner};
 use crate::error::Result;
 use crate::offload::{Cluster, Offload};
-use crate::plan::new_session;
+use crate::plan::{bare_context, new_session};
 use crate::run::{Clock, Engine};
 use crate::storage::{Access, Objects, Pool, Retention, Storage, Store, Stores, catalog_at, check_public, untried_at};
 
@@ -207,6 +207,7 @@ impl CatchmentBuilder {
         }
         // The retention is stored and not kept in this process, so that a later change by another process applies here too.
         let (retention, catchment) = (std::mem::take(&mut self.retention), self.on(stores));
+        catchment.engine.warm_up();
         if retention != Retention::default() && !catchment.engine.storage.read_only {
             catchment.engine.storage.retention(retention).await?;
         }
@@ -224,20 +225,23 @@ impl CatchmentBuilder {
 
     pub(crate) fn within(self, pool: Arc<Pool>, stores: Stores) -> Catchment {
         let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool.clone());
-        let mut session =
-            new_session(self.config, runtime.build_arc().expect("a runtime with no folders of its own always builds"));
+        let runtime = runtime.build_arc().expect("a runtime with no folders of its own always builds");
         let scalars = self.udfs.iter().map(|function| (function.name(), function.aliases()));
         let aggregates = self.udafs.iter().map(|function| (function.name(), function.aliases()));
         let windows = self.udwfs.iter().map(|function| (function.name(), function.aliases()));
         let functions =
             scalars.chain(aggregates).chain(windows).flat_map(|(name, aliases)| [&[name.to_owned()], aliases].concat());
         let cluster = self.offload.map(|(offload, threshold)| Cluster { offload, threshold, functions: functions.collect() });
-        let registered = "a session takes any function";
-        self.udfs.into_iter().for_each(|function| drop(session.register_udf(function).expect(registered)));
-        self.udafs.into_iter().for_each(|function| drop(session.register_udaf(function).expect(registered)));
-        self.udwfs.into_iter().for_each(|function| drop(session.register_udwf(function).expect(registered)));
-        let storage = Storage::new(stores, pool);
-        let engine = Engine::new(storage, session, self.clock.unwrap_or_else(|| Arc::new(Utc::now)), cluster);
+        let context = bare_context(self.config.clone(), runtime.clone());
+        let session = move || {
+            let (mut session, registered) = (new_session(self.config, runtime), "a session takes any function");
+            self.udfs.into_iter().for_each(|function| drop(session.register_udf(function).expect(registered)));
+            self.udafs.into_iter().for_each(|function| drop(session.register_udaf(function).expect(registered)));
+            self.udwfs.into_iter().for_each(|function| drop(session.register_udwf(function).expect(registered)));
+            session
+        };
+        let (storage, clock) = (Storage::new(stores, pool), self.clock.unwrap_or_else(|| Arc::new(Utc::now)));
+        let engine = Engine::new(storage, LazyLock::new(Box::new(session)), context, clock, cluster);
         let poll_interval = self.poll_interval.unwrap_or(Duration::from_millis(100));
         let runner = Arc::new(Runner::new(&engine, self.retry, self.retention));
         Catchment { engine, scheduler: Arc::new(Scheduler::new(&runner)), runner, poll_interval }

@@ -20,4 +20,4 @@ pub(crate) use keys::tie_breakers;
 pub(crate) use keys::{keys, keys_given};
 pub(crate) use millpond_sql::rewrite::{checked_operators, normalised, unwrap_fitted, unwrap_normalised};
 pub(crate) use rewrite::{Untied, maintainable, reads_an_input};
-pub(crate) use session::{clock_at, new_session, sorting_joins, unrepeatable_call};
+pub(crate) use session::{bare_context, clock_at, new_session, sorting_joins, unrepeatable_call};

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::config::OptimizerOptions;
-use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SessionState, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use datafusion::prelude::SessionConfig;
 
@@ -18,7 +18,16 @@ const SHARED_HASH_TABLE_ROWS: usize = 1 << 21;
 const SHARED_HASH_TABLE_BYTES: usize = 64 << 20;
 
 /// The caller's configuration, but for the settings that Millpond relies on.
-pub(crate) fn new_session(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionState {
+pub(crate) fn new_session(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionState {
+    millpond_sql::new_session(fitted(config, &runtime), runtime, Some(Arc::new(Metrics { separates_distinct: true })))
+}
+
+/// The context of operators that are run with no plan, which need no functions and so no session.
+pub(crate) fn bare_context(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> TaskContext {
+    TaskContext::default().with_session_config(fitted(config, &runtime)).with_runtime(runtime)
+}
+
+fn fitted(mut config: SessionConfig, runtime: &RuntimeEnv) -> SessionConfig {
     let options = config.options_mut();
     // A shared hash table spares a join from shuffling its larger side, so the output's files keep that side's order.
     let (joins, defaults) = (&mut options.optimizer, OptimizerOptions::default());
@@ -26,12 +35,12 @@ pub(crate) fn new_session(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -
         joins.hash_join_single_partition_threshold_rows = SHARED_HASH_TABLE_ROWS;
     }
     if joins.hash_join_single_partition_threshold == defaults.hash_join_single_partition_threshold {
-        joins.hash_join_single_partition_threshold = SHARED_HASH_TABLE_BYTES.min(pool_bytes(&runtime) / 8);
+        joins.hash_join_single_partition_threshold = SHARED_HASH_TABLE_BYTES.min(pool_bytes(runtime) / 8);
     }
     // A sort sets this much aside before its first row, which under a small limit would be the whole pool.
     let reserved = &mut options.execution.sort_spill_reservation_bytes;
-    *reserved = (*reserved).min(pool_bytes(&runtime) / 8);
-    millpond_sql::new_session(config, runtime, Some(Arc::new(Metrics { separates_distinct: true })))
+    *reserved = (*reserved).min(pool_bytes(runtime) / 8);
+    config
 }
 
 fn pool_bytes(runtime: &RuntimeEnv) -> usize {

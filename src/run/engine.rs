@@ -1,6 +1,6 @@
 //! What all the runs of one open catchment share.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::SchemaRef;
 use chrono::{DateTime, Utc};
@@ -12,7 +12,7 @@ use crate::definition::{Compiled, Definition};
 use crate::error::Result;
 use crate::offload::Cluster;
 use crate::storage::{Catalog, Kind, Snapshot, Storage};
-use crate::task::Workers;
+use crate::task::{Workers, blocking};
 
 const CACHED_PLANS: usize = 1024;
 
@@ -21,10 +21,13 @@ type PlanKey = (Definition, bool, Vec<(SchemaRef, Kind, Option<Vec<usize>>)>);
 
 pub(crate) type Clock = Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>;
 
+/// A session takes a new process some milliseconds to build, which need not hold up its first reads.
+type Session = LazyLock<SessionState, Box<dyn FnOnce() -> SessionState + Send>>;
+
 pub(crate) struct Engine {
     pub(crate) storage: Arc<Storage>,
     pub(crate) catalog: Catalog,
-    pub(crate) session: SessionState,
+    pub(crate) session: Session,
     pub(crate) workers: Workers,
     pub(crate) clock: Clock,
     pub(crate) cluster: Option<Cluster>,
@@ -34,11 +37,17 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    pub(crate) fn new(storage: Arc<Storage>, session: SessionState, clock: Clock, cluster: Option<Cluster>) -> Arc<Self> {
+    pub(crate) fn new(
+        storage: Arc<Storage>,
+        session: Session,
+        context: TaskContext,
+        clock: Clock,
+        cluster: Option<Cluster>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             catalog: Catalog::new(storage.clone()),
             workers: Workers::new(),
-            context: session.task_ctx(),
+            context: Arc::new(context),
             storage,
             session,
             clock,
@@ -46,6 +55,15 @@ impl Engine {
             plans: quick_cache::sync::Cache::new(CACHED_PLANS),
             conditions: quick_cache::sync::Cache::new(CACHED_PLANS),
         })
+    }
+
+    /// Starts to build the session on another thread.
+    pub(crate) fn warm_up(self: &Arc<Self>) {
+        let engine = self.clone();
+        drop(blocking(move || {
+            LazyLock::force(&engine.session);
+            Ok(())
+        }));
     }
 
     pub(crate) fn next_f(&self, base: &Snapshot) -> DateTime<Utc> {
