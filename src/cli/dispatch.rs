@@ -83,6 +83,8 @@ async fn dispatch(ponds: Vec<PondCode>, offload: Option<Offloading<'_>>) -> Exit
     if let Some(catalog) = catalog {
         settings = settings.catalog(catalog);
     }
+    #[cfg(unix)]
+    super::allocator::fit_to(memory_limit);
     if let Some(size) = memory_limit {
         settings = settings.memory_limit(size.as_u64().try_into().unwrap_or(usize::MAX));
     }

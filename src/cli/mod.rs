@@ -1,5 +1,7 @@
 //! The `millpond` command line, as a library function.
 
+#[cfg(unix)]
+mod allocator;
 mod arguments;
 mod changes;
 mod commands;
