@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use dbsp::operator::Max;
 use dbsp::utils::{Tup2, Tup3};
-use dbsp::{Runtime, ZWeight};
+use dbsp::{IndexedZSetReader, Runtime, ZWeight};
 use tpchgen::generators::{CustomerGenerator, LineItemGenerator, OrderGenerator};
 
 #[global_allocator]
@@ -75,7 +75,7 @@ fn main() -> anyhow::Result<()> {
         inputs.1.append(&mut change.1);
         inputs.2.append(&mut change.2);
         circuit.transaction()?;
-        let rows = dbsp::typed_batch::BatchReader::len(&output.concat().consolidate());
+        let rows = output.concat().consolidate().iter().count();
         anyhow::Ok((started.elapsed().as_secs_f64() * 1000.0, rows))
     };
 
