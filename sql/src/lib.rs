@@ -32,6 +32,7 @@ pub use calendar::iso_moment;
 pub use error::OverLimit;
 pub use kernel::{is_cast, operator_of};
 pub use optimise::{Effort, constant, optimise};
+pub use physical::with_short_batches;
 pub use session::{new_session, plain_session};
 pub use stack::{with_ample_stack, with_stack};
 pub use syntax::{

@@ -1,7 +1,12 @@
 //! Large changes and first builds: the choice of a strategy, files that are written side by side, and the order of joins.
 
+use std::sync::Arc;
+
 use millpond::ErrorKind::Data;
 use millpond::Merge;
+use millpond::datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use millpond::datafusion::physical_plan::ExecutionPlan;
+use millpond::datafusion::physical_plan::joins::HashJoinExec;
 use millpond::datafusion::prelude::SessionConfig;
 use millpond::prelude::*;
 
@@ -109,6 +114,22 @@ async fn joins_that_would_multiply_rows_are_run_in_another_order() {
                  JOIN day ON sale.day = day.id AND stock.shelf = day.shelf AND sale.id > stock.id";
     let expected = "SELECT count(*), sum(stock) FROM (SELECT value, value % 5000 * 20 + value % 2 AS stock FROM range(100000)) WHERE value > stock";
     lake.check(|pond| pond.trickle_sql(query).merge("v"), "first_run", expected).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_large_join_is_not_the_side_that_is_hashed() {
+    let lake = Lake::new().await;
+    lake.merge("sale", "SELECT value AS id, value % 10 AS item, value % 500 AS day FROM range(80000)").await;
+    lake.merge("item", "SELECT value AS id FROM range(10)").await;
+    lake.merge("day", "SELECT value AS id FROM range(500)").await;
+    let rows = lake.catchment.query("FROM p.sale JOIN p.item ON item = item.id JOIN p.day ON day = day.id").await.unwrap();
+    let mut hashed = Vec::new();
+    let note = |node: &Arc<dyn ExecutionPlan>| {
+        hashed.extend(node.downcast_ref::<HashJoinExec>().map(|join| join.left().schema().fields().len()));
+        Ok(TreeNodeRecursion::Continue)
+    };
+    rows.create_physical_plan().await.unwrap().apply(note).unwrap();
+    assert_eq!(hashed, [1, 1]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,8 +1,8 @@
 //! Under a memory limit, large work spills, a view finds another way, and what can do neither is refused.
 
-use millpond::Error;
 use millpond::ErrorKind::{Data, Limit};
 use millpond::prelude::*;
+use millpond::{Error, PondCode, Ripple};
 
 use crate::lake::{Lake, lines, refused};
 
@@ -116,11 +116,19 @@ async fn long_values_come_in_short_batches() {
     let lake = Lake::new().await;
     lake.merge("t", "SELECT value AS id, repeat(md5(value::TEXT), 1000) AS text FROM range(1000)").await;
     let small = Catchment::builder().memory_limit(LIMIT).open(lake.path("")).await.unwrap();
-    for query in ["FROM p.t", "FROM p.t WHERE id % 7 > 0", "FROM p.t JOIN (VALUES (0), (1)) AS d(k) ON id % 2 = k"] {
-        let batches = small.query(query).await.unwrap().collect().await.unwrap();
-        let lengths = || batches.iter().map(|batch| batch.num_rows());
-        assert!(lengths().sum::<usize>() > 800 && lengths().all(|rows| rows * 32_000 < LIMIT / 16), "{query}");
-    }
+    let read = |pond: Pond| async move {
+        for table in ["p.t", "outside.t"] {
+            for rest in ["", "WHERE id % 7 > 0", "JOIN (VALUES (0), (1)) AS d(k) ON id % 2 = k"] {
+                let batches = pond.sql(&format!("FROM {table} {rest}")).await?.collect().await?;
+                let lengths = || batches.iter().map(|batch| batch.num_rows());
+                assert!(lengths().sum::<usize>() > 800 && lengths().all(|rows| rows * 32_000 < LIMIT / 16), "{table} {rest}");
+            }
+        }
+        Result::<_>::Ok(())
+    };
+    let code = PondCode::new("q", "1.0.0").with_source("p", "0.0.0").with_delta_source("outside", lake.path("p/v0"));
+    small.deploy(code.with_ripple(Ripple::new("read", read))).await.unwrap();
+    assert_eq!(small.run("q").await.unwrap().ripples.len(), 1);
 }
 
 #[tokio::test]

@@ -17,7 +17,7 @@ use crate::nodes::{columns_of, join, project};
 use crate::stack::with_stack;
 
 /// The estimates are rough, so the written order stands unless another is thought to be this many times better.
-const WORTH_A_CHANGE: f64 = 2.0;
+const WORTH_A_CHANGE: f64 = 1.5;
 const FEWEST_ROWS: f64 = 100_000.0;
 const MOST_TABLES: usize = u64::BITS as usize;
 

@@ -1,9 +1,10 @@
 //! Rough estimates of how many rows a plan gives, from its tables' statistics.
 
-use datafusion::common::JoinType;
+use arrow::datatypes::DataType;
+use datafusion::common::{Column, ColumnStatistics, JoinType, ScalarValue, Statistics};
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
+use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, TableScan};
 
 use crate::nodes::as_projection;
 use crate::stack::with_stack;
@@ -21,9 +22,8 @@ impl Size {
     /// `None` if some table beneath has no statistics.
     pub(super) fn of(plan: &LogicalPlan) -> Option<Self> {
         if let LogicalPlan::TableScan(scan) = plan {
-            let statistics = source_as_provider(&scan.source).ok()?.statistics()?;
-            let (rows, statistics) =
-                (*statistics.num_rows.get_value()?.max(&1) as f64, statistics.project(scan.projection.as_ref()));
+            let statistics = statistics_of(scan)?;
+            let rows = *statistics.num_rows.get_value()?.max(&1) as f64;
             let domains =
                 statistics.column_statistics.iter().map(|own| own.distinct_count.get_value().map_or(rows, |n| *n.max(&1) as f64));
             return Some(Self { rows, unfiltered: rows, domains: domains.collect() });
@@ -36,8 +36,9 @@ impl Size {
                 own.domains = list.iter().map(|value| own.domain(input, value)).collect()
             }
             LogicalPlan::Filter(step) => {
-                own.rows *=
-                    split_conjunction(&step.predicate).into_iter().map(|condition| own.share(input, condition)).product::<f64>();
+                let mut conditions = split_conjunction(&step.predicate);
+                own.rows *= share_in_ranges(input, &mut conditions);
+                own.rows *= conditions.into_iter().map(|condition| own.share(input, condition)).product::<f64>();
             }
             LogicalPlan::Aggregate(step) => {
                 own.domains = step.group_expr.iter().map(|group| own.domain(input, group)).collect();
@@ -86,6 +87,32 @@ impl Size {
             _ => 0.4,
         }
     }
+}
+
+fn statistics_of(scan: &TableScan) -> Option<Statistics> {
+    Some(source_as_provider(&scan.source).ok()?.statistics()?.project(scan.projection.as_ref()))
+}
+
+/// Takes out the conditions that bound a column of a table whose own bounds are known. Returns the share of the rows that meet them.
+fn share_in_ranges(plan: &LogicalPlan, conditions: &mut Vec<&Expr>) -> f64 {
+    let LogicalPlan::TableScan(scan) = plan else { return 1.0 };
+    let number = |value: &ScalarValue| Some(i64::try_from(value.cast_to(&DataType::Int64).ok()?).ok()? as f64);
+    let share = |(column, own): (Column, ColumnStatistics)| {
+        let (least, most) = (number(own.min_value.get_value()?)?, number(own.max_value.get_value()?)?);
+        let (mut low, mut high) = (least, most);
+        conditions.retain(|condition| {
+            let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else { return true };
+            match (op, right.as_literal().filter(|_| left.try_as_col() == Some(&column)).and_then(number)) {
+                (Operator::Gt | Operator::GtEq, Some(bound)) => low = low.max(bound),
+                (Operator::Lt | Operator::LtEq, Some(bound)) => high = high.min(bound),
+                _ => return true,
+            }
+            false
+        });
+        Some((high - low + 1.0).max(1.0) / (most - least + 1.0).max(1.0))
+    };
+    let columns = statistics_of(scan).into_iter().flat_map(|own| plan.schema().columns().into_iter().zip(own.column_statistics));
+    columns.filter_map(share).product()
 }
 
 /// The chance that a row of one side and a row of the other have the same keys.

@@ -127,6 +127,9 @@ impl PhysicalOptimizerRule for ShortenBatches {
             let files =
                 node.downcast_ref::<DataSourceExec>().and_then(|scan| scan.data_source().downcast_ref::<FileScanConfig>());
             sizes.extend(files.and_then(|files| files.batch_size));
+            if let Some(Opaque { duty: Duty::ShortenBatches(rows), .. }) = node.downcast_ref() {
+                sizes.push(*rows);
+            }
             Ok(TreeNodeRecursion::Continue)
         })?;
         let Some(rows) = sizes.into_iter().min() else { return Ok(plan) };
@@ -140,6 +143,11 @@ impl PhysicalOptimizerRule for ShortenBatches {
     fn schema_check(&self) -> bool {
         true
     }
+}
+
+/// Asks for batches of this many rows above a scan that has no `FileScanConfig` to say so.
+pub fn with_short_batches(scan: Arc<dyn ExecutionPlan>, rows: usize) -> Arc<dyn ExecutionPlan> {
+    Opaque::over(scan, Duty::ShortenBatches(rows))
 }
 
 #[derive(Clone, Debug)]

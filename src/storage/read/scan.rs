@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{ColumnStatistics, DFSchema, Statistics, internal_datafusion_err};
+use datafusion::common::{ColumnStatistics, DFSchema, ScalarValue, Statistics, internal_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
 use datafusion::datasource::physical_plan::{
@@ -24,11 +24,11 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
-use millpond_sql::is_lossless;
+use millpond_sql::{is_lossless, with_short_batches};
 use parquet::arrow::arrow_reader::RowSelection;
 use parquet::arrow::async_reader::AsyncFileReader;
 
-use crate::storage::{DataFile, Reader, Storage, Table, file_type, is_large, outside};
+use crate::storage::{DataFile, Reader, Storage, Table, file_type, has_range, is_large, outside};
 use crate::zset::holds_floats;
 
 const VECTORS_AT_ONCE: usize = 16;
@@ -60,6 +60,14 @@ impl Scanner {
 
     pub(crate) fn key(&self) -> Option<&Vec<usize>> {
         self.table.layout.key.as_ref()
+    }
+
+    fn rows(&self) -> Statistics {
+        Statistics::new_unknown(&self.schema).with_num_rows(Precision::Inexact(self.table.rows() as usize))
+    }
+
+    fn distinct(&self, column: usize) -> ColumnStatistics {
+        ColumnStatistics::new_unknown().with_distinct_count(Precision::Inexact(self.table.distinct(&[column]) as usize))
     }
 
     /// How many rows of these columns make a batch, if the usual number would take too much memory.
@@ -106,11 +114,14 @@ impl TableProvider for Scanner {
 
     /// Only the order of joins goes by these.
     fn statistics(&self) -> Option<Statistics> {
-        let distinct = |column: usize| Precision::Inexact(self.table.distinct(&[column]) as usize);
-        let columns =
-            (0..self.schema.fields().len()).map(|column| ColumnStatistics::new_unknown().with_distinct_count(distinct(column)));
-        let (num_rows, total_byte_size) = (Precision::Inexact(self.table.rows() as usize), Precision::Absent);
-        Some(Statistics { num_rows, total_byte_size, column_statistics: columns.collect() })
+        let of_column = |(column, field): (usize, &FieldRef)| {
+            let typed =
+                |end| ScalarValue::Int64(Some(end)).cast_to(field.data_type()).map_or(Precision::Absent, Precision::Inexact);
+            let span = has_range(field.data_type()).then(|| self.table.span(column)).flatten();
+            let (min_value, max_value) = span.map(|(low, high)| (typed(low), typed(high))).unwrap_or_default();
+            ColumnStatistics { min_value, max_value, ..self.distinct(column) }
+        };
+        Some(Statistics { column_statistics: self.schema.fields().iter().enumerate().map(of_column).collect(), ..self.rows() })
     }
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
@@ -132,20 +143,26 @@ impl TableProvider for Scanner {
             conjunction(unnormalize_cols(filters.iter().cloned()).into_iter().filter(|filter| can_prune(filter, &schema)));
         let filter = filter.map(|filter| session.create_physical_expr(filter, &schema)).transpose()?;
         let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        let batch_rows = self.batch_rows(&columns, session.config().batch_size()).await?;
         if self.table.layout.foreign.is_some() {
-            return outside::scan(&self.storage, &self.table, columns, filter, session.config().target_partitions());
+            let scan = outside::scan(&self.storage, &self.table, columns, filter, session.config().target_partitions())?;
+            return Ok(batch_rows.into_iter().fold(scan, with_short_batches));
         }
         let described = Vec::from_iter(self.table.files.iter().map(|file| self.describe(file)));
         let files: Vec<_> = stream::iter(described).buffered(VECTORS_AT_ONCE).try_collect().await?;
         let source = ParquetSource::new(self.schema.clone()).with_parquet_file_reader_factory(Arc::new(Readers));
         let source = filter.into_iter().fold(source, |source, filter| source.with_predicate(filter));
-        let statistics = Statistics::new_unknown(&self.schema).with_num_rows(Precision::Inexact(self.table.rows() as usize));
+        // With no counts of keys, DataFusion expects a join to be as small as its smaller side, and so hashes it for the next one.
+        let mut statistics = self.rows();
+        for &column in columns.iter().filter(|&&column| has_range(self.schema.field(column).data_type())) {
+            statistics.column_statistics[column] = self.distinct(column);
+        }
         // Every session knows this URL, and `Readers` never uses the store behind it.
         let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
             .with_file_group(FileGroup::new(files))
             .with_statistics(statistics)
             .with_projection_indices(projection.cloned())?
-            .with_batch_size(self.batch_rows(&columns, session.config().batch_size()).await?)
+            .with_batch_size(batch_rows)
             .with_limit(limit);
         Ok(DataSourceExec::from_data_source(config.build()))
     }

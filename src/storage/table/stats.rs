@@ -93,20 +93,22 @@ fn bounds(mins: &ArrayRef, maxes: &ArrayRef) -> Result<Option<(Value, Value)>> {
 }
 
 impl Table {
+    /// The least and the greatest value of a column, over the files whose [range](Stats::range) is known. It is only for estimates.
+    pub(in crate::storage) fn span(&self, column: usize) -> Option<(i64, i64)> {
+        let ranges = self.files.iter().filter_map(|file| file.stats.range(self.schema().field(column).name()));
+        ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+    }
+
     /// A rough count of the distinct values in some columns. The higher it is, the fewer rows a key finds.
     pub(crate) fn distinct(&self, columns: &[usize]) -> f64 {
         let rows = self.rows().max(1) as f64;
         if self.layout.key.as_ref().is_some_and(|key| key.iter().all(|column| columns.contains(column))) {
             return rows;
         }
-        let values = |&column: &usize| {
-            let field = self.schema().field(column);
-            let ranges = self.files.iter().filter_map(|file| file.stats.range(field.name()));
-            match ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))) {
-                Some((low, high)) => high as f64 - low as f64 + 1.0,
-                None if field.data_type() == &DataType::Boolean => 2.0,
-                None => rows.sqrt(),
-            }
+        let values = |&column: &usize| match self.span(column) {
+            Some((low, high)) => high as f64 - low as f64 + 1.0,
+            None if self.schema().field(column).data_type() == &DataType::Boolean => 2.0,
+            None => rows.sqrt(),
         };
         columns.iter().map(values).product::<f64>().min(rows)
     }
