@@ -69,6 +69,22 @@ async fn an_update_that_keeps_its_join_key_does_not_count_that_keys_rows() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn keys_whose_partners_are_spread_over_files_are_counted_right() {
+    let lake = Lake::new().await;
+    lake.merge("person", "SELECT value AS id FROM range(6000)").await;
+    // A person has up to three items in the first file, and may have one in the second.
+    lake.merge("item", "SELECT value AS id, value // 4 AS owner FROM range(24000) WHERE value % 4 < value // 4 % 4").await;
+    lake.upsert("item", "SELECT 24000 + value AS id, value AS owner FROM range(6000) WHERE value % 3 = 0").await;
+    let query = "SELECT id FROM p.person WHERE NOT EXISTS (FROM p.item WHERE owner = person.id)";
+    let view = |pond: &Pond| pond.trickle_sql(query).p(1.0).merge("v");
+    lake.check(view, "first_run", query).await;
+    for share in [5, 2] {
+        lake.catchment.execute(&format!("UPDATE p.item SET owner = owner + 1 WHERE id % {share} = 0")).await.unwrap();
+        lake.check(view, "incremental", query).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_new_process_decodes_a_few_pages_at_any_size_even_for_keys_in_no_order() {
     let query = "SELECT item.id, team FROM p.item JOIN p.person ON owner = person.id";
     let view = |pond: &Pond| pond.trickle_sql(query).merge("v");

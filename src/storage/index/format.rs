@@ -105,8 +105,14 @@ impl Index {
         verified(self.id, block + 1, bytes).is_some()
     }
 
-    /// The rows with this code in one block, in order.
-    pub(super) fn rows_with(&self, code: u32, block: usize, bytes: &[u8]) -> impl Iterator<Item = u32> {
+    /// The rows with this code in one block, in order. `from` is 0, or where the search for a lower code in the block left it.
+    pub(super) fn rows_with<'a>(
+        &self,
+        code: u32,
+        block: usize,
+        bytes: &'a [u8],
+        from: &mut usize,
+    ) -> impl Iterator<Item = u32> + use<'a> {
         let (len, bits) = (entries_in(self.rows, block), row_bits(self.rows));
         let width = (bytes.len() - CRC_BYTES) / len;
         let entry = move |at: usize| match bytes[at * width..].first_chunk() {
@@ -114,8 +120,14 @@ impl Index {
             None => bytes[at * width..][..width].iter().rfold(0, |entry, &byte| entry << 8 | u64::from(byte)),
         };
         let (sought, rows) = (u64::from(code.saturating_sub(self.first_codes[block])), self.rows);
-        let entries = (bisect(0..len, |at| entry(at) >> bits < sought)..len).map(entry);
-        entries
+        // Where many codes are sought, each lies just after the last.
+        let (is_before, mut step) = (|at: usize| entry(at) >> bits < sought, 16);
+        while *from + step < len && is_before(*from + step) {
+            (*from, step) = (*from + step, 2 * step);
+        }
+        *from = bisect(*from..len.min(*from + step), is_before);
+        (*from..len)
+            .map(entry)
             .take_while(move |entry| entry >> bits == sought)
             .map(move |entry| (entry ^ sought << bits) as u32)
             .filter(move |row| *row < rows)
@@ -163,8 +175,15 @@ mod tests {
             let (index, blocks) = read(id, &bytes).unwrap();
             assert_eq!(index.coding, Coding::Exact(-4));
             for code in all.iter().take(40).flat_map(|&code| [code, code.wrapping_sub(1), code.wrapping_add(1)]) {
-                let found = Vec::from_iter(index.blocks_with(code).flat_map(|at| index.rows_with(code, at, &blocks[at])));
+                let found = Vec::from_iter(index.blocks_with(code).flat_map(|at| index.rows_with(code, at, &blocks[at], &mut 0)));
                 assert_eq!(found, Vec::from_iter((0..rows).filter(|&row| all[row as usize] == code)));
+            }
+            let (mut starts, mut sorted) = (vec![0; blocks.len()], Vec::from_iter(all.iter().copied().zip(0..)));
+            sorted.sort_unstable();
+            for equal in sorted.chunk_by(|a, b| a.0 == b.0).filter(|_| rng.u8(..) < 100) {
+                let code = equal[0].0;
+                let found = index.blocks_with(code).flat_map(|at| index.rows_with(code, at, &blocks[at], &mut starts[at]));
+                assert!(found.eq(equal.iter().map(|(_, row)| *row)));
             }
             assert!(read(Uuid::from_u128(8), &bytes).is_none() && read(id, &bytes[..bytes.len() - 1]).is_none());
             for _ in 0..20 {

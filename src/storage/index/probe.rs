@@ -66,12 +66,13 @@ impl<'a> Indexed<'a> {
             let Some(blocks) = self.blocks(&index, &numbers).await else { continue };
             let (index, is_exact) = (index.clone(), probes.are_exact(index.coding));
             let rows = aside_if_long(codes.len().max(numbers.len() * 16), move || {
-                let (mut rows, mut at) = (Vec::new(), 0);
+                let (mut rows, mut at, mut starts) = (Vec::new(), 0, vec![0; numbers.len()]);
                 for (code, key) in codes {
                     let full = per_key.map_or(usize::MAX, |most| most.saturating_add(rows.len()));
                     for block in blocks_with(&index, code) {
                         at += numbers[at..].iter().take_while(|&&number| number < block).count();
-                        let live = index.rows_with(code, block, &blocks[at]).filter(|row| !deleted.contains(*row));
+                        let live =
+                            index.rows_with(code, block, &blocks[at], &mut starts[at]).filter(|row| !deleted.contains(*row));
                         rows.extend(live.take(full - rows.len()).map(|row| u64::from(row) << 32 | u64::from(key)));
                     }
                 }

@@ -21,7 +21,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use super::ahead::REQUESTS_AT_ONCE;
 use super::search::Search;
 use crate::error::Result;
-use crate::storage::{Io, SMALL_ROWS, Table};
+use crate::storage::{DataFile, Io, SMALL_ROWS, Table};
 use crate::task::{alongside, cores};
 use crate::zset::{KeySet, bytes_of, concat, take_rows};
 
@@ -32,7 +32,7 @@ pub(crate) struct RowAddress {
     pub(in crate::storage) row: u32,
 }
 
-/// Caps the rows that a lookup takes for each key from each file, and records whether the cap was reached.
+/// Lets a lookup leave out a key's further rows once it has this many, and records whether any key had.
 pub(crate) struct Quota {
     pub(crate) per_key: usize,
     was_reached: AtomicBool,
@@ -92,9 +92,41 @@ pub(in crate::storage) async fn lookup(
     reuse: Reuse,
     quota: Option<&Quota>,
 ) -> Result<Found> {
-    let search = Arc::new(Search::new(io, table, (by, keys), wanted, reuse, quota.map(|quota| quota.per_key))?);
+    let search_for = |keys: &KeySet| Search::new(io, table, (by, keys), wanted, reuse, quota.map(|quota| quota.per_key));
+    let search = search_for(keys)?;
     let files = table.files.iter().enumerate().filter(|(_, file)| search.may_find(file));
-    let files = Vec::from_iter(files.map(|(position, file)| (position, file.clone())));
+    let mut files = Vec::from_iter(files.map(|(position, file)| (position, file.clone())));
+    // One file often fills the quota of most keys, so that only the rest have to be sought in the others.
+    let largest = (0..files.len()).max_by_key(|&at| files[at].1.file.rows).filter(|_| files.len() > 1 && !search.is_light());
+    let found = if let Some((quota, largest)) = quota.zip(largest) {
+        let (mut found, mut counts) =
+            (search_files(io, search, vec![files.remove(largest)], Some(quota)).await?, vec![0; keys.len()]);
+        found.iter().flat_map(|found| &found.keys).for_each(|&key| counts[key as usize] += 1);
+        let open = Vec::from_iter((0..keys.len() as u32).filter(|&key| counts[key as usize] < quota.per_key));
+        let search = search_for(&keys.filter(|key| counts[key] < quota.per_key)?)?;
+        files.retain(|(_, file)| search.may_find(file));
+        for mut more in search_files(io, search, files, Some(quota)).await? {
+            more.keys.iter_mut().for_each(|key| *key = open[*key as usize]);
+            found.push(more);
+        }
+        found.sort_by_key(|found| found.places.first().map(|place| place.file));
+        found
+    } else {
+        search_files(io, search, files, quota).await?
+    };
+    let (mut batches, mut places, mut keys) = (Vec::new(), Vec::new(), Vec::new());
+    for found in found {
+        batches.push(found.rows);
+        places.extend(found.places);
+        keys.extend(found.keys);
+    }
+    io.count_read(places.len());
+    Ok(Found { rows: concat(&Arc::new(table.schema().project(wanted)?), batches)?, places, keys })
+}
+
+/// The matches in each of these files that has any. A file comes with its position in its table.
+async fn search_files(io: &Io, search: Search, files: Vec<(usize, Arc<DataFile>)>, quota: Option<&Quota>) -> Result<Vec<Found>> {
+    let search = Arc::new(search);
     // Searches of several large files are spread over the runtime's threads. For fewer, that costs more than it saves.
     let is_spread = files.iter().filter(|(_, file)| file.file.rows > SMALL_ROWS).count() > 2;
     let searches = Vec::from_iter(files.into_iter().map(|(position, file)| {
@@ -106,16 +138,13 @@ pub(in crate::storage) async fn lookup(
     }));
     let at_once = if search.is_light() { REQUESTS_AT_ONCE } else { 2 * cores() };
     let mut searches = stream::iter(searches).buffered(at_once);
-    let (mut batches, mut places, mut keys, mut bytes) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    let (mut all, mut bytes) = (Vec::new(), 0);
     while let Some(searched) = searches.try_next().await? {
         let Some((found, most)) = searched else { continue };
         quota.inspect(|quota| quota.note(most));
         bytes += bytes_of(&found.rows) + size_of_val(found.places.as_slice());
         io.admit(bytes)?;
-        batches.push(found.rows);
-        places.extend(found.places);
-        keys.extend(found.keys);
+        all.push(found);
     }
-    io.count_read(places.len());
-    Ok(Found { rows: concat(&Arc::new(table.schema().project(wanted)?), batches)?, places, keys })
+    Ok(all)
 }

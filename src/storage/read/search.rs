@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use ahash::HashMap;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, UInt32Array};
 use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, FieldRef, Int64Type, SchemaRef};
@@ -219,8 +218,11 @@ impl Candidates {
             self.rows.retain(|(row, _)| !deleted.contains(*row));
         }
         let Some(per_key) = per_key else { return 0 };
-        let mut counts = HashMap::<u32, usize>::default();
-        self.rows.retain(|(_, key)| *counts.entry(*key).and_modify(|count| *count += 1).or_insert(1) <= per_key);
-        counts.into_values().max().unwrap_or(0)
+        let mut counts = vec![0; self.rows.iter().map(|(_, key)| *key as usize + 1).max().unwrap_or(0)];
+        self.rows.retain(|(_, key)| {
+            counts[*key as usize] += 1;
+            counts[*key as usize] <= per_key
+        });
+        counts.into_iter().max().unwrap_or(0)
     }
 }
