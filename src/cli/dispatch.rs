@@ -3,7 +3,6 @@
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
-use datafusion::execution::SessionStateBuilder;
 use tokio::time::MissedTickBehavior;
 
 use super::arguments::{Action, Arguments, Command};
@@ -63,8 +62,6 @@ pub async fn main_with_cluster<C: Offload>(
 type Offloading<'a> = &'a (dyn Fn(CatchmentBuilder, &str, Option<usize>, u64) -> CatchmentBuilder + Sync);
 
 async fn dispatch(ponds: Vec<PondCode>, offload: Option<Offloading<'_>>) -> ExitCode {
-    // Most of a first session's cost is in loading its code, which another core can do while the arguments and the logs are read.
-    std::thread::Builder::new().spawn(|| drop(SessionStateBuilder::new_with_default_features().build())).ok();
     let offer = |command: clap::Command| command.hide(ponds.is_empty());
     let mut commands = Arguments::command().mut_subcommand("hydrate", offer);
     for flag in ["cluster", "cluster_threshold", "cluster_parts"] {
