@@ -1,9 +1,9 @@
 //! DataFusion, set up with these rules in place of its own.
 
-use datafusion::config::ConfigOptions;
-use datafusion::execution::context::ExecutionProps;
 use std::sync::Arc;
 
+use datafusion::config::ConfigOptions;
+use datafusion::execution::context::ExecutionProps;
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};

@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use tikv_jemalloc_ctl::{Access, AsName};
 
-/// jemalloc gives any free 8 MiB back to the system at once, which a small limit needs. But each step of a large change then
+/// jemalloc gives a free block of 8 MiB back to the system at once, which a small limit needs. But each step of a large change then
 /// faults its memory in again, so a limit with room to spare keeps more.
 pub(super) fn fit_to(limit: Option<ByteSize>) {
     let limit = limit.unwrap_or(ByteSize::gib(4));

@@ -8,7 +8,7 @@ use super::{NodeId, Pass, Scan, Tree};
 use crate::storage::Table;
 
 impl Tree {
-    /// An input that is not read may be that of a common table expression which nothing uses.
+    /// Whether any operator scans this input. None does if only an unused common table expression names it.
     pub(crate) fn has_input(&self, input: usize) -> bool {
         self.nodes.iter().any(|node| node.is::<Scan>().is_some_and(|scan| scan.input == input))
     }

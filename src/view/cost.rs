@@ -2,7 +2,7 @@
 //!
 //! A view remembers how long each has taken it, for a few sizes of change. The size is the sum of the shares of its inputs that
 //! changed. An estimate comes from the nearest of those times, or else from a rule of thumb. A strategy that turns out slower
-//! than the other's estimate loses to it next time, so a wrong guess is corrected in a run or two.
+//! than the other's estimate loses to it next time. The one that is not taken is not timed, so too high an estimate of it stands.
 
 use std::time::Duration;
 

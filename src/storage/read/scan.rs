@@ -62,11 +62,11 @@ impl Scanner {
         self.table.layout.key.as_ref()
     }
 
-    fn rows(&self) -> Statistics {
+    fn table_statistics(&self) -> Statistics {
         Statistics::new_unknown(&self.schema).with_num_rows(Precision::Inexact(self.table.rows() as usize))
     }
 
-    fn distinct(&self, column: usize) -> ColumnStatistics {
+    fn column_statistics(&self, column: usize) -> ColumnStatistics {
         ColumnStatistics::new_unknown().with_distinct_count(Precision::Inexact(self.table.distinct(&[column]) as usize))
     }
 
@@ -119,9 +119,12 @@ impl TableProvider for Scanner {
                 |end| ScalarValue::Int64(Some(end)).cast_to(field.data_type()).map_or(Precision::Absent, Precision::Inexact);
             let span = has_range(field.data_type()).then(|| self.table.span(column)).flatten();
             let (min_value, max_value) = span.map(|(low, high)| (typed(low), typed(high))).unwrap_or_default();
-            ColumnStatistics { min_value, max_value, ..self.distinct(column) }
+            ColumnStatistics { min_value, max_value, ..self.column_statistics(column) }
         };
-        Some(Statistics { column_statistics: self.schema.fields().iter().enumerate().map(of_column).collect(), ..self.rows() })
+        Some(Statistics {
+            column_statistics: self.schema.fields().iter().enumerate().map(of_column).collect(),
+            ..self.table_statistics()
+        })
     }
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
@@ -153,9 +156,9 @@ impl TableProvider for Scanner {
         let source = ParquetSource::new(self.schema.clone()).with_parquet_file_reader_factory(Arc::new(Readers));
         let source = filter.into_iter().fold(source, |source, filter| source.with_predicate(filter));
         // With no counts of keys, DataFusion expects a join to be as small as its smaller side, and so hashes it for the next one.
-        let mut statistics = self.rows();
+        let mut statistics = self.table_statistics();
         for &column in columns.iter().filter(|&&column| has_range(self.schema.field(column).data_type())) {
-            statistics.column_statistics[column] = self.distinct(column);
+            statistics.column_statistics[column] = self.column_statistics(column);
         }
         // Every session knows this URL, and `Readers` never uses the store behind it.
         let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
