@@ -39,6 +39,10 @@ options! {
     pub key_is_optional: bool [skip],
     /// Refuse a query that cannot be maintained incrementally.
     pub strict: bool [skip],
+    /// Keep every version of each key, with valid_from and valid_to.
+    pub history: bool [skip],
+    /// Keep what the rows that expire from an append table have contributed.
+    pub keep_expired: bool [skip],
     /// With false, recompute the query this time.
     pub ivm: bool [skip],
     /// With false, read each joined input whole.

@@ -1,7 +1,8 @@
 //! The benchmarks, as one binary, since each binary links DataFusion anew. `docs/performance.md` has their figures.
 //!
-//! `MILLPOND_BENCH_SCALE=1 cargo bench -- tpch` runs one of `changes`, `crossover`, `history` and `tpch`. The default scale is 0.1.
+//! `MILLPOND_BENCH_SCALE=1 cargo bench -- tpch` runs one of `auction`, `changes`, `crossover`, `history` and `tpch`. The default scale is 0.1.
 
+mod auction;
 mod changes;
 mod chart;
 mod crossover;
@@ -22,6 +23,7 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 fn main() -> anyhow::Result<()> {
     let (runtime, mut criterion) = (Runtime::new()?, Criterion::default().configure_from_args());
     let base = data::Base::new(std::env::var("MILLPOND_BENCH_SCALE").map_or(Ok(0.1), |text| text.parse())?);
+    auction::measure(&mut criterion, &runtime);
     changes::measure(&mut criterion, &runtime, &base);
     crossover::measure(&mut criterion, &runtime, &base)?;
     history::measure(&mut criterion, &runtime, &base);

@@ -9,10 +9,13 @@
 //! | `optimise` | Folds constants, moves filters down, and drops unused columns. All of that can be left out. |
 //! | `physical` | Hands the plan to DataFusion's operators. |
 //!
+//! [`comparison`] and [`readings`] tell a maintained plan which rows a range or the clock can affect.
+//!
 //! This crate is a part of `millpond`, and its API may change in any release.
 
 mod bind;
 mod calendar;
+pub mod comparison;
 mod error;
 mod functions;
 mod identity;
@@ -20,6 +23,7 @@ mod kernel;
 pub mod nodes;
 mod optimise;
 mod physical;
+pub mod readings;
 pub mod rewrite;
 mod room;
 mod session;
@@ -30,9 +34,10 @@ mod types;
 pub use bind::{Resolver, Table, bind_expression, type_expression};
 pub use calendar::iso_moment;
 pub use error::OverLimit;
+pub use functions::is_own;
 pub use kernel::{is_cast, operator_of};
-pub use optimise::{Effort, constant, optimise};
-pub use physical::with_short_batches;
+pub use optimise::{Effort, constant, only_overflows, optimise};
+pub use physical::{MOST_ROUNDS, too_many_rounds, with_short_batches};
 pub use session::{new_session, plain_session};
 pub use stack::{with_ample_stack, with_stack};
 pub use syntax::{

@@ -13,9 +13,9 @@ use super::{Metric, Parameters, Running};
 use crate::error::Result;
 use crate::zset::Encoded;
 
-const MIN: Function = Function::new("min", |types, _| Ok(Arc::new(Best(types[0].clone(), Some(Ordering::Less)))));
-const MAX: Function = Function::new("max", |types, _| Ok(Arc::new(Best(types[0].clone(), Some(Ordering::Greater)))));
-const FIRST: Function = Function::new("first", |types, _| Ok(Arc::new(Best(types[0].clone(), None))));
+const MIN: Function = Function::new("min", |types, _| Ok(Arc::new(Best(types[0].clone(), Pick::Extreme(Ordering::Less)))));
+const MAX: Function = Function::new("max", |types, _| Ok(Arc::new(Best(types[0].clone(), Pick::Extreme(Ordering::Greater)))));
+const FIRST: Function = Function::new("first", |types, _| Ok(Arc::new(Best(types[0].clone(), Pick::First))));
 
 pub(super) const FUNCTIONS: &[&Function] = &[&MIN, &MAX, &FIRST];
 
@@ -34,9 +34,17 @@ pub fn first(column: impl Into<String>) -> Metric {
     FIRST.of([column.into()], Parameters::default())
 }
 
-/// The column's type, and how a better value compares with the current one. With `None`, the first value stays.
+/// Which of the values so far is kept. NULL never is.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Pick {
+    /// How a better value compares with the current one.
+    Extreme(Ordering),
+    First,
+    Last,
+}
+
 #[derive(Debug)]
-struct Best(DataType, Option<Ordering>);
+pub(super) struct Best(pub(super) DataType, pub(super) Pick);
 
 impl Running for Best {
     fn output_type(&self) -> DataType {
@@ -49,13 +57,19 @@ impl Running for Best {
 
     fn run(&self, inputs: &[ArrayRef], groups: &[Range<usize>], carried: &ArrayRef) -> Result<(ArrayRef, ArrayRef)> {
         let (len, values) = (inputs[0].len(), concat(&[&inputs[0], carried])?);
-        let (encoded, nulls) = (Encoded::new(std::slice::from_ref(&values))?, values.logical_nulls());
+        let compared = if let Pick::Extreme(_) = self.1 { std::slice::from_ref(&values) } else { &[] };
+        let (encoded, nulls) = (Encoded::new(compared)?, values.logical_nulls());
+        let is_better = |row: usize, best: usize| match self.1 {
+            Pick::Extreme(better) => encoded.row(row).cmp(encoded.row(best)) == better,
+            Pick::First => false,
+            Pick::Last => true,
+        };
         let is_null = |at: usize| nulls.as_ref().is_some_and(|nulls| nulls.is_null(at));
         let (mut results, mut states) = (Vec::with_capacity(len), Vec::new());
         for (group, rows) in groups.iter().enumerate() {
             let mut best = len + group;
             for row in rows.clone() {
-                if !is_null(row) && (is_null(best) || Some(encoded.row(row).cmp(encoded.row(best))) == self.1) {
+                if !is_null(row) && (is_null(best) || is_better(row, best)) {
                     best = row;
                 }
                 results.push(best as u64);

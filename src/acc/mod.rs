@@ -14,6 +14,7 @@ mod extremes;
 mod metric;
 mod running;
 mod smoothing;
+pub(crate) mod sql;
 mod totals;
 mod udwf;
 

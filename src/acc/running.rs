@@ -24,7 +24,8 @@ pub(crate) trait Running: Debug + Send + Sync {
 
     /// Each row's result, and each group's state after its last row.
     ///
-    /// The rows are in order. `groups` cover them from first to last, and `carried` holds each one's state so far.
+    /// The rows are in order. `groups` cover them from first to last, and `carried` holds each one's state so far. A group may be
+    /// empty.
     fn run(&self, inputs: &[ArrayRef], groups: &[Range<usize>], carried: &ArrayRef) -> Result<(ArrayRef, ArrayRef)>;
 }
 

@@ -13,7 +13,7 @@ use crate::error::{Result, error};
 use crate::exact::{Numeric, Sums, Total, times_power_of_two};
 
 const COUNT: Function = Function { arity: 0, ..Function::new("count", |_, _| Ok(Arc::new(Count))) };
-const SUM: Function = Function::new("sum", |types, _| Ok(Arc::new(Sum(Numeric::of(&types[0])?))));
+const SUM: Function = Function::new("sum", |types, _| Ok(Arc::new(Sum { numbers: Numeric::of(&types[0])?, starts_null: false })));
 const PRODUCT: Function = Function::new("product", |types, _| Numeric::of(&types[0]).map(|_| Arc::new(Product) as _));
 
 pub(super) const FUNCTIONS: &[&Function] = &[&COUNT, &SUM, &PRODUCT];
@@ -34,7 +34,7 @@ pub fn product(column: impl Into<String>) -> Metric {
 }
 
 #[derive(Debug)]
-struct Count;
+pub(super) struct Count;
 
 impl Running for Count {
     fn output_type(&self) -> DataType {
@@ -59,15 +59,19 @@ impl Running for Count {
 }
 
 #[derive(Debug)]
-struct Sum(Numeric);
+pub(super) struct Sum {
+    pub(super) numbers: Numeric,
+    /// Whether it is NULL before the first value, and not 0.
+    pub(super) starts_null: bool,
+}
 
 impl Running for Sum {
     fn output_type(&self) -> DataType {
-        self.0.sum_type()
+        self.numbers.sum_type()
     }
 
     fn run(&self, inputs: &[ArrayRef], groups: &[Range<usize>], carried: &ArrayRef) -> Result<(ArrayRef, ArrayRef)> {
-        let (numbers, mut sums) = (self.0.read(&inputs[0])?, Sums::new(self.0));
+        let (numbers, mut sums) = (self.numbers.read(&inputs[0])?, Sums::new(self.numbers));
         let (mut states, mut bytes) = (LargeBinaryBuilder::new(), Vec::new());
         for (rows, stored) in groups.iter().zip(carried.as_binary::<i64>()) {
             let mut total = Total::default();
@@ -76,7 +80,7 @@ impl Running for Sum {
             }
             for row in rows.clone() {
                 numbers.get(row).into_iter().for_each(|number| total.add(number, 1));
-                sums.push(Some(&total))?;
+                sums.push(Some(&total).filter(|total| total.values > 0 || !self.starts_null))?;
             }
             bytes.clear();
             total.write(&mut bytes);

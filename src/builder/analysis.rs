@@ -41,6 +41,7 @@ impl Pond {
         if let Some((table, cursor)) = name.and_then(|name| state.tables.get(name).zip(state.cursors.get(name))) {
             view.options.revision = cursor.fingerprint.split_once(' ').map(|(_, revision)| revision.to_owned());
             view.appends = table.layout.kind == Kind::Append;
+            (view.options.history, view.options.keep_expired) = (cursor.history.map(|_| true), Some(!cursor.closed.is_empty()));
             view.options.fail_on_conflict = view.appends.then_some(false);
         }
         let sites = pond.sources(&view.definition).await?.into_iter().map(|(_, site)| site + 1).max();

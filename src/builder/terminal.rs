@@ -70,7 +70,13 @@ impl Merge {
 }
 
 pub(super) async fn explain(pond: &Pond, view: &View) -> Result<String> {
-    let tree = Trickle::of(Some(pond.clone()), view.definition.clone()).explain().await?;
+    let mut tree = Trickle::of(Some(pond.clone()), view.definition.clone()).explain().await?;
+    if view.keeps_history() {
+        tree += "history: closes the current version of each changed key, and adds the new one\n";
+    }
+    if view.keeps_expired() {
+        tree += "keep_expired: ignores the expiry of rows, and is never recomputed once any have expired\n";
+    }
     let verdicts = pond.noting(view.verdicts(&pond.run, &pond.sources(&view.definition).await?).await)?;
     Ok(verdicts.into_iter().fold(tree, |text, (condition, is_proved)| text + &verdict("ensures", &condition, is_proved)))
 }
@@ -128,6 +134,39 @@ macro_rules! terminal_options {
 
 impl Merge {
     terminal_options!();
+
+    /// Keeps every version of each key: a type 2 slowly changing dimension.
+    ///
+    /// The table gains the columns `valid_from` and `valid_to`, which hold the times of the runs in which a version came and went.
+    /// `valid_to` is NULL in the current one. State it on every call.
+    ///
+    /// ```
+    /// # use millpond::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<()> {
+    /// let catchment = Catchment::in_memory();
+    /// for plan in ["basic", "gold", "basic"] {
+    ///     catchment.transaction("crm", |pond| async move {
+    ///         pond.upsert("customer", pond.sql(&format!("SELECT 1 AS id, '{plan}' AS plan")).await?).pk("id").await?;
+    ///         pond.trickle("customer").merge("plans").history().await
+    ///     }).await?;
+    /// }
+    /// assert_eq!(catchment.query("FROM crm.plans WHERE valid_to IS NOT NULL").await?.count().await?, 2);
+    /// # Ok(()) }
+    /// ```
+    pub fn history(mut self) -> Self {
+        self.view.options.history = Some(true);
+        self
+    }
+
+    /// Keeps what rows have contributed after their append table's [retention](crate::Write::retain_t) has removed them, so that
+    /// totals outlive their events. A row that is deleted is still retracted. State it on every call.
+    ///
+    /// The steps may filter, compute and aggregate such a table, and do anything with the aggregate. Once a row has expired, the
+    /// view refuses to be recomputed, with a `plan` error that gives the reason, until it is [rebuilt](Pond::rebuild).
+    pub fn keep_expired(mut self) -> Self {
+        self.view.options.keep_expired = Some(true);
+        self
+    }
 }
 
 impl Append {

@@ -90,8 +90,13 @@ impl<'a> ScheduledRun<'a> {
         for earlier in Vec::from_iter(earlier.filter(|earlier| earlier.code == pond.code)) {
             pins.outside.pin_again(&engine.storage, &earlier.outside).await;
         }
-        let basis =
-            RunInputs { code: pond.code.clone(), sources: pins.editions(), outside: pins.outside.reads(), reads_clock: false };
+        let basis = RunInputs {
+            code: pond.code.clone(),
+            sources: pins.editions(),
+            outside: pins.outside.reads(),
+            reads_clock: false,
+            clock: None,
+        };
         let (outside, is_on_puddles) = (pins.outside.clone(), pins.has_puddle());
         Ok((RunStart { base, deployment, basis, outside, trouble, is_on_puddles }, pins, report))
     }
@@ -104,7 +109,11 @@ impl<'a> ScheduledRun<'a> {
         if !start.follows_sources() || self.pond.graph.0.iter().any(|(ripple, _)| ripple.always_runs) {
             return None;
         }
-        if start.base.basis.as_deref() == Some(&start.basis) {
+        let is_same = |last: &RunInputs| {
+            last.clock.is_none_or(|clock| clock.holds_at(report.f.timestamp_micros()))
+                && RunInputs { clock: None, ..last.clone() } == start.basis
+        };
+        if start.base.basis.as_deref().is_some_and(is_same) {
             return Some(report);
         }
         let parked = start.standing_trouble().filter(|trouble| !trouble.is_failure && trouble.basis == start.basis)?;

@@ -6,6 +6,7 @@ use millpond_sql::unique_columns;
 
 use crate::definition::{Compiled, Definition, Start, Step};
 use crate::error::{Result, error, fail};
+use crate::plan::unrepeatable_call;
 use crate::storage::{Layout, position_of};
 use crate::task::with_ample_stack;
 
@@ -55,7 +56,8 @@ impl Test {
         if !compiled.is_predicate() {
             fail!(Plan, "it has to be one expression that is true or false");
         }
-        if let Err(construct) = &compiled.tree {
+        let call = unrepeatable_call(&compiled.written)?.map(|function| format!("the function {function}()"));
+        if let Some(construct) = call.as_ref().or(compiled.tree.as_ref().err()) {
             fail!(Plan, "it has to say the same of a row on every run, so it cannot hold {construct}");
         }
         Ok(Self::Row(compiled.into()))

@@ -12,7 +12,7 @@ use millpond_sql::Effort;
 use super::{Definition, Relation, Start, Step};
 use crate::error::{Result, fail};
 use crate::operators::Tree;
-use crate::plan::{clock_at, keys, maintainable, unrepeatable_call};
+use crate::plan::{clock_at, keys, maintainable, unrepeatable_beside_the_clock, unrepeatable_call};
 use crate::storage::{Layout, stored_schema};
 use crate::zset::nullable;
 
@@ -25,7 +25,7 @@ pub(crate) struct Compiled {
     pub(crate) fingerprint: String,
     /// The plan before optimisation, with slots for its inputs.
     pub(crate) written: LogicalPlan,
-    /// The optimised plan.
+    /// The optimised plan. It holds for any time, unless it has a function such as `random()` too.
     pub(crate) plan: LogicalPlan,
     /// The operators that maintain the plan, or the name of a construct that no operator can maintain.
     pub(crate) tree: Result<Tree, String>,
@@ -70,7 +70,7 @@ impl Definition {
         self.size() > MOST_STEPS
     }
 
-    /// `inputs` are the names and layouts of the definition's [`sources`](Self::sources). `f` is the time that `now()` returns.
+    /// `inputs` are the names and layouts of the definition's [`sources`](Self::sources). `f` is the time for a plan that is not kept.
     /// `appends` is whether the terminal is an append.
     pub(crate) fn compile(
         &self,
@@ -107,7 +107,9 @@ impl Definition {
         let key = scope.keys.first().and_then(|key| key.iter().map(position).collect::<Option<Vec<_>>>());
 
         let (call, written) = (unrepeatable_call(&plan)?, plan.clone());
-        let (plan, tree) = match &call {
+        // An append cannot give up the rows that the clock has passed, so it is recomputed, and gains only those that it lacks.
+        let unmaintained = if appends { call.clone() } else { unrepeatable_beside_the_clock(&plan)? };
+        let (plan, tree) = match unmaintained {
             Some(function) => {
                 (maintainable(&clock_at(session, f), plan, Effort::Full)?, Err(format!("the function {function}()")))
             }

@@ -65,7 +65,7 @@ impl Relation<'_> {
         }
         let order = rows.break_ties(&[], sorts);
         let mut rows = rows.project(columns)?;
-        rows.plan = Role::Top { order, skip: 0, fetch: n }.over(rows.plan);
+        rows.plan = Role::Top { by: 0, order, skip: 0, fetch: n }.over(rows.plan);
         rows.project(own)
     }
 

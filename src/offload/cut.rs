@@ -14,7 +14,7 @@ use millpond_sql::rewrite::normalised;
 
 use crate::error::{Result, error};
 use crate::operators::{Top, state_name};
-use crate::plan::{OwnNode, Role, arrow_schema, folding, input_of, merging, running_calls, scan_input};
+use crate::plan::{OwnNode, Role, arrow_schema, folding, input_of, merging, scan_input};
 use crate::storage::{Layout, Table};
 use crate::task::with_stack;
 
@@ -161,9 +161,9 @@ impl Cutting<'_> {
             }
             LogicalPlan::Window(window) => vec![shared_partition(window)],
             _ if let (Some(top), Some(OwnNode { role: Role::Top { order, .. }, .. })) = (Top::new(plan)?, OwnNode::of(plan)) => {
-                let leaders = Role::Top { order: order.clone(), skip: 0, fetch: top.capacity().saturating_add(1) };
+                let leaders = Role::Top { by: top.by, order: order.clone(), skip: 0, fetch: top.capacity().saturating_add(1) };
                 inputs[0].plan = leaders.over(inputs[0].plan.clone());
-                vec![]
+                vec![columns_of(plan)[..top.by].to_vec()]
             }
             _ if OwnNode::of(plan).is_some() => return Ok(inputs),
             _ => vec![],
@@ -224,8 +224,9 @@ fn shared_partition(window: &logical::Window) -> Vec<Expr> {
 fn node_of<'a>(plan: &'a LogicalPlan, state: &str) -> Result<&'a LogicalPlan> {
     let mut found = None;
     plan.apply(|node| {
-        let has_state = matches!(node, LogicalPlan::Aggregate(_) | LogicalPlan::Extension(_)) || !running_calls(node).is_empty();
-        found = Some(node).filter(|node| has_state && state_name(node) == state);
+        use LogicalPlan::{Aggregate, Extension, RecursiveQuery, Window};
+        let has_state = matches!(node, Aggregate(_) | Extension(_) | Window(_) | RecursiveQuery(_));
+        found = Some(node).filter(|node| has_state && state.starts_with(&state_name(node)));
         Ok(if found.is_some() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     })?;
     found.ok_or_else(|| error!(Plan, "the plan has no state {state}"))

@@ -136,6 +136,7 @@ impl Job {
         };
         let homes = Stores { data: data_at(Path::new(&self.order.root), Access::Read).await?, catalog: None, read_only: true };
         let io = Io::reading(Storage::new(homes, Pool::caching(limit, CACHE_BYTES)), session.task_ctx());
+        let io = Io { f: self.order.f.timestamp_micros(), ..io };
 
         let mut inputs = BTreeMap::new();
         for (slot, (table, is_shared_out)) in self.tables.iter().enumerate() {

@@ -1,7 +1,7 @@
 //! The caller's side of an offloaded recompute: a job for each hidden table, from the bottom up, and one for the output.
 //!
 //! Each job's rows stream back, and are written here as a local recompute's are. A later job reads an aggregate from its hidden
-//! table, but folds running values again, since their hidden table holds only each group's last state.
+//! table, but evaluates a window again, since its hidden tables hold only states.
 
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;

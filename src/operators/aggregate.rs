@@ -50,7 +50,7 @@ impl Aggregate {
         self.metrics.iter().any(|metric| metric.fold.goes_stale())
     }
 
-    fn is_holistic(&self) -> bool {
+    pub(super) fn is_holistic(&self) -> bool {
         self.metrics.iter().any(|metric| metric.fold.is_holistic())
     }
 
@@ -225,7 +225,7 @@ impl Operator for Aggregate {
         Some(&self.state)
     }
 
-    async fn state_from_stage(&self, recompute: &Recompute<'_>, stage: &LogicalPlan) -> Result<Batches> {
+    async fn state_from_stage(&self, recompute: &Recompute<'_>, stage: &LogicalPlan, _: &str) -> Result<Batches> {
         Ok(self.finished(recompute.run_apart(stage).await?))
     }
 

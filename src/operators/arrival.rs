@@ -3,15 +3,15 @@
 //! Under an append terminal, running values fold each row once, and refuse one that sorts before its group's last row. So the
 //! parts have to follow `along`. To every other operator the order makes no difference.
 
-use super::accumulate::Accumulate;
 use super::join::Join;
+use super::window::Window;
 use super::{Filter, NodeId, OperatorNode, Project, Scan, Stored, Tree};
 use crate::task::with_stack;
 use crate::zset::Order;
 
 impl Tree {
     fn folds(&self) -> impl Iterator<Item = (NodeId, Order)> {
-        self.nodes.iter().filter_map(|node| node.is::<Accumulate>()?.along().map(|along| (node.children[0], along)))
+        self.nodes.iter().filter_map(|node| node.is::<Window>()?.along().map(|along| (node.children[0], along)))
     }
 
     pub(crate) fn folds_once(&self) -> bool {
@@ -39,7 +39,7 @@ impl Tree {
     /// Traces a node's column back to the column of `input` that it copies.
     fn copy_of(&self, node: NodeId, column: usize, input: usize) -> Option<usize> {
         let node = &self.nodes[node];
-        let keeps_columns = node.is::<Filter>().is_some() || node.is::<Stored>().is_some() || node.is::<Accumulate>().is_some();
+        let keeps_columns = node.is::<Filter>().is_some() || node.is::<Stored>().is_some() || node.is::<Window>().is_some();
         let (child, column) = match node.is::<Join>() {
             _ if let Some(scan) = node.is::<Scan>() => return scan.columns.get(column).copied().filter(|_| scan.input == input),
             _ if keeps_columns && column < self.nodes[node.children[0]].schema.fields().len() => (0, column),

@@ -15,7 +15,7 @@ use millpond_sql::nodes::{as_projection, columns_of, filter, project};
 
 use super::{Recompute, plain_names};
 use crate::error::{Error, Result};
-use crate::plan::{OwnNode, Role, slot_of};
+use crate::plan::{OwnNode, Role, as_of, slot_of};
 use crate::storage::Scanner;
 use crate::task::with_stack;
 use crate::zset::{first_failure, show_row};
@@ -126,7 +126,7 @@ impl Recompute<'_> {
 
     async fn culprit(&self, plan: &LogicalPlan) -> Result<Option<Error>> {
         let mut suspects = Suspects::default();
-        suspects.visit(plan)?;
+        suspects.visit(&as_of(plan, self.io.f)?)?;
         for (KeyedPlan { plan, mut keys }, expressions) in suspects.steps {
             // Without a key, a row is identified by the values that the step reads.
             if keys.is_empty() {

@@ -6,11 +6,14 @@ use std::fmt::Write;
 use arrow::array::RecordBatch;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{self as logical, BinaryExpr, Expr, LogicalPlan, binary_expr, ident};
+use millpond_sql::nodes::columns_of;
+use millpond_sql::readings::reading_of;
 use millpond_sql::rewrite::{unchecked, unwrap_fitted, unwrap_normalised, unwrap_null_safe};
 
 use super::aggregate::Aggregate;
 use super::join::{Join, Unpaired};
-use super::{NodeId, Project, Scan, Stored, Tree};
+use super::recursion::{EarlierRounds, Recursion};
+use super::{Clock, NodeId, Project, Scan, Stored, Top, Tree};
 use crate::error::Result;
 use crate::plan::{OwnNode, Role, calls_of};
 use crate::task::with_stack;
@@ -34,6 +37,7 @@ pub(super) fn readable(expr: &Expr) -> String {
         Ok(Transformed::yes(match &expr {
             Expr::Column(column) => ident(plain(&column.name)),
             Expr::Alias(alias) => (*alias.expr).clone(),
+            _ if let Some(value) = reading_of(&expr) => ident(readable(value)),
             Expr::ScalarFunction(call) if let Some(arithmetic) = unchecked(call) => arithmetic,
             Expr::BinaryExpr(BinaryExpr { left, right, .. })
                 if let (Some(left), Some(right)) = (unwrap_null_safe(left), unwrap_null_safe(right)) =>
@@ -87,9 +91,11 @@ pub(super) fn detail(plan: &LogicalPlan) -> String {
             }
             _ => String::new(),
         },
-        _ if let Some(OwnNode { role: Role::Top { order, skip, fetch }, .. }) = OwnNode::of(plan) => {
+        LogicalPlan::RecursiveQuery(query) => format!("{} by UNION{}", query.name, if query.is_distinct { "" } else { " ALL" }),
+        _ if let Some(OwnNode { role: Role::Top { by: keys, order, skip, fetch }, input }) = OwnNode::of(plan) => {
             let order = order.iter().map(|sort| format!("{}{}", readable(&sort.expr), if sort.asc { "" } else { " DESC" }));
-            format!("{fetch}{} in order of {}", if *skip > 0 { format!(" after {skip}") } else { String::new() }, list(order))
+            let (skip, by) = (if *skip > 0 { format!(" after {skip}") } else { String::new() }, by(&columns_of(input)[..*keys]));
+            format!("{fetch}{skip}{by} in order of {}", list(order))
         }
         _ => String::new(),
     }
@@ -134,6 +140,7 @@ impl Tree {
         if let Some(Join { sides: [left, right], null_safe, .. }) = node.is() {
             for (side, other, name) in [(left, right, "right"), (right, left, "left")] {
                 let when = match self.can_change(other.node) {
+                    _ if side.ranges.is_some() => continue,
                     true => format!("when the {name} side changes"),
                     false if other.alone != Unpaired::Never => "when it changes".to_owned(),
                     false => continue,
@@ -161,7 +168,10 @@ impl Tree {
 
     fn can_change(&self, node: NodeId) -> bool {
         let node = &self.nodes[node];
-        node.is::<Scan>().is_some() || node.children.iter().any(|&child| with_stack(|| self.can_change(child)))
+        node.is::<Scan>().is_some()
+            || node.is::<Clock>().is_some()
+            || node.rows_state().is_some() && node.children.is_empty()
+            || node.children.iter().any(|&child| with_stack(|| self.can_change(child)))
     }
 
     /// Collects the full scans that a lookup causes. `nulls`: its keys may be NULL. `only_for_nulls`: it runs only for those.
@@ -170,7 +180,7 @@ impl Tree {
             |child, by: &[usize], nulls, only_for_nulls| with_stack(|| self.follow(child, by, nulls, only_for_nulls, scans));
         match &self.nodes[node] {
             here if let Some(by) = here.operator.columns_below(by) => {
-                here.children.iter().for_each(|&child| follow(child, &by, nulls, only_for_nulls))
+                here.sources().iter().for_each(|&child| follow(child, &by, nulls, only_for_nulls))
             }
             here if let Some(join) = here.is::<Join>() => {
                 let columns = [0, 1].map(|side| join.split(by, side).1);
@@ -184,7 +194,12 @@ impl Tree {
             }
             _ if !by.is_empty() => {}
             here if let Some(scan) = here.is::<Scan>() => scans.extend([(Ok(scan.input), only_for_nulls)]),
-            here if here.is::<Stored>().is_some() || here.is::<Aggregate>().is_some_and(|aggregate| aggregate.groups > 0) => {
+            here if here.is::<Stored>().is_some()
+                || here.is::<Recursion>().is_some()
+                || here.is::<EarlierRounds>().is_some()
+                || here.is::<Top>().is_some_and(|top| top.by > 0)
+                || here.is::<Aggregate>().is_some_and(|aggregate| aggregate.groups > 0) =>
+            {
                 scans.insert((Err(node), only_for_nulls));
             }
             _ => {}

@@ -6,10 +6,13 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use async_trait::async_trait;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_expr::PhysicalExpr;
+use millpond_sql::nodes::columns_of;
 
-use super::{Lookup, Lowering, NodeId, Operator, OperatorNode, Pass, Stop, readable};
+use super::scalars::Beneath;
+use super::{Lookup, Lowering, NodeId, Operator, OperatorNode, Pass, Project, Scalars, Stop, readable};
 use crate::error::Result;
 use crate::plan::arrow_schema;
 use crate::zset::ZSet;
@@ -22,9 +25,13 @@ pub(super) struct Filter {
 impl Operator for Filter {
     fn lower(lowering: &mut Lowering<'_>, plan: &LogicalPlan) -> Result<Option<NodeId>, Stop> {
         let LogicalPlan::Filter(filter) = plan else { return Ok(None) };
-        let (child, schema) = (lowering.plan(&filter.input)?, filter.input.schema());
-        let predicate = lowering.session.create_physical_expr(filter.predicate.clone(), schema)?;
-        Ok(Some(lowering.push(Self { predicate }, vec![child], arrow_schema(schema), readable(&filter.predicate))))
+        let Beneath { node, schema, exprs } =
+            Scalars::of_clock(lowering, &filter.input, std::slice::from_ref(&filter.predicate))?;
+        let node = Self::over(lowering, node, &schema, &exprs[0], readable(&filter.predicate))?;
+        if schema == *filter.input.schema() {
+            return Ok(Some(node));
+        }
+        Project::of(lowering, Beneath { node, schema, exprs: columns_of(&filter.input) }, String::new()).map(Some)
     }
 
     fn describe(&self) -> [&'static str; 3] {
@@ -50,6 +57,17 @@ impl Operator for Filter {
 }
 
 impl Filter {
+    pub(super) fn over(
+        lowering: &mut Lowering<'_>,
+        child: NodeId,
+        schema: &DFSchema,
+        predicate: &Expr,
+        detail: String,
+    ) -> Result<NodeId> {
+        let predicate = lowering.session.create_physical_expr(predicate.clone(), schema)?;
+        Ok(lowering.push(Self { predicate }, vec![child], arrow_schema(schema), detail))
+    }
+
     /// An error on a retracted row is ignored, since that row never reached the output.
     fn keep(&self, change: &ZSet) -> Result<ZSet> {
         let passed = passes(&self.predicate, change.rows(), &|row| change.weights()[row] < 0)?;

@@ -6,9 +6,10 @@ use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
 
-use super::accumulate::Accumulate;
 use super::aggregate::Aggregate;
 use super::join::Join;
+use super::ranges::RangeLookup;
+use super::recursion::Recursion;
 use super::union::Union;
 use super::unnest::Unnest;
 use super::window::Window;
@@ -29,10 +30,13 @@ pub(super) struct Lookup<'a> {
 /// The change rule of one kind of plan node. To add one, implement this in a file of its own, and list it below.
 #[async_trait]
 pub(super) trait Operator: Any + Send + Sync {
-    /// Adds the operator to a tree, if the plan's top node is of its kind.
-    fn lower(lowering: &mut Lowering<'_>, plan: &LogicalPlan) -> Result<Option<NodeId>, Stop>
+    /// Adds the operator to a tree, if the plan's top node is of its kind. An operator that only serves another has no such node.
+    fn lower(_: &mut Lowering<'_>, _: &LogicalPlan) -> Result<Option<NodeId>, Stop>
     where
-        Self: Sized;
+        Self: Sized,
+    {
+        Ok(None)
+    }
 
     /// The plan that a recompute runs in place of such a node. `None` leaves the node to DataFusion.
     async fn recompute(_: &Recompute<'_>, _: &LogicalPlan) -> Result<Option<LogicalPlan>>
@@ -63,12 +67,18 @@ pub(super) trait Operator: Any + Send + Sync {
         fail!(Internal, "a window was looked up where it is not stored")
     }
 
+    /// The hidden table that holds the operator's own rows, if one does.
     fn state(&self) -> Option<&StateTable> {
         None
     }
 
-    /// The rows of the operator's hidden table, from the last stage that a cluster runs for that table.
-    async fn state_from_stage(&self, recompute: &Recompute<'_>, stage: &LogicalPlan) -> Result<Batches> {
+    /// All of its hidden tables.
+    fn states(&self) -> Vec<&StateTable> {
+        self.state().into_iter().collect()
+    }
+
+    /// The rows of the hidden table of this name, from the last stage that a cluster runs for that table.
+    async fn state_from_stage(&self, recompute: &Recompute<'_>, stage: &LogicalPlan, _name: &str) -> Result<Batches> {
         recompute.run(stage).await
     }
 
@@ -82,10 +92,15 @@ pub(super) trait Operator: Any + Send + Sync {
         None
     }
 
+    /// The range lookups that a change can make it do.
+    fn ranges(&self) -> Vec<&RangeLookup> {
+        vec![]
+    }
+
     /// Estimates the distinct values in the columns `by`. A join uses this to pick the side that a lookup starts from.
     fn distinct(&self, pass: &Pass<'_>, node: &OperatorNode, by: &[usize]) -> f64 {
         match self.columns_below(by) {
-            Some(by) => node.children.iter().map(|&child| pass.distinct(child, &by)).sum(),
+            Some(by) => node.sources().iter().map(|&child| pass.distinct(child, &by)).sum(),
             None => self.state().and_then(|state| pass.state(state).ok()).map_or(1.0, |state| state.distinct(by)),
         }
     }
@@ -106,4 +121,4 @@ macro_rules! operators {
     };
 }
 
-operators!(Scan, Constant, Filter, Project, Unnest, Union, Join, Aggregate, Accumulate, Window, Top, Stored);
+operators!(Scan, Constant, Filter, Project, Unnest, Union, Join, Aggregate, Window, Top, Stored, Recursion);

@@ -11,7 +11,7 @@ use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 
 use super::{Lookup, NodeId, OperatorNode, StateTable, Tree};
-use crate::error::{Result, error};
+use crate::error::{Result, error, fail};
 use crate::storage::{Found, Io, Quota, Table, TableChanges};
 use crate::task::{recursive, side_by_side};
 use crate::zset::{KeySet, Parts, ZSet, columns_at, concat, take_rows, under};
@@ -25,10 +25,14 @@ pub(crate) struct Pass<'a> {
     pub(crate) inputs: &'a [TableChanges],
     /// The inputs' names, for the report.
     pub(crate) names: Vec<&'a str>,
+    /// The inputs that have lost rows which the view still counts, so that they cannot be looked up.
+    pub(crate) closed: &'a [usize],
     /// Each table is replaced as its operator's change is computed.
     pub(crate) states: Mutex<StateTables>,
-    /// The rows that the operator at work has taken out of its state, and those that it has put in, for each part of its change.
-    pub(crate) replacements: Mutex<Vec<(Found, RecordBatch)>>,
+    /// For each part of its change, what the operator at work has taken out of a hidden table, and what it has put in.
+    pub(crate) replacements: Mutex<Vec<(String, Found, RecordBatch)>>,
+    /// The time that the view is as of, and the time that this pass brings it to, in microseconds.
+    pub(crate) times: [i64; 2],
     /// False reads an input whole for each lookup, and filters it in memory.
     pub(crate) key_filter: bool,
     /// The joins that may take the shortcut of [`Tree::spine`].
@@ -55,13 +59,13 @@ impl Pass<'_> {
     }
 
     /// One node's change, from its children's. A large one is worked out in parts, on all cores.
-    async fn step(&self, node: &OperatorNode, children: &[ZSet]) -> Result<ZSet> {
+    pub(super) async fn step(&self, node: &OperatorNode, children: &[ZSet]) -> Result<ZSet> {
         let keys = Vec::from_iter((0..children.len()).map(|child| node.operator.divides_by(child)));
         let parts = &Parts::new(&Vec::from_iter(children.iter().zip(&keys).map(|(change, key)| (change, &key[..]))))?;
         let shared = (parts.count > 1).then(|| Io { parts: parts.count, ..self.io.clone() });
         let divided = shared.as_ref().map(|io| Pass {
             io,
-            names: vec![],
+            names: self.names.clone(),
             states: self.states.lock().clone().into(),
             replacements: Mutex::default(),
             spine: self.spine.clone(),
@@ -79,11 +83,28 @@ impl Pass<'_> {
             Ok(change.with_rows(under(&node.schema, change.rows())?))
         };
         let changes = side_by_side((0..parts.count).map(work).collect()).await?;
-        let replacements = std::mem::take(&mut *pass.replacements.lock());
-        if let Some(state) = node.operator.state().filter(|_| !replacements.is_empty()) {
-            state.store_replacements(self, replacements).await?;
+        let mut replacements = std::mem::take(&mut *pass.replacements.lock());
+        for state in node.operator.states() {
+            let own =
+                Vec::from_iter(replacements.extract_if(.., |(name, ..)| *name == state.name).map(|(_, old, new)| (old, new)));
+            if !own.is_empty() {
+                state.store_replacements(self, own).await?;
+            }
         }
         ZSet::together(&node.schema, &changes)
+    }
+
+    /// An input, for a lookup.
+    pub(super) fn input(&self, at: usize) -> Result<&TableChanges> {
+        if self.closed.contains(&at) {
+            fail!(
+                Data,
+                "it keeps what the expired rows of {} contributed, and this change would need those rows again, as when the \
+                 greatest values of a group are deleted; undo the change, or rebuild it to start again without them",
+                self.names[at]
+            );
+        }
+        self.inputs[at].check_whole().map(|()| &self.inputs[at])
     }
 
     pub(crate) fn schema(&self, node: NodeId) -> &SchemaRef {

@@ -12,7 +12,8 @@ use async_trait::async_trait;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 use datafusion::physical_expr::PhysicalExpr;
 
-use super::{Lookup, Lowering, NodeId, Operator, OperatorNode, Pass, Stop, computed, with_keys};
+use super::scalars::Beneath;
+use super::{Lookup, Lowering, NodeId, Operator, OperatorNode, Pass, Scalars, Stop, computed, with_keys};
 use crate::error::Result;
 use crate::plan::origins;
 use crate::zset::{KeySet, ZSet, batch, concat, nullable};
@@ -43,7 +44,15 @@ struct Route {
 
 impl Project {
     pub(super) fn over(lowering: &mut Lowering<'_>, input: &LogicalPlan, exprs: &[Expr]) -> Result<NodeId, Stop> {
-        let (child, from) = (lowering.plan(input)?, input.schema());
+        let beneath = match Scalars::of_subquery(lowering, input, exprs)? {
+            Some(beneath) => beneath,
+            None => Scalars::of_clock(lowering, input, exprs)?,
+        };
+        Self::of(lowering, beneath, computed(exprs))
+    }
+
+    pub(super) fn of(lowering: &mut Lowering<'_>, beneath: Beneath, detail: String) -> Result<NodeId, Stop> {
+        let Beneath { node: child, schema: ref from, ref exprs } = beneath;
         let (mut columns, mut fields) = (Vec::new(), Vec::new());
         for expr in exprs {
             columns.push(Computed {
@@ -53,12 +62,7 @@ impl Project {
             fields.push(expr.to_field(from)?.1);
         }
         let schema = nullable(fields.iter().map(|field| (field.name(), field.data_type())));
-        Ok(lowering.push(
-            Self { columns, from: lowering.schema(child), schema: schema.clone() },
-            vec![child],
-            schema,
-            computed(exprs),
-        ))
+        Ok(lowering.push(Self { columns, from: lowering.schema(child), schema: schema.clone() }, vec![child], schema, detail))
     }
 
     pub(crate) fn apply(&self, rows: &RecordBatch) -> Result<RecordBatch> {

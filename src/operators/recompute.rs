@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use super::{Operator, OperatorNode, StateTable, StateTables, Tree, recompute_any, state_name};
 use crate::error::{Result, error};
-use crate::plan::arrow_schema;
+use crate::plan::{arrow_schema, as_of};
 use crate::storage::{Batches, Io, Lanes, Scanner, Table, count_decoded, sorted};
 use crate::task::recursive;
 use crate::zset::{Order, under};
@@ -76,13 +76,14 @@ impl<'a> Recompute<'a> {
         state: &StateTable,
         rows: impl Future<Output = Result<Batches>>,
     ) -> Result<LogicalPlan> {
-        let written = self.states.lock().get(&state.name).cloned();
-        let table = if let Some(table) = written { table } else { self.store(state, rows.await?).await? };
-        in_place_of(plan, Scanner::provider(&self.io.storage, &table))
+        in_place_of(plan, Scanner::provider(&self.io.storage, &self.store(state, rows).await?))
     }
 
-    pub(super) async fn store(&self, state: &StateTable, rows: Batches) -> Result<Arc<Table>> {
-        let table = state.store(self.io, self.folder, rows).await?;
+    pub(super) async fn store(&self, state: &StateTable, rows: impl Future<Output = Result<Batches>>) -> Result<Arc<Table>> {
+        if let Some(written) = self.states.lock().get(&state.name) {
+            return Ok(written.clone());
+        }
+        let table = state.store(self.io, self.folder, rows.await?).await?;
         self.states.lock().insert(state.name.clone(), table.clone());
         Ok(table)
     }
@@ -90,7 +91,7 @@ impl<'a> Recompute<'a> {
     /// The rows of the hidden table `name`, from the last stage of the job that builds it.
     pub(crate) async fn state_rows(&self, stage: &LogicalPlan, tree: &Tree, name: &str) -> Result<Batches> {
         let keeper = tree.keeper_of(name).ok_or_else(|| error!(Plan, "the plan has no state {name}"))?;
-        keeper.operator.state_from_stage(self, stage).await
+        keeper.operator.state_from_stage(self, stage, name).await
     }
 
     /// The rows of a node's only input, with this schema.
@@ -106,7 +107,15 @@ impl<'a> Recompute<'a> {
 
     /// Runs a bound plan without optimising it again.
     pub(super) async fn execute(&self, plan: &LogicalPlan) -> Result<Lanes> {
-        let physical = self.session.query_planner().create_physical_plan(plan, self.session).await?;
+        self.start(self.physical(plan, self.session).await?)
+    }
+
+    /// DataFusion's operators for a bound plan, with the clock at the run's time.
+    pub(super) async fn physical(&self, plan: &LogicalPlan, session: &SessionState) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(session.query_planner().create_physical_plan(&as_of(plan, self.io.f)?, session).await?)
+    }
+
+    pub(super) fn start(&self, physical: Arc<dyn ExecutionPlan>) -> Result<Lanes> {
         // Each partition of a scan then keeps to its own range of the files, and so of their key.
         let config = self.session.config().clone().set_bool("datafusion.execution.enable_file_stream_work_stealing", false);
         let context = TaskContext::from(self.session).with_session_config(config);

@@ -7,12 +7,14 @@ use datafusion::logical_expr::{LogicalPlan, TableScan};
 
 use super::{Lookup, Lowering, NodeId, Operator, OperatorNode, Pass, Recompute, Stop, with_keys};
 use crate::error::Result;
-use crate::plan::{arrow_schema, input_of};
+use crate::plan::{arrow_schema, input_of, slot_of};
 use crate::zset::{KeySet, ZSet, batch, concat};
 
 pub(super) struct Scan {
     pub(super) input: usize,
     pub(super) columns: Vec<usize>,
+    /// The table's own key.
+    pub(super) key: Option<Vec<usize>>,
 }
 
 #[async_trait]
@@ -20,7 +22,9 @@ impl Operator for Scan {
     fn lower(lowering: &mut Lowering<'_>, plan: &LogicalPlan) -> Result<Option<NodeId>, Stop> {
         let LogicalPlan::TableScan(scan @ TableScan { fetch: None, .. }) = plan else { return Ok(None) };
         let columns = scan.projection.clone().unwrap_or_else(|| (0..plan.schema().fields().len()).collect());
-        input_of(scan).map(|input| lowering.add(plan, Self { input, columns }, vec![])).transpose()
+        slot_of(scan)
+            .map(|slot| lowering.add(plan, Self { input: slot.input, columns, key: slot.key.clone() }, vec![]))
+            .transpose()
     }
 
     async fn recompute(recompute: &Recompute<'_>, plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
@@ -38,8 +42,7 @@ impl Operator for Scan {
     }
 
     async fn lookup(&self, pass: &Pass<'_>, _: &OperatorNode, lookup: Lookup<'_>) -> Result<RecordBatch> {
-        let (input, columns, Lookup { by, keys, quota }) = (&pass.inputs[self.input], &self.columns, lookup);
-        input.check_whole()?;
+        let (input, columns, Lookup { by, keys, quota }) = (pass.input(self.input)?, &self.columns, lookup);
         let stored = if pass.key_filter {
             pass.io.lookup(&input.table, &self.in_table(by), keys, columns, quota).await?.rows
         } else {

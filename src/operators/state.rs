@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, new_null_array};
-use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Int64Type, SchemaRef};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, WindowFunctionDefinition};
 use futures::StreamExt;
@@ -20,6 +20,8 @@ pub(crate) struct StateTable {
     pub(crate) schema: SchemaRef,
     /// How many leading columns make up the key. `None` for a table with no key, whose rows may repeat.
     pub(crate) key: Option<usize>,
+    /// If not each row is one row of the operator's: the column that says how many it is. NULL is none.
+    pub(super) copies: Option<usize>,
 }
 
 /// Names a state by a hash of its whole subplan, so that stored state is not reused once the optimiser yields another plan.
@@ -54,7 +56,7 @@ impl StateTable {
     pub(crate) fn new(plan: &LogicalPlan, types: impl IntoIterator<Item = DataType>, key: Option<usize>) -> Self {
         let types: Vec<_> = types.into_iter().collect();
         let schema = nullable(types.iter().enumerate().map(|(column, data_type)| (format!("c{column}"), data_type)));
-        Self { name: state_name(plan), schema, key }
+        Self { name: state_name(plan), schema, key, copies: None }
     }
 
     /// An empty table for this state, under a pond's folder.
@@ -110,7 +112,7 @@ impl StateTable {
     /// Removes the rows `old`, which a lookup in this table found, and adds `new`, once the operator's change is complete.
     pub(super) fn replace(&self, pass: &Pass<'_>, old: Found, new: &RecordBatch) -> Result<()> {
         let new = pass.state(self)?.layout.order().sort(new)?;
-        pass.replacements.lock().push((old, new));
+        pass.replacements.lock().push((self.name.clone(), old, new));
         Ok(())
     }
 
@@ -132,7 +134,20 @@ impl StateTable {
 
     /// Answers a lookup for an operator whose output is the leading columns of its state.
     pub(super) async fn lookup(&self, pass: &Pass<'_>, node: &OperatorNode, lookup: Lookup<'_>) -> Result<RecordBatch> {
-        let columns = Vec::from_iter(0..node.schema.fields().len());
-        Ok(pass.io.lookup(&*pass.state(self)?, lookup.by, lookup.keys, &columns, lookup.quota).await?.rows)
+        let columns = self.columns_for(&node.schema);
+        self.output(&node.schema, pass.io.lookup(&*pass.state(self)?, lookup.by, lookup.keys, &columns, lookup.quota).await?.rows)
+    }
+
+    /// The columns that [`output`](Self::output) needs, for an operator with this schema.
+    pub(super) fn columns_for(&self, schema: &SchemaRef) -> Vec<usize> {
+        (0..schema.fields().len()).chain(self.copies).collect()
+    }
+
+    pub(super) fn output(&self, schema: &SchemaRef, mut rows: RecordBatch) -> Result<RecordBatch> {
+        if self.copies.is_some() {
+            let copies = rows.remove_column(schema.fields().len());
+            rows = ZSet::new(rows, copies.as_primitive::<Int64Type>().iter().map(|copies| copies.unwrap_or(0))).expand(1)?;
+        }
+        under(schema, &rows)
     }
 }

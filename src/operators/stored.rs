@@ -6,7 +6,7 @@ use datafusion::logical_expr::LogicalPlan;
 
 use super::{Constant, Lookup, Lowering, NodeId, Operator, OperatorNode, Pass, Recompute, StateTable, Stop};
 use crate::error::Result;
-use crate::plan::{OwnNode, Role, arrow_schema, reads_an_input};
+use crate::plan::{OwnNode, Role, arrow_schema, can_change};
 use crate::zset::ZSet;
 
 pub(super) struct Stored {
@@ -17,9 +17,9 @@ pub(super) struct Stored {
 impl Operator for Stored {
     fn lower(lowering: &mut Lowering<'_>, plan: &LogicalPlan) -> Result<Option<NodeId>, Stop> {
         let Some(OwnNode { role: Role::Stored, input }) = OwnNode::of(plan) else { return Ok(None) };
-        // The child is only ever asked for its change, so an empty constant can replace one that reads no input.
+        // The child is only ever asked for its change, so an empty constant can replace one that never changes.
         let schema = arrow_schema(plan.schema());
-        let child = match reads_an_input(input) {
+        let child = match can_change(input) {
             true => lowering.plan(input)?,
             false => lowering.push(Constant(RecordBatch::new_empty(schema.clone())), vec![], schema, String::new()),
         };
@@ -30,9 +30,9 @@ impl Operator for Stored {
     async fn recompute(recompute: &Recompute<'_>, plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
         let Some(OwnNode { role: Role::Stored, input }) = OwnNode::of(plan) else { return Ok(None) };
         let Some(Self { state }) = recompute.operator_of(plan)? else { return recompute.bind(input).await.map(Some) };
-        // A subplan that reads no input is not lowered to operators, so it has no hidden tables to write.
+        // A subplan that never changes is not lowered to operators, so it has no hidden tables to write.
         let beneath =
-            Recompute { tree: recompute.tree.filter(|_| reads_an_input(plan)), states: recompute.states.clone(), ..*recompute };
+            Recompute { tree: recompute.tree.filter(|_| can_change(plan)), states: recompute.states.clone(), ..*recompute };
         recompute.stored(plan, state, beneath.input(plan, &state.schema)).await.map(Some)
     }
 

@@ -8,9 +8,10 @@ use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 
-use super::{Filter, Operator, Project, Scan, StateTable, detail, lower_any};
+use super::recursion::EarlierRounds;
+use super::{Filter, Operator, Project, Scalars, Scan, StateTable, detail, lower_any};
 use crate::error::{Error, Result, fail};
-use crate::plan::arrow_schema;
+use crate::plan::{arrow_schema, has_readings};
 use crate::task::with_stack;
 use crate::zset::under;
 
@@ -29,6 +30,16 @@ impl OperatorNode {
     /// Downcasts the operator, for the shortcuts that hold only for some kinds.
     pub(super) fn is<O: Operator>(&self) -> Option<&O> {
         (&*self.operator as &dyn Any).downcast_ref()
+    }
+
+    /// The hidden table in which its rows are looked up.
+    pub(super) fn rows_state(&self) -> Option<&StateTable> {
+        self.operator.state().or(self.is::<EarlierRounds>().map(|earlier| &earlier.state))
+    }
+
+    /// The children whose rows become its own.
+    pub(super) fn sources(&self) -> &[NodeId] {
+        if self.is::<Scalars>().is_some() { &self.children[..1] } else { &self.children }
     }
 
     /// The start of the node's line in `explain`. `inputs` names the tables.
@@ -52,12 +63,12 @@ impl Tree {
     }
 
     pub(super) fn keeper_of(&self, state: &str) -> Option<&OperatorNode> {
-        self.nodes.iter().find(|node| node.operator.state().is_some_and(|own| own.name == state))
+        self.nodes.iter().find(|node| node.operator.states().iter().any(|own| own.name == state))
     }
 
     /// The operators' hidden tables, from the bottom up.
     pub(crate) fn states(&self) -> impl Iterator<Item = &StateTable> {
-        self.nodes.iter().filter_map(|node| node.operator.state())
+        self.nodes.iter().flat_map(|node| node.operator.states())
     }
 
     /// Evaluates a plan of filters and projections with `rows` as its input, and returns its one boolean column. NULL is false.
@@ -98,8 +109,9 @@ impl Tree {
 
 pub(super) struct Lowering<'a> {
     pub(super) session: &'a SessionState,
-    tree: Tree,
-    lowered: Vec<(LogicalPlan, NodeId)>,
+    pub(super) tree: Tree,
+    /// The node of each subplan so far.
+    pub(super) lowered: Vec<(LogicalPlan, NodeId)>,
 }
 
 impl Lowering<'_> {
@@ -110,7 +122,7 @@ impl Lowering<'_> {
 
     /// Adds the operator that stands for a plan's top node.
     pub(super) fn add(&mut self, plan: &LogicalPlan, operator: impl Operator, children: Vec<NodeId>) -> Result<NodeId, Stop> {
-        if operator.state().is_some_and(|state| self.tree.keeper_of(&state.name).is_some()) {
+        if operator.states().iter().any(|state| self.tree.keeper_of(&state.name).is_some()) {
             return Err(Stop::NotIncremental("a step whose hidden table has the name of another step's".into()));
         }
         Ok(self.push(operator, children, arrow_schema(plan.schema()), detail(plan)))
@@ -132,7 +144,9 @@ impl Lowering<'_> {
         }
         let node = with_stack(|| match plan {
             LogicalPlan::SubqueryAlias(alias) => self.plan(&alias.input),
-            LogicalPlan::RecursiveQuery(query) => Err(Stop::NotIncremental(format!("the recursive CTE {}", query.name))),
+            LogicalPlan::Window(_) | LogicalPlan::Values(_) if has_readings(plan) => {
+                Err(Stop::NotIncremental("the clock in VALUES or among a window's constants".into()))
+            }
             _ => lower_any(self, plan)?.ok_or_else(|| Stop::NotIncremental(plan.display().to_string())),
         })?;
         self.lowered.push((plan.clone(), node));

@@ -1,9 +1,12 @@
 //! Finds Millpond's own metrics among the calls of a plan's aggregates and windows.
 
-use datafusion::logical_expr::expr::WindowFunctionParams;
-use datafusion::logical_expr::{self as logical, Expr, LogicalPlan, WindowFunctionDefinition};
+use datafusion::functions_aggregate::all_default_aggregate_functions;
+use datafusion::functions_window::all_default_window_functions;
+use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
+use datafusion::logical_expr::{self as logical, Expr, LogicalPlan, SortExpr, WindowFunctionDefinition};
 use millpond_sql::nodes::{self, columns_of};
 
+use super::Untied;
 use crate::acc::Udwf;
 use crate::agg::{self, Udaf};
 use crate::error::Result;
@@ -69,6 +72,39 @@ pub(crate) fn running_calls(plan: &LogicalPlan) -> Vec<(&Udwf, &WindowFunctionPa
             _ => None,
         }
     }
+    let LogicalPlan::Window(window) = plan else { return vec![] };
+    window.window_expr.iter().map(call_of).collect::<Option<_>>().unwrap_or_default()
+}
+
+/// A call of one of SQL's window functions, as it was written.
+pub(crate) struct SqlCall {
+    pub(crate) call: WindowFunction,
+    /// Its `ORDER BY`, and then the columns that break its ties.
+    pub(crate) order: Vec<SortExpr>,
+}
+
+impl SqlCall {
+    /// The function's name, unless it is a caller's own.
+    pub(crate) fn builtin(&self) -> Option<&str> {
+        let is_builtin = match &self.call.fun {
+            WindowFunctionDefinition::WindowUDF(function) => all_default_window_functions().contains(function),
+            WindowFunctionDefinition::AggregateUDF(function) => all_default_aggregate_functions().contains(function),
+        };
+        is_builtin.then(|| self.call.fun.name())
+    }
+}
+
+/// The calls of a window whose ties have been settled. It is empty for any other plan.
+pub(crate) fn sql_calls(plan: &LogicalPlan) -> Vec<SqlCall> {
+    let call_of = |expr: &Expr| {
+        let Expr::WindowFunction(mut call) = expr.clone().unalias_nested().data else { return None };
+        let WindowFunctionDefinition::WindowUDF(function) = call.fun.clone() else { return None };
+        let untied = function.inner().downcast_ref::<Untied>()?;
+        let ties = call.params.args.split_off(untied.arity).into_iter().filter(|tie| tie.as_literal().is_none());
+        let order = call.params.order_by.iter().cloned().chain(ties.map(|tie| tie.sort(true, false))).collect();
+        call.fun = untied.function.clone();
+        Some(SqlCall { call: *call, order })
+    };
     let LogicalPlan::Window(window) = plan else { return vec![] };
     window.window_expr.iter().map(call_of).collect::<Option<_>>().unwrap_or_default()
 }

@@ -11,8 +11,9 @@ use datafusion::logical_expr::{Expr, Extension, LogicalPlan, SortExpr, UserDefin
 pub(crate) enum Role {
     /// The input's rows are kept in a hidden table.
     Stored,
-    /// `fetch` rows after the first `skip`. `order` has only plain columns, and only equal rows tie in it.
-    Top { order: Vec<SortExpr>, skip: usize, fetch: usize },
+    /// `fetch` rows after the first `skip`, among those that agree in the first `by` columns. `order` has only plain columns, and
+    /// only equal rows tie in it. There are no such columns until the optimiser has run.
+    Top { by: usize, order: Vec<SortExpr>, skip: usize, fetch: usize },
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
@@ -59,8 +60,9 @@ impl UserDefinedLogicalNodeCore for OwnNode {
 
     fn fmt_for_explain(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(UserDefinedLogicalNodeCore::name(self))?;
-        if let Role::Top { skip, fetch, .. } = self.role {
+        if let Role::Top { by, skip, fetch, .. } = self.role {
             write!(formatter, " {fetch} after {skip}")?;
+            (by > 0).then(|| write!(formatter, " by {by}")).transpose()?;
         }
         self.order().iter().try_for_each(|sort| write!(formatter, ", {sort}"))
     }

@@ -6,7 +6,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Join, LogicalPlan, Operator, Wi
 use millpond_sql::rewrite::unwrap_null_safe;
 
 use super::input::InputSlot;
-use super::{OwnNode, Untied, origins, slot_of};
+use super::{OwnNode, Role, Untied, origins, slot_of};
 use crate::task::with_stack;
 
 /// Joins multiply the candidate keys, so only this many of the shortest are kept.
@@ -78,6 +78,9 @@ fn of(plan: &LogicalPlan, of_input: &dyn Fn(&InputSlot) -> Keys) -> Keys {
         }
         LogicalPlan::Join(join) => joined(join, [of(&join.left), of(&join.right)]),
         LogicalPlan::SubqueryAlias(_) | LogicalPlan::Sort(_) | LogicalPlan::Limit(_) => of(plan.inputs()[0]),
+        _ if let Some(OwnNode { role: Role::Top { by: by @ 1.., fetch: 1, .. }, input }) = OwnNode::of(plan) => {
+            [of(input), vec![(0..*by).collect()]].concat()
+        }
         other => OwnNode::of(other).map_or_else(Vec::new, |own| of(&own.input)),
     };
     keys.sort_by_key(Vec::len);

@@ -10,6 +10,7 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use datafusion::prelude::SessionConfig;
+use millpond_sql::readings::is_clock;
 
 use super::rewrite::Metrics;
 use crate::error::Result;
@@ -80,6 +81,14 @@ pub(crate) fn sorting_joins(session: &SessionState) -> SessionState {
 ///
 /// Call this before optimising, which folds `now()` into a constant.
 pub(crate) fn unrepeatable_call(plan: &LogicalPlan) -> Result<Option<String>> {
+    unrepeatable(plan, |_| true)
+}
+
+pub(crate) fn unrepeatable_beside_the_clock(plan: &LogicalPlan) -> Result<Option<String>> {
+    unrepeatable(plan, |expr| !is_clock(expr))
+}
+
+fn unrepeatable(plan: &LogicalPlan, counts: fn(&Expr) -> bool) -> Result<Option<String>> {
     let mut found = None;
     plan.apply_with_subqueries(|node| {
         node.apply_expressions(|expr| {
@@ -90,7 +99,7 @@ pub(crate) fn unrepeatable_call(plan: &LogicalPlan) -> Result<Option<String>> {
                     Expr::WindowFunction(call) => (call.fun.name(), call.fun.signature()),
                     _ => return Ok(TreeNodeRecursion::Continue),
                 };
-                found = (signature.volatility != Volatility::Immutable).then(|| name.to_owned());
+                found = (signature.volatility != Volatility::Immutable && counts(expr)).then(|| name.to_owned());
                 Ok(if found.is_some() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
             })
         })

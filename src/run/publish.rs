@@ -42,6 +42,7 @@ impl Run {
         if let Author::Ripples(basis) = &mut author {
             let basis = Arc::make_mut(basis);
             (basis.outside, basis.reads_clock) = (context.pins.outside.reads(), self.shared.clock.was_read());
+            basis.clock = *self.shared.clock.validity.lock();
             published |= !staged.skipped || context.pins.has_puddle();
         }
         let check = context.deployment.as_ref().map(|deployment| ContractCheck {

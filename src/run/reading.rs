@@ -87,7 +87,8 @@ impl Run {
             return Ok(compiled);
         }
         let compiled = Arc::new(with_ample_stack(|| key.0.compile(session, appends, &inputs, self.f))?);
-        if compiled.reads_clock {
+        // A view that follows the clock says instead when it is next due.
+        if compiled.reads_clock && compiled.tree.is_err() {
             self.note_clock_read();
         }
         // A plan without operators may have this run's clock folded into it.

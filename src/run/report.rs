@@ -60,7 +60,7 @@ pub enum Reason {
     OverThreshold,
     /// The terminal has [`ivm(false)`](crate::Merge::ivm).
     Requested,
-    /// The plan cannot be maintained, as when it calls `now()` or `random()`.
+    /// The plan cannot be maintained, as when it calls `random()`.
     NotIncremental,
     /// The change, or the work that it causes, does not fit the [memory limit](crate::CatchmentBuilder::memory_limit).
     OverMemory,
@@ -83,6 +83,9 @@ pub struct WriteReport {
     /// What each strategy was expected to take, if the choice between them went by cost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub estimates: Option<Estimates>,
+    /// For a trickle that follows the clock: the time before which the clock alone cannot change it. It is at most 35 days on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub due: Option<DateTime<Utc>>,
     /// What keeps a trickle from being maintained incrementally, if anything does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub construct: Option<String>,

@@ -19,7 +19,7 @@ use super::{AccessLog, Engine, OutsidePins, Pins, Retyped, RipplePosition, RunGu
 use crate::definition::{DROPLOG, Reference};
 use crate::error::{Result, error, fail};
 use crate::plan::clock_at;
-use crate::storage::{Deployment, Drafts, Io, Layout, Line, Origin, RESERVED, Shape, Snapshot, Table};
+use crate::storage::{Deployment, Drafts, Io, Layout, Line, Origin, RESERVED, Shape, Snapshot, Table, Validity};
 
 /// What `with_state` was given, by type.
 pub(crate) type UserState = HashMap<TypeId, Arc<dyn Any + Send + Sync>>;
@@ -133,6 +133,10 @@ impl Run {
 
     pub(crate) fn note_clock_read(&self) {
         self.shared.clock.note_read();
+    }
+
+    pub(crate) fn note_validity(&self, validity: Validity) {
+        self.shared.clock.note_validity(validity);
     }
 
     pub(crate) fn staged(&self) -> Result<MappedMutexGuard<'_, Staged>> {

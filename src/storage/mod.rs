@@ -23,12 +23,12 @@ mod write;
 
 use cache::CacheKey;
 pub(crate) use drafts::Drafts;
-pub(crate) use index::IndexSet;
+pub(crate) use index::{IndexSet, has_code};
 pub(crate) use io::{Io, Storage};
 pub(crate) use log::{
     Audit, Author, Backup, Catalog, Claim, Collected, CommitOutcome, Cursor, DIALECT, Deployment, Deployments, LONE_TABLE,
     Lifecycle, Line, Origin, OutsideReads, Pin, PromisedColumns, Recipe, Record, RecordHeader, Retention, RunInputs, STEP,
-    Snapshot, Timing, Timings, Turn, inheriting, split_major, with_major,
+    Snapshot, Timing, Timings, Turn, Validity, inheriting, split_major, with_major,
 };
 #[cfg(any(test, fuzzing))]
 pub(crate) use log::{decode, encode};

@@ -19,7 +19,7 @@ pub(super) struct Choice {
 impl Refresh {
     /// `None` for a change or a view that leaves nothing to choose.
     pub(super) fn weigh(&self, target: &Target, old: &Table, cursor: &Cursor, changes: &[TableChanges]) -> Option<Choice> {
-        let tree = target.compiled.tree.as_ref().ok().filter(|_| !self.view.appends)?;
+        let tree = target.compiled.tree.as_ref().ok().filter(|_| !self.view.spares_expired())?;
         let only = |is_kept: &dyn Fn(usize) -> bool| {
             let kept = |(at, own): (usize, &TableChanges)| if is_kept(at) { own.clone() } else { TableChanges::none(&own.table) };
             Vec::from_iter(changes.iter().enumerate().map(kept))

@@ -43,8 +43,14 @@ impl Refresh {
         if self.write.run.is_rehearsal || !tables.any(|table| table.indexable().is_some()) {
             return digests;
         }
-        for (table, by) in self.lookups(tree, output, states) {
-            let Some((set, digest)) = IndexSet::needed(&table.layout, &by).zip(table.indexable()) else { continue };
+        let inputs = Vec::from_iter(self.inputs.iter().map(|input| TableChanges::none(&input.table)));
+        let by_keys =
+            self.lookups(tree, output, states).into_iter().map(|(table, by)| (IndexSet::needed(&table.layout, &by), table));
+        let by_ranges = self.pass(tree, &inputs, states.clone()).range_lookups();
+        for (set, table) in
+            by_keys.chain(by_ranges.into_iter().map(|(table, by)| (Some(IndexSet::measuring(&table.layout, &by)), table)))
+        {
+            let Some((set, digest)) = set.zip(table.indexable()) else { continue };
             let is_current = self.cursor.as_ref().is_some_and(|cursor| cursor.indexes.get(&set.name) == Some(&digest));
             if digests.insert(set.name.clone(), digest).is_none() && !is_current {
                 due.push((set, table));

@@ -2,8 +2,10 @@
 
 mod append;
 mod choice;
+mod closing;
 mod cost;
 mod dialect;
+mod history;
 mod indexes;
 mod recompute;
 mod refresh;

@@ -121,6 +121,7 @@ impl Refresh {
                     false => Ok(edited),
                 }
             }
+            None if self.view.keeps_history() => Box::pin(self.recompute_versions(target, rows)).await,
             None => self.write.merge(shape, rows).await,
         }
     }

@@ -17,7 +17,7 @@ use crate::error::{ErrorKind, Result, error, fail};
 use crate::operators::{Pass, Recompute, StateTable, StateTables, Tree};
 use crate::run::{Estimates, Input, Reason, Retyped, Strategy};
 use crate::storage::{
-    Cursor, DIALECT, Edited, Gap, Kind, Origin, Recipe, Retractions, Shape, Table, TableChanges, conform, with_stamp,
+    Cursor, DIALECT, Edited, Gap, Kind, Origin, Recipe, Retractions, Shape, Table, TableChanges, Validity, conform, with_stamp,
 };
 use crate::write::{TableKey, TableWrite, describe_key, is_same_key, key_needed, options_after, remembered_key, stated_key};
 use crate::zset::{ZSet, naming_row};
@@ -90,9 +90,10 @@ impl Refresh {
             RefreshPlan::Recompute(Reason::DefinitionChanged) => "its definition has changed, so rebuild it to start again",
             _ => "use merge, or fail_on_conflict(false) to drop such rows, or rebuild it to start again",
         };
+        let changes = if let RefreshPlan::Follow { changes, .. } = &approach { &changes[..] } else { &[] };
         // An expired input row may predate the conditions of its table, on which the proofs rest.
-        let has_expired_rows =
-            matches!(&approach, RefreshPlan::Follow { changes, .. }  if changes.iter().any(TableChanges::spares_any));
+        let closed = self.closed_after(changes);
+        let has_expired_rows = !closed.is_empty() || changes.iter().any(TableChanges::spares_any);
         // A conflict that only the change of dialect caused must not fail the view on every run, so it is logged instead.
         let on_conflict = view.on_conflict().map(|own| if keeps_rows && own == OnConflict::Fail { OnConflict::Log } else { own });
         let mut appending = on_conflict.map(|on_conflict| Appending { write, on_conflict, remedy, dropped: vec![] });
@@ -117,6 +118,7 @@ impl Refresh {
                 }
                 RefreshPlan::Recompute(reason) => reason,
             };
+            self.check_recompute(reason).await?;
             write.io.steps.resize(0);
             let (edited, states);
             (edited, states, ran_on) = self.recompute(&target, &mut appending).await?;
@@ -145,7 +147,17 @@ impl Refresh {
             Ok(tree) => self.update_indexes(tree, &edited.table, &states, strategy == Strategy::Comprehensive).await,
             Err(_) => BTreeMap::new(),
         };
+        let last = self.cursor.as_deref();
+        let clock = match &target.compiled.tree {
+            Ok(_) if strategy == Strategy::Unchanged => last.and_then(|last| last.clock),
+            Ok(tree) if target.compiled.reads_clock => self.validity(tree, &states).await?,
+            _ => None,
+        };
+        let versions = last.and_then(|last| last.history).filter(|_| edited.tally.is_empty());
         let cursor = Cursor {
+            clock,
+            closed,
+            history: view.keeps_history().then(|| versions.unwrap_or(self.time_of_versions())),
             fingerprint: target.fingerprint,
             inputs: self.inputs.iter().map(|input| input.table.position()).collect(),
             output: edited.table.position(),
@@ -183,13 +195,21 @@ impl Refresh {
             None => (Kind::Merge, compiled.schema.clone()),
         };
         let (key, key_was_given) = self.key(&compiled, kind)?;
-        self.check_takeover(kind, &key, &compiled.schema)?;
-        let options = options_after(&view.options, write.old.as_deref(), kind, &compiled.schema)?;
+        let (key, schema) = self.with_history(key, &schema)?;
+        let visible = if kind == Kind::Append { &compiled.schema } else { &schema };
+        self.check_takeover(kind, &key, visible)?;
+        self.check_closing(&compiled)?;
+        let options = options_after(&view.options, write.old.as_deref(), kind, visible)?;
         let revision = view.options.revision.as_ref().map_or_else(String::new, |revision| format!(" {revision}"));
         let fingerprint = format!("{}{revision}", compiled.fingerprint);
         let open = Vec::from_iter(options.conditions.iter().filter(|text| !view.proved.contains(text)).cloned());
-        let proved =
-            [write.run.engine.proved(&compiled, &self.inputs, &open, kind == Kind::Append)?, view.proved.clone()].concat();
+        // A proof is of the query's rows, and says nothing of their earlier versions.
+        let proved = match view.keeps_history() {
+            true => vec![],
+            false => {
+                [write.run.engine.proved(&compiled, &self.inputs, &open, kind == Kind::Append)?, view.proved.clone()].concat()
+            }
+        };
         if let Some(text) = open.iter().find(|text| view.options.must_prove == Some(true) && !proved.contains(text)) {
             fail!(Plan, "the condition {text} must be proved, but does not follow from the steps and their inputs' conditions");
         }
@@ -200,7 +220,9 @@ impl Refresh {
     fn key(&self, compiled: &Compiled, kind: Kind) -> Result<(TableKey, bool)> {
         let was_given = self.cursor.as_ref().is_none_or(|cursor| cursor.key_was_given);
         let old = self.write.old.as_ref().filter(|old| was_given && old.layout.kind == kind);
-        match stated_key(&self.view.options, &compiled.schema)?.or_else(|| remembered_key(&old?.layout, &compiled.schema)) {
+        let remembered =
+            || self.key_of_history(&compiled.schema).map(Some).or_else(|| remembered_key(&old?.layout, &compiled.schema));
+        match stated_key(&self.view.options, &compiled.schema)?.or_else(remembered) {
             Some(given) => Ok((given, true)),
             None if compiled.key.is_none() && kind == Kind::Merge && self.view.options.key_is_optional != Some(true) => {
                 Err(key_needed())
@@ -246,7 +268,9 @@ impl Refresh {
         let is_as_written =
             || self.recipe.as_ref().is_some_and(|own| own.steps.is_some() && own.steps == target.compiled.definition.to_json());
         let is_same = cursor.fingerprint == target.fingerprint || (is_outdated && is_as_written());
-        if !is_same || (is_outdated && !appends) || (is_as_left && target.key_was_given && !has_key) {
+        // A history cannot change its key, whose last column only moves as it gains others.
+        let is_rekeyed = target.key_was_given && !has_key && cursor.history.is_none();
+        if !is_same || (is_outdated && !appends) || (is_as_left && is_rekeyed) {
             return recompute(Reason::DefinitionChanged);
         }
         let since = |(at, input): (usize, &'a Input)| async move {
@@ -256,7 +280,7 @@ impl Refresh {
         let mut changes = Vec::new();
         for change in join_all(Vec::from_iter(self.inputs.iter().enumerate().map(since))).await {
             match change? {
-                Ok(change) => changes.push(if appends { change.sparing_expired() } else { change }),
+                Ok(change) => changes.push(if self.view.spares_expired() { change.sparing_expired() } else { change }),
                 Err(Gap::Replaced) => return recompute(Reason::SourceReplaced),
                 Err(Gap::Expired) => {}
             }
@@ -273,12 +297,13 @@ impl Refresh {
         if let (true, Ok(tree)) = (is_outdated && has_shape, &target.compiled.tree) {
             return Ok(RefreshPlan::Follow { old, tree, changes, resumes: true });
         }
-        if !has_shape || !target.compiled.tree.iter().flat_map(Tree::states).all(has_state) {
+        let has_time = cursor.clock.is_some() || !target.compiled.tree.as_ref().is_ok_and(Tree::has_clock);
+        if !has_shape || !has_time || !target.compiled.tree.iter().flat_map(Tree::states).all(has_state) {
             return recompute(Reason::DefinitionChanged);
         }
         let is_requested = self.view.options.ivm == Some(false);
         *choice = self.weigh(target, old, cursor, &changes);
-        for (change, share) in changes.iter().zip(&self.shares).filter(|_| !appends) {
+        for (change, share) in changes.iter().zip(&self.shares).filter(|_| !self.view.spares_expired()) {
             let Some(share) = *share else { continue };
             match change.exceed(&self.write.io, share).await {
                 Ok(false) => {}
@@ -287,9 +312,13 @@ impl Refresh {
                 Err(_) => return recompute(if is_requested { Reason::Requested } else { Reason::OverMemory }),
             }
         }
+        let is_timely = match &target.compiled.tree {
+            Ok(_) => cursor.clock.is_none_or(|clock| clock.holds_at(self.write.io.f)),
+            Err(_) => !target.compiled.reads_clock,
+        };
         match &target.compiled.tree {
             _ if is_requested => recompute(Reason::Requested),
-            _ if !target.compiled.reads_clock && changes.iter().all(TableChanges::is_empty) => Ok(RefreshPlan::Leave(old)),
+            _ if is_timely && changes.iter().all(TableChanges::is_empty) => Ok(RefreshPlan::Leave(old)),
             Ok(_) if self.is_cheaper_to_recompute(*choice, &changes).await? => recompute(Reason::Cheaper),
             Ok(tree) => Ok(RefreshPlan::Follow { old, tree, changes, resumes: false }),
             Err(_) => recompute(Reason::NotIncremental),
@@ -303,9 +332,12 @@ impl Refresh {
         states: StateTables,
         appending: &mut Option<Appending<'_>>,
     ) -> Result<(Edited, StateTables, Option<Reason>)> {
-        let (old, followed) = (work.old, self.follow(work.old, work.tree, work.changes, states.clone()).await);
+        let (old, followed) = (work.old, self.follow(&work, work.changes, self.times(), states.clone()).await);
         let Some(appending) = appending else {
             let (edited, states) = match followed {
+                Ok((change, states)) if self.view.keeps_history() => {
+                    (Box::pin(self.add_versions(old, stream::iter([Ok(change)]).boxed())).await?, states)
+                }
                 Ok((change, states)) => (self.write.io.apply(old, &change, Retractions::Derived).await?, states),
                 Err(error) if error.kind() == ErrorKind::Limit => Box::pin(work.merge(states)).await?,
                 Err(error) => return Err(error),
@@ -325,6 +357,19 @@ impl Refresh {
         }
     }
 
+    /// The time that the view is as of, and the run's.
+    pub(super) fn times(&self) -> [i64; 2] {
+        let f = self.write.io.f;
+        [self.cursor.as_ref().and_then(|cursor| cursor.clock).map_or(f, |clock| clock.from), f]
+    }
+
+    /// For how long the view's rows hold, now that it is refreshed.
+    async fn validity(&self, tree: &Tree, states: &StateTables) -> Result<Option<Validity>> {
+        let (io, inputs) = (&self.write.io, Vec::from_iter(self.inputs.iter().map(|input| TableChanges::none(&input.table))));
+        let pass = self.pass(tree, &inputs, states.clone());
+        Ok(io.meter().measure(|| "Next due".to_owned(), Box::pin(pass.due())).await?.map(|until| Validity { from: io.f, until }))
+    }
+
     pub(super) fn pass<'a>(&'a self, tree: &'a Tree, inputs: &'a [TableChanges], states: StateTables) -> Pass<'a> {
         let (names, key_filter) =
             (self.inputs.iter().map(|input| input.name.as_str()), self.view.options.key_filter != Some(false));
@@ -333,6 +378,8 @@ impl Refresh {
             io: &self.write.io,
             inputs,
             names: names.collect(),
+            closed: self.closed(),
+            times: self.times(),
             states: states.into(),
             replacements: Default::default(),
             key_filter,
@@ -340,21 +387,22 @@ impl Refresh {
         }
     }
 
-    /// The change to the output's visible columns, and the state tables after it.
+    /// The change to the query's rows, and the state tables after it.
     pub(crate) async fn follow(
         &self,
-        old: &Table,
-        tree: &Tree,
+        &Slicing { old, tree, target, .. }: &Slicing<'_>,
         inputs: &[TableChanges],
+        times: [i64; 2],
         states: StateTables,
     ) -> Result<(ZSet, StateTables)> {
         let key = old.layout.key.as_ref().filter(|_| self.view.on_conflict() == Some(OnConflict::Forget));
-        let pass = Pass { spine: key.map(|key| tree.spine(key)).unwrap_or_default(), ..self.pass(tree, inputs, states) };
+        let pass = Pass { spine: key.map(|key| tree.spine(key)).unwrap_or_default(), times, ..self.pass(tree, inputs, states) };
         let change = pass.run().await?;
-        let (columns, schema) = (old.layout.visible_columns(), old.layout.visible());
+        let schema = &target.compiled.schema;
+        let columns = Vec::from_iter(0..schema.fields().len());
         let key = old.layout.key.as_deref().unwrap_or_default();
         let as_stored = |change: &ZSet| -> Result<ZSet> {
-            Ok(change.with_rows(naming_row(change.rows(), key, |rows| conform(rows, &columns, &schema))?))
+            Ok(change.with_rows(naming_row(change.rows(), key, |rows| conform(rows, &columns, schema))?))
         };
         // A row that does not fit may cancel out.
         Ok((as_stored(&change).or_else(|_| as_stored(&change.consolidate()?))?, pass.states.into_inner()))

@@ -43,7 +43,11 @@ impl Slicing<'_> {
             _ => error,
         })?;
         let terms = terms.into_rows()?.map(|rows| ZSet::from_batch(rows?)).boxed();
-        Ok((self.task.write.io.apply_all(self.old, terms, Retractions::Derived).await?, states))
+        let edited = match self.task.view.keeps_history() {
+            true => self.task.add_versions(self.old, terms).await?,
+            false => self.task.write.io.apply_all(self.old, terms, Retractions::Derived).await?,
+        };
+        Ok((edited, states))
     }
 
     /// The reason is set if it fell back to two recomputes.
@@ -70,7 +74,7 @@ impl Slicing<'_> {
     fn begin(&self, states: StateTables) -> PartialChange {
         let io = &self.task.write.io;
         io.steps.resize(0);
-        PartialChange { terms: Spool::new(io, with_weight(&self.old.layout.visible())), states }
+        PartialChange { terms: Spool::new(io, with_weight(&self.target.compiled.schema)), states }
     }
 
     async fn by_slices(&self, states: StateTables) -> Result<PartialChange> {
@@ -88,6 +92,9 @@ impl Slicing<'_> {
             }
             inputs[input] = self.changes[input].taken();
         }
+        if self.tree.has_clock() {
+            self.pass(&inputs, self.task.times(), &mut progress).await?;
+        }
         Ok(progress)
     }
 
@@ -103,9 +110,14 @@ impl Slicing<'_> {
         })
     }
 
-    /// Runs one pass, and leaves `progress` unchanged if that does not fit the memory limit.
+    /// The clock moves only after all the inputs have.
     async fn take(&self, inputs: &[TableChanges], progress: &mut PartialChange) -> Result<()> {
-        let followed = self.task.follow(self.old, self.tree, inputs, progress.states.clone()).await;
+        self.pass(inputs, [self.task.times()[0]; 2], progress).await
+    }
+
+    /// Runs one pass, and leaves `progress` unchanged if that does not fit the memory limit.
+    async fn pass(&self, inputs: &[TableChanges], times: [i64; 2], progress: &mut PartialChange) -> Result<()> {
+        let followed = self.task.follow(self, inputs, times, progress.states.clone()).await;
         self.task.write.io.steps.resize(0);
         let (change, states) = followed?;
         progress.states = states;

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use chrono::DateTime;
 use futures::future::{join, join_all, try_join_all};
 
 use super::dialect::{KEPT_ROWS, awaited};
-use super::{OnConflict, Refresh, Refreshed};
+use super::{OnConflict, Refresh, Refreshed, history};
 use crate::definition::{Compiled, DROPLOG, Definition, Reference};
 use crate::error::{Result, fail};
 use crate::options::Options;
@@ -37,6 +38,19 @@ impl View {
         })
     }
 
+    pub(crate) fn keeps_history(&self) -> bool {
+        self.options.history == Some(true)
+    }
+
+    pub(crate) fn keeps_expired(&self) -> bool {
+        self.options.keep_expired == Some(true)
+    }
+
+    /// Whether it ignores the expiry of its inputs' rows. A recompute would then give other rows, so none is done for cost.
+    pub(super) fn spares_expired(&self) -> bool {
+        self.appends || self.keeps_expired()
+    }
+
     pub(crate) fn check_options(&self) -> Result<()> {
         let (table, Options { pk, keyless, fail_on_conflict, log_drops, latest_by, delete_when, .. }) =
             (&self.table, &self.options);
@@ -44,6 +58,8 @@ impl View {
             fail!(Plan, "{table} cannot both have a pk and be keyless");
         } else if !self.appends && fail_on_conflict.or(*log_drops).is_some() {
             fail!(Plan, "{table} is a merge, and only an append takes fail_on_conflict and log_drops");
+        } else if self.appends && (self.keeps_history() || self.keeps_expired()) {
+            fail!(Plan, "{table} is an append, and only a merge takes history and keep_expired");
         } else if latest_by.is_some() || delete_when.is_some() {
             fail!(Plan, "only an upsert takes latest_by and delete_when");
         }
@@ -56,8 +72,9 @@ impl View {
         let (compiled, kind) =
             (run.plan(self.definition.clone(), appends, &inputs)?, if appends { Kind::Append } else { Kind::Merge });
         let old = run.staged()?.state.tables.get(&run.output_name(&self.table)?).cloned();
-        let conditions = options_after(&self.options, old.as_deref(), kind, &compiled.schema)?.conditions;
-        let proved = run.engine.proved(&compiled, &inputs, &conditions, appends)?;
+        let schema = if self.keeps_history() { history::schema(&compiled.schema, None)? } else { compiled.schema.clone() };
+        let conditions = options_after(&self.options, old.as_deref(), kind, &schema)?.conditions;
+        let proved = run.engine.proved(&compiled, &inputs, if self.keeps_history() { &[] } else { &conditions }, appends)?;
         Ok(conditions.into_iter().map(|text| (text.clone(), proved.contains(&text))).collect())
     }
 
@@ -90,7 +107,9 @@ impl View {
                 keeps_rows,
             } = vouched.and(refreshed)?;
             io.meter().cost().record(&tracing::Span::current());
+            cursor.clock.into_iter().for_each(|validity| run.note_validity(validity));
             let mut report = WriteReport {
+                due: cursor.clock.and_then(|validity| DateTime::from_timestamp_micros(validity.until)),
                 strategy: Some(strategy),
                 reason,
                 estimates,

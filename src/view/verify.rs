@@ -9,6 +9,7 @@ use datafusion::logical_expr::LogicalPlan;
 use futures::{StreamExt, TryStreamExt};
 use millpond_sql::{Effort, plain_session};
 
+use super::history;
 use crate::definition::{Compiled, Definition};
 use crate::error::{ErrorKind, Result};
 use crate::operators::Recompute;
@@ -50,6 +51,8 @@ pub(crate) async fn verify(
         return skipped("an append output keeps rows that a recompute lacks");
     } else if table.position() != cursor.output {
         return skipped("another kind of write has changed it since");
+    } else if !cursor.closed.is_empty() {
+        return skipped("it keeps what expired rows contributed, which a recompute lacks");
     } else if cursor.dialect < DIALECT {
         return skipped("an earlier release's SQL wrote it, and its next run recomputes it");
     }
@@ -67,11 +70,16 @@ pub(crate) async fn verify(
     }
     let compiled = match with_ample_stack(|| definition.compile(&session, false, &layouts, (engine.clock)())) {
         Err(error) => return skipped(&format!("this program cannot plan it: {error}")),
-        Ok(compiled) if compiled.reads_clock => return skipped("it calls a function whose result changes"),
-        Ok(compiled) if compiled.schema != *table.schema() => return skipped("its query now gives other columns"),
+        Ok(compiled) if compiled.reads_clock && (compiled.tree.is_err() || cursor.clock.is_none()) => {
+            return skipped("it calls a function whose result changes");
+        }
+        Ok(compiled) if compiled.schema != *table.schema() && cursor.history.is_none() => {
+            return skipped("its query now gives other columns");
+        }
         Ok(compiled) => compiled,
     };
-    let (io, table) = (Io::reading(storage.clone(), engine.context.clone()), table.clone());
+    let io = Io { f: cursor.clock.map_or(0, |clock| clock.from), ..Io::reading(storage.clone(), engine.context.clone()) };
+    let stored = if cursor.history.is_some() { history::current(&io, table, &compiled.schema) } else { io.scan(table) };
     let compare = async move {
         let digest_of =
             async |plan: &LogicalPlan, session: &SessionState| match recompute(session, &io, plan, &compiled, &inputs).await {
@@ -87,7 +95,7 @@ pub(crate) async fn verify(
             }
             recomputed => (recomputed?, Comparison::Equal),
         };
-        let stored = digest(io.scan(&table)).await?;
+        let stored = digest(stored).await?;
         Ok(if stored == recomputed { if_equal } else { Comparison::Differs(stored.0, recomputed.0) })
     };
     engine.workers.run(compare).await

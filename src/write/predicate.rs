@@ -9,6 +9,7 @@ use crate::arguments::Expression;
 use crate::definition::{Compiled, Definition, Start, Step};
 use crate::error::{Result, fail};
 use crate::operators::{Recompute, Tree};
+use crate::plan::as_of;
 use crate::run::{Home, Input};
 use crate::storage::{Batches, Scanner, Table, conform};
 
@@ -21,7 +22,11 @@ pub(super) struct Predicate {
 impl TableWrite {
     fn compile(&self, table: &Arc<Table>, steps: Vec<Step>) -> Result<Arc<Compiled>> {
         let input = Input { home: Home::Line(self.run.line.clone()), name: self.name.clone(), table: table.clone() };
-        self.run.plan(Definition { start: Start::Table(self.name.clone()), steps }, false, &[input])
+        let compiled = self.run.plan(Definition { start: Start::Table(self.name.clone()), steps }, false, &[input])?;
+        if compiled.reads_clock {
+            self.run.note_clock_read();
+        }
+        Ok(compiled)
     }
 
     pub(super) fn predicate(&self, table: &Arc<Table>, predicate: &Expression) -> Result<Predicate> {
@@ -29,7 +34,7 @@ impl TableWrite {
         if !compiled.is_predicate() {
             fail!(Plan, "a predicate is one expression that is true or false");
         }
-        match Tree::lower(&self.run.engine.session, &compiled.plan)? {
+        match Tree::lower(&self.run.engine.session, &as_of(&compiled.plan, self.io.f)?)? {
             Ok(tree) => Ok(Predicate { tree, is_repeatable: !compiled.reads_clock }),
             Err(construct) => fail!(Plan, "a predicate cannot hold {construct}"),
         }

@@ -151,13 +151,6 @@ impl ZSet {
         Self::together(&new.schema(), &[Self::uniform(old, -1), Self::uniform(new, 1)])
     }
 
-    /// The rows as they were before this change, from the rows as they are. No operator stores its input's old state.
-    pub(crate) fn undo(&self, current: &RecordBatch) -> Result<RecordBatch> {
-        let is_added = self.added_among(current)?;
-        let kept = take_rows(current, (0..current.num_rows() as u32).filter(|&row| !is_added[row as usize]))?;
-        concat(&current.schema(), [kept, self.expand(-1)?])
-    }
-
     /// Which of the current rows this change has added. It has to be consolidated.
     pub(crate) fn added_among(&self, current: &RecordBatch) -> Result<Vec<bool>> {
         let (numbering, mut left) = (Numbering::new(self.rows.columns(), self.len())?.0, self.weights.to_vec());

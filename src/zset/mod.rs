@@ -12,6 +12,7 @@ mod order;
 mod parts;
 mod rows;
 mod sorting;
+mod spans;
 
 pub(crate) use change::{WEIGHT, ZSet, with_weight};
 pub(crate) use hash::{Flat, PREFETCHED, prefetch};
@@ -26,3 +27,7 @@ pub(crate) use rows::{
     take_rows, under, width_of,
 };
 pub(crate) use sorting::in_order;
+pub(crate) use spans::{
+    EVERYWHERE, End, Measure, NOWHERE, Ranges, Scale, Span, TableMeasure, column, has_ordinal, number_at, ordinal, overlap,
+    places,
+};

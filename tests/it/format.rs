@@ -120,6 +120,25 @@ async fn round(lake: &Catchment, root: &Path, round: i64) -> Result<[Report; 2]>
     Ok([lake.run("marts").await?, node(root)?.refresh().await?])
 }
 
+/// Views whose hidden tables or cursors are of kinds that came with format 2.
+const LATER: [&str; 5] = [
+    "SELECT id, sum(id) OVER w AS total, avg(id) OVER w AS mean, first_value(id) OVER w AS first FROM later.t WINDOW w AS (ORDER BY id)",
+    "SELECT id FROM later.t QUALIFY row_number() OVER (PARTITION BY id % 2 ORDER BY id) <= 2",
+    "WITH RECURSIVE r(n) AS (SELECT 1 UNION SELECT id FROM later.t JOIN r ON id = 3 * n) FROM r",
+    "SELECT count(*) AS n FROM later.t WHERE DATE '2000-01-01' + id < current_date",
+    "SELECT id % 2 AS k, count(*) AS n FROM later.t GROUP BY 1",
+];
+
+/// The last keeps history.
+async fn refresh_later(pond: Pond) -> Result<Vec<Option<Strategy>>> {
+    let mut strategies = Vec::new();
+    for (at, query) in LATER.into_iter().enumerate() {
+        let view = pond.trickle_sql(query).merge(format!("v{at}"));
+        strategies.push(if at == LATER.len() - 1 { view.history() } else { view.keyless() }.await?.report().strategy);
+    }
+    Ok(strategies)
+}
+
 async fn store(root: &Path) -> Result<()> {
     let lake = keeping_nothing().open(root.join("lake")).await?;
     lake.deploy(clock()).await?;
@@ -129,6 +148,10 @@ async fn store(root: &Path) -> Result<()> {
         }
         lake.checkpoint().await?;
     }
+    let numbers =
+        |pond: Pond| async move { pond.merge_table("t", pond.sql("SELECT value AS id FROM range(700)").await?).pk("id").await };
+    lake.transaction("later", numbers).await?;
+    lake.transaction("later", refresh_later).await?;
     round(&lake, root, 0).await?;
     round(&lake, root, 1).await.map(drop)
 }
@@ -175,6 +198,18 @@ async fn go_on_from(stored: &Path, is_outdated: bool) -> Result<()> {
     assert_eq!(rows("FROM marts.gone").await, ["1", "2"]);
     assert_eq!(rows("SELECT count(*) FROM marts.seen__droplog").await, ["6"]);
     assert_eq!(rows("FROM shop.event").await, ["1 7 u"]);
+
+    if !is_outdated {
+        lake.execute("DELETE FROM later.t WHERE id IN (2, 243)").await?;
+        assert_eq!(lake.transaction("later", refresh_later).await?, [Some(Strategy::Incremental); LATER.len()]);
+        for (at, query) in LATER[..4].iter().enumerate() {
+            assert_eq!(rows(&format!("FROM later.v{at}")).await, rows(query).await);
+        }
+        assert_eq!(
+            rows("SELECT k, n, valid_to IS NULL FROM later.v4").await,
+            ["0 349 true", "0 350 false", "1 349 true", "1 350 false"]
+        );
+    }
 
     lake.deploy(clock()).await?;
     assert!(lake.run("clock").await?.run > Some(104) && root.join("lake/clock/v1/_runs/deleted").exists());

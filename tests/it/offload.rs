@@ -78,9 +78,9 @@ async fn only_a_recompute_over_the_threshold_leaves_the_process() {
 async fn plans_that_keep_no_state_are_offloaded_too() {
     let lake = lake(Catchment::builder().offload(Loopback::default(), 0)).await;
     for (at, query) in [
-        "SELECT k, count(*) AS n, (SELECT max(x) FROM p.t) AS top FROM p.t WHERE now() > '2000-01-01' GROUP BY k",
+        "SELECT k, count(*) AS n, (SELECT max(x) FROM p.t) AS top FROM p.t WHERE now() > '2000-01-01' AND random() < 2 GROUP BY k",
         "SELECT count(*) AS n FROM (SELECT random() < 2 AS coin FROM p.t UNION ALL SELECT true) GROUP BY coin",
-        "WITH RECURSIVE up AS (SELECT id FROM p.t WHERE k = 1 UNION ALL SELECT id * 2 FROM up WHERE id < 50) FROM up JOIN p.t USING (id)",
+        "WITH RECURSIVE up AS (SELECT id FROM p.t WHERE k = 1 UNION ALL SELECT DISTINCT id * 2 FROM up WHERE id < 50) FROM up JOIN p.t USING (id)",
     ]
     .into_iter()
     .enumerate()

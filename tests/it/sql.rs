@@ -169,13 +169,13 @@ async fn steps_and_queries_compose() {
 #[tokio::test]
 async fn what_cannot_be_maintained_is_named_and_recomputed() {
     let lake = two_tables(Lake::new().await).await;
-    let query = "WITH RECURSIVE up AS (SELECT max(id) AS n FROM a UNION ALL SELECT n + 1 FROM up JOIN (SELECT 4 AS top) ON n < top) SELECT n FROM up ORDER BY n LIMIT 5";
-    refused(lake.refresh(view(query)).await, Plan, "the recursive CTE up cannot be maintained");
+    let query = "WITH RECURSIVE up AS (SELECT max(id) AS n FROM a UNION ALL SELECT max(n) + 1 FROM up HAVING max(n) < 4) SELECT n FROM up ORDER BY n LIMIT 5";
+    refused(lake.refresh(view(query)).await, Plan, "join, filter and compute, cannot be maintained");
     let lenient = |pond: &Pond| pond.trickle_sql(query).p(1.0).merge("v").keyless();
     lake.check(lenient, "first_run", "VALUES (3), (4)").await;
     lake.delete("a", "id = 3").await;
     let report = lake.check(lenient, "not_incremental", "VALUES (2), (3), (4)").await;
-    assert_eq!(report.construct.as_deref(), Some("the recursive CTE up"));
+    assert!(report.construct.unwrap().starts_with("the recursive CTE up"));
     lake.check(lenient, "unchanged", "VALUES (2), (3), (4)").await;
 }
 
@@ -184,11 +184,14 @@ async fn explain_lists_each_scan() {
     let lake = two_tables(Lake::new().await).await;
     for (query, expected) in [
         ("SELECT s, max(n) FROM b, a WHERE a.k = b.k GROUP BY s", &[][..]),
-        ("SELECT s FROM a JOIN b ON a.k < b.k", &["scans a when the right side changes", "scans b when the left side changes"]),
+        ("SELECT s FROM a JOIN b ON a.k <> b.k", &["scans a when the right side changes", "scans b when the left side changes"]),
         ("SELECT s FROM a, b WHERE a.k % 2 = b.k", &["scans a when the right side changes"]),
         ("SELECT min(k) FROM a", &["scans a to reread a group"]),
         ("SELECT n, min(s) FROM a LEFT JOIN b USING (k) GROUP BY n", &["scans a to reread a group, if a key is NULL"]),
-        ("SELECT rank() OVER (ORDER BY count(*)) FROM a GROUP BY k", &["scans the state of the Aggregate below on any change"]),
+        (
+            "SELECT cume_dist() OVER (ORDER BY count(*)) FROM a GROUP BY k",
+            &["scans the state of the Aggregate below on any change"],
+        ),
         ("FROM a ORDER BY s LIMIT 1", &["scans a when the reserve runs out"]),
     ] {
         let text = lake.catchment.transaction("p", |pond| async move { pond.trickle_sql(query).explain().await }).await.unwrap();

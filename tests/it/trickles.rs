@@ -91,10 +91,11 @@ async fn expressions_that_differ_only_in_grouping_are_different_definitions() {
 }
 
 #[tokio::test]
-async fn a_plan_that_reads_the_clock_is_recomputed_or_refused() {
+async fn a_random_plan_or_an_append_of_the_clock_is_recomputed_or_refused() {
     let lake = hundred().await;
-    let stamped = |pond: &Pond| pond.trickle("d").select("id, now() AS f").merge("v");
-    refused(lake.refresh(|pond| stamped(pond).strict()).await, Plan, "now()");
+    let stamped = |pond: &Pond| pond.trickle("d").select("id, now() AS f, random() AS r").merge("v");
+    refused(lake.refresh(|pond| stamped(pond).strict()).await, Plan, "random()");
+    refused(lake.refresh(|pond| pond.trickle("d").select("id, now() AS f").append("w").strict()).await, Plan, "now()");
     lake.refresh(stamped).await.unwrap();
     let run = lake.catchment.transaction("p", |pond| async move { Ok((stamped(&pond).await?.report().clone(), pond.f())) });
     let (report, f) = run.await.unwrap();

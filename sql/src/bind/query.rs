@@ -135,7 +135,9 @@ impl Binder<'_> {
                 &LogicalPlanBuilder::scan(datafusion::common::TableReference::bare(name.as_str()), work.clone(), None)?
                     .build()?,
             )?;
-            earlier.columns.iter_mut().zip(&first.columns).for_each(|(own, column)| own.name.clone_from(&column.name));
+            for (own, column) in earlier.columns.iter_mut().zip(&first.columns) {
+                (own.name, own.table) = (column.name.clone(), column.table.clone());
+            }
             self.ctes.push((name.clone(), earlier));
             let next = self.set(right);
             self.ctes.pop_if(|(own, _)| is_named(own, name));

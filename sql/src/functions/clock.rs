@@ -24,6 +24,12 @@ pub(super) fn call(call: &Call) -> Result<Option<Expr>> {
     call.typer.cast(ScalarUDF::from(clock).call(vec![]), &result).map(Some)
 }
 
+/// The type of an expression that is the clock itself.
+pub(crate) fn clock_type(expr: &Expr) -> Option<&DataType> {
+    let Expr::ScalarFunction(call) = expr else { return None };
+    call.func.inner().downcast_ref::<Clock>().map(|clock| &clock.zoned)
+}
+
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Clock {
     name: String,

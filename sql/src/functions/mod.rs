@@ -25,11 +25,13 @@ use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::type_coercion::functions::{UDFCoercionExt, fields_with_udf};
 use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF};
 
+pub(crate) use clock::clock_type;
 pub(crate) use json::valid_json;
 pub(crate) use lists::field_of;
 
 use crate::error::{excerpt, mistake, refuse};
 use crate::kernel::{Kernel, Run};
+use crate::rewrite::{Checked, Normalise};
 use crate::types::{Typer, list_of, quoted, type_name};
 
 /// The Rust types of DataFusion's own functions.
@@ -41,6 +43,12 @@ static BUILTINS: LazyLock<HashSet<TypeId>> = LazyLock::new(|| {
 
 pub(crate) fn is_builtin(function: &ScalarUDF) -> bool {
     BUILTINS.contains(&(&**function.inner() as &dyn Any).type_id())
+}
+
+/// Whether a function is the dialect's or DataFusion's, and not a caller's, whose code can change under the same name.
+pub fn is_own(function: &ScalarUDF) -> bool {
+    let own = function.inner();
+    is_builtin(function) || own.is::<Kernel>() || own.is::<Checked>() || own.is::<Normalise>()
 }
 
 pub(crate) fn is_builtin_aggregate(function: &AggregateUDF) -> bool {

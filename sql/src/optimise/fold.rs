@@ -17,6 +17,7 @@ use datafusion::physical_expr::create_physical_expr;
 
 use super::Effort;
 use crate::functions::is_builtin;
+use crate::readings::{merged, reading_of};
 use crate::rewrite::rewrite_each;
 use crate::types::is_lossless;
 
@@ -69,6 +70,7 @@ fn spelt_out(expr: Expr, context: &SimplifyContext) -> Result<Expr> {
 }
 
 /// A node whose operands are all literals, as a literal. One that fails is left to do so if a row ever reaches it.
+/// If some are readings of the clock, it becomes one too.
 fn evaluated(expr: Expr, props: &ExecutionProps) -> Expr {
     let is_pure = match &expr {
         Expr::ScalarFunction(call) => call.func.signature().volatility == Volatility::Immutable,
@@ -79,10 +81,16 @@ fn evaluated(expr: Expr, props: &ExecutionProps) -> Expr {
         Expr::IsTrue(_) | Expr::IsFalse(_) | Expr::IsNotTrue(_) | Expr::IsNotFalse(_) | Expr::InList(_) | Expr::Like(_) => true,
         _ => false,
     };
-    let is_literal =
-        |operand: &Expr| Ok(if operand.as_literal().is_some() { TreeNodeRecursion::Continue } else { TreeNodeRecursion::Stop });
-    if !is_pure || !expr.apply_children(is_literal).is_ok_and(|end| end == TreeNodeRecursion::Continue) {
+    let mut has_reading = false;
+    let is_fixed = |operand: &Expr| {
+        has_reading |= reading_of(operand).is_some();
+        let is_fixed = operand.as_literal().is_some() || reading_of(operand).is_some();
+        Ok(if is_fixed { TreeNodeRecursion::Continue } else { TreeNodeRecursion::Stop })
+    };
+    if !is_pure || !expr.apply_children(is_fixed).is_ok_and(|end| end == TreeNodeRecursion::Continue) {
         return expr;
+    } else if has_reading {
+        return merged(&expr).unwrap_or(expr);
     }
     let value = || {
         let row = RecordBatch::try_new_with_options(

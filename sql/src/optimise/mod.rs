@@ -15,6 +15,8 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::{FetchType, LogicalPlan, SkipType, Sort};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
+pub use failing::only_overflows;
+pub(crate) use failing::unguarded;
 pub use fold::constant;
 pub(crate) use order::order_joins;
 

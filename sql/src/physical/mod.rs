@@ -23,7 +23,7 @@ use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 pub use once::evaluated_once;
-pub use opaque::with_short_batches;
+pub use opaque::{MOST_ROUNDS, too_many_rounds, with_short_batches};
 
 use crate::optimise::{Effort, order_joins};
 use crate::rewrite::normalised;

@@ -92,7 +92,13 @@ impl PhysicalOptimizerRule for GuardStack {
 #[derive(Debug)]
 pub(super) struct CountRounds;
 
-const MOST_ROUNDS: usize = 100_000;
+/// The most rounds of a recursive query.
+pub const MOST_ROUNDS: usize = 100_000;
+
+/// The error of one that takes more.
+pub fn too_many_rounds() -> datafusion::error::DataFusionError {
+    over_limit(format!("a recursive query may take at most {MOST_ROUNDS} rounds"))
+}
 
 impl PhysicalOptimizerRule for CountRounds {
     fn name(&self) -> &str {
@@ -222,7 +228,7 @@ impl ExecutionPlan for Opaque {
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let context = match &self.duty {
             Duty::CountRounds(rounds) if rounds.fetch_add(1, Ordering::Relaxed) > MOST_ROUNDS => {
-                return Err(over_limit(format!("a recursive query may take at most {MOST_ROUNDS} rounds")));
+                return Err(too_many_rounds());
             }
             Duty::ShortenBatches(rows) => Arc::new(TaskContext::new(
                 context.task_id(),

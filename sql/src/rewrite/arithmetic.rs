@@ -87,7 +87,7 @@ pub fn unchecked(call: &ScalarFunction) -> Option<Expr> {
 
 /// Applies its operators from left to right.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Checked {
+pub(crate) struct Checked {
     name: String,
     operators: Vec<Operator>,
     signature: Signature,

@@ -15,13 +15,14 @@ use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::AnalyzerRule;
 
+pub(crate) use arithmetic::Checked;
 pub use arithmetic::{checked_operators, unchecked, unwrap_fitted};
 pub use limit::{Limited, limited};
-pub(crate) use normalise::as_normalised;
 pub use normalise::unwrap_null_safe;
+pub(crate) use normalise::{Normalise, as_normalised};
 pub use normalise::{normalised, unwrap_normalised};
 pub(crate) use subquery::has_subquery;
-pub use walk::{Names, outside_recursion, rewrite_each};
+pub use walk::{Names, rewrite_each};
 
 use crate::error::over_limit;
 pub use crate::functions::collecting::is_arg_extreme;

@@ -40,7 +40,7 @@ pub fn unwrap_normalised(expr: &Expr) -> Option<&Expr> {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Normalise(Signature);
+pub(crate) struct Normalise(Signature);
 
 impl ScalarUDFImpl for Normalise {
     fn name(&self) -> &str {

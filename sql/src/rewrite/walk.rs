@@ -1,8 +1,8 @@
-//! What the rewrites share: ways through a plan, and names for what they add.
+//! What the rewrites share: a way through a node, and names for what they add.
 
 use std::cell::Cell;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan, ident};
@@ -43,21 +43,4 @@ pub fn rewrite_each(
         let name = names.save(&expr);
         Ok(rewrite(expr)?.update_data(|expr| name.restore(expr)))
     })
-}
-
-/// Applies a rewrite from the bottom up, but not within a recursive query, which only DataFusion can run.
-pub fn outside_recursion(
-    plan: LogicalPlan,
-    mut rewrite: impl FnMut(LogicalPlan) -> Result<Transformed<LogicalPlan>>,
-) -> Result<LogicalPlan> {
-    fn walk(
-        plan: LogicalPlan,
-        rewrite: &mut dyn FnMut(LogicalPlan) -> Result<Transformed<LogicalPlan>>,
-    ) -> Result<Transformed<LogicalPlan>> {
-        match plan {
-            LogicalPlan::RecursiveQuery(_) => Ok(Transformed::no(plan)),
-            _ => crate::stack::with_stack(|| plan.map_children(|child| walk(child, rewrite))?.transform_data(rewrite)),
-        }
-    }
-    walk(plan, &mut rewrite).data()
 }

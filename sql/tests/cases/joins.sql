@@ -389,6 +389,10 @@ WITH RECURSIVE tree AS (SELECT id, 0 AS depth, name AS path FROM cust WHERE boss
 = 3 | 1 | Ana/Çem
 = 4 | 2 | Ana/Çem/Di
 
+WITH RECURSIVE up(id) AS (SELECT 3 UNION SELECT cust.boss FROM cust JOIN up ON cust.id = up.id WHERE cust.boss > 0) SELECT up.id FROM up
+= 1
+= 3
+
 WITH RECURSIVE ring(n) AS (SELECT 0 UNION SELECT (n + 2) % 6 FROM ring) SELECT n FROM ring
 = 0
 = 2

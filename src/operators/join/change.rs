@@ -14,7 +14,9 @@ use arrow::datatypes::SchemaRef;
 use super::{JoinCondition, KeyedRows, all_pairs, each_pair};
 use crate::error::{Result, error};
 use crate::operators::pass::Pass;
+use crate::operators::ranges::RangeLookup;
 use crate::operators::tree::NodeId;
+use crate::storage::Io;
 use crate::zset::{KeySet, ZSet, batch, columns_at, concat, take_columns, under};
 
 pub(crate) const LEFT: usize = 0;
@@ -40,6 +42,8 @@ pub(in crate::operators) struct Side {
     /// How many of the side's leading columns are in the output.
     pub(crate) width: usize,
     pub(crate) alone: Unpaired,
+    /// How it is looked up, if the join has a band and the side has a route for that.
+    pub(in crate::operators) ranges: Option<RangeLookup>,
 }
 
 pub(crate) struct Join {
@@ -64,30 +68,15 @@ impl Join {
     pub(super) async fn change_of(&self, pass: &Pass<'_>, changes: [&ZSet; 2]) -> Result<ZSet> {
         let keys = self.keys_of(&[LEFT, RIGHT].map(|side| (changes[side].rows(), &self.sides[side].keys[..])))?;
         let changes = [self.keyed(LEFT, changes[LEFT], &keys)?, self.keyed(RIGHT, changes[RIGHT], &keys)?];
-        let net = changes.each_ref().map(|change| change.totals(&keys));
-
-        // A side's current rows are needed as partners for the other side's change, or to tell whether there were any.
-        let need = |side: usize, key: usize| match net[1 - side][key] {
-            Some(_) if self.pairs => RowsNeeded::All,
-            _ if self.sides[1 - side].alone == Unpaired::Never => RowsNeeded::Nothing,
-            _ if self.condition.is_some() => RowsNeeded::All,
-            None if net[side][key] == Some(0) => RowsNeeded::Nothing,
-            _ => RowsNeeded::AtLeast(usize::try_from(net[side][key].unwrap_or(0)).unwrap_or(0).saturating_add(1)),
+        let current = match self.sides.iter().any(|side| side.ranges.is_some()) {
+            true => self.in_range_of(pass, &changes, &keys).await?,
+            false => self.with_keys_of(pass, &changes, &keys).await?,
         };
-        let right = self.current(pass, RIGHT, &keys, |key| need(RIGHT, key)).await?;
-        let partners = right.totals(&keys);
-        let may_cross_zero = |key: usize| {
-            let (Some(net), now) = (net[RIGHT][key], partners[key].unwrap_or(0)) else { return false };
-            self.condition.is_some() || (now > 0) != (now.saturating_sub(net) > 0)
-        };
-        let left =
-            self.current(pass, LEFT, &keys, |key| if may_cross_zero(key) { RowsNeeded::All } else { need(LEFT, key) }).await?;
-
-        let (current, mut terms) = ([left, right], Vec::new());
+        let mut terms = Vec::new();
         if self.pairs {
-            terms.push(self.pair(pass, [&changes[LEFT], &current[RIGHT]], &keys)?);
-            terms.push(self.pair(pass, [&current[LEFT], &changes[RIGHT]], &keys)?);
-            terms.push(self.pair(pass, [&changes[LEFT], &changes[RIGHT]], &keys)?.negate());
+            terms.push(self.pair(pass.io, [&changes[LEFT], &current[RIGHT]], &keys)?);
+            terms.push(self.pair(pass.io, [&current[LEFT], &changes[RIGHT]], &keys)?);
+            terms.push(self.pair(pass.io, [&changes[LEFT], &changes[RIGHT]], &keys)?.negate());
         }
         for side in [LEFT, RIGHT].into_iter().filter(|&side| self.sides[side].alone != Unpaired::Never) {
             // For each row: whether it appears unpaired before the change, and whether it does after.
@@ -106,6 +95,57 @@ impl Join {
             terms.push(self.pad(side, &touched.scale(|row| others[row][1] - others[row][0])?)?);
         }
         ZSet::together(&self.schema, &terms)
+    }
+
+    /// Each side's current rows that the rule needs, by the keys in the change.
+    async fn with_keys_of(&self, pass: &Pass<'_>, changes: &[KeyedRows; 2], keys: &KeySet) -> Result<[KeyedRows; 2]> {
+        let net = changes.each_ref().map(|change| change.totals(keys));
+        // A side's current rows are needed as partners for the other side's change, or to tell whether there were any.
+        let need = |side: usize, key: usize| match net[1 - side][key] {
+            Some(_) if self.pairs => RowsNeeded::All,
+            _ if self.sides[1 - side].alone == Unpaired::Never => RowsNeeded::Nothing,
+            _ if self.condition.is_some() => RowsNeeded::All,
+            None if net[side][key] == Some(0) => RowsNeeded::Nothing,
+            _ => RowsNeeded::AtLeast(usize::try_from(net[side][key].unwrap_or(0)).unwrap_or(0).saturating_add(1)),
+        };
+        let right = self.current(pass, RIGHT, keys, |key| need(RIGHT, key)).await?;
+        let partners = right.totals(keys);
+        let may_cross_zero = |key: usize| {
+            let (Some(net), now) = (net[RIGHT][key], partners[key].unwrap_or(0)) else { return false };
+            self.condition.is_some() || (now > 0) != (now.saturating_sub(net) > 0)
+        };
+        let need = |key| if may_cross_zero(key) { RowsNeeded::All } else { need(LEFT, key) };
+        Ok([self.current(pass, LEFT, keys, need).await?, right])
+    }
+
+    /// The same by ranges: the partners of the change, and the partners of any of those that can appear alone.
+    async fn in_range_of(&self, pass: &Pass<'_>, changes: &[KeyedRows; 2], keys: &KeySet) -> Result<[KeyedRows; 2]> {
+        let mut current =
+            [self.near(pass, LEFT, &[&changes[RIGHT]], keys).await?, self.near(pass, RIGHT, &[&changes[LEFT]], keys).await?];
+        for side in [LEFT, RIGHT].into_iter().filter(|&side| self.sides[side].alone != Unpaired::Never) {
+            let gained = self.partners(side, &current[side], &changes[1 - side], keys)?;
+            let touched = current[side].filter(|row| gained[row] != 0)?;
+            if !touched.change.is_empty() {
+                current[1 - side] = self.near(pass, 1 - side, &[&changes[side], &touched], keys).await?;
+            }
+        }
+        Ok(current)
+    }
+
+    /// A side's current rows that may be partners of some rows of the other side.
+    pub(super) async fn near(&self, pass: &Pass<'_>, side: usize, others: &[&KeyedRows], keys: &KeySet) -> Result<KeyedRows> {
+        let band = self.condition.as_ref().and_then(|condition| condition.band.as_ref());
+        let Some((band, ranges)) = band.zip(self.sides[side].ranges.as_ref()) else {
+            let totals = Vec::from_iter(others.iter().map(|rows| rows.totals(keys)));
+            let need =
+                |key: usize| if totals.iter().any(|own| own[key].is_some()) { RowsNeeded::All } else { RowsNeeded::Nothing };
+            return self.current(pass, side, keys, need).await;
+        };
+        let mut wanted = Vec::new();
+        for rows in others {
+            wanted.extend(band.sought_by(1 - side, rows)?.into_iter().map(|(_, key, span)| (key, span)));
+        }
+        self.keyed(side, &ZSet::uniform(ranges.rows(pass, keys, &wanted).await?, 1), keys)
     }
 
     /// For each of a side's rows, the total weight of its partners among some rows of the other side.
@@ -177,8 +217,8 @@ impl Join {
         self.keyed(side, &ZSet::uniform(concat(pass.schema(*node), [all, some])?, 1), keys)
     }
 
-    pub(super) fn pair(&self, pass: &Pass<'_>, [left, right]: [&KeyedRows; 2], keys: &KeySet) -> Result<ZSet> {
-        let taken = all_pairs(pass.io, [left, right], keys, self.condition.as_ref())?;
+    pub(super) fn pair(&self, io: &Io, [left, right]: [&KeyedRows; 2], keys: &KeySet) -> Result<ZSet> {
+        let taken = all_pairs(io, [left, right], keys, self.condition.as_ref())?;
         let weight = |(&row, &partner): (&u32, &u32)| {
             left.change.weights()[row as usize].checked_mul(right.change.weights()[partner as usize])
         };

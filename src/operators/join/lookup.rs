@@ -9,12 +9,12 @@ use super::{Join, KeyedRows, Unpaired, all_pairs};
 use crate::error::Result;
 use crate::operators::operator::Lookup;
 use crate::operators::pass::{Pass, with_keys};
-use crate::storage::Quota;
+use crate::storage::{Io, Quota};
 use crate::zset::{KeySet, ZSet, concat, take_rows};
 
 /// Which output rows of a side's rows are wanted: all of them, or only the unpaired ones.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum OutputsWanted {
+pub(in crate::operators) enum OutputsWanted {
     All,
     OnlyAlone,
 }
@@ -62,7 +62,7 @@ impl Join {
         let Lookup { by, keys, quota } = lookup;
         let (parts, columns) = self.split(by, side);
         let (own, part_keys) = (&self.sides[side], keys.project(&parts)?);
-        let can_thin_out = parts.len() < by.len() && own.alone == Unpaired::Never;
+        let can_thin_out = parts.len() < by.len() && own.alone == Unpaired::Never && self.sides[1 - side].ranges.is_none();
         let rows = match can_thin_out.then(|| Descent::new(pass, own.node, [&columns[..], &own.keys].concat())).flatten() {
             Some(descent) => {
                 let (columns, join_columns) = descent.columns.split_at(columns.len());
@@ -107,7 +107,7 @@ impl Join {
     }
 
     /// The output rows that some of a side's rows take part in.
-    pub(super) async fn outputs_of(
+    pub(in crate::operators) async fn outputs_of(
         &self,
         pass: &Pass<'_>,
         side: usize,
@@ -122,22 +122,36 @@ impl Join {
         let rows = self.keyed(side, &ZSet::uniform(rows, 1), &join_keys)?;
         let wants_pairs = self.pairs && wanted == OutputsWanted::All;
         let need = match quota {
-            _ if self.condition.is_some() => RowsNeeded::All,
             _ if !wants_pairs => RowsNeeded::AtLeast(1),
             Some(quota) => RowsNeeded::AtLeast(quota.per_key),
             None => RowsNeeded::All,
         };
-        let partners = self.current(pass, 1 - side, &join_keys, |_| need).await?;
+        let partners = match self.condition {
+            Some(_) => self.near(pass, 1 - side, &[&rows], &join_keys).await?,
+            None => self.current(pass, 1 - side, &join_keys, |_| need).await?,
+        };
+        if let Some(quota) = quota.filter(|_| wants_pairs) {
+            quota.note(partners.totals(&join_keys).into_iter().flatten().max().map_or(0, |most| most as usize));
+        }
+        self.outputs(pass.io, side, [&rows, &partners], &join_keys, wants_pairs)
+    }
+
+    /// The output rows that some of a side's rows take part in, given their partners.
+    pub(super) fn outputs(
+        &self,
+        io: &Io,
+        side: usize,
+        [rows, partners]: [&KeyedRows; 2],
+        keys: &KeySet,
+        wants_pairs: bool,
+    ) -> Result<RecordBatch> {
         let (rule, mut found) = (self.sides[side].alone, Vec::new());
         if rule != Unpaired::Never {
-            let counts = self.partners(side, &rows, &partners, &join_keys)?;
+            let counts = self.partners(side, rows, partners, keys)?;
             found.push(self.pad(side, &rows.scale(|row| rule.given(counts[row]).into())?)?);
         }
         if wants_pairs {
-            quota.inspect(|quota| {
-                quota.note(partners.totals(&join_keys).into_iter().flatten().max().map_or(0, |most| most as usize))
-            });
-            found.push(self.pair(pass, if side == LEFT { [&rows, &partners] } else { [&partners, &rows] }, &join_keys)?);
+            found.push(self.pair(io, if side == LEFT { [rows, partners] } else { [partners, rows] }, keys)?);
         }
         concat(&self.schema, found.iter().map(|term| term.rows().clone()))
     }

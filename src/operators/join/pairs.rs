@@ -1,12 +1,13 @@
 //! Pairs the rows of a join's two sides that have the same key, and that meet any further condition.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::UInt32Array;
 use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 use datafusion::physical_expr::PhysicalExpr;
 
+use super::band::{Band, Overlaps};
 use crate::error::Result;
 use crate::operators::filter::passes;
 use crate::storage::Io;
@@ -19,11 +20,13 @@ const PAIRS_AT_ONCE: usize = 1 << 14;
 pub(super) struct KeyedRows {
     pub(super) change: ZSet,
     pub(super) numbers: Vec<Option<u32>>,
+    /// For the right side of a band, once it has been paired.
+    overlaps: OnceLock<Result<Overlaps>>,
 }
 
 impl KeyedRows {
     pub(crate) fn new(change: ZSet, by: &[usize], keys: &KeySet) -> Result<Self> {
-        Ok(Self { numbers: keys.find(&columns_at(change.rows(), by), change.len())?, change })
+        Ok(Self { numbers: keys.find(&columns_at(change.rows(), by), change.len())?, change, overlaps: OnceLock::new() })
     }
 
     /// For each key, the sum of its rows' weights, or `None` if it has no rows.
@@ -39,7 +42,7 @@ impl KeyedRows {
 
     pub(crate) fn filter(&self, keep: impl Fn(usize) -> bool) -> Result<Self> {
         let numbers = (0..self.numbers.len()).filter(|&row| keep(row)).map(|row| self.numbers[row]).collect();
-        Ok(Self { change: self.change.filter(|row, _| keep(row))?, numbers })
+        Ok(Self { change: self.change.filter(|row, _| keep(row))?, numbers, overlaps: OnceLock::new() })
     }
 
     /// Multiplies each row's weight by a factor.
@@ -55,6 +58,7 @@ pub(super) struct JoinCondition {
     /// The columns that the predicate reads, each as `(side, column)`.
     pub(crate) columns: Vec<(usize, usize)>,
     pub(crate) schema: SchemaRef,
+    pub(super) band: Option<Band>,
 }
 
 impl JoinCondition {
@@ -100,8 +104,22 @@ pub(super) fn each_pair(
     if left.change.is_empty() || right.change.is_empty() {
         return Ok(());
     }
+    let mut pairs = Vec::new();
+    if let Some(condition @ JoinCondition { band: Some(band), .. }) = condition {
+        let overlaps =
+            right.overlaps.get_or_init(|| Overlaps::new(&band.measures[1], right.change.rows(), &right.numbers, keys.len()));
+        let (overlaps, mut sought) = (overlaps.as_ref().map_err(Clone::clone)?, band.sought_by(0, left)?.into_iter().peekable());
+        while let Some((row, key, span)) = sought.next() {
+            overlaps.find(key, span, &mut |partner| pairs.push([row, partner]));
+            if pairs.len() >= PAIRS_AT_ONCE || sought.peek().is_none() {
+                condition.keep(sides, &mut pairs)?;
+                pairs.drain(..).try_for_each(&mut visit)?;
+            }
+        }
+        return Ok(());
+    }
     // A linked list of the right rows for each key.
-    let (mut first, mut next, mut pairs) = (vec![None; keys.len()], vec![None; right.numbers.len()], Vec::new());
+    let (mut first, mut next) = (vec![None; keys.len()], vec![None; right.numbers.len()]);
     for (row, number) in right.numbers.iter().enumerate().rev() {
         next[row] = number.and_then(|number| first[number as usize].replace(row as u32));
     }

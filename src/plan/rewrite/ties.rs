@@ -18,13 +18,14 @@ use datafusion::logical_expr::{
 };
 use millpond_sql::constant;
 use millpond_sql::nodes::{columns_of, filter, project, project_as, renamed};
-use millpond_sql::rewrite::{Names, limited, normalised, outside_recursion, rewrite_each, unwrap_normalised};
+use millpond_sql::rewrite::{Names, limited, normalised, rewrite_each, unwrap_normalised};
 
 use super::metrics::where_true;
 use crate::agg::{Holistic, Udaf};
 use crate::plan::calls::running_calls;
 use crate::plan::extension::Role;
 use crate::plan::keys::{checked_keys, tie_breakers};
+use crate::plan::recursion::outside_rounds;
 
 /// Functions that need no tie-breaking: row order affects at most the last bits of their results.
 const ORDER_FREE: [&str; 16] = [
@@ -48,7 +49,7 @@ const ORDER_FREE: [&str; 16] = [
 
 pub(super) fn settle(plan: LogicalPlan) -> Result<LogicalPlan> {
     let names = Names::marked('~');
-    let plan = outside_recursion(plan, |node| match &node {
+    let plan = outside_rounds(plan, |node| match &node {
         _ if let Some((rows, order, places, lists)) = limited(&node)? => {
             Ok(Transformed::yes(lists.into_iter().try_fold(top(rows, order, places, &names)?, project)?))
         }
@@ -65,7 +66,7 @@ pub(super) fn settle(plan: LogicalPlan) -> Result<LogicalPlan> {
         _ => Ok(Transformed::no(node)),
     })?;
     // A table has no order, so a sort without a limit is dropped.
-    outside_recursion(plan, |node| match node {
+    outside_rounds(plan, |node| match node {
         LogicalPlan::Sort(sort) if sort.fetch.is_none() => Ok(Transformed::yes(Arc::unwrap_or_clone(sort.input))),
         other => Ok(Transformed::no(other)),
     })
@@ -95,7 +96,7 @@ fn top(input: LogicalPlan, mut order: Vec<SortExpr>, places: Range<usize>, names
     // Floats are normalised, since the rows are stored and must be found again by value.
     let values = columns_of(&input).into_iter().map(|column| normalised(column, &schema)).collect::<Result<_>>()?;
     let rows = as_columns(project_as(input, values, &schema)?, order.iter_mut().map(|sort| &mut sort.expr), names)?;
-    renamed(Role::Top { order, skip: places.start, fetch: places.len() }.over(rows), &schema)
+    renamed(Role::Top { by: 0, order, skip: places.start, fetch: places.len() }.over(rows), &schema)
 }
 
 /// Splits a window into one node for each distinct `PARTITION BY` and `ORDER BY`, and breaks the ties in each.

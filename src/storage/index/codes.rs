@@ -42,13 +42,13 @@ fn numbers(column: &ArrayRef) -> Result<Int64Array> {
 }
 
 /// Whether values of this type have a code. A key's other columns are left out of its index.
-pub(super) fn has_code(data_type: &DataType) -> bool {
+pub(crate) fn has_code(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Boolean | DataType::Utf8 | DataType::Binary)
         || (data_type.is_primitive() && !matches!(data_type, DataType::Interval(_)))
 }
 
 /// XXH64 of each value's bytes, seeded with the hash of the columns before it. A NULL adds one to that hash.
-fn hashes(columns: &[ArrayRef], len: usize) -> Result<Vec<u64>> {
+pub(super) fn hashes(columns: &[ArrayRef], len: usize) -> Result<Vec<u64>> {
     fn mix<'a>(hashes: &mut [u64], values: impl Iterator<Item = Option<&'a [u8]>>) {
         for (hash, value) in hashes.iter_mut().zip(values) {
             *hash = value.map_or(hash.wrapping_add(1), |bytes| XxHash64::oneshot(*hash, bytes));

@@ -9,9 +9,9 @@ use uuid::Uuid;
 use super::codes::has_code;
 use super::{Indexed, Probes};
 use crate::error::Result;
-use crate::storage::{Collected, Io, Layout, Line, SMALL_ROWS, Snapshot, Table};
+use crate::storage::{Collected, DIALECT, Io, Layout, Line, SMALL_ROWS, Snapshot, Table};
 use crate::task::cores;
-use crate::zset::KeySet;
+use crate::zset::{KeySet, TableMeasure};
 
 const FOLDER: &str = "_indexes";
 const ENDING: &str = ".index";
@@ -21,6 +21,8 @@ pub(crate) struct IndexSet {
     pub(super) layout: Arc<Layout>,
     /// In the table's order, and never empty.
     pub(super) columns: Vec<usize>,
+    /// Set for range indexes.
+    pub(super) measure: Option<Arc<TableMeasure>>,
     /// The table's generation, in which columns keep their positions, and a hash of those.
     pub(crate) name: String,
 }
@@ -33,7 +35,14 @@ impl IndexSet {
         columns.dedup();
         let positions = Vec::from_iter(columns.iter().flat_map(|&column| (column as u32).to_le_bytes()));
         let name = format!("{}.{}", layout.generation, &blake3::hash(&positions).to_hex()[..16]);
-        (!columns.is_empty()).then(|| Self { layout: layout.clone(), columns, name })
+        (!columns.is_empty()).then(|| Self { layout: layout.clone(), columns, measure: None, name })
+    }
+
+    /// The range indexes by a measure. What its functions give may differ from release to release.
+    pub(crate) fn measuring(layout: &Arc<Layout>, measure: &Arc<TableMeasure>) -> Self {
+        let text = format!("{} {DIALECT} {:?} {}", env!("CARGO_PKG_VERSION"), measure.columns, measure.text);
+        let name = format!("{}.{}", layout.generation, &blake3::hash(text.as_bytes()).to_hex()[..16]);
+        Self { layout: layout.clone(), columns: measure.columns.clone(), measure: Some(measure.clone()), name }
     }
 
     /// The indexes that a lookup by these columns needs. It needs none if it can search the order of the files.

@@ -13,31 +13,34 @@ use bytes::Bytes;
 use uuid::Uuid;
 
 use super::codes::Coding;
+use super::spans::Summary;
 use crate::zset::bisect;
 
 pub(super) const BLOCK_ENTRIES: usize = 1024;
 const HEADER_BYTES: usize = 9;
-const CRC_BYTES: usize = 4;
+pub(super) const CRC_BYTES: usize = 4;
 
 /// The start of an index, which says where each code is.
 pub(in crate::storage) struct Index {
-    id: Uuid,
-    rows: u32,
+    pub(super) id: Uuid,
+    pub(super) rows: u32,
     pub(super) coding: Coding,
-    first_codes: Vec<u32>,
+    pub(super) first_codes: Vec<u32>,
+    /// In place of the codes, for a [range index](super::spans).
+    pub(super) summaries: Vec<Summary>,
     /// Where each block starts in the file, and where the last one ends.
-    offsets: Vec<u64>,
+    pub(super) offsets: Vec<u64>,
     /// The whole file, for as long as it is not to be read from the store.
     pub(super) bytes: Option<Bytes>,
 }
 
-fn checksum(id: Uuid, part: usize, bytes: &[u8]) -> [u8; CRC_BYTES] {
+pub(super) fn checksum(id: Uuid, part: usize, bytes: &[u8]) -> [u8; CRC_BYTES] {
     let mut hasher = crc32fast::Hasher::new();
     [id.as_bytes().as_slice(), &(part as u64).to_le_bytes(), bytes].into_iter().for_each(|bytes| hasher.update(bytes));
     hasher.finalize().to_le_bytes()
 }
 
-fn verified(id: Uuid, part: usize, bytes: &[u8]) -> Option<&[u8]> {
+pub(super) fn verified(id: Uuid, part: usize, bytes: &[u8]) -> Option<&[u8]> {
     bytes.split_last_chunk().filter(|(body, crc32)| checksum(id, part, body) == **crc32).map(|(body, _)| body)
 }
 
@@ -87,7 +90,7 @@ impl Index {
             offsets.push(end);
         }
         let coding = if *is_exact == 1 { Coding::Exact(i64::from_le_bytes(*least)) } else { Coding::Hashed };
-        Some(Self { id, rows, coding, first_codes, offsets, bytes: None })
+        Some(Self { id, rows, coding, first_codes, summaries: vec![], offsets, bytes: None })
     }
 
     /// The numbers of the blocks that may hold a code.
@@ -135,12 +138,13 @@ impl Index {
 
     pub(in crate::storage) fn size(&self) -> usize {
         size_of_val(self.first_codes.as_slice())
+            + size_of_val(self.summaries.as_slice())
             + size_of_val(self.offsets.as_slice())
             + self.bytes.as_ref().map_or(0, Bytes::len)
     }
 }
 
-fn entries_in(rows: u32, block: usize) -> usize {
+pub(super) fn entries_in(rows: u32, block: usize) -> usize {
     (rows as usize - block * BLOCK_ENTRIES).min(BLOCK_ENTRIES)
 }
 

@@ -10,6 +10,8 @@ use uuid::Uuid;
 
 use super::codes::Coding;
 use super::format::{BLOCK_ENTRIES, encode};
+use super::ranges::measured;
+use super::spans::{self, Entry};
 use super::{Index, IndexSet, Probes};
 use crate::error::{Result, error};
 use crate::storage::read::Candidates;
@@ -28,11 +30,28 @@ pub(in crate::storage) struct Indexed<'a> {
     id: Uuid,
 }
 
+/// Some blocks of an index, with whatever else was worked out in choosing them.
+pub(super) struct Chosen<T> {
+    pub(super) index: Arc<Index>,
+    pub(super) numbers: Vec<usize>,
+    pub(super) blocks: Vec<Bytes>,
+    with: T,
+}
+
+fn bytes_to_build(set: &IndexSet, rows: u32) -> usize {
+    2 * rows as usize * if set.measure.is_some() { size_of::<Entry>() } else { size_of::<u64>() }
+}
+
 impl<'a> Indexed<'a> {
     /// `None` for a file that is read whole anyway, or whose index would not fit in memory while it is built.
     pub(in crate::storage) fn new(io: &'a Io, set: &'a IndexSet, file: &DataFile) -> Option<Self> {
+        Self::if_it_fits(io, set, file).filter(|index| !index.reader.is_small())
+    }
+
+    /// The index of a small file is kept only in the cache.
+    pub(super) fn if_it_fits(io: &'a Io, set: &'a IndexSet, file: &DataFile) -> Option<Self> {
         let (reader, columns) = (Reader::new(&io.storage, &set.layout, &file.file), &set.columns);
-        if reader.is_small() || 2 * size_of::<u64>() * file.file.rows as usize > io.storage.pool.step_bytes() {
+        if bytes_to_build(set, file.file.rows) > io.storage.pool.step_bytes() {
             return None;
         }
         let field = set.layout.schema.field(columns[0]);
@@ -53,35 +72,49 @@ impl<'a> Indexed<'a> {
         let dead = file.deleted.map_or(0, |vector| vector.rows as usize);
         let most_blocks = per_key.map_or(usize::MAX, |rows| rows.saturating_add(dead) / BLOCK_ENTRIES + 2);
         let deleted = if per_key.is_some() { self.io.storage.deleted(&self.set.layout, file).await? } else { Arc::default() };
+        let blocks_with = move |index: &Index, code: u32| index.blocks_with(code).take(most_blocks);
+        let choose = |index: &Index| {
+            let codes = probes.codes(index.coding)?;
+            let mut numbers = Vec::from_iter(codes.iter().flat_map(|(code, _)| blocks_with(index, *code)));
+            numbers.dedup();
+            Ok((numbers, codes))
+        };
+        let Chosen { index, numbers, blocks, with: codes } = self.chosen(choose).await?;
+        let is_exact = probes.are_exact(index.coding);
+        let rows = aside_if_long(codes.len().max(numbers.len() * 16), move || {
+            let (mut rows, mut at, mut starts) = (Vec::new(), 0, vec![0; numbers.len()]);
+            for (code, key) in codes {
+                let full = per_key.map_or(usize::MAX, |most| most.saturating_add(rows.len()));
+                for block in blocks_with(&index, code) {
+                    at += numbers[at..].iter().take_while(|&&number| number < block).count();
+                    let live = index.rows_with(code, block, &blocks[at], &mut starts[at]).filter(|row| !deleted.contains(*row));
+                    rows.extend(live.take(full - rows.len()).map(|row| u64::from(row) << 32 | u64::from(key)));
+                }
+            }
+            rows.sort_unstable();
+            Ok(rows.into_iter().map(|both| ((both >> 32) as u32, both as u32)).collect())
+        });
+        Ok(Candidates { rows: rows.await?, is_exact })
+    }
+
+    /// The blocks whose numbers `choose` gives. If any is missing or damaged, the index is built again.
+    pub(super) async fn chosen<T>(&self, choose: impl Fn(&Index) -> Result<(Vec<usize>, T)>) -> Result<Chosen<T>> {
         let (cache, key) = (&self.io.storage.cache, CacheKey::Index(self.id));
         let mut index = cache.or_load(key.clone(), || async { self.stored_or_built().await.map(Arc::new) }).await?;
         for is_rebuilt in [false, true] {
             if is_rebuilt {
                 index = cache.put(key.clone(), Arc::new(Box::pin(self.build()).await?.0));
             }
-            let codes = probes.codes(index.coding)?;
-            let blocks_with = move |index: &Index, code: u32| index.blocks_with(code).take(most_blocks);
-            let mut numbers = Vec::from_iter(codes.iter().flat_map(|(code, _)| blocks_with(&index, *code)));
-            numbers.dedup();
-            let Some(blocks) = self.blocks(&index, &numbers).await else { continue };
-            let (index, is_exact) = (index.clone(), probes.are_exact(index.coding));
-            let rows = aside_if_long(codes.len().max(numbers.len() * 16), move || {
-                let (mut rows, mut at, mut starts) = (Vec::new(), 0, vec![0; numbers.len()]);
-                for (code, key) in codes {
-                    let full = per_key.map_or(usize::MAX, |most| most.saturating_add(rows.len()));
-                    for block in blocks_with(&index, code) {
-                        at += numbers[at..].iter().take_while(|&&number| number < block).count();
-                        let live =
-                            index.rows_with(code, block, &blocks[at], &mut starts[at]).filter(|row| !deleted.contains(*row));
-                        rows.extend(live.take(full - rows.len()).map(|row| u64::from(row) << 32 | u64::from(key)));
-                    }
-                }
-                rows.sort_unstable();
-                Ok(rows.into_iter().map(|both| ((both >> 32) as u32, both as u32)).collect())
-            });
-            return Ok(Candidates { rows: rows.await?, is_exact });
+            let (numbers, with) = choose(&index)?;
+            if let Some(blocks) = self.blocks(&index, &numbers).await {
+                return Ok(Chosen { index, numbers, blocks, with });
+            }
         }
-        Err(error!(Internal, "a new index of {} cannot be read", self.reader.path()))
+        Err(self.unreadable())
+    }
+
+    pub(super) fn unreadable(&self) -> crate::Error {
+        error!(Internal, "a new index of {} cannot be read", self.reader.path())
     }
 
     /// Brings the start of the index into the cache, if it is stored.
@@ -101,7 +134,7 @@ impl<'a> Indexed<'a> {
     }
 
     fn path(&self) -> Option<String> {
-        Some(self.set.path(self.io.home.as_deref()?, self.reader.file.id))
+        Some(self.set.path(self.io.home.as_deref().filter(|_| !self.reader.is_small())?, self.reader.file.id))
     }
 
     /// `None` whatever is wrong, since the data file can stand in for its index.
@@ -110,8 +143,13 @@ impl<'a> Indexed<'a> {
     }
 
     async fn stored(&self) -> Option<Index> {
-        let rows = self.reader.file.rows;
-        Index::decode(self.id, rows, &self.read(&[Range { start: 0, end: Index::start_bytes(rows) }]).await?.pop()?)
+        let start_bytes = if self.set.measure.is_some() { Index::start_of_spans } else { Index::start_bytes };
+        self.decode(&self.read(&[Range { start: 0, end: start_bytes(self.reader.file.rows) }]).await?.pop()?)
+    }
+
+    fn decode(&self, bytes: &[u8]) -> Option<Index> {
+        let decode = if self.set.measure.is_some() { Index::of_spans } else { Index::decode };
+        decode(self.id, self.reader.file.rows, bytes)
     }
 
     async fn stored_or_built(&self) -> Result<Index> {
@@ -142,22 +180,31 @@ impl<'a> Indexed<'a> {
 
     /// Also tells whether the index could be stored.
     async fn build(&self) -> Result<(Index, bool)> {
-        let (id, rows, mut coding) = (self.id, self.reader.file.rows, Coding::of(self.bounds));
-        let (reader, columns) = (self.reader.clone(), self.set.columns.clone());
-        let bytes = alongside(async move {
-            let _turn = reader.storage.index_builds.acquire().await;
-            let memory = reader.storage.pool.reservation();
-            memory.resize(2 * size_of::<u64>() * rows as usize);
-            loop {
-                match entries(&reader, columns.clone(), coding).await? {
-                    Some(entries) => return computing(move || Ok(encode(id, coding, entries))).await,
-                    // Another program's log has given wrong bounds.
-                    None => coding = Coding::Hashed,
-                }
+        let (id, mut coding) = (self.id, Coding::of(self.bounds));
+        let (reader, set) = (self.reader.clone(), self.set.clone());
+        let bytes = match &self.set.measure {
+            Some(measure) if reader.is_small() => spans::encode(id, measured(&reader, measure, |_| true).await?),
+            _ => {
+                alongside(async move {
+                    let _turn = reader.storage.index_builds.acquire().await;
+                    let memory = reader.storage.pool.reservation();
+                    memory.resize(bytes_to_build(&set, reader.file.rows));
+                    if let Some(measure) = &set.measure {
+                        let entries = measured(&reader, measure, |_| true).await?;
+                        return computing(move || Ok(spans::encode(id, entries))).await;
+                    }
+                    loop {
+                        match entries(&reader, set.columns.clone(), coding).await? {
+                            Some(entries) => return computing(move || Ok(encode(id, coding, entries))).await,
+                            // Another program's log has given wrong bounds.
+                            None => coding = Coding::Hashed,
+                        }
+                    }
+                })
+                .await?
             }
-        })
-        .await?;
-        let mut index = Index::decode(id, rows, &bytes).ok_or_else(|| error!(Corrupt, "{} lacks rows", self.reader.path()))?;
+        };
+        let mut index = self.decode(&bytes).ok_or_else(|| error!(Corrupt, "{} lacks rows", self.reader.path()))?;
         index.bytes = Some(bytes.clone());
         let Some(path) = self.path().filter(|_| !self.io.storage.read_only) else { return Ok((index, false)) };
         let stored = self.io.storage.store.replace(&path, bytes).await;

@@ -42,5 +42,7 @@ pub(crate) use record::{Author, Record, RecordHeader};
 pub(crate) use release::Collected;
 pub(crate) use retention::Retention;
 use series::{BLOCK, NumberedFiles, Tombstone};
-pub(crate) use snapshot::{Cursor, DIALECT, Origin, OutsideReads, PromisedColumns, Recipe, RunInputs, Snapshot, Timing, Timings};
+pub(crate) use snapshot::{
+    Cursor, DIALECT, Origin, OutsideReads, PromisedColumns, Recipe, RunInputs, Snapshot, Timing, Timings, Validity,
+};
 pub(crate) use turn::{Claim, Turn, inheriting};

@@ -40,6 +40,28 @@ pub(crate) struct Cursor {
     pub(crate) indexes: BTreeMap<String, Uuid>,
     #[serde(default, skip_serializing_if = "Timings::is_empty")]
     pub(crate) timings: Timings,
+    /// For a view that follows the clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) clock: Option<Validity>,
+    /// The positions of the inputs that have lost rows whose contributions the view keeps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) closed: Vec<usize>,
+    /// For a view that keeps history: the time, in microseconds, of its latest versions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) history: Option<i64>,
+}
+
+/// The time that some rows are as of, and the time at which the clock may first change them, in microseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Validity {
+    pub(crate) from: i64,
+    pub(crate) until: i64,
+}
+
+impl Validity {
+    pub(crate) fn holds_at(self, time: i64) -> bool {
+        (self.from..self.until).contains(&time)
+    }
 }
 
 /// How long each strategy has taken a view, for a few sizes of change in ascending order.
@@ -84,7 +106,11 @@ pub(crate) struct RunInputs {
     /// The [edition](Snapshot::edition) of each source that has one.
     pub(crate) sources: BTreeMap<String, Uuid>,
     pub(crate) outside: OutsideReads,
+    /// Whether it used the time in any way but through views that follow the clock.
     pub(crate) reads_clock: bool,
+    /// For how long all such views hold.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) clock: Option<Validity>,
 }
 
 /// By source and name: the outside tables that a run looked for, and the position of each that existed.

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::ahead::REQUESTS_AT_ONCE;
@@ -62,6 +63,10 @@ pub(crate) struct Found {
 }
 
 impl Found {
+    pub(crate) fn none(schema: &SchemaRef) -> Self {
+        Self { rows: RecordBatch::new_empty(schema.clone()), places: vec![], keys: vec![] }
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.places.len()
     }

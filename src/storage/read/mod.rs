@@ -1,4 +1,4 @@
-//! Reads of a table: by key, whole, or as its change since a position.
+//! Reads of a table: by key, by range, whole, or as its change since a position.
 
 mod ahead;
 mod bounds;
@@ -8,6 +8,7 @@ mod lookup;
 mod matching;
 mod netting;
 mod places;
+mod ranges;
 mod scan;
 mod search;
 mod sort;

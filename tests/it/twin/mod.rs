@@ -1,15 +1,19 @@
 //! The engine against a slow twin: random plans over tiny tables with NULLs, NaNs and duplicates, under random edits.
 
+mod long;
 mod metrics;
 mod model;
+mod periods;
 mod sql;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use millpond::arrow::array::{ArrayRef, AsArray, Float64Array, RecordBatch};
 use millpond::arrow::compute::cast;
 use millpond::arrow::datatypes::{DataType, Float64Type};
+use millpond::chrono::{DateTime, Utc};
 use millpond::datafusion::dataframe::DataFrame;
 use millpond::datafusion::prelude::SessionConfig;
 use millpond::{Catchment, Pond, Reason, Strategy as Way, Trickle, WriteReport};
@@ -19,6 +23,9 @@ use proptest::test_runner::{Config, RngSeed};
 
 use crate::lake::Lake;
 use crate::offload::Loopback;
+
+/// The first of January 2030.
+const FIRST_DAY: i64 = 21_915;
 
 #[derive(Clone, Debug)]
 enum Edit {
@@ -112,8 +119,8 @@ async fn store(lake: &Lake, old: &Tables, new: &Tables, as_zset: bool) {
     writes.await.unwrap();
 }
 
-/// `twin` gives a trickle, and the rows that it has over some tables.
-async fn exercise(twin: &impl Fn(&Pond, &Tables) -> (Trickle, Vec<Row>), history: &[Step]) -> (Lake, Tables) {
+/// `twin` gives a trickle, and the rows that it has over some tables. The clock moves on a day before about half of the steps.
+async fn exercise(twin: &impl Fn(&Pond, &Tables) -> (Trickle, Vec<Row>), history: &[Step]) -> (Lake, Tables, DateTime<Utc>) {
     // Some cases get the joins of a recompute that is short of memory.
     let config = SessionConfig::new()
         .with_target_partitions(2)
@@ -121,8 +128,12 @@ async fn exercise(twin: &impl Fn(&Pond, &Tables) -> (Trickle, Vec<Row>), history
     // And half of them are built in parts, as on a cluster.
     let is_offloaded = history.len().is_multiple_of(2);
     let settings = Catchment::builder().config(config).offload(Loopback::default(), if is_offloaded { 0 } else { u64::MAX });
+    let day = Arc::new(AtomicI64::new(FIRST_DAY));
+    let shared = day.clone();
+    let settings = settings.clock(move || DateTime::from_timestamp(shared.load(Ordering::Relaxed) * 86_400, 0).unwrap());
     let (mut lake, mut tables, mut stored) = (Lake::with(settings).await, Tables::default(), None::<Vec<Row>>);
     for step in history {
+        day.fetch_add((stored.is_some() && step.edits.len() % 2 == 1).into(), Ordering::Relaxed);
         let before = tables.clone();
         step.edits.iter().for_each(|edit| apply(&mut tables, edit));
         store(&lake, &before, &tables, step.as_zset).await;
@@ -165,7 +176,7 @@ async fn exercise(twin: &impl Fn(&Pond, &Tables) -> (Trickle, Vec<Row>), history
             assert_offloaded_if_it_can_be(written.report());
         }
     }
-    (lake, tables)
+    (lake, tables, DateTime::from_timestamp(day.load(Ordering::Relaxed) * 86_400, 0).unwrap())
 }
 
 fn assert_offloaded_if_it_can_be(report: &WriteReport) {
@@ -173,11 +184,16 @@ fn assert_offloaded_if_it_can_be(report: &WriteReport) {
 }
 
 async fn exercise_sql(query: &sql::Node, history: &[Step]) {
-    let write = |tables: &Tables| sql::Writer { tables, names: 0 }.build(query);
-    println!("{}", write(&Tables::default()).sql);
-    let twin = |pond: &Pond, tables: &Tables| (pond.trickle_sql(write(tables).sql).p(1.0), write(tables).rows);
-    let (lake, tables) = exercise(&twin, history).await;
-    let mut twin = write(&tables);
+    let write = |tables: &Tables, now: DateTime<Utc>| {
+        sql::Writer { tables, names: 0, today: (now.timestamp() / 86_400 - FIRST_DAY - 1) as f64 }.build(query)
+    };
+    println!("{}", write(&Tables::default(), DateTime::UNIX_EPOCH).sql);
+    let twin = |pond: &Pond, tables: &Tables| {
+        let twin = write(tables, pond.f());
+        (pond.trickle_sql(twin.sql).p(1.0), twin.rows)
+    };
+    let (lake, tables, now) = exercise(&twin, history).await;
+    let mut twin = write(&tables, now);
     if twin.is_settled {
         twin.rows.sort();
         assert_eq!(sorted_rows(lake.catchment.query(&twin.sql).await.unwrap()).await, twin.rows, "as a plain query");

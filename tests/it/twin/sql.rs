@@ -22,6 +22,8 @@ pub(super) enum Unary {
     Limit,
     Unnest,
     SharedCte,
+    Firsts,
+    Clock,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -30,22 +32,30 @@ pub(super) enum Binary {
     Using,
     SetOperation,
     Subquery,
+    AsOf,
+    Recursive,
 }
 
 pub(super) fn query() -> impl Strategy<Value = Node> {
     use {Binary::*, Unary::*};
-    let steps =
-        |inner: BoxedStrategy<Node>| {
-            let (form, column) = (|| 0..5040usize, || 0..12usize);
-            let unary = prop::sample::select(vec![Group, Group, Rollup, Window, Window, Limit, Unnest, SharedCte]);
-            let binary = prop::sample::select(vec![Join, Join, Using, SetOperation, Subquery, Subquery, Subquery]);
-            prop_oneof![
-                (inner.clone(), unary, form(), [column(), column(), column()])
-                    .prop_map(|(child, kind, form, columns)| Node::Unary(child.into(), kind, form, columns)),
-                ([inner.clone(), inner], binary, [form(), form()], [column(), column(), column(), column()])
-                    .prop_map(|(sides, kind, forms, columns)| Node::Binary(sides.into(), kind, forms, columns)),
-            ]
-        };
+    let steps = |inner: BoxedStrategy<Node>| {
+        let (form, column) = (|| 0..55_440usize, || 0..12usize);
+        let unary = prop::sample::select(vec![
+            Group, Group, Rollup, Window, Window, Window, Limit, Unnest, SharedCte, Firsts, Clock, Clock,
+        ]);
+        let binary =
+            prop::sample::select(vec![Join, Join, Using, SetOperation, Subquery, Subquery, Subquery, AsOf, Recursive, Recursive]);
+        prop_oneof![
+            (inner.clone(), unary, form(), [column(), column(), column()]).prop_map(|(child, kind, form, columns)| Node::Unary(
+                child.into(),
+                kind,
+                form,
+                columns
+            )),
+            ([inner.clone(), inner], binary, [form(), form()], [column(), column(), column(), column()])
+                .prop_map(|(sides, kind, forms, columns)| Node::Binary(sides.into(), kind, forms, columns)),
+        ]
+    };
     steps((0..3usize).prop_map(Node::Table).prop_recursive(2, 6, 2, steps).boxed())
 }
 
@@ -59,8 +69,11 @@ pub(super) struct Twin {
 
 type OfGroup<'a> = &'a dyn Fn(&[&Row]) -> Value;
 type OfPlace<'a> = &'a dyn Fn(&[&Row], usize) -> Value;
+type OfRow<'a> = &'a dyn Fn(&Row) -> Option<bool>;
 type OfSubquery<'a> = &'a dyn Fn(Value, &[Value]) -> Value;
 
+/// A reading of the clock that is among the tables' values for the first few days.
+const TODAY: &str = "(current_date - DATE '2030-01-02')";
 const NULL: Value = Value(None);
 
 fn number(count: usize) -> Value {
@@ -100,6 +113,8 @@ fn groups<'a>(rows: &'a [Row], by: &[usize]) -> BTreeMap<Row, Vec<&'a Row>> {
 pub(super) struct Writer<'a> {
     pub(super) tables: &'a Tables,
     pub(super) names: usize,
+    /// The day of the run, counted from that of [`TODAY`].
+    pub(super) today: f64,
 }
 
 impl Writer<'_> {
@@ -138,6 +153,8 @@ impl Writer<'_> {
                     Unary::Rollup => self.rollup(&child, columns),
                     Unary::Window => self.window(child, *form, columns),
                     Unary::Limit => self.limit(child, *form, columns[0]),
+                    Unary::Firsts => self.firsts(child, *form, columns),
+                    Unary::Clock => self.clock(&child, *form, columns),
                     Unary::Unnest => {
                         let ([a, b, c], from) = (columns.map(|at| &child.columns[at]), self.from(&child));
                         let rows = child.rows.iter().flat_map(|row| [1, 2].map(|at| vec![row[columns[0]], row[columns[at]]]));
@@ -171,8 +188,10 @@ impl Writer<'_> {
                     Binary::Using => self.join(&left, &right, [forms[0] % 4, 0], true),
                     Binary::SetOperation => self.set_operation(&left, &right, forms[0]),
                     Binary::Subquery => self.subquery(&left, &right, *forms),
+                    Binary::AsOf => self.as_of(&left, &right, *forms),
+                    Binary::Recursive => self.recursive(&left, &right, *forms),
                 };
-                Twin { is_settled: left.is_settled && right.is_settled, ..twin }
+                Twin { is_settled: twin.is_settled && left.is_settled && right.is_settled, ..twin }
             }
         }
     }
@@ -226,7 +245,18 @@ impl Writer<'_> {
         let (by, [o, a]) = (Vec::from_iter((form % 3 < 2).then_some(by)), [order, x].map(|at| child.columns[at].clone()));
         sort(&mut child.rows, &[(order, true, false)]);
         let peers = |rows: &[&Row], at: usize| rows.iter().rposition(|row| row[order] == rows[at][order]).unwrap() + 1;
-        let calls: [(_, _, bool, OfPlace); 6] = [
+        let calls: [(_, _, bool, OfPlace); 11] = [
+            ("dense_rank()".to_owned(), "", true, &|rows, at| {
+                number(BTreeSet::from_iter(rows[..=at].iter().map(|row| row[order])).len())
+            }),
+            (format!("count({a})"), "", true, &|rows, at| number(known(rows[..peers(rows, at)].iter().map(|row| row[x])).len())),
+            (format!("bool_or({a} IS NULL)"), "", true, &|rows, at| {
+                truth(Some(rows[..peers(rows, at)].iter().any(|row| row[x] == NULL)))
+            }),
+            (format!("first_value({a})"), "", false, &|rows, _| rows[0][x]),
+            (format!("last_value({a} IGNORE NULLS)"), " ROWS UNBOUNDED PRECEDING", false, &|rows, at| {
+                rows[..=at].iter().map(|row| row[x]).rfind(|value| *value != NULL).unwrap_or(NULL)
+            }),
             ("rank()".to_owned(), "", true, &|rows, at| {
                 number(rows.iter().position(|row| row[order] == rows[at][order]).unwrap() + 1)
             }),
@@ -254,6 +284,119 @@ impl Writer<'_> {
         )
     }
 
+    fn firsts(&mut self, mut child: Twin, form: usize, [by, order, _]: [usize; 3]) -> Twin {
+        let (by, most, is_ascending) = (Vec::from_iter((form % 4 < 3).then_some(by)), form / 4 % 3 + 1, form / 12 % 2 == 1);
+        sort(&mut child.rows, &[(order, is_ascending, !is_ascending)]);
+        let numbered =
+            |rows: Vec<&Row>| Vec::from_iter((1..=most).zip(rows).map(|(place, row)| [&row[..], &[number(place)]].concat()));
+        let rows = groups(&child.rows, &by).into_values().flat_map(numbered).collect();
+        let partition = by.first().map_or_else(String::new, |&at| format!("PARTITION BY {} ", child.columns[at]));
+        let place = format!(
+            "row_number() OVER ({partition}ORDER BY {}{})",
+            child.columns[order],
+            if is_ascending { "" } else { " DESC" }
+        );
+        let rest = format!("{} QUALIFY {place} <= {most}", self.from(&child));
+        self.select(&[&child.columns[..], &[place]].concat(), rest, rows, false)
+    }
+
+    fn clock(&mut self, child: &Twin, form: usize, columns: [usize; 3]) -> Twin {
+        let child = self.narrowed(child, &columns[..2]);
+        let ([a, b], today) = ([0, 1].map(|at| &child.columns[at]), self.today);
+        let is = |a: Value, holds, b: f64| compare(a, Value::new(Some(b)), holds);
+        let less = |a: f64, b: Value| Value::new(b.get().map(|b| a - b));
+        let tests: [(_, OfRow); 7] = [
+            (format!("{a} > {TODAY}"), &|row| is(row[0], Value::gt, today)),
+            (format!("{a} BETWEEN {TODAY} - 2 AND {TODAY}"), &|row| {
+                Some(is(row[0], Value::ge, today - 2.0)? && is(row[0], Value::le, today)?)
+            }),
+            (format!("{TODAY} - {a} < 2"), &|row| is(less(today, row[0]), Value::lt, 2.0)),
+            (format!("({a} = ({TODAY} + 1) % 3 OR {b} < {TODAY})"), &|row| {
+                any([is(row[0], Value::eq, (today + 1.0) % 3.0), is(row[1], Value::lt, today)].into_iter())
+            }),
+            (format!("coalesce({a}, {b}) <= {TODAY}"), &|row| is(Value(row[0].0.or(row[1].0)), Value::le, today)),
+            (format!("{a} >= nullif({TODAY}, 1)"), &|row| is(row[0], Value::ge, today).filter(|_| today != 1.0)),
+            (format!("coalesce({a}, {TODAY}) = 1"), &|row| is(Value(row[0].0.or(Some(today))), Value::eq, 1.0)),
+        ];
+        let ((test, holds), from) = (&tests[form % tests.len()], self.from(&child));
+        let with = |value: &dyn Fn(&Row) -> Value| child.rows.iter().map(|row| vec![row[0], row[1], value(row)]).collect();
+        let kept = Vec::from_iter(child.rows.iter().filter(|row| holds(row) == Some(true)).cloned());
+        let (list, rest, rows) = match form / tests.len() % 5 {
+            0 | 1 => (vec![a.clone(), b.clone()], format!("{from} WHERE {test}"), kept),
+            2 => (vec![a.clone(), b.clone(), format!("CAST({test} AS INT)")], from, with(&|row| truth(holds(row)))),
+            3 => (
+                vec![format!("count(*) FILTER (WHERE {test})"), TODAY.to_owned()],
+                from,
+                vec![vec![number(kept.len()), Value::new(Some(today))]],
+            ),
+            _ => {
+                let partner = |row: &Row| if holds(row) == Some(true) && row[1] == number(1) { row[1] } else { NULL };
+                (
+                    vec![a.clone(), b.clone(), "one".to_owned()],
+                    format!("{from} LEFT JOIN (SELECT 1 AS one) ON one = {b} AND {test}"),
+                    with(&partner),
+                )
+            }
+        };
+        self.select(&list, rest, rows, child.is_settled)
+    }
+
+    fn as_of(&mut self, left: &Twin, right: &Twin, [how, form]: [usize; 2]) -> Twin {
+        let ([a, b], [c, d]) = ([0, 1].map(|at| &left.columns[at]), [0, 1].map(|at| &right.columns[at]));
+        let operators: [(_, fn(&Value, &Value) -> bool); 4] =
+            [(">=", Value::ge), (">", Value::gt), ("<=", Value::le), ("<", Value::lt)];
+        let ((operator, holds), has_key, is_left) = (operators[form % 4], form / 4 % 2 == 1, how % 2 == 1);
+        let nearest = |l: &Row| {
+            let is_match =
+                |r: &&Row| (!has_key || compare(l[0], r[0], Value::eq) == Some(true)) && compare(l[1], r[1], holds) == Some(true);
+            let times = right.rows.iter().filter(is_match).map(|r| r[1]);
+            let time = if form % 4 < 2 { times.max() } else { times.min() };
+            time.or(is_left.then_some(NULL)).map(|time| vec![l[0], l[1], time])
+        };
+        let key = if has_key { format!("{a} = {c} AND ") } else { String::new() };
+        let rest = format!(
+            "{} ASOF {}JOIN {} ON {key}{b} {operator} {d}",
+            self.from(left),
+            if is_left { "LEFT " } else { "" },
+            self.from(right)
+        );
+        self.select(&[a, b, d], rest, left.rows.iter().filter_map(nearest).collect(), true)
+    }
+
+    /// The left rows, and those that the right ones lead to as edges from their first value to their second.
+    fn recursive(&mut self, left: &Twin, right: &Twin, [how, form]: [usize; 2]) -> Twin {
+        let ([a, b], [c, d]) = ([0, 1].map(|at| &left.columns[at]), [0, 1].map(|at| &right.columns[at]));
+        let (is_all, is_left, has_depth) = (how % 2 == 1, form % 3 == 1, how % 2 == 1 || form % 3 == 2);
+        let step = |row: &Row| {
+            let mut ends =
+                Vec::from_iter(right.rows.iter().filter(|r| compare(row[1], r[0], Value::eq) == Some(true)).map(|r| r[1]));
+            ends.extend((is_left && ends.is_empty()).then_some(NULL));
+            let depth = Value::new(row[2].get().map(|depth| depth + f64::from(has_depth)));
+            Vec::from_iter(ends.into_iter().filter(|_| row[2] < number(2)).map(|end| vec![row[0], end, depth]))
+        };
+        let (mut rows, mut round) =
+            (Vec::<Row>::new(), Vec::from_iter(left.rows.iter().map(|row| vec![row[0], row[1], number(0)])));
+        while !round.is_empty() {
+            if !is_all {
+                round = Vec::from_iter(BTreeSet::from_iter(round).into_iter().filter(|row| !rows.contains(row)));
+            }
+            rows.extend(round.iter().cloned());
+            round = round.iter().flat_map(step).collect();
+        }
+        let (name, first, edges) = (self.name(), self.from(left), self.from(right));
+        let (all, join) = (if is_all { " ALL" } else { "" }, if is_left { "LEFT JOIN" } else { "JOIN" });
+        let step = format!(
+            "SELECT start, {d}::DOUBLE, depth + {} FROM {name} {join} {edges} ON {name}.here = {c} WHERE depth < 2",
+            u8::from(has_depth)
+        );
+        let twin = self.select(&["start", "here", "depth"], name.clone(), rows, true);
+        let sql = format!(
+            "WITH RECURSIVE {name}(start, here, depth) AS (SELECT {a}, {b}::DOUBLE, 0 FROM {first} UNION{all} {step}) {}",
+            twin.sql
+        );
+        Twin { sql, ..twin }
+    }
+
     fn limit(&mut self, mut child: Twin, form: usize, column: usize) -> Twin {
         let (skip, fetch, is_ascending) = (form % 3, form / 3 % 4, form / 12 % 2 == 1);
         sort(&mut child.rows, &[(column, is_ascending, !is_ascending)]);
@@ -268,13 +411,22 @@ impl Writer<'_> {
             compare(a, b, holds) == Some(true)
         }
         let ([a, b], [c, d]) = ([0, 1].map(|at| &left.columns[at]), [0, 1].map(|at| &right.columns[at]));
-        match form % 7 {
+        match form % 11 {
             0 => (format!("{a} = {c}"), |l, r| is(l[0], r[0], Value::eq)),
             1 => (format!("{a} = {c} AND {b} <> {d}"), |l, r| is(l[0], r[0], Value::eq) && is(l[1], r[1], Value::ne)),
             2 => (format!("{a} < {c}"), |l, r| is(l[0], r[0], Value::lt)),
             3 => (format!("({a} IS NOT DISTINCT FROM {c})"), |l, r| l[0] == r[0]),
             4 => (format!("({a} IS NOT DISTINCT FROM {c}) AND {b} = {d}"), |l, r| l[0] == r[0] && is(l[1], r[1], Value::eq)),
             5 => (format!("{a} = {c} AND {b} IS NULL"), |l, r| is(l[0], r[0], Value::eq) && l[1] == NULL),
+            6 => (format!("{a} BETWEEN {c} AND {d}"), |l, r| is(l[0], r[0], Value::ge) && is(l[0], r[1], Value::le)),
+            7 => (format!("{a} = {c} AND {b} > {d} - 1 AND {b} <= {d} + 1"), |l, r| {
+                let shifted = |by: f64| Value::new(r[1].get().map(|value| value + by));
+                is(l[0], r[0], Value::eq) && is(l[1], shifted(-1.0), Value::gt) && is(l[1], shifted(1.0), Value::le)
+            }),
+            8 => (format!("{a} <= {c} AND ({b} IS NULL OR {c} < {b})"), |l, r| {
+                is(l[0], r[0], Value::le) && (l[1] == NULL || is(r[0], l[1], Value::lt))
+            }),
+            9 => (format!("abs({a} - {c}) <= 1"), |l, r| l[0].get().zip(r[0].get()).is_some_and(|(l, r)| (l - r).abs() <= 1.0)),
             _ => ("true".to_owned(), |_, _| true),
         }
     }
@@ -331,11 +483,14 @@ impl Writer<'_> {
     }
 
     fn subquery(&mut self, left: &Twin, right: &Twin, [form, correlation]: [usize; 2]) -> Twin {
+        // The last form of condition is no correlation at all.
+        let correlation = if correlation % 4 == 0 { 10 } else { correlation };
         let ((on, matches), b, d) = (Self::condition(left, right, correlation), &left.columns[1], &right.columns[1]);
         let inner = format!("FROM {} WHERE {on}", self.from(right));
         let some = |x: Value, values: &[Value], holds| any(values.iter().map(|&y| compare(x, y, holds)));
         let not = |known: Option<bool>| truth(known.map(|is| !is));
-        let forms: [(_, OfSubquery); 12] = [
+        let forms: [(_, OfSubquery); 13] = [
+            (format!("{b} < (SELECT sum({d}) {inner})"), &|x, values| truth(compare(x, sum(values.iter().copied()), Value::lt))),
             (format!("EXISTS (SELECT 1 {inner})"), &|_, values| truth(Some(!values.is_empty()))),
             (format!("NOT EXISTS (SELECT {d} {inner} GROUP BY 1 HAVING count(*) > 1)"), &|_, values| {
                 truth(Some(BTreeSet::from_iter(values).len() == values.len()))
