@@ -76,6 +76,8 @@ mod manual {
     mod nodes {}
     #[doc = include_str!("../docs/sql.md")]
     mod sql {}
+    #[doc = include_str!("../docs/time.md")]
+    mod time {}
 }
 
 /// For the macros' use. It is not covered by any promise of stability.

@@ -242,6 +242,11 @@ impl<'a> Row<'a, '_> {
         }
     }
 
+    /// A timestamp's microseconds, if they are [ordinary](calendar::ordinary). Sums of these need no calendar.
+    pub(crate) fn micros(&self, column: usize) -> Option<i64> {
+        if let (Column::Wide(values), at) = self.cell(column) { calendar::ordinary(values[at]) } else { None }
+    }
+
     pub(crate) fn list(&self, column: usize) -> ArrayRef {
         let (array, at) = self.any(column);
         array.as_list::<i32>().value(at)

@@ -145,9 +145,11 @@ impl Session<'_> {
         }))
     }
 
-    async fn view(&self, ViewFlags { table, sql, strict, must_prove, p, options }: ViewFlags) -> Result<Reply> {
+    async fn view(&self, flags: ViewFlags) -> Result<Reply> {
+        let ViewFlags { table, sql, strict, must_prove, history, keep_expired, p, options } = flags;
         let ((name, _), mut options) = (Reference::qualified(&table)?, options.into_options());
         (options.strict, options.must_prove, options.key_is_optional) = (Some(strict), Some(must_prove), Some(true));
+        (options.history, options.keep_expired) = (Some(history), Some(keep_expired));
         let refresh = |pond: Pond| {
             p.into_iter().fold(pond.trickle_sql(sql), |rows, p| rows.p(p)).merge(table).options(options).into_future()
         };

@@ -106,6 +106,12 @@ pub(super) struct ViewFlags {
     /// Refuse a condition that cannot be proved.
     #[arg(long)]
     pub(super) must_prove: bool,
+    /// Keep every version of each key, with valid_from and valid_to.
+    #[arg(long)]
+    pub(super) history: bool,
+    /// Keep what the rows that expire from an append table have contributed.
+    #[arg(long)]
+    pub(super) keep_expired: bool,
     /// Recompute when more than this share of a table has changed.
     #[arg(long, value_name = "FRACTION")]
     pub(super) p: Option<f64>,

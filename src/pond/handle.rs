@@ -139,7 +139,7 @@ impl Pond {
 
     /// Starts a [`Trickle`] from a SQL query, which finds its tables as [`sql`](Self::sql) does.
     ///
-    /// All of it is maintained from the changes to those tables, but for a recursive CTE or a function such as `now()`.
+    /// All of it is maintained from the changes to those tables, and from the clock. A function such as `random()` has it recomputed.
     ///
     /// ```
     /// # use millpond::prelude::*;

@@ -9,13 +9,13 @@ use millpond::{Merge, Strategy};
 
 use crate::lake::{DAY, Lake};
 
-/// The time of the latest row, in seconds. Each row is a second after the one before.
+/// The time of the latest row, in seconds. Each row is about a second after the one before.
 const NOW: i64 = 1_900_000_000;
 const SIZES: [i64; 2] = [20_000, 200_000];
 
 fn rows(len: i64, ids: &str) -> String {
     format!(
-        "SELECT value AS id, value % 2 AS k, value * 7919 % {len} AS v, value / 4 AS parent, to_timestamp({NOW} - {len} + value) AS at
+        "SELECT value AS id, value % 2 AS k, value * value % 1000003 % {len} AS v, value / 4 AS parent, to_timestamp({NOW} - {len} + value) + to_milliseconds(value * value % 997) AS at
         FROM range({ids})"
     )
 }
@@ -23,7 +23,7 @@ fn rows(len: i64, ids: &str) -> String {
 type View = (&'static str, fn(&Pond, &str) -> Merge);
 
 fn sql(pond: &Pond, query: &str) -> Merge {
-    pond.trickle_sql(query).merge(format!("v{}", query.len())).keyless()
+    pond.trickle_sql(query).merge(format!("v{}", query.bytes().map(u64::from).sum::<u64>())).keyless()
 }
 
 /// `edits` are statements, in which `LEN` is the number of rows. The clock moves ten seconds before each refresh.
@@ -35,7 +35,9 @@ async fn grows_little(views: &[View], edits: &[&str]) {
         let clock = move || DateTime::from_timestamp(shared.load(Ordering::Relaxed), 0).unwrap();
         let mut lake = Lake::with(Catchment::builder().clock(clock)).await;
         lake.merge("t", &rows(len, &len.to_string())).await;
-        let bands = format!("value AS id, value % 2 AS k, value * 2 AS low, value * 2 + 2 AS high FROM range({len} / 2)");
+        let bands = format!(
+            "value AS id, value % 2 AS k, value * 2 + value * value % 997 % 2 AS low, value * 2 + 2 + value * value % 991 % 3 AS high FROM range({len} / 2)"
+        );
         lake.merge("b", &format!("SELECT {bands}")).await;
         for (query, view) in views {
             lake.refresh(|pond| view(pond, query)).await.unwrap();
@@ -74,7 +76,7 @@ async fn under_the_clock() {
 async fn under_windows() {
     let views: [View; 4] = [
         ("SELECT id, sum(v) OVER (PARTITION BY k ORDER BY id) FROM t", sql),
-        ("SELECT id, lead(v) OVER w, count(*) OVER (w ROWS 6 PRECEDING) FROM t WINDOW w AS (ORDER BY at)", sql),
+        ("SELECT id, v, lead(v) OVER w, count(*) OVER (w ROWS 6 PRECEDING) FROM t WINDOW w AS (ORDER BY at)", sql),
         ("SELECT id FROM t QUALIFY row_number() OVER (PARTITION BY k ORDER BY id DESC) <= 2", sql),
         ("a running sum", |pond, _| {
             pond.trickle("t").along("at").accumulate("k", [acc::sum("v")]).select("id, sum_v").merge("running")
@@ -96,8 +98,8 @@ async fn under_ranges() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn under_recursion() {
-    let query = "WITH RECURSIVE r(id, root) AS (SELECT id, id FROM t WHERE id IN (1, 2, 3)
-        UNION SELECT t.id, root FROM t JOIN r ON parent = r.id) SELECT id, root FROM r";
+    let query = "WITH RECURSIVE r(id, v, root) AS (SELECT id, v, id FROM t WHERE id IN (1, 2, 3)
+        UNION SELECT t.id, t.v, root FROM t JOIN r ON parent = r.id) FROM r";
     grows_little(&[(query, sql)], &[APPEND, "DELETE FROM p.t WHERE id = LEN / 8"]).await;
 }
 

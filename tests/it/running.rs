@@ -28,6 +28,25 @@ async fn rows_after_the_end_continue_and_others_refold_only_their_group() {
     assert!(lake.check(view, "incremental", BALANCES).await.rows_read < 40);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_late_row_reads_from_itself_on_in_a_group_that_grew_by_appends() {
+    let lake = Lake::new().await;
+    let view = |pond: &Pond| balances(pond).merge("v");
+    let rows =
+        |from: i32, to: i32| format!("SELECT value AS id, 0 AS k, value * 2 AS at, value % 7 AS n FROM range({from}, {to})");
+    lake.merge("t", &rows(0, 1)).await;
+    lake.refresh(view).await.unwrap();
+    for from in (1..6000).step_by(150) {
+        lake.upsert("t", &rows(from, from + 150)).await;
+        assert!(lake.refresh(view).await.unwrap().rows_read < 200);
+    }
+    for (id, from_the_end) in [(-1, 5), (-2, 3000)] {
+        lake.upsert("t", &format!("SELECT {id} AS id, 0 AS k, {} AS at, 1 AS n", (6000 - from_the_end) * 2 + 1)).await;
+        let window = &lake.check(view, "incremental", BALANCES).await.operators[1];
+        assert!(window.rows_read < 420 + from_the_end * 5 / 4, "{window:?}");
+    }
+}
+
 #[tokio::test]
 async fn under_append_a_level_row_follows_and_an_earlier_one_is_refused() {
     let lake = Lake::new().await;

@@ -217,7 +217,7 @@ async fn a_history_survives_a_change_of_columns() {
 }
 
 #[test]
-fn a_plan_and_a_manifest_keep_history_too() {
+fn a_plan_a_manifest_and_a_command_keep_history_too() {
     let plan = r#"{"format": 1, "pond": "shop", "trickles": [[{"op": "source", "table": "t"}, {"op": "merge", "table": "past", "history": true}]]}"#;
     let manifest = "[pond]\nname = \"marts\"\nversion = \"1.0.0\"\n[sources]\nshop = \"1.0.0\"\n[tables.past]\nhistory = true\n";
     let folder =
@@ -226,10 +226,15 @@ fn a_plan_and_a_manifest_keep_history_too() {
         "import shop.t t.csv --pk id",
         "run plan.json",
         "run m",
+        "view shop.seen 'FROM t' --history",
         "execute \"UPDATE shop.t SET v = 'b'\"",
         "run plan.json",
         "run m",
-        "query 'SELECT v, valid_to IS NULL FROM (FROM shop.past UNION ALL FROM marts.past) ORDER BY v'",
+        "view shop.seen 'FROM t' --history",
+        "query 'SELECT v, valid_to IS NULL FROM (FROM shop.past UNION ALL FROM shop.seen UNION ALL FROM marts.past) ORDER BY v'",
     ]);
-    assert_eq!(rows["rows"], serde_json::json!([["a", false], ["a", false], ["b", true], ["b", true]]));
+    assert_eq!(
+        rows["rows"],
+        serde_json::json!([["a", false], ["a", false], ["a", false], ["b", true], ["b", true], ["b", true]])
+    );
 }

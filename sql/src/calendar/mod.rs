@@ -41,6 +41,11 @@ pub(crate) fn moment_of(micros: i64) -> Result<NaiveDateTime> {
     DateTime::from_timestamp_micros(micros).map(|moment| moment.naive_utc()).ok_or_else(out_of_range)
 }
 
+/// Microseconds so few that the calendar has room for any sum of three.
+pub(crate) fn ordinary(micros: i64) -> Option<i64> {
+    (micros.unsigned_abs() < 1 << 61).then_some(micros)
+}
+
 pub(crate) fn micros_of(moment: NaiveDateTime) -> i64 {
     moment.and_utc().timestamp_micros()
 }

@@ -6,7 +6,7 @@ use arrow::datatypes::IntervalMonthDayNano;
 use chrono::{Months, NaiveDateTime, TimeDelta};
 use datafusion::error::{DataFusionError, Result};
 
-use super::{DAY, HOUR, MINUTE, SECOND, Unit, Zone, out_of_range, show_time};
+use super::{DAY, HOUR, MINUTE, SECOND, Unit, Zone, ordinary, out_of_range, show_time};
 use crate::error::{excerpt, invalid};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -57,14 +57,23 @@ impl Span {
 
     /// Applies a product or a quotient to each part. A fraction of a month becomes days, and one of a day becomes time.
     pub(crate) fn scaled(self, scale: impl Fn(f64) -> f64) -> Result<Self> {
+        let whole = |value: f64| if value.abs() < 9e18 { Ok(value as i64) } else { Err(out_of_range()) };
+        if self.months == 0 && self.days == 0 {
+            return Ok(Self { micros: whole(scale(self.micros as f64).round_ties_even())?, ..self });
+        }
         let tidy = |value: f64| (value * 1e6).round_ties_even() / 1e6;
         let (months, days) = (scale(self.months as f64), scale(self.days as f64));
         let spare_days = tidy(months.fract() * 30.0);
         let seconds = tidy((days.fract() + spare_days.fract()) * 86_400.0);
         let days = days.trunc() + spare_days.trunc() + (seconds / 86_400.0).trunc();
         let micros = (scale(self.micros as f64) + seconds % 86_400.0 * 1e6).round_ties_even();
-        let whole = |value: f64| if value.abs() < 9e18 { Ok(value as i64) } else { Err(out_of_range()) };
         Ok(Self { months: whole(months)?, days: whole(days)?, micros: whole(micros)? })
+    }
+
+    /// The length, if it is the same wherever in the zone's calendar it starts, and is [ordinary].
+    pub(crate) fn fixed_length(self, zone: Zone) -> Option<i64> {
+        let is_fixed = self.months == 0 && (self.days == 0 || matches!(zone, Zone::Fixed(_)));
+        self.length().try_into().ok().and_then(ordinary).filter(|_| is_fixed)
     }
 
     /// Months and days are added on the zone's calendar, and time as it passes.

@@ -283,11 +283,14 @@ fn bucketed(call: &Call) -> Result<Expr> {
     let start = Kernel::new(call.name, between, |args| {
         args.map(|row| {
             let days_to_2000 = 10_957 + if row.span(0).months == 0 { 2 } else { 0 };
-            calendar::bucket(
-                row.span(0),
-                row.moment(1)?,
-                if row.len() == 3 { row.moment(2)? } else { calendar::date_of(days_to_2000)?.into() },
-            )
+            let origin = if row.len() == 3 { row.micros(2) } else { Some(days_to_2000 * DAY) };
+            if let (Some(width @ 1..), Some(micros), Some(origin)) =
+                (row.span(0).fixed_length(Zone::Fixed(0)), row.micros(1), origin)
+            {
+                return Ok(micros - (micros - origin).rem_euclid(width));
+            }
+            let origin = if row.len() == 3 { row.moment(2)? } else { calendar::date_of(days_to_2000)?.into() };
+            calendar::bucket(row.span(0), row.moment(1)?, origin).map(calendar::micros_of)
         })
     });
     if call.name == "time_bucket" { typer.cast(start.call(args), &own) } else { Ok(start.call(args)) }

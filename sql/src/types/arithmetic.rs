@@ -73,7 +73,10 @@ impl Typer<'_> {
             (Date32 | Timestamp(..), Plus, Interval(_)) => {
                 let later = Kernel::new("add_interval", if a == Date32 { TIMESTAMP } else { a }, |args| {
                     let zone = zone_of(args.result)?;
-                    args.map(|row| row.span(1).after(row.moment(0)?, zone))
+                    args.map(|row| match (row.micros(0), row.span(1).fixed_length(zone)) {
+                        (Some(micros), Some(length)) => Ok(micros + length),
+                        _ => row.span(1).after(row.moment(0)?, zone).map(crate::calendar::micros_of),
+                    })
                 });
                 Ok(later.call(vec![left, right]))
             }

@@ -115,10 +115,10 @@ impl Window {
         if let Some(chunks) = self.chunks.as_ref().filter(|_| !outcome.new_chunks.is_empty()) {
             let cuts = concat(&chunks.state.schema, outcome.new_chunks.clone())?;
             let keys = KeySet::new(&cuts.columns()[..self.by.len()], cuts.num_rows())?;
-            let wanted = Vec::from_iter((0..keys.len() as u32).map(|key| (key, [i64::MAX; 2])));
-            let (lasts, _) = chunks.find(pass, &keys, &wanted, |(_, span)| span[1] == i64::MAX).await?;
-            outcome.new_chunks.push(lasts.rows.clone());
-            outcome.old_chunks.push(lasts);
+            let wanted = Vec::from_iter((0..keys.len() as u32).map(|key| (key, EVERYWHERE)));
+            let (stored, _) = chunks.find(pass, &keys, &wanted, |_| true).await?;
+            outcome.new_chunks.push(stored.rows.clone());
+            outcome.old_chunks.push(stored);
         }
         Ok(outcome)
     }
@@ -155,7 +155,7 @@ impl Window {
         let (stored, states) = match &self.chunks {
             Some(chunks) => {
                 let stored = concat(&chunks.state.schema, old_chunks.iter().map(|found| found.rows.clone()))?;
-                (Some(stored.clone()), stored.columns()[self.by.len() + 2..].to_vec())
+                (Some(stored.clone()), chunks.states_in(&stored).to_vec())
             }
             None => (None, self.carried().map(|call| new_null_array(&call.running.state_type(), 0)).collect()),
         };

@@ -2,6 +2,9 @@
 //!
 //! A partition has either no row in this hidden table, or rows whose ranges of *places* in the first sort column cover the whole
 //! line with no overlap. Rows that share a place are in one chunk, so peers always are.
+//!
+//! With a carried call, a change reads everything after it anyway. So chunks are merged as they get further from the end, and a
+//! partition of any length has a few dozen.
 
 use std::sync::Arc;
 
@@ -22,10 +25,12 @@ use crate::zset::{
 const CHUNK_ROWS: usize = 256;
 /// A chunk is longer where its states would take more than this for each of its rows, as those of a long `lag` do.
 const STATE_BYTES_PER_ROW: usize = 4;
+/// With a carried call, two chunks are merged if the rows after them are this many times their own.
+const FAR_FROM_THE_END: i64 = 4;
 
 #[derive(Clone)]
 pub(super) struct Chunks {
-    /// The partition's key, the chunk's first and last place, and each carried call's state before its first row.
+    /// The partition's key, the chunk's first and last place, how many rows the chunk before it has, and each carried call's state before its first row.
     pub(super) state: StateTable,
     pub(super) measure: Arc<TableMeasure>,
     /// How the child's rows are looked up. It is set when the window is lowered.
@@ -43,7 +48,7 @@ impl Chunks {
         let ends = [0, 1].map(|end| End { values: vec![column(coded.len() + end)], scale: Scale::Ordinal });
         let measure = Measure { keys: (0..coded.len()).map(column).collect(), ends };
         let measure = TableMeasure { columns: [coded, vec![by, by + 1]].concat(), measure, text: "chunks".to_owned() };
-        let mut state = StateTable::new(plan, [key, vec![DataType::Int64; 2], states].concat(), Some(by + 1));
+        let mut state = StateTable::new(plan, [key, vec![DataType::Int64; 3], states].concat(), Some(by + 1));
         state.name += "-chunks";
         Self { state, measure: measure.into(), rows: None, reach, by }
     }
@@ -82,15 +87,24 @@ impl Chunks {
         Ok((found.take(&rows)?, chunks))
     }
 
+    /// The columns of the states.
+    pub(super) fn states_in<'a>(&self, chunks: &'a RecordBatch) -> &'a [ArrayRef] {
+        &chunks.columns()[self.by + 3..]
+    }
+
     /// A *cut*: the row of a new chunk, whose last place is not known yet.
-    pub(super) fn cut(&self, key: Vec<ArrayRef>, place: i64, states: &[ArrayRef]) -> Result<RecordBatch> {
-        let places = [Some(place), None].map(|place| Arc::new(Int64Array::from(vec![place])) as ArrayRef);
+    pub(super) fn cut(&self, key: Vec<ArrayRef>, place: i64, earlier: usize, states: &[ArrayRef]) -> Result<RecordBatch> {
+        let places = [Some(place), None, Some(earlier as i64)].map(|place| Arc::new(Int64Array::from(vec![place])) as ArrayRef);
         batch(&self.state.schema, [&key[..], &places, states].concat(), 1)
     }
 
     pub(super) fn ending_at(&self, chunks: &RecordBatch, lasts: Vec<i64>) -> Result<RecordBatch> {
+        self.with_column(chunks, self.by + 1, lasts)
+    }
+
+    fn with_column(&self, chunks: &RecordBatch, at: usize, values: Vec<i64>) -> Result<RecordBatch> {
         let mut columns = chunks.columns().to_vec();
-        columns[self.by + 1] = Arc::new(Int64Array::from(lasts));
+        columns[at] = Arc::new(Int64Array::from(values));
         batch(&self.state.schema, columns, chunks.num_rows())
     }
 
@@ -111,9 +125,24 @@ impl Chunks {
             last = if given.is_valid(row) { given.value(row) } else { last };
             lasts.push(if row + 1 < rows.num_rows() && given.is_null(row + 1) { firsts.value(row + 1) - 1 } else { last });
         }
-        let kept = Vec::from_iter(
-            (0..lasts.len() as u32).filter(|&row| [firsts.value(row as usize), lasts[row as usize]] != EVERYWHERE),
-        );
-        take_rows(&self.ending_at(&rows, lasts)?, kept)
+        let mut is_kept = Vec::from_iter(firsts.values().iter().zip(&lasts).map(|(first, last)| [*first, *last] != EVERYWHERE));
+        let mut earlier =
+            Vec::from_iter(rows.column(self.by + 2).as_primitive::<Int64Type>().iter().map(Option::unwrap_or_default));
+        for run in runs_of(&rows, &key)?.into_iter().filter(|_| !self.states_in(&rows).is_empty()) {
+            // Going back from the end: the rows of the chunk at hand, those after it, and the next chunk that is kept.
+            let (mut own, mut after, mut next) = (0, 0, run.end - 1);
+            for row in (run.start + 1..run.end).rev() {
+                if lasts[row - 1] + 1 != firsts.value(row) {
+                    break;
+                } else if after > 0 && FAR_FROM_THE_END * (earlier[row] + own) <= after {
+                    own += earlier[row];
+                    (is_kept[row], lasts[row - 1], earlier[next]) = (false, lasts[row], own);
+                } else {
+                    (after, own, next) = (after + own, earlier[row], row);
+                }
+            }
+        }
+        let rows = self.with_column(&self.ending_at(&rows, lasts)?, self.by + 2, earlier)?;
+        take_rows(&rows, (0..is_kept.len() as u32).filter(|&row| is_kept[row as usize]))
     }
 }

@@ -244,7 +244,12 @@ impl Folding<'_> {
                     let ends = self.ends.last_mut().expect("a piece was just folded");
                     let states = one(ends, ended)?;
                     ends.iter_mut().for_each(|states| *states = states.slice(0, ended));
-                    cuts.push(chunks.cut(one(&columns_at(rows, &self.window.by), row)?, places[row], &states)?);
+                    cuts.push(chunks.cut(
+                        one(&columns_at(rows, &self.window.by), row)?,
+                        places[row],
+                        count + row - start,
+                        &states,
+                    )?);
                     (size, start, count, self.cut_at) = (chunks.rows_after(&states), row, 0, Some(states));
                 }
             }

@@ -26,7 +26,7 @@ pub(in crate::storage) struct Index {
     pub(super) rows: u32,
     pub(super) coding: Coding,
     pub(super) first_codes: Vec<u32>,
-    /// In place of the codes, for a [range index](super::spans).
+    /// In place of the codes, for each page of a [range index](super::spans).
     pub(super) summaries: Vec<Summary>,
     /// Where each block starts in the file, and where the last one ends.
     pub(super) offsets: Vec<u64>,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use roaring::RoaringBitmap;
 
-use super::spans::{Entry, Sought, entries_of};
-use super::{Index, IndexSet, Indexed};
+use super::spans::{Entry, PAGE_BLOCKS, Sought, Summary, entries_of};
+use super::{IndexSet, Indexed};
 use crate::error::Result;
 use crate::storage::{DataFile, Io, Reader};
 use crate::task::aside_if_long;
@@ -40,17 +40,18 @@ pub(in crate::storage) async fn overlapping(
 ) -> Result<Vec<u32>> {
     let Some(indexed) = Indexed::if_it_fits(io, set, file) else {
         let reader = Reader::new(&io.storage, &set.layout, &file.file);
-        let entries = measured(&reader, by, |entry| sought.overlaps(entry.hash, entry.span)).await?;
+        let entries = measured(&reader, by, sought.test()).await?;
         return Ok(entries.iter().map(|entry| entry.row).collect());
     };
-    let choose =
-        |index: &Index| Ok(((0..index.summaries.len()).filter(|&at| sought.may_be_in(&index.summaries[at])).collect(), ()));
-    let (chosen, sought) = (indexed.chosen(choose).await?, sought.clone());
+    let pages = indexed.chosen(|index| Ok((sought.pages(index), ()))).await?;
+    let blocks = pages.numbers.iter().zip(&pages.blocks).flat_map(|(&page, bytes)| sought.blocks(&pages.index, page, bytes));
+    let blocks = Vec::from_iter(blocks);
+    let (chosen, sought) = (indexed.chosen(|_| Ok((blocks.clone(), ()))).await?, sought.clone());
     let rows = aside_if_long(chosen.numbers.len() * 256, move || {
         let mut rows = Vec::new();
         for (&number, block) in chosen.numbers.iter().zip(&chosen.blocks) {
             let Some(entries) = chosen.index.entries(number, block) else { return Ok(None) };
-            rows.extend(entries.filter(|entry| sought.overlaps(entry.hash, entry.span)).map(|entry| entry.row));
+            rows.extend(entries.filter(sought.test()).map(|entry| entry.row));
         }
         rows.sort_unstable();
         Ok(Some(rows))
@@ -76,17 +77,27 @@ pub(in crate::storage) async fn gap_in(io: &Io, (set, by): (&IndexSet, &TableMea
         measured(&Reader::new(&io.storage, &set.layout, &file.file), by, visit).await?;
         return Ok(gap);
     };
-    let started = |index: &Index| index.summaries.partition_point(|summary| summary.span[0] < at).saturating_sub(1);
-    for further in 0.. {
-        let choose = |index: &Index| Ok(((started(index) + further..index.summaries.len()).take(1).collect(), ()));
-        let chosen = indexed.chosen(choose).await?;
-        let earlier = &chosen.index.summaries[..started(&chosen.index)];
+    // Passes over those that have only rows which start before the ordinal, and gives their number.
+    let pass = |gap: &mut Span, summaries: &[Summary]| {
+        let earlier = &summaries[..summaries.partition_point(|summary| summary.span[0] < at).saturating_sub(1)];
         gap[0] = earlier.iter().fold(gap[0], |end, summary| end.max(summary.span[1]));
-        let ([number], [block]) = (&chosen.numbers[..], &chosen.blocks[..]) else { break };
-        chosen.index.entries(*number, block).ok_or_else(|| indexed.unreadable())?.for_each(|entry| narrow(&mut gap, &entry));
-        // Rows that are nowhere come last.
-        if gap[1] < i64::MAX || chosen.index.summaries[*number].span[0] == i64::MAX {
-            break;
+        earlier.len()
+    };
+    let index = indexed.chosen(|_| Ok((vec![], ()))).await?.index;
+    let indexed = &indexed;
+    let read = |number| async move {
+        indexed.chosen(|_| Ok((vec![number], ()))).await?.blocks.pop().ok_or_else(|| indexed.unreadable())
+    };
+    for page in pass(&mut gap, &index.summaries)..index.summaries.len() {
+        let summaries = Vec::from_iter(Summary::all_in(&read(index.page(page)).await?));
+        for block in pass(&mut gap, &summaries)..summaries.len() {
+            let (number, start) = (page * PAGE_BLOCKS + block, summaries[block].span[0]);
+            let entries = index.entries(number, &read(number).await?).ok_or_else(|| indexed.unreadable())?;
+            entries.for_each(|entry| narrow(&mut gap, &entry));
+            // Rows that are nowhere come last.
+            if gap[1] < i64::MAX || start == i64::MAX {
+                return Ok(gap);
+            }
         }
     }
     Ok(gap)

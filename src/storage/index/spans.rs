@@ -2,13 +2,16 @@
 //! blocks. All numbers are little-endian.
 //!
 //! ```text
-//! | for each block: first hash (4), last hash (4), first start (8), greatest end (8), bytes (4) | CRC-32 | block | CRC-32 | …
+//! | for each page: its summary (24) | for each block: its bytes (2) | CRC-32 | block | CRC-32 | … | page | CRC-32 | …
 //! ```
+//!
+//! A page has the summaries of 32 blocks. A summary is the first hash (4), the last hash (4), the least start (8) and the
+//! greatest end (8) of some entries.
 //!
 //! A block has four columns: the hashes, the starts, the ends less the starts, and the rows. Each is its least value (8), a
 //! shift (1) and a width (1), and then `(value - least) >> shift` for each entry in that many bytes.
 //!
-//! With each block's greatest end at hand, a search reads only the blocks at the edges of a range, and those that hold a match.
+//! With the summaries, a search reads only the blocks at the edges of a range, and those that hold a match.
 
 use arrow::array::{ArrayRef, RecordBatch};
 use bytes::Bytes;
@@ -20,7 +23,8 @@ use super::format::{BLOCK_ENTRIES, CRC_BYTES, checksum, entries_in, verified};
 use crate::error::Result;
 use crate::zset::{Measure, Ranges, Span};
 
-const SUMMARY_BYTES: usize = 28;
+const SUMMARY_BYTES: usize = 24;
+pub(super) const PAGE_BLOCKS: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
 pub(super) struct Entry {
@@ -29,10 +33,26 @@ pub(super) struct Entry {
     pub(super) row: u32,
 }
 
-/// What the start of an index says of a block.
+/// What is known of a block, or of a page's blocks, without reading them.
 pub(super) struct Summary {
     hashes: [u32; 2],
     pub(super) span: Span,
+}
+
+impl Summary {
+    fn write(entries: &[Entry], bytes: &mut Vec<u8>) {
+        let widen = |[start, end]: Span, entry: &Entry| [start.min(entry.span[0]), end.max(entry.span[1])];
+        bytes.extend([entries[0].hash, entries[entries.len() - 1].hash].into_iter().flat_map(u32::to_le_bytes));
+        bytes.extend(entries.iter().fold([i64::MAX, i64::MIN], widen).into_iter().flat_map(i64::to_le_bytes));
+    }
+
+    pub(super) fn all_in(bytes: &[u8]) -> impl Iterator<Item = Self> {
+        bytes.as_chunks::<SUMMARY_BYTES>().0.iter().map(|summary| {
+            let short = |at: usize| u32::from_le_bytes(std::array::from_fn(|byte| summary[at + byte]));
+            let long = |at: usize| i64::from_le_bytes(std::array::from_fn(|byte| summary[at + byte]));
+            Self { hashes: [0, 4].map(short), span: [8, 16].map(long) }
+        })
+    }
 }
 
 fn short_hashes(keys: &[ArrayRef], len: usize) -> Result<impl Iterator<Item = u32> + use<>> {
@@ -60,15 +80,44 @@ impl Sought {
         Self(ranges)
     }
 
-    pub(super) fn overlaps(&self, hash: u32, [start, end]: Span) -> bool {
-        let started = self.0.partition_point(|(own, span)| (*own, span[0]) <= (hash, end));
-        self.0[..started].last().is_some_and(|(own, span)| *own == hash && span[1] >= start)
+    fn with_hashes(&self, [first, last]: [u32; 2]) -> &[(u32, Span)] {
+        let later = &self.0[self.0.partition_point(|(hash, _)| *hash < first)..];
+        &later[..later.partition_point(|(hash, _)| *hash <= last)]
     }
 
-    pub(super) fn may_be_in(&self, Summary { hashes: [first, last], span }: &Summary) -> bool {
-        let from = self.0.partition_point(|(hash, _)| hash < first);
-        if first == last { self.overlaps(*first, *span) } else { self.0.get(from).is_some_and(|(hash, _)| hash <= last) }
+    /// Tells whether an entry overlaps some range. It is quickest where the next entry has the same hash.
+    pub(super) fn test(&self) -> impl FnMut(&Entry) -> bool {
+        let mut last = (0, self.with_hashes([0; 2]));
+        move |entry| {
+            if last.0 != entry.hash {
+                last = (entry.hash, self.with_hashes([entry.hash; 2]));
+            }
+            any_overlaps(last.1, entry.span)
+        }
     }
+
+    fn may_be_in(&self, &Summary { hashes, span }: &Summary) -> bool {
+        match self.with_hashes(hashes) {
+            ranges if hashes[0] == hashes[1] => any_overlaps(ranges, span),
+            ranges => ranges.iter().any(|(_, own)| any_overlaps(&[(0, *own)], span)),
+        }
+    }
+
+    /// The pages that may lead to a match.
+    pub(super) fn pages(&self, index: &Index) -> Vec<usize> {
+        (0..index.summaries.len()).filter(|&page| self.may_be_in(&index.summaries[page])).map(|page| index.page(page)).collect()
+    }
+
+    /// The blocks of a page that may hold a match.
+    pub(super) fn blocks(&self, index: &Index, page: usize, bytes: &[u8]) -> impl Iterator<Item = usize> {
+        let blocks = Summary::all_in(bytes).zip((page - index.page(0)) * PAGE_BLOCKS..);
+        blocks.filter(|(summary, _)| self.may_be_in(summary)).map(|(_, block)| block)
+    }
+}
+
+/// The ranges are of one hash.
+fn any_overlaps(ranges: &[(u32, Span)], [start, end]: Span) -> bool {
+    ranges[..ranges.partition_point(|(_, span)| span[0] <= end)].last().is_some_and(|(_, span)| span[1] >= start)
 }
 
 fn pack(values: impl Iterator<Item = i64> + Clone, bytes: &mut Vec<u8>) {
@@ -97,6 +146,7 @@ fn unpack(bytes: &mut &[u8], len: usize) -> Option<Vec<i64>> {
 pub(super) fn encode(id: Uuid, mut entries: Vec<Entry>) -> Bytes {
     entries.sort_unstable();
     let (mut start, mut file) = (Vec::new(), vec![0; Index::start_of_spans(entries.len() as u32) as usize]);
+    entries.chunks(PAGE_BLOCKS * BLOCK_ENTRIES).for_each(|page| Summary::write(page, &mut start));
     for (number, block) in entries.chunks(BLOCK_ENTRIES).enumerate() {
         let from = file.len();
         pack(block.iter().map(|entry| entry.hash.into()), &mut file);
@@ -104,10 +154,12 @@ pub(super) fn encode(id: Uuid, mut entries: Vec<Entry>) -> Bytes {
         pack(block.iter().map(|entry| entry.span[1].wrapping_sub(entry.span[0])), &mut file);
         pack(block.iter().map(|entry| entry.row.into()), &mut file);
         file.extend(checksum(id, number + 1, &file[from..]));
-        let end = block.iter().fold(i64::MIN, |end, entry| end.max(entry.span[1]));
-        start.extend([block[0].hash, block[block.len() - 1].hash].into_iter().flat_map(u32::to_le_bytes));
-        start.extend([block[0].span[0], end].into_iter().flat_map(i64::to_le_bytes));
-        start.extend(((file.len() - from) as u32).to_le_bytes());
+        start.extend(((file.len() - from) as u16).to_le_bytes());
+    }
+    for (page, number) in entries.chunks(PAGE_BLOCKS * BLOCK_ENTRIES).zip(entries.len().div_ceil(BLOCK_ENTRIES)..) {
+        let from = file.len();
+        page.chunks(BLOCK_ENTRIES).for_each(|block| Summary::write(block, &mut file));
+        file.extend(checksum(id, number + 1, &file[from..]));
     }
     start.extend(checksum(id, 0, &start));
     file[..start.len()].copy_from_slice(&start);
@@ -117,21 +169,27 @@ pub(super) fn encode(id: Uuid, mut entries: Vec<Entry>) -> Bytes {
 impl Index {
     /// The size of the start of the range index of a file with this many rows.
     pub(super) fn start_of_spans(rows: u32) -> u64 {
-        (SUMMARY_BYTES * (rows as usize).div_ceil(BLOCK_ENTRIES) + CRC_BYTES) as u64
+        let blocks = (rows as usize).div_ceil(BLOCK_ENTRIES);
+        (SUMMARY_BYTES * blocks.div_ceil(PAGE_BLOCKS) + 2 * blocks + CRC_BYTES) as u64
     }
 
     /// `None` if the bytes are damaged, or are those of another index.
     pub(super) fn of_spans(id: Uuid, rows: u32, bytes: &[u8]) -> Option<Self> {
-        let mut end = Self::start_of_spans(rows);
-        let (mut summaries, mut offsets) = (Vec::new(), vec![end]);
-        for summary in verified(id, 0, bytes.get(..end as usize)?)?.as_chunks::<SUMMARY_BYTES>().0 {
-            let short = |at: usize| u32::from_le_bytes(std::array::from_fn(|byte| summary[at + byte]));
-            let long = |at: usize| i64::from_le_bytes(std::array::from_fn(|byte| summary[at + byte]));
-            summaries.push(Summary { hashes: [0, 4].map(short), span: [8, 16].map(long) });
-            end += u64::from(short(24));
-            offsets.push(end);
+        let (mut offsets, blocks) = (vec![Self::start_of_spans(rows)], (rows as usize).div_ceil(BLOCK_ENTRIES));
+        let start = verified(id, 0, bytes.get(..offsets[0] as usize)?)?;
+        let (summaries, lengths) = start.split_at(SUMMARY_BYTES * blocks.div_ceil(PAGE_BLOCKS));
+        let lengths = lengths.as_chunks().0;
+        let pages = lengths.chunks(PAGE_BLOCKS).map(|blocks| SUMMARY_BYTES * blocks.len() + CRC_BYTES);
+        for length in lengths.iter().map(|length| u16::from_le_bytes(*length).into()).chain(pages) {
+            offsets.push(offsets[offsets.len() - 1] + length as u64);
         }
+        let summaries = Summary::all_in(summaries).collect();
         Some(Self { id, rows, coding: Coding::Hashed, first_codes: vec![], summaries, offsets, bytes: None })
+    }
+
+    /// Pages are numbered after the blocks, and read as they are.
+    pub(super) fn page(&self, page: usize) -> usize {
+        (self.rows as usize).div_ceil(BLOCK_ENTRIES) + page
     }
 
     /// The entries of a block of a range index, in order.
@@ -164,7 +222,7 @@ mod tests {
     #[test]
     fn the_blocks_that_may_hold_a_match_hold_them_all() {
         let (mut rng, id) = (fastrand::Rng::with_seed(5), Uuid::from_u128(7));
-        for (rows, keys) in [(1, 1), (1025, 1), (9000, 2), (9000, 500)] {
+        for (rows, keys) in [(1, 1), (1025, 1), (40_000, 2), (40_000, 500)] {
             let mut entry = |row| {
                 let start = rng.i64(-9000..9000);
                 let span = match rng.u16(..3000) {
@@ -182,15 +240,13 @@ mod tests {
             for count in [1, 1, 3, 50] {
                 let ranges = Vec::from_iter((0..count).map(&mut entry).map(|entry| (entry.hash, entry.span)));
                 let sought = Sought::of(ranges.clone());
-                let blocks = (0..index.summaries.len()).filter(|&block| sought.may_be_in(&index.summaries[block]));
-                let found = blocks.flat_map(|block| {
-                    index
-                        .entries(block, &bytes[index.place_of(block).start as usize..index.place_of(block).end as usize])
-                        .unwrap()
-                });
+                let part = |number| &bytes[index.place_of(number).start as usize..index.place_of(number).end as usize];
+                let blocks = sought.pages(&index).into_iter().flat_map(|page| sought.blocks(&index, page, part(page)));
+                let found = blocks.flat_map(|block| index.entries(block, part(block)).unwrap());
+                assert!((0..index.page(index.summaries.len())).all(|number| index.is_block(number, part(number))));
                 let is_match =
                     |entry: &&Entry| ranges.iter().any(|&(hash, span)| hash == entry.hash && overlap(span, entry.span));
-                assert!(found.filter(|entry| sought.overlaps(entry.hash, entry.span)).eq(all.iter().filter(is_match).copied()));
+                assert!(found.filter(sought.test()).eq(all.iter().filter(is_match).copied()));
             }
             assert!(Index::of_spans(Uuid::from_u128(8), rows, &bytes).is_none());
         }

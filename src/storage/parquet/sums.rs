@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use super::reader::FOOTER_GUESS;
 use super::spans::{Spans, joined};
-use super::{PAGE_ROWS, Reader};
+use super::{PAGE_ROWS, Reader, SMALL_ROWS};
 use crate::error::{Error, Result};
 use crate::storage::CacheKey;
 use crate::storage::log::damaged;
@@ -53,14 +53,15 @@ pub(in crate::storage) fn footer_at(file: &[u8]) -> Option<usize> {
     rest.len().checked_sub(u32::from_le_bytes(*length) as usize)
 }
 
-/// Whether a file is worth a seal. The first read of a smaller one takes all of it anyway.
+/// Whether a file needs a seal, since it is too large to read whole.
 pub(in crate::storage) fn is_large(bytes: u64) -> bool {
     bytes > FOOTER_GUESS as u64
 }
 
-/// Puts the sums into a file that has just been encoded, if it is large.
-pub(in crate::storage) fn seal(file: &mut Vec<u8>) -> Option<Seal> {
-    let at = footer_at(file).filter(|_| is_large(file.len() as u64))?;
+/// Puts the sums into a file that has just been encoded, if it is large, or has many pages and more than a few blocks.
+pub(in crate::storage) fn seal(file: &mut Vec<u8>, rows: u32) -> Option<Seal> {
+    let bytes = file.len() as u64;
+    let at = footer_at(file).filter(|_| is_large(bytes) || (rows > SMALL_ROWS && bytes > 4 * BLOCK))?;
     let sums = Vec::from_iter(sums_of(&file[..at]).flat_map(u32::to_le_bytes));
     file.splice(at..at, sums);
     Some(Seal { at: at as u64, crc32: crc32fast::hash(&file[at..]) })
@@ -113,6 +114,7 @@ impl Reader {
         let start = match (self.file.crc32, self.file.seal) {
             (None, _) => self.file.bytes.saturating_sub(FOOTER_GUESS as u64),
             (Some(_), None) => 0,
+            (Some(_), Some(_)) if self.storage.is_remote() && !is_large(self.file.bytes) => 0,
             (Some(_), Some(seal)) => seal.at.min(self.file.bytes).saturating_sub(page_index) / BLOCK * BLOCK,
         };
         start..self.file.bytes

@@ -238,7 +238,7 @@ fn assemble(
             encoder.finish(groups)?
         }
     };
-    let (holds_rows, seal) = (file.holds == Holds::Rows, seal(&mut bytes));
+    let (holds_rows, seal) = (file.holds == Holds::Rows, seal(&mut bytes, file.rows));
     let described = DataFile {
         file: File { bytes: bytes.len() as u64, crc32: Some(crc32fast::hash(&bytes)), seal, ..file },
         written_ms: chrono::Utc::now().timestamp_millis(),

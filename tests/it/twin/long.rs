@@ -109,6 +109,11 @@ async fn running_values_over_many_chunks() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn chunks_far_from_the_end_are_merged() {
+    exercise_sql(7000, 16, &["SELECT id, count(v) OVER (ORDER BY id) FROM p.t"]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn ranges_through_stored_indexes() {
     let queries = [
         "SELECT t.id, b.id AS band FROM p.t JOIN p.b ON v BETWEEN low AND high",
