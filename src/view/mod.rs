@@ -11,9 +11,11 @@ mod recompute;
 mod refresh;
 mod slices;
 mod staging;
+mod target;
 mod verify;
 
 use append::{Appending, OnConflict};
-use refresh::{Refresh, Refreshed, Target};
+use refresh::{Refresh, Refreshed};
 pub(crate) use staging::View;
+use target::Target;
 pub(crate) use verify::{Comparison, verify};

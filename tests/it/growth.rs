@@ -11,7 +11,8 @@ use crate::lake::{DAY, Lake};
 
 /// The time of the latest row, in seconds. Each row is about a second after the one before.
 const NOW: i64 = 1_900_000_000;
-const SIZES: [i64; 2] = [20_000, 200_000];
+/// Below these, files are read whole, which takes fewer bytes than finding a page does.
+const SIZES: [i64; 2] = [100_000, 1_000_000];
 
 fn rows(len: i64, ids: &str) -> String {
     format!(
@@ -53,10 +54,10 @@ async fn grows_little(views: &[View], edits: &[&str]) {
             }
         }
     }
-    for (at, bytes) in bytes.iter().enumerate() {
-        println!("{bytes:?} {} after {}", views[at / edits.len()].0, edits[at % edits.len()]);
-    }
-    assert!(bytes.iter().all(|bytes| bytes[1] <= 2 * bytes[0]) && bytes.iter().any(|bytes| bytes[0] > 0));
+    let shown = |(at, bytes)| format!("{bytes:?} {} after {}\n", views[at / edits.len()].0, edits[at % edits.len()]);
+    let all = String::from_iter(bytes.iter().enumerate().map(shown));
+    assert!(bytes.iter().all(|bytes| bytes[1] <= 2 * bytes[0]) && bytes.iter().any(|bytes| bytes[0] > 0), "{all}");
+    println!("{all}");
 }
 
 const APPEND: &str = "INSERT INTO p.t VALUES (LEN, 0, 77, 5000, now())";
@@ -89,7 +90,7 @@ async fn under_windows() {
 async fn under_ranges() {
     let views: [View; 4] = [
         ("SELECT t.id, b.id AS band FROM t JOIN b ON v >= low AND v < high", sql),
-        ("SELECT t.id, b.id AS band FROM t JOIN b ON t.k = b.k AND t.id BETWEEN low AND low + 3", sql),
+        ("SELECT t.id, b.id AS band FROM t JOIN b ON t.k = b.k AND t.id BETWEEN low AND low + 5", sql),
         ("SELECT t.id, low FROM t ASOF JOIN b ON t.k = b.k AND t.id >= low", sql),
         ("SELECT count(*) FROM t WHERE v > (SELECT avg(high) FROM b)", sql),
     ];

@@ -5,8 +5,9 @@
 //! (padded in an outer join, bare in a semi or anti join) comes or goes when it changes itself, or when its count of
 //! partners crosses zero.
 //!
-//! The cost is one lookup on each side, by the keys in the change. Where only that crossing matters, and there is no
-//! further condition, a key needs at most one row more than its net change, and none if that is zero. The join keeps no state.
+//! The cost is one lookup on each side, by the keys in the change, and by its [ranges](crate::operators::ranges) if the
+//! condition bounds that side. Where only that crossing matters, and there is no further condition, a key needs at most one
+//! row more than its net change, and none if that is zero. The join keeps no state.
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
 use arrow::datatypes::SchemaRef;

@@ -90,12 +90,12 @@ pub(in crate::storage) async fn gap_in(io: &Io, (set, by): (&IndexSet, &TableMea
     };
     for page in pass(&mut gap, &index.summaries)..index.summaries.len() {
         let summaries = Vec::from_iter(Summary::all_in(&read(index.page(page)).await?));
-        for block in pass(&mut gap, &summaries)..summaries.len() {
-            let (number, start) = (page * PAGE_BLOCKS + block, summaries[block].span[0]);
+        for (block, summary) in summaries.iter().enumerate().skip(pass(&mut gap, &summaries)) {
+            let number = page * PAGE_BLOCKS + block;
             let entries = index.entries(number, &read(number).await?).ok_or_else(|| indexed.unreadable())?;
             entries.for_each(|entry| narrow(&mut gap, &entry));
             // Rows that are nowhere come last.
-            if gap[1] < i64::MAX || start == i64::MAX {
+            if gap[1] < i64::MAX || summary.span[0] == i64::MAX {
                 return Ok(gap);
             }
         }
