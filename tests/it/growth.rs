@@ -54,7 +54,7 @@ async fn grows_little(views: &[View], edits: &[&str]) {
             }
         }
     }
-    let shown = |(at, bytes)| format!("{bytes:?} {} after {}\n", views[at / edits.len()].0, edits[at % edits.len()]);
+    let shown = |(at, bytes): (usize, _)| format!("{bytes:?} {} after {}\n", views[at / edits.len()].0, edits[at % edits.len()]);
     let all = String::from_iter(bytes.iter().enumerate().map(shown));
     assert!(bytes.iter().all(|bytes| bytes[1] <= 2 * bytes[0]) && bytes.iter().any(|bytes| bytes[0] > 0), "{all}");
     println!("{all}");

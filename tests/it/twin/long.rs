@@ -30,14 +30,17 @@ fn bands(ids: &str, salt: u32) -> String {
     )
 }
 
-/// Each view is a trickle, and the query that it has to equal.
-async fn exercise(len: i64, rounds: u64, views: &[(&(dyn Fn(&Pond) -> Trickle + Sync), &str)]) {
+/// A trickle, and the query that it has to equal.
+type View<'a> = (&'a (dyn Fn(&Pond) -> Trickle + Sync), &'a str);
+
+async fn exercise(len: i64, rounds: u64, views: &[View<'_>]) {
     let seed = std::env::var("PROPTEST_RNG_SEED").map_or(1, |seed| seed.parse().unwrap());
     let (mut rng, hours) = (fastrand::Rng::with_seed(seed), Arc::new(AtomicI64::new(len / 12)));
     let shared = hours.clone();
     let settings =
         Catchment::builder().clock(move || DateTime::from_timestamp(START + shared.load(Ordering::Relaxed) * 3600, 0).unwrap());
-    let mut lake = Lake::with(settings.offload(Loopback::default(), if seed % 2 == 0 { 0 } else { u64::MAX })).await;
+    let mut lake =
+        Lake::with(settings.offload(Loopback::default(), if u64::is_multiple_of(seed, 2) { 0 } else { u64::MAX })).await;
     lake.merge("t", &rows(&len.to_string(), 0)).await;
     lake.merge("b", &bands("24", 0)).await;
     let mut end = len;

@@ -69,6 +69,7 @@ pub(super) struct Twin {
 
 type OfGroup<'a> = &'a dyn Fn(&[&Row]) -> Value;
 type OfPlace<'a> = &'a dyn Fn(&[&Row], usize) -> Value;
+type Comparison = fn(&Value, &Value) -> bool;
 type OfRow<'a> = &'a dyn Fn(&Row) -> Option<bool>;
 type OfSubquery<'a> = &'a dyn Fn(Value, &[Value]) -> Value;
 
@@ -343,8 +344,7 @@ impl Writer<'_> {
 
     fn as_of(&mut self, left: &Twin, right: &Twin, [how, form]: [usize; 2]) -> Twin {
         let ([a, b], [c, d]) = ([0, 1].map(|at| &left.columns[at]), [0, 1].map(|at| &right.columns[at]));
-        let operators: [(_, fn(&Value, &Value) -> bool); 4] =
-            [(">=", Value::ge), (">", Value::gt), ("<=", Value::le), ("<", Value::lt)];
+        let operators: [(_, Comparison); 4] = [(">=", Value::ge), (">", Value::gt), ("<=", Value::le), ("<", Value::lt)];
         let ((operator, holds), has_key, is_left) = (operators[form % 4], form / 4 % 2 == 1, how % 2 == 1);
         let nearest = |l: &Row| {
             let is_match =
