@@ -9,11 +9,11 @@ use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::logical_expr::utils::split_binary;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, lit};
 
-use crate::calendar::{DAY, Unit};
+use crate::calendar::{DAY, Span, Unit, Zone};
 use crate::kernel::{Kernel, is_cast, operator_of};
 use crate::optimise::unguarded;
 use crate::rewrite::{unchecked, unwrap_fitted, unwrap_normalised};
-use crate::types::{is_lossless, quoted};
+use crate::types::{is_lossless, quoted, zone_of};
 
 /// One side of a [`Comparison`].
 #[derive(Clone, Debug)]
@@ -174,6 +174,9 @@ impl Sides<'_> {
         match (name, args, args.last().and_then(kernel_call)) {
             ("days_between", [to, from], _) => self.add_difference(sum, to, from, factor),
             ("add_days", [date, days], _) => self.add(sum, date, factor).and(self.add(sum, days, factor)),
+            ("add_interval", [moment, span], _) => {
+                self.add_micros(sum, moment, factor).and(self.add_span(sum, span, zone_of(&data_type).ok()?, factor))
+            }
             ("interval_length", _, Some(("time_between", [to, from]))) => self.add_micros_between(sum, to, from, factor),
             ("date_part", _, Some(("time_between", [to, from]))) => {
                 let (micros, slack) = match unit()? {
@@ -205,12 +208,30 @@ impl Sides<'_> {
         }
     }
 
-    fn add_micros_between(&self, sum: &mut Sum, to: &Expr, from: &Expr, factor: f64) -> Option<()> {
-        [(to, factor), (from, -factor)].into_iter().try_for_each(|(moment, factor)| match moment.get_type(self.schema).ok()? {
+    fn add_micros(&self, sum: &mut Sum, moment: &Expr, factor: f64) -> Option<()> {
+        match moment.get_type(self.schema).ok()? {
             DataType::Date32 => self.add(sum, moment, factor * DAY as f64),
             DataType::Timestamp(TimeUnit::Microsecond, _) => self.add(sum, moment, factor),
             _ => None,
-        })
+        }
+    }
+
+    fn add_micros_between(&self, sum: &mut Sum, to: &Expr, from: &Expr, factor: f64) -> Option<()> {
+        self.add_micros(sum, to, factor).and(self.add_micros(sum, from, -factor))
+    }
+
+    /// The microseconds of a number times a constant interval, if that has one length all through the zone's calendar.
+    fn add_span(&self, sum: &mut Sum, span: &Expr, zone: Zone, factor: f64) -> Option<()> {
+        match kernel_call(span)? {
+            ("negate", [span]) => self.add_span(sum, span, zone, -factor),
+            ("multiply", [Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(each)), _), times])
+                if each.days == 0 || each.nanoseconds == 0 =>
+            {
+                sum.slack += 2.0 * factor.abs();
+                self.add(sum, times, factor * Span::from(*each).fixed_length(zone)? as f64)
+            }
+            _ => None,
+        }
     }
 
     fn add_difference(&self, sum: &mut Sum, left: &Expr, right: &Expr, factor: f64) -> Option<()> {

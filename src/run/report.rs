@@ -66,6 +66,9 @@ pub enum Reason {
     OverMemory,
     /// So much changed that a recompute was [expected](WriteReport::estimates) to be quicker.
     Cheaper,
+    /// A plan with a recursive CTE failed on the change. Its step meets old rows beside new ones, so only a recompute can tell
+    /// whether the inputs hold a bad value.
+    StepFailed,
 }
 
 display_as_json!(Status, Strategy, Reason);

@@ -60,8 +60,10 @@ impl Refresh {
                 timings = Timings::default();
                 whole.record(&mut timings.recomputed, elapsed);
             }
-            // An attempt that ran out of memory has cost the recompute after it too.
-            (Some(Choice { load, .. }), None | Some(Reason::OverMemory)) => load.record(&mut timings.followed, elapsed),
+            // An attempt that failed has cost the recompute after it too.
+            (Some(Choice { load, .. }), None | Some(Reason::OverMemory | Reason::StepFailed)) => {
+                load.record(&mut timings.followed, elapsed)
+            }
             (Some(Choice { load, .. }), Some(_)) => load.record(&mut timings.recomputed, elapsed),
             (None, None) if strategy == Strategy::Incremental => whole.record_least(&mut timings, elapsed),
             (None, _) => {}

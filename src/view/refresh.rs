@@ -97,6 +97,14 @@ impl Refresh {
                     match self.take_in(Slicing { task: &self, target: &target, old, tree, changes }, states, &mut appending).await
                     {
                         Err(error) if error.kind() == ErrorKind::Limit && appending.is_none() => Reason::OverMemory,
+                        Err(error)
+                            if error.kind() == ErrorKind::Data
+                                && appending.is_none()
+                                && closed.is_empty()
+                                && tree.has_recursion() =>
+                        {
+                            Reason::StepFailed
+                        }
                         taken => {
                             let (edited, states, own) = taken?;
                             let strategy = if reason.or(own).is_some() { Strategy::Comprehensive } else { Strategy::Incremental };
@@ -138,7 +146,14 @@ impl Refresh {
         let last = self.cursor.as_deref();
         let clock = match &target.compiled.tree {
             Ok(_) if strategy == Strategy::Unchanged => last.and_then(|last| last.clock),
-            Ok(tree) if target.compiled.reads_clock => self.validity(tree, &states).await?,
+            Ok(tree) if target.compiled.reads_clock => {
+                let is_idle = strategy == Strategy::Incremental && self.has_nothing_new(&edited.table, &states);
+                match self.validity(tree, &states).await? {
+                    // The same rows hold as of the earlier time, and it is due again at once, so there is nothing to record.
+                    Some(own) if is_idle && own.until <= own.from.saturating_add(1) => last.and_then(|last| last.clock),
+                    own => own,
+                }
+            }
             _ => None,
         };
         let versions = last.and_then(|last| last.history).filter(|_| edited.tally.is_empty());
@@ -279,6 +294,14 @@ impl Refresh {
     pub(super) fn times(&self) -> [i64; 2] {
         let f = self.write.io.f;
         [self.cursor.as_ref().and_then(|cursor| cursor.clock).map_or(f, |clock| clock.from), f]
+    }
+
+    /// Whether the inputs, the output and the state tables are all as the last run left them.
+    fn has_nothing_new(&self, output: &Table, states: &StateTables) -> bool {
+        let has_inputs =
+            |cursor: &Cursor| self.inputs.iter().map(|input| input.table.position()).eq(cursor.inputs.iter().copied());
+        self.cursor.as_ref().is_some_and(|cursor| cursor.output == output.position() && has_inputs(cursor))
+            && states.iter().all(|(name, table)| self.states.get(name).is_some_and(|old| Arc::ptr_eq(old, table)))
     }
 
     /// For how long the view's rows hold, now that it is refreshed.

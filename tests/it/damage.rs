@@ -277,7 +277,7 @@ async fn a_check_recomputes_each_view_as_of_its_cursor() {
     };
     catchment.transaction("q", views).await.unwrap();
     let report = catchment.check().recompute().await.unwrap();
-    assert_eq!((report.tables, report.recomputed, report.skipped.len()), (6, 3, 2), "{report}");
+    assert_eq!((report.tables, report.recomputed, report.skipped.len()), (6, 4, 1), "{report}");
     let without = lake.catchment.check().pond("q").recompute().await.unwrap();
     assert!(without.skipped[0].starts_with("q.fickle: this program cannot plan it"), "{without}");
     refused(catchment.check().pond("nothing").await, Missing, "no pond nothing");

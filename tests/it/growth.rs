@@ -16,7 +16,7 @@ const SIZES: [i64; 2] = [100_000, 1_000_000];
 
 fn rows(len: i64, ids: &str) -> String {
     format!(
-        "SELECT value AS id, value % 2 AS k, value * value % 1000003 % {len} AS v, value / 4 AS parent, to_timestamp({NOW} - {len} + value) + to_milliseconds(value * value % 997) AS at
+        "SELECT value AS id, value % 2 AS k, (10 * value + 7919) * value % {len} AS v, value / 4 AS parent, to_timestamp({NOW} - {len} + value) + to_milliseconds(value * value % 997) AS at
         FROM range({ids})"
     )
 }

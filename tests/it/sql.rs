@@ -167,6 +167,22 @@ async fn steps_and_queries_compose() {
 }
 
 #[tokio::test]
+async fn a_recursion_fails_only_on_rows_that_it_reaches() {
+    let lake = Lake::new().await;
+    let query = "WITH RECURSIVE r(id, share) AS (SELECT 0, 100 UNION ALL SELECT t.id, share / parts FROM p.t JOIN r ON parent = r.id) FROM r";
+    let view = |pond: &Pond| pond.trickle_sql(query).p(1.0).merge("v").keyless();
+    let edges = |rows: &str| format!("FROM (VALUES {rows}) AS t(id, parent, parts)");
+    lake.merge("t", &edges("(1, 0, 2), (2, 1, 5)")).await;
+    lake.check(view, "first_run", query).await;
+    lake.merge("t", &edges("(2, 1, 0), (3, 0, 4)")).await;
+    lake.check(view, "step_failed", "VALUES (0, 100), (3, 25)").await;
+    lake.upsert("t", &edges("(4, 3, 5)")).await;
+    lake.check(view, "incremental", "VALUES (0, 100), (3, 25), (4, 5)").await;
+    lake.upsert("t", &edges("(1, 4, 1)")).await;
+    refused(lake.refresh(view).await, ErrorKind::Data, "zero");
+}
+
+#[tokio::test]
 async fn what_cannot_be_maintained_is_named_and_recomputed() {
     let lake = two_tables(Lake::new().await).await;
     let query = "WITH RECURSIVE up AS (SELECT max(id) AS n FROM a UNION ALL SELECT max(n) + 1 FROM up HAVING max(n) < 4) SELECT n FROM up ORDER BY n LIMIT 5";

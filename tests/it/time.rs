@@ -105,6 +105,7 @@ async fn explain_says_how_each_is_followed() {
     lake.merge("t", "SELECT 1 AS id, 1 AS k, 1 AS v, now() AS at").await;
     let cases = [
         ("FROM t WHERE at > now() - INTERVAL '1 day'", "Compare with the clock: looks up the rows that it has passed"),
+        ("FROM t WHERE at > now() - v * INTERVAL '1 day'", "Compare with the clock: looks up the rows that it has passed"),
         ("SELECT id, now() AS seen FROM t", "Show the clock: recomputes the step above from the rows beneath"),
         ("SELECT id, now() AS seen FROM t", "! scans t when the clock moves"),
         ("SELECT id FROM t WHERE v > (SELECT avg(v) FROM t)", "Compare with a subquery: looks up the rows between"),

@@ -13,7 +13,7 @@ use millpond_sql::nodes::{as_projection, columns_of, filter, project};
 
 use super::recompute::{bound, state_rows};
 use crate::error::{Result, fail};
-use crate::operators::{Lookup, Lowering, NodeId, Operator, OperatorNode, Pass, Recompute, StateTable, Stop};
+use crate::operators::{Lookup, Lowering, NodeId, Operator, OperatorNode, Pass, Recompute, StateTable, Stop, Tree};
 use crate::plan::{arrow_schema, is_linear, reads_work_table};
 use crate::storage::Batches;
 use crate::task::with_stack;
@@ -31,6 +31,12 @@ pub(in crate::operators) struct Recursion {
 /// The step's work table: all the stored rounds, as they were before this pass. Each row has its round as a last column.
 pub(in crate::operators) struct EarlierRounds {
     pub(in crate::operators) state: StateTable,
+}
+
+impl Tree {
+    pub(crate) fn has_recursion(&self) -> bool {
+        self.nodes.iter().any(|node| node.is::<Recursion>().is_some())
+    }
 }
 
 /// The step over `rounds` in place of its work table, with their last column carried along under this name.

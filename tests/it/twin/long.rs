@@ -135,6 +135,7 @@ async fn the_clock_through_stored_indexes() {
         "SELECT id FROM p.t WHERE now() - at < INTERVAL '3 hours' AND current_date - at::DATE >= 0",
         "SELECT sum(CASE WHEN date_diff('day', at, now()) > 3 THEN v END), count(*) FILTER (WHERE extract(day FROM now() - at) = 2) FROM p.t",
         "SELECT count(*) FROM p.t WHERE age(at) > INTERVAL '25 days' OR at + to_hours(v) > now()",
+        "SELECT count(*) FILTER (WHERE at > now() - to_hours(v)), count(*) FILTER (WHERE at <= current_date - v / 70.0 * INTERVAL '1 day') FROM p.t",
         "SELECT count(*) FROM p.t WHERE extract(year FROM age(now() + INTERVAL '350 days', at::DATE)) >= 1",
         "SELECT count(*) FROM p.t WHERE date_diff('week', at, now()) < 2 AND (epoch(now()) - epoch(at)) / 3600 > 30.5",
         "SELECT b.id, count(t.id), current_date FROM p.b LEFT JOIN p.t ON v = low AND date_trunc('day', at) < now() AND since < now() GROUP BY 1",
