@@ -24,9 +24,11 @@ mod pond;
 mod run;
 #[cfg(test)]
 mod simulation;
+mod statements;
 mod storage;
 mod structs;
 mod task;
+mod telemetry;
 mod view;
 mod write;
 mod zset;
@@ -35,8 +37,8 @@ pub use arguments::{Condition, Expression, Expressions, Names, On, OrderBy, uniq
 pub use arrow;
 pub use builder::{Append, Grouped, Merge, Plan, Trickle, Written};
 pub use catchment::{
-    BackupReport, Catchment, CatchmentBuilder, Check, CheckReport, CheckpointReport, Events, Listing, ObjectInfo, PondState,
-    PondStatus, Program, TableInfo, TableKind, Watch,
+    BackupReport, Catchment, CatchmentBuilder, Check, CheckReport, CheckpointReport, Events, KeepFresh, Listing, ObjectInfo,
+    PondState, PondStatus, Program, TableInfo, TableKind, Watch,
 };
 pub use chrono;
 pub use datafusion;
@@ -49,9 +51,9 @@ pub use node::{Changes, DeltaSink, DeltaSource, MemorySource, Node, NodeStatus, 
 pub use object_store;
 pub use options::Options;
 pub use pond::{
-    Bindable, Change, ColumnInfo, Contents, Pond, PondCode, Puddle, Ripple, Seed, Statement, ToStructs, Write, WrittenObject,
+    Bindable, Change, ColumnInfo, Contents, Key, Pond, PondCode, Puddle, Ripple, Seed, Statement, ToStructs, Write, WrittenObject,
 };
-pub use run::{Estimates, OperatorReport, Reason, Report, RippleReport, Status, Strategy, WriteReport};
+pub use run::{Estimates, Moment, OperatorReport, Reason, Report, RippleReport, Status, Strategy, WriteReport};
 pub use storage::{Position, Progress};
 pub use write::Rows;
 

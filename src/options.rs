@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::arguments::{Condition, Expression};
+use crate::condition::Constraint;
 use crate::error::{Error, ErrorKind, Result};
 
 /// Each entry is a field, a key in plans and manifests, and (from its brackets) a CLI flag, whose help is its doc comment.
@@ -77,6 +78,12 @@ options! {
     pub fail_on_conflict: bool [skip],
     /// With false, forget the conflicts that an append drops.
     pub log_drops: bool [skip],
+    /// Only from SQL: the table's constraints.
+    #[serde(skip)]
+    pub(crate) constraints: Vec<Constraint> [skip],
+    /// Only from SQL: the defaults of the table's columns.
+    #[serde(skip)]
+    pub(crate) defaults: BTreeMap<String, String> [skip],
     /// In an upsert, keep each key's greatest row by these columns.
     #[serde(skip)]
     pub latest_by: Vec<String> [skip],
@@ -108,6 +115,8 @@ impl Options {
             retain_t: self.retain_t()?.or(old.retain_t),
             retain_n: own.retain_n.or(old.retain_n),
             conditions: own.ensures.as_deref().map(Condition::texts).transpose()?.unwrap_or(old.conditions),
+            constraints: own.constraints.unwrap_or(old.constraints),
+            defaults: own.defaults.unwrap_or(old.defaults),
             latest_by: own.latest_by.unwrap_or(old.latest_by),
             delete_when: own.delete_when.as_ref().map(Expression::to_sql).transpose()?.or(old.delete_when),
             // Only the write knows which columns it leaves without a value.
@@ -129,6 +138,12 @@ pub(crate) struct StoredOptions {
     pub(crate) retain_n: Option<u64>,
     /// As SQL text. They hold of all the table's rows.
     pub(crate) conditions: Vec<String>,
+    /// Those that SQL has declared.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) constraints: Vec<Constraint>,
+    /// By column, as SQL text: what an `INSERT` gives it if the statement has no value.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) defaults: BTreeMap<String, String>,
     /// How a merge table applies an upsert. `delete_when` is SQL text.
     pub(crate) latest_by: Vec<String>,
     pub(crate) delete_when: Option<String>,

@@ -1,12 +1,14 @@
 //! The benchmarks, as one binary, since each binary links DataFusion anew. `docs/performance.md` has their figures.
 //!
-//! `MILLPOND_BENCH_SCALE=1 cargo bench -- tpch` runs one of `auction`, `changes`, `crossover`, `history` and `tpch`. The default scale is 0.1.
+//! `MILLPOND_BENCH_SCALE=1 cargo bench -- tpch` runs one of `auction`, `changes`, `crossover`, `database`, `history` and `tpch`.
+//! The default scale is 0.1.
 
 mod auction;
 mod changes;
 mod chart;
 mod crossover;
 mod data;
+mod database;
 mod history;
 mod rounds;
 mod tpch;
@@ -26,6 +28,7 @@ fn main() -> anyhow::Result<()> {
     auction::measure(&mut criterion, &runtime);
     changes::measure(&mut criterion, &runtime, &base);
     crossover::measure(&mut criterion, &runtime, &base)?;
+    database::measure(&mut criterion, &runtime);
     history::measure(&mut criterion, &runtime, &base);
     tpch::measure(&mut criterion, &runtime, &base);
     Ok(())

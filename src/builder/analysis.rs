@@ -5,12 +5,13 @@ use super::{Merge, Trickle};
 use crate::definition::Definition;
 use crate::error::{Result, fail};
 use crate::pond::Pond;
+use crate::statements::stored_merge;
 use crate::storage::Kind;
 use crate::view::View;
 
-pub(super) async fn analyse(pond: &Pond, view: View) -> Result<String> {
+pub(super) async fn analyse(pond: &Pond, mut view: View) -> Result<String> {
     pond.noting(view.check_options())?;
-    let (text, sources) = (explain(pond, &view).await?, pond.sources(&view.definition).await?);
+    let (text, sources) = (explain(pond, &view).await?, pond.sources(&mut view.definition).await?);
     let rehearsal = pond.run.rehearsal()?;
     let report = Box::pin(view.maintain(&rehearsal, sources)).await;
     rehearsal.close().await;
@@ -27,6 +28,9 @@ impl Pond {
     pub async fn explain_analyze(&self, view: &str) -> Result<String> {
         let (pond, query) = (self.planning(), self.trickle_sql(view));
         let state = pond.run.staged()?.state.clone();
+        if state.views.get(view).is_some_and(|stored| stored.is_materialized) {
+            return analyse(&pond, stored_merge(&pond, view)?.view).await;
+        }
         let (name, trickle) = match state.recipes.get(view).map(|recipe| &recipe.steps) {
             Some(Some(steps)) => (Some(view), Trickle::of(Some(pond.clone()), Definition::from_json(steps)?)),
             Some(None) => fail!(Plan, "{view} holds a closure, so only its own terminal can explain it"),
@@ -44,7 +48,7 @@ impl Pond {
             (view.options.history, view.options.keep_expired) = (cursor.history.map(|_| true), Some(!cursor.closed.is_empty()));
             view.options.fail_on_conflict = view.appends.then_some(false);
         }
-        let sites = pond.sources(&view.definition).await?.into_iter().map(|(_, site)| site + 1).max();
+        let sites = pond.sources(&mut view.definition).await?.into_iter().map(|(_, site)| site + 1).max();
         view.shares.resize(sites.unwrap_or(1), None);
         view.options.key_is_optional = Some(true);
         analyse(&pond, view).await

@@ -127,11 +127,11 @@ fn chain<'a>(pond: &'a Pond, ops: &'a [Op<Box<Options>>]) -> BoxFuture<'a, Resul
         let with_p = |rows: Trickle, p: Option<f64>| p.into_iter().fold(rows, |rows, p| rows.p(p));
         let (mut rows, ops) = match Op::start(ops)? {
             (Start::Table(table), p, ops) => (with_p(pond.trickle(table), p), ops),
-            (Start::Sql(query), p, ops) => (with_p(pond.trickle_sql(query), p), ops),
+            (Start::Sql(query), p, ops) => (with_p(pond.trickle_sql(query.sql), p), ops),
         };
         for op in ops {
             rows = match op {
-                Op::Sql { query, p } => with_p(rows.sql(query), *p),
+                Op::Sql { query, p, .. } => with_p(rows.sql(query), *p),
                 Op::Join { with, .. } | Op::UnionAll { with } => {
                     let other = chain(pond, with).await?;
                     rows.then_with(op.step(|_| Ok(other.definition.clone()))?, other)

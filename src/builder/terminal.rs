@@ -60,7 +60,18 @@ pub struct Append {
 
 impl Merge {
     pub(crate) fn new(Trickle { pond, definition, shares, .. }: Trickle, table: String) -> Self {
-        Self { pond, view: View { definition, shares, table, appends: false, options: Options::default(), proved: vec![] } }
+        Self {
+            pond,
+            view: View {
+                definition,
+                shares,
+                table,
+                appends: false,
+                options: Options::default(),
+                proved: vec![],
+                is_stored: false,
+            },
+        }
     }
 
     /// An append with the same options.
@@ -77,7 +88,9 @@ pub(super) async fn explain(pond: &Pond, view: &View) -> Result<String> {
     if view.keeps_expired() {
         tree += "keep_expired: ignores the expiry of rows, and is never recomputed once any have expired\n";
     }
-    let verdicts = pond.noting(view.verdicts(&pond.run, &pond.sources(&view.definition).await?).await)?;
+    let mut view = view.clone();
+    let sources = pond.sources(&mut view.definition).await?;
+    let verdicts = pond.noting(view.verdicts(&pond.run, &sources).await)?;
     Ok(verdicts.into_iter().fold(tree, |text, (condition, is_proved)| text + &verdict("ensures", &condition, is_proved)))
 }
 
@@ -192,11 +205,11 @@ impl IntoFuture for Merge {
     type IntoFuture = BoxFuture<'static, Result<Written>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { pond, view } = self;
+        let Self { pond, mut view } = self;
         async move {
             let pond = in_run(&pond)?;
             pond.noting(view.check_options())?;
-            let sources = pond.planning().sources(&view.definition).await;
+            let sources = pond.planning().sources(&mut view.definition).await;
             let sources = pond.noting(sources.map_err(|error| error.within(format_args!("{}.{}", pond.name(), view.table))))?;
             let report = match pond.recording() {
                 Some(recording) => Box::pin(recording.record(view, sources)).await,

@@ -207,7 +207,7 @@ impl Trickle {
     ///
     /// It is maintained as one in [`Pond::trickle_sql`] is.
     pub fn sql(&self, query: impl Into<String>) -> Self {
-        let mut next = Self { site: self.shares.len(), ..self.then(Step::Sql(query.into())) };
+        let mut next = Self { site: self.shares.len(), ..self.then(Step::Sql(query.into().into())) };
         next.shares.push(None);
         next
     }
@@ -216,8 +216,9 @@ impl Trickle {
     pub(super) async fn compiled(&self) -> Result<(Arc<Compiled>, Vec<String>)> {
         let pond = in_run(&self.pond)?.planning();
         let compiled = async {
-            let sources = pond.sources(&self.definition).await?;
-            Ok((pond.run.compile(&self.definition, &sources).await?, sources.iter().map(|(name, _)| name.to_string()).collect()))
+            let mut definition = self.definition.clone();
+            let sources = pond.sources(&mut definition).await?;
+            Ok((pond.run.compile(&definition, &sources).await?, sources.iter().map(|(name, _)| name.to_string()).collect()))
         };
         pond.noting(compiled.await)
     }

@@ -57,7 +57,7 @@ impl Capture<'_> {
         Fut: Future<Output = Result<(), E>>,
         E: Into<BoxError>,
     {
-        let run = self.runner.begin(&self.line, self.line.latest().await?, self.is_deployed, &self.values).await?;
+        let run = self.runner.begin(&self.line, self.line.latest().await?, (self.is_deployed, false), &self.values).await?;
         let recording = Recording::new(&run, answers);
         let pond = Pond::recording_to(&recording);
         let outcome = guarded(&pond, async { ripple(pond.clone()).map_err(Into::into).await }).await;

@@ -114,7 +114,7 @@ impl Check {
         let Some(state) = audit.note(line.latest().await)? else { return Ok(()) };
         report.tables += state.shown().count() as u64;
         for name in Vec::from_iter(state.cursors.keys().filter(|_| self.recomputes)) {
-            let table = format!("{}.{name}", if line.major == 0 { line.pond.clone() } else { line.name() });
+            let table = format!("{}.{name}", line.short_name());
             let verdict = verify(&self.catchment.engine, storage, catalog, &state, name).await;
             match audit.note(verdict.map_err(|error| error.within(format_args!("recomputing {table}"))))? {
                 Some(Comparison::Equal) => report.recomputed += 1,

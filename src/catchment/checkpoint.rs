@@ -70,6 +70,7 @@ impl Upkeep {
         })
     }
 
+    #[tracing::instrument(name = "checkpoint", skip_all, fields(pond = line.pond))]
     pub(crate) async fn checkpoint_line(
         &self,
         line: &Arc<Line>,

@@ -148,11 +148,12 @@ impl<'a> ScheduledRun<'a> {
         let is_as_before = |last: &Arc<RunInputs>| last.sources == basis.sources && last.outside == basis.outside;
         let sources_changed = !start.follows_sources() || !base.basis.as_ref().is_some_and(is_as_before);
         let (deployment, patience) = (Some(deployment.clone()), self.runner.retry.timeout);
-        let context = RunContext { pins, deployment, sources_changed, values: pond.values.clone(), patience };
+        let context =
+            RunContext { pins, deployment, sources_changed, values: pond.values.clone(), patience, follows_group: false };
         let run = Run::begin(&self.runner.engine, line, base.clone(), f, context);
         let attempt = async {
             pond.graph.execute(&run, pond.manifest.immediate_retries, &mut report.ripples).await?;
-            run.publish(Author::Ripples(Arc::new(basis.clone())), report.clone(), started).await
+            run.finish(Author::Ripples(Arc::new(basis.clone())), report.clone(), started)?.publish().await
         };
         race.attempt(&run, attempt).await
     }
@@ -175,6 +176,7 @@ impl<'a> ScheduledRun<'a> {
         {
             return Err(report.cause.unwrap_or(error));
         }
+        report.count();
         self.runner.subscribers.tell(&report);
         Ok(report)
     }

@@ -5,25 +5,30 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use datafusion::catalog::CatalogProvider;
 use datafusion::dataframe::DataFrame;
-use millpond_sql::SqlWrite;
+use serde::de::DeserializeOwned;
 
 use super::backup::backup;
 use super::capture::Capture;
 use super::history::history;
 use super::hydrate::hydrate;
+use super::provider::Ponds;
+use super::refresh::refresh;
 use super::schedule::Scheduler;
+use super::waiting::wait_for;
 use super::watch::Watcher;
 use super::{
-    BackupReport, CatchmentBuilder, Check, CheckpointReport, Events, Listing, ObjectInfo, PondStatus, Runner, TableInfo, Watch,
-    reading, status, versions,
+    BackupReport, CatchmentBuilder, Check, CheckpointReport, Events, KeepFresh, Listing, ObjectInfo, PondStatus, Runner,
+    TableInfo, Watch, reading, status, versions,
 };
+use crate::arguments::Names;
 use crate::builder::Plan;
 use crate::definition::Reference;
 use crate::error::Result;
 use crate::files::{Export, Format};
-use crate::pond::{BoxError, Change, Pond, PondCode, Statement};
-use crate::run::{Engine, Pins, Report, Status, UserState};
+use crate::pond::{BoxError, Change, Key, Pond, PondCode, Statement, rows_by_key};
+use crate::run::{Engine, Pins, Report, Status, UserState, find_table};
 use crate::storage::{Author, Lifecycle, Position, Progress, Retention, holds_anything, split_major};
 use crate::write::restore;
 
@@ -84,7 +89,7 @@ impl Catchment {
     /// Runs a closure as one run of a pond, which need not exist yet, and returns its value.
     ///
     /// All that it wrote is published if it returns `Ok`, and nothing otherwise. Transactions on a pond are serialisable, and
-    /// within a process they queue. One that loses a race with another process is committed after the winner, or is run again if
+    /// within a process they queue, and those that wait together share a commit. One that loses a race with another process is committed after the winner, or is run again if
     /// the winner changed something that it used. Dropping the future stops its work, and deletes its files.
     ///
     /// On a deployed pond it obeys the contract and runs no ripples. It writes the served major, or the one that a name such
@@ -103,7 +108,7 @@ impl Catchment {
         Ok(self.transaction_with_report(pond, body).await?.0)
     }
 
-    /// As [`transaction`](Self::transaction), with the report of its run.
+    /// As [`transaction`](Self::transaction), with its report, which has the [number](Report::run) of its run.
     pub async fn transaction_with_report<T, F, Fut>(&self, pond: &str, body: F) -> Result<(T, Report)>
     where
         F: FnOnce(Pond) -> Fut + Clone,
@@ -115,25 +120,137 @@ impl Catchment {
     /// Plans a query in Millpond's SQL, over tables named as `pond.table`. It sees each pond as of one run.
     ///
     /// A pond's name means its served major, and `sales_v2` means major 2 of `sales`. A query cannot write, or read anything
-    /// but the catchment's tables.
+    /// but the catchment's tables, its views and `information_schema`. It may be a `DESCRIBE`, a `SHOW` or an `EXPLAIN`.
     ///
     /// # Errors
     ///
     /// `plan` if it is not a valid query; `missing` if a table does not exist. Reading its rows is a `conflict` if a
     /// [`checkpoint`](Self::checkpoint) deletes their files first.
     pub fn query(&self, sql: &str) -> Statement<DataFrame> {
-        let engine = self.engine.clone();
-        Statement::new(sql, |sql| async move { reading::plan(&engine, sql).await })
+        let catchment = self.clone();
+        Statement::new(sql, |sql| async move { super::sql::query(&catchment, sql).await })
     }
 
-    /// Changes `pond.table` as [`Pond::execute`](crate::Pond::execute) does, in a [`transaction`](Self::transaction) of its own.
+    /// Carries out a statement on `pond.table` as [`Pond::execute`](crate::Pond::execute) does, in a
+    /// [`transaction`](Self::transaction) of its own. Any rows that it gives are [returned](Report::returned).
+    ///
+    /// Here `CASCADE` drops the views of other ponds too, and `REFRESH` starts with the materialized views that the view reads.
     pub fn execute(&self, sql: &str) -> Statement<Report> {
         let catchment = self.clone();
-        Statement::new(sql, |sql| async move {
-            let table = SqlWrite::parse(&catchment.engine.session, &sql.text, &sql.parameters)?.table;
-            let pond = reading::pond_of(&catchment.engine, &Reference::from(&table)).await?;
-            Ok(catchment.transaction_with_report(&pond, |pond| async move { pond.execute_sql(&sql).await }).await?.1)
-        })
+        Statement::new(sql, |sql| async move { super::sql::execute(&catchment, sql).await })
+    }
+
+    /// The row of `pond.table` that has a [key](Key), as a struct. It sees every run that has been committed, by any process.
+    ///
+    /// ```
+    /// #[derive(serde::Deserialize)]
+    /// struct Account { balance: i64 }
+    ///
+    /// # #[tokio::main] async fn main() -> millpond::Result<()> {
+    /// let catchment = millpond::Catchment::in_memory();
+    /// catchment.execute("CREATE TABLE bank.account (id BIGINT PRIMARY KEY, balance BIGINT DEFAULT 0)").await?;
+    /// catchment.execute("INSERT INTO bank.account (id) VALUES (7)").await?;
+    /// let account: Option<Account> = catchment.get("bank.account", 7).await?;
+    /// assert_eq!(account.map(|account| account.balance), Some(0));
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// `missing` if the table does not exist; `plan` if it has no key, or one of other columns; `data` if a value of the key does
+    /// not fit its column, or the row does not fit the type.
+    pub async fn get<T: DeserializeOwned, How>(&self, reference: &str, key: impl Key<How>) -> Result<Option<T>> {
+        Ok(self.get_many(reference, [key]).await?.pop().flatten())
+    }
+
+    /// As [`get`](Self::get), with an item for each key. All are as of one run.
+    pub async fn get_many<T: DeserializeOwned, How>(
+        &self,
+        reference: &str,
+        keys: impl IntoIterator<Item = impl Key<How>>,
+    ) -> Result<Vec<Option<T>>> {
+        let (keys, (pond, name)) = (Vec::from_iter(keys.into_iter().map(Key::into_scalars)), Reference::qualified(reference)?);
+        let (line, _) = self.engine.catalog.served(&pond).await?;
+        let table = find_table(&pond, &*line.latest().await?, &name)?;
+        line.vouch_for(&name).await?;
+        rows_by_key(&self.engine, &line.folder, &table, keys).await.map_err(|error| error.within(reference))
+    }
+
+    /// Brings every materialized view up to date, each after those that it reads. It returns the report of each run: the views of
+    /// a pond share one where their order allows it.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> millpond::Result<()> {
+    /// let catchment = millpond::Catchment::in_memory();
+    /// catchment.execute("CREATE TABLE shop.sale (id BIGINT PRIMARY KEY, amount BIGINT)").await?;
+    /// catchment.execute("CREATE MATERIALIZED VIEW marts.total AS SELECT sum(amount) AS amount FROM shop.sale").await?;
+    /// catchment.execute("INSERT INTO shop.sale VALUES (1, 50)").await?;
+    /// assert_eq!(catchment.refresh().await?[0].writes[0].strategy, Some(millpond::Strategy::Incremental));
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// That of the first view that fails, or of a damaged pond. Every view that does not read that one is refreshed all the same.
+    pub async fn refresh(&self) -> Result<Vec<Report>> {
+        refresh(self, None).await
+    }
+
+    /// As [`refresh`](Self::refresh), for these views and those that they read. A pond's name stands for all its views.
+    pub async fn refresh_views(&self, views: impl Into<Names>) -> Result<Vec<Report>> {
+        refresh(self, Some(views.into().0)).await
+    }
+
+    /// Keeps every materialized view, and every pond that this program has deployed, within `lag` of what it reads.
+    ///
+    /// It works in the background until the result is dropped. It wakes on each commit and when the clock makes a view due, and
+    /// starts a round of refreshes at most once in half the lag. What fails is tried again, and holds up only what reads it.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> millpond::Result<()> {
+    /// # let catchment = millpond::Catchment::in_memory();
+    /// # catchment.execute("CREATE TABLE shop.sale (id BIGINT PRIMARY KEY, amount BIGINT)").await?;
+    /// # catchment.execute("CREATE MATERIALIZED VIEW marts.total AS SELECT sum(amount) AS amount FROM shop.sale").await?;
+    /// let _fresh = catchment.keep_fresh(std::time::Duration::from_millis(100));
+    /// let sale = catchment.execute("INSERT INTO shop.sale VALUES (1, 50)").await?;
+    /// catchment.wait_for("marts.total", &sale).await?;
+    /// assert_eq!(catchment.query("FROM marts.total WHERE amount = 50").await?.count().await?, 1);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    pub fn keep_fresh(&self, lag: Duration) -> KeepFresh {
+        KeepFresh::start(self.clone(), lag)
+    }
+
+    /// Waits until the view `pond.name` includes what a run wrote, through any other views. It refreshes nothing itself, so give it
+    /// a timeout if nothing may be [keeping the view fresh](Self::keep_fresh), or if the view may fail.
+    ///
+    /// # Errors
+    ///
+    /// `missing` if there is no such table or view.
+    pub async fn wait_for(&self, view: &str, write: &Report) -> Result<()> {
+        wait_for(self, view, write).await
+    }
+
+    /// The catchment as a catalog for a DataFusion session of your own, with a schema for each pond.
+    ///
+    /// Each query sees the latest run of each table, and has your session's dialect and functions. Two tables of one query can be
+    /// of different runs.
+    ///
+    /// ```
+    /// # use millpond::datafusion::prelude::SessionContext;
+    /// # #[tokio::main] async fn main() -> millpond::Result<()> {
+    /// let (catchment, session) = (millpond::Catchment::in_memory(), SessionContext::new());
+    /// session.register_catalog("lake", catchment.catalog_provider().await?);
+    /// catchment.execute("CREATE TABLE shop.sale AS SELECT 1 AS id").await?;
+    /// assert_eq!(session.table("lake.shop.sale").await?.count().await?, 1);
+    /// # Ok(()) }
+    /// ```
+    pub async fn catalog_provider(&self) -> Result<Arc<dyn CatalogProvider>> {
+        Ok(Arc::new(Ponds::new(&self.engine).await?))
     }
 
     /// Executes a JSON plan as one run of its pond. It fails as its terminals and [`transaction`](Self::transaction) do.

@@ -31,6 +31,7 @@ pub(super) fn merge_later(engine: &Arc<Engine>, line: &Arc<Line>) {
 }
 
 /// Returns whether it replaced any file. Runs wait only while it commits.
+#[tracing::instrument(name = "compact", skip_all, fields(pond = line.pond))]
 async fn merge(engine: &Engine, line: &Arc<Line>, names: &[String]) -> Result<bool> {
     let state = line.known_state();
     let sets = names.iter().filter_map(|name| Some((name.clone(), state.tables.get(name)?.backlog())));

@@ -1,15 +1,11 @@
-//! Reading from outside any run: what a catchment holds, and queries over that.
+//! Reading from outside any run: what a catchment holds.
 
 use std::sync::Arc;
 
-use datafusion::dataframe::DataFrame;
-use millpond_sql::Query;
 use serde::Serialize;
 
-use crate::definition::{Reference, plan_query, pond_spelling, references, stamps};
-use crate::error::{Error, Result, display_as_json, fail, or_damage};
-use crate::plan::clock_at;
-use crate::pond::Sql;
+use crate::definition::Reference;
+use crate::error::{Error, Result, display_as_json, or_damage};
 use crate::run::{Engine, Pins};
 use crate::storage::{Kind, Object, Origin, with_major};
 
@@ -129,24 +125,6 @@ impl Listing {
     pub(super) fn whole(self) -> Result<Self> {
         self.damaged.first().cloned().map_or(Ok(self), Err)
     }
-}
-
-pub(super) async fn pond_of(engine: &Engine, written: &Reference) -> Result<String> {
-    let Some(pond) = &written.pond else { fail!(Plan, "name the pond of the table {written}, as in pond.{written}") };
-    Ok(pond_spelling(pond, &engine.catalog.ponds_for(pond).await?))
-}
-
-pub(super) async fn plan(engine: &Arc<Engine>, Sql { text, parameters, mut pasts }: Sql) -> Result<DataFrame> {
-    let query = Query::parse(&engine.session, &text, &parameters)?;
-    let (stamps, pins, mut tables) = (stamps(&query), Pins::any(engine), Vec::new());
-    for written in references(&query) {
-        let pond = pond_of(engine, &written).await?;
-        let pinned = pasts.rewind(&pond, pins.pond(&pond).await?).await?;
-        let table = pinned.spelling(&written.table);
-        tables.push((pinned.rows(&engine.storage, &table, stamps).await?, pinned.key(&table)));
-    }
-    pasts.check_used()?;
-    plan_query(&query, clock_at(&engine.session, (engine.clock)()), tables)
 }
 
 pub(super) async fn object(engine: &Arc<Engine>, reference: &str) -> Result<Arc<Object>> {

@@ -7,8 +7,9 @@ use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::run::RunGuard;
-use crate::storage::{Claim, Line, Turn};
+use crate::storage::{Claim, Line, Queued, Turn};
 use crate::task::{is_simulated, pause};
+use crate::telemetry;
 
 /// A run claims a turn once it has lost this many races, or on its first loss after running for `LONG_RUN`.
 const LOSSES_BEFORE_A_TURN: u32 = 3;
@@ -97,19 +98,37 @@ impl<'a> Race<'a> {
         outcome
     }
 
-    /// As [`Backoff::outwait`].
+    /// As [`Backoff::outwait`], for a run that holds its line's queue.
     pub(super) async fn outwait(&mut self, error: Error) -> Result<()> {
+        if self.back_off(error).await? { self.take_turn().await } else { Ok(()) }
+    }
+
+    /// The same for one that may not. It gets the queue before a turn, or the runs ahead of it there would wait for that.
+    pub(super) async fn outwait_in_queue(&mut self, error: Error, queued: &mut Option<Arc<Queued>>) -> Result<()> {
+        if !self.back_off(error).await? {
+            return Ok(());
+        } else if queued.is_none() {
+            *queued = Some(Arc::new(self.line.enqueue().await?));
+        }
+        self.take_turn().await
+    }
+
+    /// Returns whether the run is to take its turn.
+    async fn back_off(&mut self, error: Error) -> Result<bool> {
         let is_long = self.started.elapsed() >= LONG_RUN && !is_simulated();
         if let Err(error) = self.contention.outwait(error).await {
             self.end_turn().await;
             return Err(error);
         }
+        telemetry::lost_race(&self.line.pond);
         self.losses += 1;
-        if self.turn.is_none() && (is_long || self.losses >= LOSSES_BEFORE_A_TURN) {
-            self.turn = self.line.take_turn(self.claim.clone(), self.contention.timeout).await?;
-            if is_long && self.losses < LOSSES_BEFORE_A_TURN {
-                pause(COMMITS_UNDER_WAY).await;
-            }
+        Ok(self.turn.is_none() && (is_long || self.losses >= LOSSES_BEFORE_A_TURN))
+    }
+
+    async fn take_turn(&mut self) -> Result<()> {
+        self.turn = self.line.take_turn(self.claim.clone(), self.contention.timeout).await?;
+        if self.losses < LOSSES_BEFORE_A_TURN {
+            pause(COMMITS_UNDER_WAY).await;
         }
         Ok(())
     }

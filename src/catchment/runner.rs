@@ -10,8 +10,8 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture, join};
 use parking_lot::Mutex;
 
+use super::group::Lobby;
 use super::history::Subscribers;
-use super::merging::merge_later;
 use super::{Race, Retry, Upkeep, is_puddle};
 use crate::builder::Plan;
 use crate::error::{Result, fail};
@@ -19,6 +19,7 @@ use crate::pond::{Pond, check_source};
 use crate::run::{Engine, OutsidePins, PinnedSnapshots, Pins, Report, Run, RunContext, RunGuard, Status, UserState};
 use crate::storage::{Author, Deployment, Line, Outside, Pin, Retention, Snapshot, outside_at, outside_url};
 use crate::task::panicked;
+use crate::telemetry;
 
 pub(crate) struct Runner {
     pub(crate) engine: Arc<Engine>,
@@ -27,12 +28,21 @@ pub(crate) struct Runner {
     pub(super) subscribers: Subscribers,
     /// The folders of outside tables, by URL. Each stays open, so that the next run has only the new commits to read.
     folders: Mutex<HashMap<String, Arc<Outside>>>,
+    /// By the address of the line, which its lobby keeps alive.
+    lobbies: Mutex<HashMap<usize, Arc<Lobby>>>,
 }
 
 impl Runner {
     pub(super) fn new(engine: &Arc<Engine>, retry: Retry, retention: Retention) -> Self {
         let upkeep = Upkeep { engine: engine.clone(), retry, retention: retention.into() };
-        Self { engine: engine.clone(), retry, upkeep, subscribers: Subscribers::default(), folders: Mutex::default() }
+        Self {
+            engine: engine.clone(),
+            retry,
+            upkeep,
+            subscribers: Subscribers::default(),
+            folders: Mutex::default(),
+            lobbies: Mutex::default(),
+        }
     }
 
     fn mount(&self, outside: &OutsidePins, source: &str, url: &str) -> Result<()> {
@@ -93,20 +103,37 @@ impl Runner {
         F: FnOnce(Pond) -> Fut + Clone,
         Fut: Future<Output = Result<T>>,
     {
-        let _queued = line.enqueue().await?;
-        let (started, mut race) = (Instant::now(), Race::new(line, self.retry));
-        loop {
-            let puts_off = self.upkeep.can_wait(line);
-            let base = if puts_off { Box::pin(line.latest()).await? } else { self.upkeep.tended(line).await? };
-            let run = self.begin(line, base, is_deployed, values).await?;
+        let (lobby, began) = (self.lobby(line), Instant::now());
+        // While this is held, the transaction shares its commit with no other.
+        let (mut queued, mut race) = (None, Race::new(line, self.retry));
+        let mut is_alone = author != Author::Transaction || self.upkeep.can_wait(line);
+        let outcome = loop {
+            if is_alone && queued.is_none() {
+                queued = Some(Arc::new(line.enqueue().await?));
+            }
+            let seat = match &queued {
+                Some(queued) => lobby.seat_alone(queued),
+                None => lobby.seat().await?,
+            };
+            let (started, puts_off) = (Instant::now(), queued.is_some() && self.upkeep.can_wait(line));
+            let (follows_group, base) = match seat.base() {
+                Some(staged) => (true, staged),
+                None if puts_off => (false, Box::pin(line.latest()).await?),
+                None => (false, self.upkeep.tended(line).await?),
+            };
+            let run = self.begin(line, base, (is_deployed, follows_group), values).await?;
             let (body, author, pond) = (body.clone(), author.clone(), Pond::new(&run));
             let attempt = async move {
                 let run = pond.run.clone();
                 let (installed, value) =
                     join(run.line.install().boxed(), AssertUnwindSafe(async move { body(pond).await }).catch_unwind()).await;
-                let value = installed.and(value.map_err(panicked)?)?;
                 let report = Report::new(&run.line, run.context().version(), run.f);
-                Result::<_>::Ok((value, run.publish(author, report, started).await?))
+                let (value, finished) = match value.map_err(panicked).and_then(|value| installed.and(value)) {
+                    Ok(value) => (Some(value), run.finish(author, report, started)),
+                    Err(error) => (None, Err(error)),
+                };
+                let report = seat.conclude(finished).await?;
+                Result::<_>::Ok(value.zip(report.map(|report| Report { elapsed: started.elapsed(), ..report })))
             };
             let look = OptionFuture::from(puts_off.then(|| self.upkeep.is_due(line)));
             // Boxed, so that the closure's futures do not nest in the caller's, past the compiler's limit.
@@ -114,26 +141,39 @@ impl Runner {
             if is_due == Some(true) {
                 self.upkeep.tended(line).await.ok();
             }
-            let error = match outcome {
-                Ok((value, report)) => {
-                    if report.status == Status::Published {
-                        merge_later(&self.engine, line);
-                        self.subscribers.tell(&report);
-                    }
-                    return Ok((value, report));
-                }
-                Err(error) => error,
-            };
-            Box::pin(race.outwait(error)).await?;
+            match outcome.transpose() {
+                None => is_alone = true,
+                Some(Ok(done)) => break Ok(done),
+                Some(Err(error)) => match Box::pin(race.outwait_in_queue(error, &mut queued)).await {
+                    Ok(()) => {}
+                    Err(error) => break Err(error),
+                },
+            }
+        };
+        self.announce(line, outcome.as_ref().ok().map(|(_, report)| report), began);
+        outcome
+    }
+
+    fn lobby(&self, line: &Arc<Line>) -> Arc<Lobby> {
+        let mut lobbies = self.lobbies.lock();
+        lobbies.entry(Arc::as_ptr(line).addr()).or_insert_with(|| Lobby::new(&self.engine, line)).clone()
+    }
+
+    /// A transaction without a report has failed.
+    fn announce(&self, line: &Line, report: Option<&Report>, began: Instant) {
+        let Some(report) = report else { return telemetry::ran(&line.pond, Status::Failed, began.elapsed()) };
+        report.count();
+        if report.status == Status::Published {
+            self.subscribers.tell(report);
         }
     }
 
-    /// Boxed for the same reason as [`Run::publish`].
+    /// Boxed for the same reason as [`Finished::publish_as`](crate::run::Finished::publish_as).
     pub(crate) fn begin<'a>(
         &'a self,
         line: &'a Arc<Line>,
         base: Arc<Snapshot>,
-        is_deployed: bool,
+        (is_deployed, follows_group): (bool, bool),
         values: &'a UserState,
     ) -> BoxFuture<'a, Result<RunGuard>> {
         Box::pin(async move {
@@ -144,8 +184,14 @@ impl Runner {
                 let Some(live) = deployments.live(line.major) else { fail!(Missing, "{} has been removed", line.name()) };
                 (pins, deployment) = (self.pins(live, &mut PinnedSnapshots::new()).await?, Some(live.clone()));
             }
-            let context =
-                RunContext { pins, deployment, sources_changed: true, values: values.clone(), patience: self.retry.timeout };
+            let context = RunContext {
+                pins,
+                deployment,
+                sources_changed: true,
+                values: values.clone(),
+                patience: self.retry.timeout,
+                follows_group,
+            };
             let f = self.engine.next_f(&base);
             Ok(Run::begin(&self.engine, line, base, f, context))
         })

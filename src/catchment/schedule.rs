@@ -10,7 +10,7 @@ use super::Runner;
 use super::deploy::{LoadedPond, record};
 use super::execute::ScheduledRun;
 use crate::dependencies::{Ordered, dependencies_first, number_among};
-use crate::error::{Result, error, fail};
+use crate::error::{Result, error, fail, or_damage};
 use crate::pond::PondCode;
 use crate::run::{PinnedSnapshots, Report, UserState};
 use crate::storage::{Line, split_major};
@@ -32,6 +32,7 @@ impl Scheduler {
         let pond = Box::pin(LoadedPond::new(engine, code)).await?;
         record(&engine.catalog, &pond, may_roll_back).await?;
         self.deployed.lock().insert((pond.manifest.name.clone(), pond.manifest.version.major), Arc::new(pond));
+        engine.storage.news.send_replace(());
         Ok(())
     }
 
@@ -44,7 +45,7 @@ impl Scheduler {
     pub(super) fn run<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Report>> {
         Box::pin(async move {
             let (target, mut turns, mut seen) = (self.held(name).await?, Vec::new(), PinnedSnapshots::new());
-            for pond in self.upstream(&target).await? {
+            for pond in self.in_order(vec![target.clone()]).await?.into_iter().filter(|pond| !Arc::ptr_eq(pond, &target)) {
                 turns.push(ScheduledRun::new(&self.runner, pond).await?);
             }
             let last = ScheduledRun::new(&self.runner, target).await?;
@@ -66,9 +67,19 @@ impl Scheduler {
         held.runnable(deployments.live(held.manifest.version.major)).map(|_| held.clone())
     }
 
-    /// The direct and indirect sources of `target` that this program can run, each after its own sources.
-    async fn upstream(&self, target: &Arc<LoadedPond>) -> Result<Vec<Arc<LoadedPond>>> {
-        let (mut ponds, mut needs) = (vec![target.clone()], Vec::new());
+    /// Every pond that this program can run, each after its sources.
+    pub(super) async fn runnable(&self) -> Result<Vec<Arc<LoadedPond>>> {
+        let (held, mut ponds) = (self.deployed.lock().clone(), Vec::new());
+        for ((name, major), pond) in held {
+            let deployments = or_damage(self.runner.engine.catalog.deployments(&name).await)?;
+            ponds.extend(deployments.is_ok_and(|own| pond.runnable(own.live(major)).is_ok()).then_some(pond));
+        }
+        self.in_order(ponds).await
+    }
+
+    /// Some ponds, and those of their direct and indirect sources that this program can run, each after its own sources.
+    async fn in_order(&self, mut ponds: Vec<Arc<LoadedPond>>) -> Result<Vec<Arc<LoadedPond>>> {
+        let (wanted, mut needs) = (0..ponds.len(), Vec::new());
         while let Some(pond) = ponds.get(needs.len()).cloned() {
             let mut sources = Vec::new();
             for (name, pin) in &pond.manifest.sources {
@@ -81,11 +92,11 @@ impl Scheduler {
             }
             needs.push(sources);
         }
-        let Ordered { items, cycle } = dependencies_first(&needs, [0]);
+        let Ordered { items, cycle } = dependencies_first(&needs, wanted);
         if let Some(cycle) = cycle {
             let names: Vec<_> = cycle.into_iter().map(|at| ponds[at].manifest.name.as_str()).collect();
             fail!(Plan, "the ponds {} read each other in a cycle", names.join(" -> "));
         }
-        Ok(items.into_iter().filter(|&at| at > 0).map(|at| ponds[at].clone()).collect())
+        Ok(items.into_iter().map(|at| ponds[at].clone()).collect())
     }
 }

@@ -133,6 +133,7 @@ impl Upkeep {
     }
 
     /// Returns whether there was anything to do.
+    #[tracing::instrument(name = "upkeep", skip_all, fields(pond = line.pond))]
     async fn step(&self, line: &Arc<Line>, state: &Arc<Snapshot>, now: DateTime<Utc>) -> Result<bool> {
         let due = self.look(line, state, now).await?;
         // Deletion comes first, since it needs no disk space.

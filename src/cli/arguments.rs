@@ -9,7 +9,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use super::examples;
 use super::export::ExportFlags;
 use super::writes::{Import, ViewFlags, entry};
-use crate::Position;
+use crate::{Moment, Position};
 
 const GLOBAL: &str = "Global options";
 
@@ -105,17 +105,24 @@ pub(super) enum Command {
     Query {
         #[command(flatten)]
         sql: SqlArguments,
-        /// Read a pond as one of its runs left it.
-        #[arg(long, value_name = "POND=RUN", value_parser = past)]
-        as_of: Vec<(String, u64)>,
+        /// Read a pond as one of its runs left it, or as it was at a time, which is in UTC unless it has a zone.
+        #[arg(long, value_name = "POND=RUN|TIME", value_parser = past)]
+        as_of: Vec<(String, Moment)>,
         #[command(flatten)]
         export: ExportFlags,
     },
-    /// Run INSERT, UPDATE, DELETE, CREATE TABLE … AS or DROP TABLE, as one run of the table's pond.
+    /// Run a SQL statement that changes rows, or creates, alters or drops a table or a view, as one run of its pond.
     #[command(after_help = examples::EXECUTE)]
     Execute {
         #[command(flatten)]
         sql: SqlArguments,
+    },
+    /// Bring materialized views up to date, each after those that it reads.
+    #[command(after_help = examples::REFRESH)]
+    Refresh {
+        /// A view as pond.name, or a pond for all its views. With none, every view is refreshed.
+        #[arg(value_name = "TABLE")]
+        tables: Vec<String>,
     },
     /// Show a table's changes, a run at a time.
     #[command(after_help = examples::CHANGES)]
@@ -256,9 +263,11 @@ pub(super) struct SqlArguments {
     pub(super) parameters: Vec<String>,
 }
 
-fn past(text: &str) -> Result<(String, u64), &'static str> {
-    let (pond, run) = entry(text)?;
-    Ok((pond, run.parse().map_err(|_| "a run is a number from the pond's history")?))
+fn past(text: &str) -> Result<(String, Moment), &'static str> {
+    let (pond, moment) = entry(text)?;
+    let time = || arrow::compute::kernels::cast_utils::string_to_datetime(&chrono::Utc, &moment).map(Moment::Time);
+    let moment = moment.parse().map(Moment::Run).or_else(|_| time());
+    Ok((pond, moment.map_err(|_| "a run is a number from the pond's history, and a time is as in 2024-03-04T09:30:00Z")?))
 }
 
 #[derive(Args, Clone)]

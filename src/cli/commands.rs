@@ -46,6 +46,8 @@ impl Session<'_> {
                 }
             }
             Command::Execute { sql } => Reply::run(bind(catchment.execute(&sql.text), &sql.parameters)?.await?),
+            Command::Refresh { tables } if tables.is_empty() => Reply::Refreshed(catchment.refresh().await?),
+            Command::Refresh { tables } => Reply::Refreshed(catchment.refresh_views(tables).await?),
             Command::Changes { table, after, .. } => changes::shown(catchment.changes(&table, after).await?, *style).await?,
             Command::Restore { line, run } => Reply::run(catchment.restore(&line.name(), run).await?),
             Command::Checkpoint { expire_older_than, delete_older_than } => {

@@ -36,7 +36,13 @@ pub(super) const QUERY: &str = "Examples:
   millpond query 'FROM shop.line' --format jsonl";
 
 pub(super) const EXECUTE: &str = "Examples:
-  millpond execute 'DELETE FROM shop.line WHERE id = $1' --param 7";
+  millpond execute 'DELETE FROM shop.line WHERE id = $1' --param 7
+  millpond execute 'UPDATE shop.line SET units = units + 1 WHERE id = 1 RETURNING units'
+  millpond execute 'CREATE MATERIALIZED VIEW marts.units AS SELECT sum(units) AS units FROM shop.line'";
+
+pub(super) const REFRESH: &str = "Examples:
+  millpond refresh
+  millpond refresh marts.units";
 
 pub(super) const CHANGES: &str = "Examples:
   millpond --json changes shop.line --follow";

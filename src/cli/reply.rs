@@ -12,12 +12,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::import::Imported;
-use crate::{Error, ObjectInfo, PondStatus, Report, Result, TableInfo};
+use crate::{Error, ObjectInfo, PondStatus, Report, Result, TableInfo, json_rows};
 
 pub(super) enum Reply {
     Run(Box<Report>),
     Imported(Box<Imported>),
     Hydrated(Vec<Report>),
+    Refreshed(Vec<Report>),
     History(Vec<Report>),
     Status(Vec<PondStatus>),
     Tables(Vec<TableInfo>),
@@ -57,11 +58,18 @@ impl Reply {
 
     pub(super) fn text(&self) -> Result<String> {
         match self {
-            Self::Run(report) => Ok(report.to_string()),
+            Self::Run(report) => match &report.returned {
+                Some(rows) if report.pond.is_empty() => grid(std::slice::from_ref(rows)),
+                Some(rows) => Ok(format!("{}\n{report}", grid(std::slice::from_ref(rows))?)),
+                None => Ok(report.to_string()),
+            },
             Self::Imported(imported) => Ok(imported.to_string()),
             Self::Piped(_) => Ok(String::new()),
             Self::Hydrated(reports) if reports.is_empty() => Ok("the pond has no puddles".to_owned()),
-            Self::Hydrated(reports) => Ok(reports.iter().map(Report::to_string).collect::<Vec<_>>().join("\n")),
+            Self::Refreshed(reports) if reports.is_empty() => Ok("there is no materialized view".to_owned()),
+            Self::Hydrated(reports) | Self::Refreshed(reports) => {
+                Ok(reports.iter().map(Report::to_string).collect::<Vec<_>>().join("\n"))
+            }
             Self::Rest(rest, _) => Ok(rest.clone()),
             Self::Partial(listing, _) => listing.text(),
             Self::Shown(text, _) | Self::Help(text) => Ok(text.trim_end().to_owned()),
@@ -116,11 +124,20 @@ impl Reply {
 
     pub(super) fn json(&self) -> Result<String> {
         Ok(match self {
+            Self::Run(report) if let Some(rows) = &report.returned => {
+                let names = Vec::from_iter(rows.schema_ref().fields().iter().map(|field| field.name()));
+                format!(
+                    r#"{{"columns":{},"rows":[{}],{}"#,
+                    json!(names),
+                    json_rows(rows)?.join(","),
+                    &json!(report).to_string()[1..]
+                )
+            }
             Self::Run(report) => json!(report).to_string(),
             Self::Imported(imported) => json!(imported).to_string(),
             Self::Piped(_) => String::new(),
             Self::Shown(_, json) => json.to_string(),
-            Self::Hydrated(runs) | Self::History(runs) => json!({"runs": runs}).to_string(),
+            Self::Hydrated(runs) | Self::Refreshed(runs) | Self::History(runs) => json!({"runs": runs}).to_string(),
             Self::Status(statuses) => json!({"ponds": statuses}).to_string(),
             Self::Objects(objects) => json!({"objects": objects}).to_string(),
             Self::Tables(tables) => json!({"tables": tables}).to_string(),

@@ -26,7 +26,15 @@ impl Root {
         let needs_one = matches!(command, Check { .. } | Status { .. } | Backup { .. });
         let finds_nothing = matches!(
             command,
-            Query { .. } | Tables | Objects | Graph { .. } | Explain { .. } | Changes { .. } | History { .. } | GetObject { .. }
+            Query { .. }
+                | Refresh { .. }
+                | Tables
+                | Objects
+                | Graph { .. }
+                | Explain { .. }
+                | Changes { .. }
+                | History { .. }
+                | GetObject { .. }
         );
         if (needs_one || finds_nothing && !self.is_read_only)
             && !self.opened.initialized()

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::buffer::NullBuffer;
 use futures::{StreamExt, TryStreamExt};
 
 use super::BoundCondition;
 use super::stated::Test;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::storage::{Batches, Io, Quota, Table, one_batch, sorted};
-use crate::zset::{KeySet, Order, columns_at, concat, runs_of, show_row};
+use crate::zset::{KeySet, Order, columns_at, concat, runs_of, show_row, take_rows};
 
 const ROWS_SHOWN: usize = 3;
 /// For more added rows than this, one sort of the table is quicker than their lookups.
@@ -53,7 +54,7 @@ impl Breaches {
     }
 
     fn into_error(self, condition: &BoundCondition) -> Option<Error> {
-        let (Self { count, shown }, text) = (self, &condition.text);
+        let (Self { count, shown }, text) = (self, condition.label());
         let rows = if count == 1 {
             "row"
         } else if count > shown.len() {
@@ -61,7 +62,7 @@ impl Breaches {
         } else {
             "rows"
         };
-        (count > 0).then(|| error!(Data, "the condition {text} is broken by {count} {rows}: {}", shown.join("; ")))
+        (count > 0).then(|| error!(Data, "{text} is broken by {count} {rows}: {}", shown.join("; ")))
     }
 }
 
@@ -78,20 +79,25 @@ impl BoundCondition {
             && let Some(rows) = batches.try_next().await?
         {
             for (at, predicate) in &predicates {
-                let holds = predicate
-                    .holds(&rows)
-                    .map_err(|error| error.within(format_args!("the condition {}", conditions[*at].text)))?;
+                if conditions[*at].filled.is_some_and(|column| rows.column(column).null_count() == 0) {
+                    continue;
+                }
+                let holds = predicate.holds(&rows).map_err(|error| error.within(conditions[*at].label()))?;
                 breaches[*at].add(table, &rows, (0..holds.len()).filter(|&row| !holds[row]));
             }
         }
         for (condition, mut breaches) in conditions.iter().zip(breaches) {
             if let Some(by) = condition.unique().filter(|_| added.len() > 0) {
+                let values = |rows| compared(rows, by, condition.is_declared);
+                let all = async || all_repeats(io, table, by, values(io.scan(table))).await;
                 breaches = match added.len() {
-                    ..=MOST_LOOKED_UP if added.len() < table.rows() => match repeats_of(io, table, by, added).await {
-                        Err(error) if error.kind() == ErrorKind::Limit => all_repeats(io, table, by).await?,
-                        breaches => breaches?,
-                    },
-                    _ => all_repeats(io, table, by).await?,
+                    ..=MOST_LOOKED_UP if added.len() < table.rows() => {
+                        match repeats_of(io, table, by, values(added.batches(io))).await {
+                            Err(error) if error.kind() == ErrorKind::Limit => all().await?,
+                            breaches => breaches?,
+                        }
+                    }
+                    _ => all().await?,
                 };
             }
             breaches.into_error(condition).map_or(Ok(()), Err)?;
@@ -100,10 +106,23 @@ impl BoundCondition {
     }
 }
 
+/// The values that have to be unique.
+fn compared(rows: Batches, by: &[usize], skips_nulls: bool) -> Batches {
+    let by = by.to_vec();
+    let values = move |rows: RecordBatch| {
+        let rows = rows.project(&by)?;
+        let filled = rows.columns().iter().fold(None, |filled, values| NullBuffer::union(filled.as_ref(), values.nulls()));
+        match filled.filter(|_| skips_nulls) {
+            Some(filled) => take_rows(&rows, filled.valid_indices().map(|row| row as u32)),
+            None => Ok(rows),
+        }
+    };
+    rows.map(move |rows| values(rows?)).boxed()
+}
+
 /// The breaches of `unique` that involve an added row, found by looking up the added values.
-async fn repeats_of(io: &Io, table: &Table, by: &[usize], added: &Added) -> Result<Breaches> {
-    let (own, mut breaches) = (by.to_vec(), Breaches::default());
-    let values = added.batches(io).map(move |rows| Ok(rows?.project(&own)?)).boxed();
+async fn repeats_of(io: &Io, table: &Table, by: &[usize], values: Batches) -> Result<Breaches> {
+    let mut breaches = Breaches::default();
     let values = io.collect(&Arc::new(table.schema().project(by)?), values).await?;
     let keys = KeySet::new(values.columns(), values.num_rows())?;
     let mut counts = vec![0usize; keys.len()];
@@ -115,9 +134,8 @@ async fn repeats_of(io: &Io, table: &Table, by: &[usize], added: &Added) -> Resu
     Ok(breaches)
 }
 
-async fn all_repeats(io: &Io, table: &Table, by: &[usize]) -> Result<Breaches> {
-    let (schema, own, all) = (Arc::new(table.schema().project(by)?), by.to_vec(), Vec::from_iter(0..by.len()));
-    let values = io.scan(table).map(move |rows| Ok(rows?.project(&own)?)).boxed();
+async fn all_repeats(io: &Io, table: &Table, by: &[usize], values: Batches) -> Result<Breaches> {
+    let (schema, all) = (Arc::new(table.schema().project(by)?), Vec::from_iter(0..by.len()));
     let mut sorted = sorted(io, &schema, values, &Order::ascending(all.clone()), None);
     // The last row so far, and whether it has been counted.
     let (mut last, mut is_counted, mut count, mut first) = (None, false, 0, None);

@@ -5,12 +5,14 @@
 
 mod arithmetic;
 mod check;
+mod declared;
 mod facts;
 mod prove;
 mod stated;
 mod values;
 
 pub(crate) use check::Added;
+pub(crate) use declared::{Constraint, Rule};
 pub(crate) use prove::Proof;
 pub(crate) use stated::BoundCondition;
 use values::{Range, Values, float_of};

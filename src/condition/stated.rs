@@ -13,6 +13,10 @@ use crate::task::with_ample_stack;
 pub(crate) struct BoundCondition {
     pub(crate) text: String,
     pub(super) test: Test,
+    /// Whether it is one of SQL's constraints, under which rows with a NULL are not the same.
+    pub(crate) is_declared: bool,
+    /// For a `NOT NULL`: its column.
+    pub(super) filled: Option<usize>,
 }
 
 pub(super) enum Test {
@@ -24,7 +28,7 @@ pub(super) enum Test {
 impl BoundCondition {
     pub(crate) fn new(session: &SessionState, text: &str, schema: &SchemaRef) -> Result<Self> {
         let test = Test::new(session, text, schema).map_err(|error| error.within(format_args!("the condition {text}")))?;
-        Ok(Self { text: text.to_owned(), test })
+        Ok(Self { text: text.to_owned(), test, is_declared: false, filled: None })
     }
 
     pub(crate) fn unique(&self) -> Option<&[usize]> {
@@ -35,10 +39,15 @@ impl BoundCondition {
     pub(crate) fn follows_from(&self, key: &[usize]) -> bool {
         self.unique().is_some_and(|columns| key.iter().all(|column| columns.contains(column)))
     }
+
+    /// How a message names it.
+    pub(super) fn label(&self) -> String {
+        format!("the {} {}", if self.is_declared { "constraint" } else { "condition" }, self.text)
+    }
 }
 
 impl Test {
-    fn new(session: &SessionState, text: &str, schema: &SchemaRef) -> Result<Self> {
+    pub(super) fn new(session: &SessionState, text: &str, schema: &SchemaRef) -> Result<Self> {
         if let Some(names) = unique_columns(text) {
             let position = |name: &String| position_of(schema, name).ok_or_else(|| error!(Plan, "there is no column {name}"));
             let mut columns = names.iter().map(position).collect::<Result<Vec<_>>>()?;

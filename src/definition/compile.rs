@@ -9,6 +9,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use millpond_sql::Effort;
 
+use super::outline::Outline;
 use super::{Definition, Relation, Start, Step};
 use crate::error::{Result, fail};
 use crate::operators::Tree;
@@ -27,6 +28,7 @@ pub(crate) struct Compiled {
     pub(crate) written: LogicalPlan,
     /// The optimised plan. It holds for any time, unless it has a function such as `random()` too.
     pub(crate) plan: LogicalPlan,
+    pub(crate) outline: Outline,
     /// The operators that maintain the plan, or the name of a construct that no operator can maintain.
     pub(crate) tree: Result<Tree, String>,
     /// Whether the plan calls a function that is not immutable, such as `now()` or `random()`.
@@ -123,8 +125,18 @@ impl Definition {
         let key = key.or_else(|| keys(&plan).into_iter().next());
         let types = plan.schema().fields().iter().map(|field| field.data_type());
         let schema = stored_schema(&nullable(scope.columns.iter().map(|column| &column.name).zip(types)))?;
-        let fingerprint = self.fingerprint(session, appends)?;
-        Ok(Compiled { definition: self.clone(), fingerprint, written, plan, tree, reads_clock: call.is_some(), schema, key })
+        let (fingerprint, outline) = (self.fingerprint(session, appends)?, Outline::of(&plan, inputs.len())?);
+        Ok(Compiled {
+            definition: self.clone(),
+            fingerprint,
+            written,
+            plan,
+            outline,
+            tree,
+            reads_clock: call.is_some(),
+            schema,
+            key,
+        })
     }
 
     /// `first` is the position among the inputs of this definition's first source.

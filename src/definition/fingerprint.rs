@@ -4,7 +4,7 @@
 //! its spacing, comments and the case of its keywords do not matter. Changing this encoding recomputes every table.
 
 use datafusion::execution::SessionState;
-use millpond_sql::{Query, parse_list, parse_order};
+use millpond_sql::{parse_list, parse_order};
 use serde_json::{Value, json};
 
 use super::expression::outline;
@@ -23,10 +23,9 @@ impl Definition {
 
     /// The JSON uses only arrays, since the order of an object's keys depends on how `serde_json` was built.
     fn canonical(&self, session: &SessionState) -> Result<Value> {
-        let query = |sql: &str| Query::parse(session, sql, &[]).map(|query| query.to_string());
         let mut steps = vec![match &self.start {
             Start::Table(name) => json!(name),
-            Start::Sql(sql) => json!([query(sql)?]),
+            Start::Sql(sql) => json!([sql.canonical(session)?]),
         }];
         for step in &self.steps {
             let arguments = match step {
@@ -41,7 +40,7 @@ impl Definition {
                 Step::Accumulate { along, by, metrics } => {
                     json!([along, by, metrics.iter().map(acc::Metric::canonical).collect::<Value>()])
                 }
-                Step::Sql(sql) => json!(query(sql)?),
+                Step::Sql(sql) => sql.canonical(session)?,
                 Step::Distinct => Value::Null,
                 Step::UnionAll(other) => other.canonical(session)?,
                 Step::Top { n, order } => json!([n, order.iter().map(sort).collect::<Result<Vec<_>>>()?.concat()]),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Definition, How, Start, Step};
+use super::{Definition, How, SqlText, Start, Step};
 use crate::acc::{self, Parameters};
 use crate::agg;
 use crate::arguments::{Expression, ExpressionSource, Sort};
@@ -19,6 +19,9 @@ pub(crate) enum Op<T> {
     },
     Sql {
         query: String,
+        /// Only in the recipe of a view that is stored in SQL, or that reads one.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        meant: Option<SqlText>,
         #[serde(skip_serializing_if = "Option::is_none")]
         p: Option<f64>,
     },
@@ -80,11 +83,17 @@ pub(crate) struct MetricJson {
 }
 
 impl<T> Op<T> {
+    fn sql(text: SqlText, p: Option<f64>) -> Self {
+        Self::Sql { query: text.sql.clone(), meant: (!text.is_plain()).then_some(text), p }
+    }
+
     /// Splits a chain into its start, that start's `p`, and the remaining calls.
     pub(crate) fn start(ops: &[Self]) -> Result<(Start, Option<f64>, &[Self])> {
         match ops.split_first() {
             Some((Self::Source { table, p }, rest)) => Ok((Start::Table(table.clone()), *p, rest)),
-            Some((Self::Sql { query, p }, rest)) => Ok((Start::Sql(query.clone()), *p, rest)),
+            Some((Self::Sql { query, meant, p }, rest)) => {
+                Ok((Start::Sql(meant.clone().unwrap_or_else(|| query.clone().into())), *p, rest))
+            }
             _ => fail!(Plan, "a chain starts with a source or with sql"),
         }
     }
@@ -93,7 +102,7 @@ impl<T> Op<T> {
     pub(crate) fn step(&self, operand: impl FnOnce(&[Self]) -> Result<Definition>) -> Result<Step> {
         Ok(match self {
             Self::Source { table, .. } => fail!(Plan, "the source {table} is not first in its chain; join it"),
-            Self::Sql { query, .. } => Step::Sql(query.clone()),
+            Self::Sql { query, meant, .. } => Step::Sql(meant.clone().unwrap_or_else(|| query.clone().into())),
             Self::Alias { name } => Step::Alias(name.clone()),
             Self::Join { with, on, how } => Step::Join { how: how.unwrap_or_default(), other: operand(with)?, on: on.clone() },
             Self::Filter { predicate } => Step::Filter(predicate.as_str().into()),
@@ -138,7 +147,7 @@ impl Definition {
     pub(crate) fn to_ops<T>(&self, shares: &mut dyn Iterator<Item = Option<f64>>) -> Result<Vec<Op<T>>> {
         let mut ops = vec![match self.start.clone() {
             Start::Table(table) => Op::Source { table, p: shares.next().flatten() },
-            Start::Sql(query) => Op::Sql { query, p: shares.next().flatten() },
+            Start::Sql(text) => Op::sql(text, shares.next().flatten()),
         }];
         for (at, step) in self.steps.iter().enumerate() {
             ops.push(op_of(step, shares).map_err(|error| error.within(format_args!("step {} ({})", at + 1, step.name())))?);
@@ -164,7 +173,7 @@ fn op_of<T>(step: &Step, shares: &mut dyn Iterator<Item = Option<f64>>) -> Resul
             Op::Accumulate { along, by, metrics: metrics.iter().map(MetricJson::of_running).collect::<Result<_>>()? }
         }
         Step::Distinct => Op::Distinct {},
-        Step::Sql(query) => Op::Sql { query, p: shares.next().flatten() },
+        Step::Sql(text) => Op::sql(text, shares.next().flatten()),
         Step::UnionAll(other) => Op::UnionAll { with: other.to_ops(shares)? },
         Step::Top { n, order } => {
             let items = order.into_iter().map(|sort| match sort {

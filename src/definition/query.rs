@@ -1,16 +1,10 @@
-//! SQL over the catchment's tables: as a plain query, and as a step of a trickle.
+//! SQL over the catchment's tables, as a step of a trickle.
 
-use std::sync::Arc;
-
-use datafusion::catalog::TableProvider;
-use datafusion::dataframe::DataFrame;
-use datafusion::datasource::provider_as_source;
-use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use millpond_sql::{Query, Table, TableName};
 
 use super::compile::Setting;
-use super::{Reference, Relation, Scope};
+use super::{Reference, Relation, Scope, SqlText, check_size, named, narrowed};
 use crate::error::{Result, fail};
 use crate::plan::{keys, scan_input};
 use crate::storage::{Kind, Layout, STAMP, Stamps};
@@ -36,37 +30,47 @@ pub(crate) fn checked_key(layout: &Layout) -> Option<Vec<usize>> {
     layout.key.clone().filter(|_| layout.kind == Kind::Merge)
 }
 
-/// A table's rows, and its [`checked_key`].
-type KeyedSource = (Arc<dyn TableProvider>, Option<Vec<usize>>);
-
-/// `tables` are those of [`references`], in order.
-pub(crate) fn plan_query(query: &Query, session: SessionState, tables: Vec<KeyedSource>) -> Result<DataFrame> {
-    let table = |(rows, key)| Ok(Table { plan: LogicalPlanBuilder::scan("rows", provider_as_source(rows), None)?.build()?, key });
-    let plan = query.plan(&session, &tables.into_iter().map(table).collect::<Result<Vec<_>>>()?, 0)?;
-    Ok(DataFrame::new(session, plan))
+impl Setting<'_> {
+    /// `next` is the position among the inputs of the next table that is read.
+    fn plan(&self, text: &SqlText, earlier: Option<&(&str, Relation)>, next: &mut usize) -> Result<LogicalPlan> {
+        let (query, mut tables) = (Query::parse(self.session, &text.sql, &[])?, Vec::new());
+        if let Some((alias, _)) = earlier.filter(|(alias, _)| !references(&query).iter().any(|name| name.is_alias(alias))) {
+            fail!(Plan, "the query does not read the rows so far, which are called {alias}");
+        }
+        for (at, name) in references(&query).iter().enumerate() {
+            let meaning = text.meanings.get(at);
+            let table = match (earlier, meaning.and_then(|meaning| meaning.view.as_ref())) {
+                (Some((alias, rows)), _) if name.is_alias(alias) => Table { plan: rows.under_own_names()?, key: None },
+                (_, Some(view)) => Table {
+                    plan: self.plan(view, None, next).map_err(|error| error.within(format_args!("the view {name}")))?,
+                    key: None,
+                },
+                _ => {
+                    let input = std::mem::replace(next, *next + 1);
+                    Table { plan: scan_input(input, &self.inputs[input].1)?, key: checked_key(&self.inputs[input].1) }
+                }
+            };
+            tables.push(
+                meaning
+                    .and_then(|own| own.table.as_ref())
+                    .into_iter()
+                    .try_fold(table, |table, (_, seen)| narrowed(table, seen))?,
+            );
+        }
+        let plan = query.plan(self.session, &tables, self.queries.replace(self.queries.get() + 1))?;
+        if text.meanings.iter().any(|meaning| meaning.view.is_some()) {
+            check_size(&plan)?;
+        }
+        named(plan, &text.columns)
+    }
 }
 
 impl<'a> Relation<'a> {
     /// `earlier` is the output of the preceding steps, with the alias by which the query names it. `first` is the position among
     /// the inputs of the first table that the query names.
-    pub(super) fn query(setting: &'a Setting<'a>, sql: &str, earlier: Option<(&str, Self)>, first: usize) -> Result<Self> {
-        let (query, mut tables, mut next) = (Query::parse(setting.session, sql, &[])?, Vec::new(), first);
-        if let Some((alias, _)) =
-            earlier.as_ref().filter(|(alias, _)| !references(&query).iter().any(|name| name.is_alias(alias)))
-        {
-            fail!(Plan, "the query does not read the rows so far, which are called {alias}");
-        }
-        for name in references(&query) {
-            tables.push(match &earlier {
-                Some((alias, rows)) if name.is_alias(alias) => Table { plan: rows.under_own_names()?, key: None },
-                _ => {
-                    let layout = &setting.inputs[next].1;
-                    next += 1;
-                    Table { plan: scan_input(next - 1, layout)?, key: checked_key(layout) }
-                }
-            });
-        }
-        let plan = query.plan(setting.session, &tables, setting.queries.replace(setting.queries.get() + 1))?;
+    pub(super) fn query(setting: &'a Setting<'a>, text: &SqlText, earlier: Option<(&str, Self)>, first: usize) -> Result<Self> {
+        let mut next = first;
+        let plan = setting.plan(text, earlier.as_ref(), &mut next)?;
         let (names, unique) = (plan.schema().columns(), keys(&plan));
         let tables = earlier.map_or(0, |(_, rows)| rows.scope.tables) + next - first;
         let rows = Self {

@@ -1,9 +1,8 @@
 //! A definition: the recorded calls of the builder.
 
 use datafusion::execution::SessionState;
-use millpond_sql::Query;
 
-use super::{Reference, references};
+use super::{Reference, SqlText};
 use crate::arguments::{Expression, Sort};
 use crate::error::{Result, fail};
 use crate::{acc, agg};
@@ -45,7 +44,7 @@ pub(crate) enum Step {
         metrics: Vec<acc::Metric>,
     },
     Distinct,
-    Sql(String),
+    Sql(SqlText),
     UnionAll(Definition),
     Top {
         n: usize,
@@ -75,7 +74,7 @@ impl Step {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Start {
     Table(String),
-    Sql(String),
+    Sql(SqlText),
 }
 
 /// A table or a query, and the steps that follow from it.
@@ -97,26 +96,46 @@ pub(crate) struct Source {
 impl Definition {
     /// The tables that the definition reads, from left to right. A table that two sites name is listed twice.
     pub(crate) fn sources(&self, session: &SessionState) -> Result<Vec<Source>> {
-        let mut sites = Vec::new();
-        self.list_sites(session, &mut sites)?;
-        let sources = |(site, (names, is_from_sql)): (usize, (Vec<_>, bool))| {
-            names.into_iter().map(move |name| Source { name, is_from_sql, site })
+        let mut sources = Vec::new();
+        let mut list = |source| {
+            sources.push(source);
+            None
         };
-        Ok(sites.into_iter().enumerate().flat_map(sources).collect())
+        self.clone().visit(session, &mut 0, &mut list).map(|()| sources)
     }
 
-    fn list_sites(&self, session: &SessionState, sites: &mut Vec<(Vec<Reference>, bool)>) -> Result<()> {
-        sites.push(match &self.start {
-            Start::Table(name) => (vec![Reference::parse(name)?], false),
-            Start::Sql(sql) => (references(&Query::parse(session, sql, &[])?), true),
-        });
-        for (at, step) in self.steps.iter().enumerate() {
-            match step {
-                Step::Join { other, .. } | Step::UnionAll(other) => other.list_sites(session, sites)?,
-                Step::Sql(sql) => {
-                    let parsed = self.alias_before(at).and_then(|alias| Ok((alias, Query::parse(session, sql, &[])?)));
-                    let (alias, query) = parsed.map_err(|error| error.within(format_args!("step {} (sql)", at + 1)))?;
-                    sites.push((references(&query).into_iter().filter(|name| !name.is_alias(alias)).collect(), true));
+    /// Puts views in the places of some [`sources`](Self::sources). There is an item for each of those.
+    pub(crate) fn inline(&mut self, session: &SessionState, views: Vec<Option<SqlText>>) -> Result<()> {
+        let mut views = views.into_iter();
+        self.visit(session, &mut 0, &mut |_| views.next().flatten())
+    }
+
+    fn visit(
+        &mut self,
+        session: &SessionState,
+        sites: &mut usize,
+        visit: &mut dyn FnMut(Source) -> Option<SqlText>,
+    ) -> Result<()> {
+        let site = std::mem::replace(sites, *sites + 1);
+        match &mut self.start {
+            Start::Sql(text) => text.visit(session, None, &mut |name, is_from_sql| visit(Source { name, is_from_sql, site }))?,
+            Start::Table(name) => {
+                let name = Reference::parse(name)?;
+                if let Some(view) = visit(Source { name: name.clone(), is_from_sql: false, site }) {
+                    self.start = Start::Sql(view);
+                    self.steps.insert(0, Step::Alias(name.table));
+                }
+            }
+        }
+        for at in 0..self.steps.len() {
+            let alias = matches!(self.steps[at], Step::Sql(_)).then(|| self.alias_before(at).map(str::to_owned)).transpose();
+            match &mut self.steps[at] {
+                Step::Join { other, .. } | Step::UnionAll(other) => other.visit(session, sites, visit)?,
+                Step::Sql(text) => {
+                    let site = std::mem::replace(sites, *sites + 1);
+                    let mut visit = |name, is_from_sql| visit(Source { name, is_from_sql, site });
+                    let visited = alias.and_then(|alias| text.visit(session, alias.as_deref(), &mut visit));
+                    visited.map_err(|error| error.within(format_args!("step {} (sql)", at + 1)))?;
                 }
                 _ => {}
             }

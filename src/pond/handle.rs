@@ -36,6 +36,11 @@ impl Pond {
         Self { run: run.clone(), ripple: Arc::default() }
     }
 
+    /// The same ripple's handle on another attempt.
+    pub(crate) fn in_run(&self, run: &Arc<Run>) -> Self {
+        Self { run: run.clone(), ripple: self.ripple.clone() }
+    }
+
     /// A handle for a capture: it records terminals instead of running them, and refuses direct reads and writes.
     pub(crate) fn recording_to(recording: &Arc<Recording>) -> Self {
         Self {
@@ -153,7 +158,7 @@ impl Pond {
     /// # }
     /// ```
     pub fn trickle_sql(&self, query: impl Into<String>) -> Trickle {
-        Trickle::new(self.clone(), Start::Sql(query.into()))
+        Trickle::new(self.clone(), Start::Sql(query.into().into()))
     }
 
     pub(crate) fn see(&self, reference: &str) -> Result<Reference> {

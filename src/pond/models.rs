@@ -129,8 +129,10 @@ impl ModelFolder<'_> {
         if let Some(model) = self.models.get(reference.owner()) {
             return Ok(Some(model));
         }
-        let table = spelling(reference.owner(), self.models.keys().chain(self.state.tables.keys()));
+        let table =
+            spelling(reference.owner(), self.models.keys().chain(self.state.tables.keys()).chain(self.state.views.keys()));
         match self.models.get(table) {
+            None if self.state.views.contains_key(table) => Ok(None),
             None if !self.state.tables.contains_key(table) || self.state.cursors.contains_key(table) => {
                 fail!(
                     Plan,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::datatypes::FieldRef;
+use arrow::datatypes::{DataType, FieldRef};
 use datafusion::catalog::TableProvider;
 use datafusion::dataframe::DataFrame;
 use datafusion::datasource::provider_as_source;
@@ -15,10 +15,8 @@ use super::Pond;
 use crate::definition::Reference;
 use crate::error::Result;
 use crate::files::Files;
-use crate::run::Pinned;
+use crate::statements::Planner;
 use crate::storage::Stamps;
-use crate::write::columns_of;
-use arrow::datatypes::DataType;
 
 /// One column, from [`Pond::columns`].
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -44,16 +42,18 @@ impl Pond {
     ///
     /// `missing` if the table does not exist; `plan` if its pond is not a declared source, or keeps it private.
     pub async fn read_table(&self, reference: &str) -> Result<DataFrame> {
-        self.noting(async { self.frame(self.rows(&self.see(reference)?).await?) }.await)
+        self.noting(async { self.rows(self.see(reference)?).await }.await)
     }
 
     /// How many rows a table has, without reading any. It fails as [`read_table`](Self::read_table) does.
     pub async fn count_table(&self, reference: &str) -> Result<u64> {
         let count = async {
             let reference = self.see(reference)?;
-            match reference.owner() == reference.table {
+            match reference.owner() == reference.table
+                && self.run.pinned(&reference).await?.plain_view(&reference.table).is_none()
+            {
                 true => Ok(self.run.read(&reference).await?.table.rows()),
-                false => Ok(self.frame(self.rows(&reference).await?)?.count().await? as u64),
+                false => Ok(self.rows(reference).await?.count().await? as u64),
             }
         };
         self.noting(count.await)
@@ -66,13 +66,13 @@ impl Pond {
 
     /// A table's columns. It fails as [`read_table`](Self::read_table) does.
     pub async fn columns(&self, reference: &str) -> Result<Vec<ColumnInfo>> {
-        let input = self.noting(async { self.run.read(&self.see(reference)?).await }.await)?;
+        let schema = self.noting(async { Planner::within(self).columns(&self.see(reference)?).await }.await)?;
         let column = |field: &FieldRef| ColumnInfo {
             name: field.name().clone(),
             data_type: field.data_type().clone(),
             sql_type: (!field.data_type().is_null()).then(|| millpond_sql::type_name(field.data_type())),
         };
-        Ok(columns_of(&input.table.layout).fields().iter().map(column).collect())
+        Ok(schema.fields().iter().map(column).collect())
     }
 
     /// What a write has given a table as its [`metadata`](crate::Write::metadata). It is empty if there is no such table.
@@ -81,17 +81,15 @@ impl Pond {
         Ok(self.noting(self.run.pond_of(&reference).await)?.metadata(&reference.table))
     }
 
-    async fn rows(&self, reference: &Reference) -> Result<Arc<dyn TableProvider>> {
-        self.rows_in(&self.run.pond_of(reference).await?, reference, Stamps::Hidden).await
-    }
-
-    pub(super) async fn rows_in(&self, pond: &Pinned, reference: &Reference, stamps: Stamps) -> Result<Arc<dyn TableProvider>> {
-        let rows = pond.rows(&self.run.engine.storage, &reference.table, stamps).await?;
+    async fn rows(&self, reference: Reference) -> Result<DataFrame> {
+        let pond = self.run.pond_of(&reference).await?;
+        if let Some(view) = pond.plain_view(&reference.table) {
+            let mut planner = Planner::within(self);
+            let plan = planner.view(view, reference.pond.as_deref()).await?;
+            return Ok(planner.into_frame(plan));
+        }
+        let rows = pond.rows(&self.run.engine, &reference.table, Stamps::Hidden).await?;
         self.run.staged()?.consulted.insert(pond.home.origin(reference.owner()));
-        Ok(rows)
-    }
-
-    fn frame(&self, rows: Arc<dyn TableProvider>) -> Result<DataFrame> {
         frame(self.run.session(), rows)
     }
 }

@@ -76,7 +76,7 @@ impl Ripple {
     }
 
     pub(crate) async fn attempt(&self, run: &Arc<Run>, place: &Arc<RipplePosition>) -> Result<()> {
-        let attempt = Attempt::begin(run, place)?;
+        let attempt = Attempt::begin(run, Some(place))?;
         let pond = Pond::new(&attempt.run);
         let outcome = guarded(&pond, async { (self.body)(pond.clone()).await }).await;
         let outcome = outcome.and_then(|()| attempt.keep());

@@ -1,14 +1,13 @@
 //! SQL in a run, and which table each of its names means.
 
 use datafusion::dataframe::DataFrame;
-use millpond_sql::{Action, Alteration, Query, SqlWrite, spelling};
+use futures::future::join_all;
 
-use super::{Pond, Sql, Statement};
-use crate::definition::{Definition, Reference, Source, plan_query, pond_spelling, references, stamps};
+use super::{Pond, Statement};
+use crate::definition::{Definition, MOST_INLINED, Reference, Source, SqlText, pond_spelling, too_many_views};
 use crate::error::{Result, fail};
-use crate::run::{AsOf, WriteReport};
-use crate::storage::{STAMP, Stamps};
-use crate::write::{Dropping, WriteMode, alter, drop_table};
+use crate::run::WriteReport;
+use crate::statements::{self, Reach};
 
 impl Pond {
     /// Plans a query in Millpond's SQL. It is run in full each time; [`trickle_sql`](Self::trickle_sql) is not.
@@ -23,83 +22,54 @@ impl Pond {
         self.query(query).await
     }
 
-    /// As [`sql`](Self::sql), with parameters, or as of an earlier run.
+    /// As [`sql`](Self::sql), with parameters, or as of an earlier run. It takes `DESCRIBE`, `SHOW` and `EXPLAIN` too.
     pub fn query(&self, sql: &str) -> Statement<DataFrame> {
         let pond = self.clone();
-        Statement::new(sql, |Sql { text, parameters, pasts }| async move {
-            let query = pond.noting(Query::parse(&pond.run.engine.session, &text, &parameters).map_err(Into::into))?;
-            pond.noting(pond.plan(query, pasts).await)
-        })
+        Statement::new(sql, |sql| async move { pond.noting(statements::query(&pond, sql).await) })
     }
 
-    /// Changes one of this pond's tables with `INSERT`, `UPDATE`, `DELETE`, `CREATE TABLE … AS` or `DROP TABLE`.
+    /// Carries out one statement on this pond: `INSERT`, `UPDATE`, `DELETE`, `MERGE` or `TRUNCATE`; `CREATE`, `ALTER` or `DROP` of a
+    /// table or a view; `REFRESH`; or `DESCRIBE`, `SHOW` or `EXPLAIN`. Any rows that it gives are [returned](WriteReport::returned).
     ///
-    /// The first three take a table of any kind, and its readers see the difference. A table that is created is an overwrite
-    /// table, or a merge table if it is given `(PRIMARY KEY (columns))`.
+    /// The first five take a table of any kind, and its readers see the difference. A statement that fails changes nothing.
     ///
     /// # Errors
     ///
-    /// `plan` for any other statement or clause; `missing` if the table does not exist; otherwise as any [write](crate::Write).
+    /// `plan` for any other statement or clause, a write to a view, or what would break a view; `missing` if the table does not
+    /// exist; `data` for a broken constraint; otherwise as any [write](crate::Write).
     pub fn execute(&self, sql: &str) -> Statement<WriteReport> {
         let pond = self.clone();
-        Statement::new(sql, |sql| async move { pond.noting(pond.execute_sql(&sql).await) })
+        Statement::new(sql, |sql| async move {
+            pond.noting(statements::execute(&pond, &sql, Reach::Pond).await).map(|done| done.report)
+        })
     }
 
-    async fn plan(&self, query: Query, mut pasts: AsOf) -> Result<DataFrame> {
-        drop(self.run.staged()?);
-        let (stamps, mut tables) = (stamps(&query), Vec::new());
-        for written in references(&query) {
-            let mut reference = self.meant_by(written).await?;
-            let name = reference.pond.as_deref().unwrap_or(self.name());
-            let pond = pasts.rewind(name, self.run.pond_of(&reference).await?).await?;
-            reference.table = pond.spelling(&reference.table);
-            self.run.check_visible(&pond, &reference)?;
-            tables.push((self.rows_in(&pond, &reference, stamps).await?, pond.key(&reference.table)));
-        }
-        pasts.check_used()?;
-        plan_query(&query, self.run.session(), tables)
-    }
-
-    pub(crate) async fn execute_sql(&self, sql: &Sql) -> Result<WriteReport> {
-        let SqlWrite { table, action } = SqlWrite::parse(&self.run.engine.session, &sql.text, &sql.parameters)?;
-        let (table, exists) = self.spelt(Reference::from(&table)).await?;
-        let (name, pond) = (self.run.output_name(&table.to_string()).map(|_| table.to_string())?, self.clone());
-        match action {
-            Action::Alter(alteration, rows) => {
-                // An `UPDATE` or a `DELETE` may filter on the stamp, but its rows are matched without that column.
-                let drops_stamps = stamps(&rows) == Stamps::Shown && !matches!(alteration, Alteration::Insert(_));
-                let rows = async move {
-                    let rows = pond.plan(rows, AsOf::default()).await?;
-                    Ok(if drops_stamps { rows.drop_columns(&[STAMP])? } else { rows })
-                };
-                alter(&self.run, &name, alteration, Box::pin(rows)).await
+    /// The tables that a definition reads, each with its site, which indexes its `p`. Plain views are first inlined into it.
+    pub(crate) async fn sources(&self, definition: &mut Definition) -> Result<Vec<(Reference, usize)>> {
+        let (session, mut inlined) = (&*self.run.engine.session, 0);
+        loop {
+            let mut sources = Vec::new();
+            for Source { name, is_from_sql, site } in definition.sources(session)? {
+                sources.push((if is_from_sql { self.meant_by(name).await? } else { name }, site));
             }
-            Action::Create { if_not_exists: true, .. } if exists => Ok(WriteReport::idle(&table.table)),
-            Action::Create { or_replace: false, .. } if exists => fail!(Plan, "the table {name} exists; use CREATE OR REPLACE"),
-            Action::Create { rows, key, .. } => {
-                let rows = self.plan(rows, AsOf::default()).await?;
-                let mut request =
-                    self.write(if key.is_some() { WriteMode::Merge } else { WriteMode::Overwrite }, name, rows.clone()).request;
-                let columns = Vec::from_iter(rows.schema().fields().iter().map(|field| field.name().clone()));
-                let spelt = |key: Vec<String>| key.iter().map(|name| spelling(name, &columns).to_owned()).collect();
-                (request.options.keyless, request.options.pk) = (Some(key.is_none()), key.map(spelt));
-                request.stage(&self.run).await
+            let views = join_all(Vec::from_iter(sources.iter().map(|(name, _)| self.plain_view(name)))).await;
+            match views.iter().flatten().count() {
+                0 => return Ok(sources),
+                more if inlined + more > MOST_INLINED => return Err(too_many_views()),
+                more => inlined += more,
             }
-            Action::Drop { if_exists: true } if !exists => Ok(WriteReport::idle(&table.table)),
-            Action::Drop { .. } => drop_table(&self.run, &name, Dropping::ForGood).await,
+            definition.inline(session, views)?;
         }
     }
 
-    /// The tables that a definition reads, each with its site, which indexes its `p`.
-    pub(crate) async fn sources(&self, definition: &Definition) -> Result<Vec<(Reference, usize)>> {
-        let mut sources = Vec::new();
-        for Source { name, is_from_sql, site } in definition.sources(&self.run.engine.session)? {
-            sources.push((if is_from_sql { self.meant_by(name).await? } else { name }, site));
-        }
-        Ok(sources)
+    /// A source that cannot be read is left for the read to report.
+    async fn plain_view(&self, name: &Reference) -> Option<SqlText> {
+        let pinned = self.run.pinned(name).await.ok()?;
+        let view = pinned.plain_view(&name.table)?;
+        self.run.check_visible(&pinned, name).ok().map(|()| SqlText::of(view, name.pond.as_deref()))
     }
 
-    /// Resolves a name in SQL to the stored letter case of its pond and table, and says whether the table exists.
+    /// Resolves a name in SQL to the stored letter case of its pond and table, and says whether that table or view exists.
     pub(crate) async fn spelt(&self, mut written: Reference) -> Result<(Reference, bool)> {
         if let Some(pond) = written.pond.as_ref().filter(|pond| *pond != self.name()) {
             let mut ponds = self.run.outside().names();
@@ -110,12 +80,12 @@ impl Pond {
         }
         let pond = self.run.pond_of(&written).await?;
         let spelt = Reference { table: pond.spelling(&written.table), pond: written.pond };
-        let exists = pond.state.tables.contains_key(spelt.owner());
+        let exists = pond.has(spelt.owner());
         Ok((spelt, exists))
     }
 
     /// The table that a name in a query refers to. A bare name may be a source table that the ripple has read.
-    pub(super) async fn meant_by(&self, written: Reference) -> Result<Reference> {
+    pub(crate) async fn meant_by(&self, written: Reference) -> Result<Reference> {
         let (spelt, exists) = self.spelt(written.clone()).await?;
         if exists {
             self.see(&spelt.to_string())?;

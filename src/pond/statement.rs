@@ -6,7 +6,7 @@ use millpond_sql::Parameter;
 
 use super::Bindable;
 use crate::error::Result;
-use crate::run::AsOf;
+use crate::run::{AsOf, Moment};
 
 #[derive(Clone, Default)]
 pub(crate) struct Sql {
@@ -72,9 +72,10 @@ impl<T> Statement<T> {
 }
 
 impl Statement<DataFrame> {
-    /// Reads a pond as one of its [runs](crate::Report::run) left it. The query is `missing` if that run has expired.
-    pub fn as_of(mut self, pond: impl Into<String>, run: u64) -> Self {
-        self.sql.pasts.add(pond.into(), run);
+    /// Reads a pond as one of its [runs](crate::Report::run) left it, or as it was at some time. The query is `missing` if that
+    /// has expired.
+    pub fn as_of(mut self, pond: impl Into<String>, moment: impl Into<Moment>) -> Self {
+        self.sql.pasts.add(pond.into(), moment.into());
         self
     }
 }

@@ -3,26 +3,37 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
+
 use super::{Home, Pinned};
 use crate::error::{Result, fail};
 use crate::storage::{Snapshot, split_major};
+
+/// A point in a pond's history, for [`as_of`](crate::Statement::as_of). A run's number or a time makes one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::From)]
+pub enum Moment {
+    /// Just after the [run](crate::Report::run) of this number.
+    Run(u64),
+    /// Just after the last run that had been committed by then.
+    Time(DateTime<Utc>),
+}
 
 #[derive(Clone, Default)]
 pub(crate) struct AsOf {
     pasts: Vec<EarlierRun>,
     /// By the name of each line that is read: the run as of which it is read, or `None` for the latest.
-    read: HashMap<String, Option<u64>>,
+    read: HashMap<String, Option<Moment>>,
 }
 
 #[derive(Clone)]
 struct EarlierRun {
     pond: String,
-    run: u64,
+    run: Moment,
     state: Option<Arc<Snapshot>>,
 }
 
 impl AsOf {
-    pub(crate) fn add(&mut self, pond: String, run: u64) {
+    pub(crate) fn add(&mut self, pond: String, run: Moment) {
         self.pasts.retain(|past| past.pond != pond);
         self.pasts.push(EarlierRun { pond, run, state: None });
     }
@@ -40,9 +51,10 @@ impl AsOf {
             fail!(Plan, "the query would read {line} as of two runs, under two names; give as_of that name");
         }
         let Some(past) = past else { return Ok(pinned) };
-        let state = match past.state.clone() {
-            Some(state) => state,
-            None => own.as_of(past.run).await?,
+        let state = match (past.state.clone(), past.run) {
+            (Some(state), _) => state,
+            (None, Moment::Run(run)) => own.as_of(run).await?,
+            (None, Moment::Time(time)) => own.as_of(own.run_at(time).await?).await?,
         };
         Ok(Pinned { state: past.state.insert(state).clone(), ..pinned })
     }

@@ -1,4 +1,4 @@
-//! Isolates each attempt at a ripple from its run, so that a failed or captured attempt leaves nothing behind.
+//! Isolates each attempt at a ripple or a statement from its run, so that a failed or captured attempt leaves nothing behind.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -80,10 +80,10 @@ pub(crate) struct Attempt {
 
 impl Attempt {
     /// The attempt starts from the writes of the ripples that have finished.
-    pub(crate) fn begin(whole: &Arc<Run>, ripple: &Arc<RipplePosition>) -> Result<Self> {
+    pub(crate) fn begin(whole: &Arc<Run>, ripple: Option<&Arc<RipplePosition>>) -> Result<Self> {
         let (mut own, so_far) = (Staged::default(), whole.staged()?);
         (own.state, own.followed) = (so_far.state.clone(), so_far.followed.clone());
-        let run = Run { ripple: Some(ripple.clone()), staged: Mutex::new(Some(own)), ..whole.ended_copy() };
+        let run = Run { ripple: ripple.cloned(), staged: Mutex::new(Some(own)), ..whole.ended_copy() };
         Ok(Self { run: RunGuard(Arc::new(run)), whole: whole.clone(), found: so_far.state.clone() })
     }
 
@@ -96,6 +96,8 @@ impl Attempt {
         whole.writes.extend(own.writes);
         whole.followed.extend(own.followed);
         whole.retyped.extend(own.retyped);
+        // A ripple's drops are judged by the tables that the whole run has written.
+        whole.dropped.extend(own.dropped.into_iter().filter(|_| self.run.ripple.is_none()));
         Ok(())
     }
 }

@@ -11,21 +11,22 @@ use crate::error::{Result, error};
 use crate::storage::{DIALECT, Deployment, PromisedColumns, Snapshot, position_of};
 
 /// What a run did, as far as the pond's contract is concerned.
-pub(super) struct ContractCheck<'a> {
-    pub(super) deployment: &'a Deployment,
+pub(super) struct ContractCheck {
+    pub(super) deployment: Deployment,
     pub(crate) written: BTreeSet<String>,
     pub(crate) dropped: BTreeSet<String>,
     /// Whether the pond's ripples are publishing the run. A transaction writes only some tables, and may drop one to rebuild it.
     pub(super) is_whole: bool,
 }
 
-impl ContractCheck<'_> {
+impl ContractCheck {
     fn version(&self) -> &Version {
         &self.deployment.version
     }
 
     /// Checks a snapshot against the contracts of all versions up to this one, and adds the run's promises to the snapshot.
-    pub(crate) fn uphold(&self, pond: &str, base: &Snapshot, state: &mut Snapshot) -> Result<()> {
+    pub(crate) fn uphold(&self, pond: &str, base: &Snapshot, state: &mut Snapshot, accepted: &[(String, Retyped)]) -> Result<()> {
+        accepted.iter().for_each(|(table, change)| accept(state, table, change));
         if self.deployment.waives_contract {
             state.contracts.clear();
             return Ok(());
@@ -105,7 +106,7 @@ impl ContractCheck<'_> {
 }
 
 /// Rewrites every version's contract to allow a column's changed type.
-pub(super) fn accept(state: &mut Snapshot, table: &str, change: &Retyped) {
+fn accept(state: &mut Snapshot, table: &str, change: &Retyped) {
     let is_broken = |field: &Field| *field.name() == change.column && !is_widening(field.data_type(), &change.to);
     for (_, contract) in state.contracts.iter_mut() {
         let Some(PromisedColumns(promised)) =

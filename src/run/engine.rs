@@ -1,17 +1,20 @@
 //! What all the runs of one open catchment share.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::SchemaRef;
 use chrono::{DateTime, Utc};
+use datafusion::catalog::TableProvider;
 use datafusion::execution::{SessionState, TaskContext};
+use uuid::Uuid;
 
-use super::Input;
-use crate::condition::{BoundCondition, Proof};
-use crate::definition::{Compiled, Definition};
+use super::{Home, Input};
+use crate::condition::{BoundCondition, Constraint, Proof};
+use crate::definition::{Compiled, Definition, checked_key};
 use crate::error::Result;
 use crate::offload::Cluster;
-use crate::storage::{Catalog, Kind, Snapshot, Storage};
+use crate::storage::{Catalog, IndexSet, Kind, Layout, Scanner, Seeking, Snapshot, Stamps, Storage, Table};
 use crate::task::{Workers, blocking};
 
 const CACHED_PLANS: usize = 1024;
@@ -34,6 +37,8 @@ pub(crate) struct Engine {
     pub(crate) context: Arc<TaskContext>,
     pub(super) plans: quick_cache::sync::Cache<PlanKey, Arc<Compiled>>,
     conditions: quick_cache::sync::Cache<(String, SchemaRef), Arc<BoundCondition>>,
+    /// A table's columns stay the same throughout a generation.
+    constraints: quick_cache::sync::Cache<(Uuid, Vec<Constraint>), Vec<Arc<BoundCondition>>>,
 }
 
 impl Engine {
@@ -54,6 +59,7 @@ impl Engine {
             cluster,
             plans: quick_cache::sync::Cache::new(CACHED_PLANS),
             conditions: quick_cache::sync::Cache::new(CACHED_PLANS),
+            constraints: quick_cache::sync::Cache::new(CACHED_PLANS),
         })
     }
 
@@ -77,6 +83,36 @@ impl Engine {
             })
         };
         conditions.iter().map(bind).collect()
+    }
+
+    /// One for each of a table's constraints.
+    pub(crate) fn bind_constraints(&self, layout: &Layout) -> Result<Vec<Arc<BoundCondition>>> {
+        let own = &layout.options.constraints;
+        let bind = |constraint| BoundCondition::declared(&self.session, constraint, &layout.visible()).map(Arc::new);
+        self.constraints.get_or_insert_with(&(layout.generation, own.clone()), || own.iter().map(bind).collect())
+    }
+
+    /// The sets of a table's columns, besides its key, that its writes keep unique. Each comes with whether NULLs may repeat.
+    pub(crate) fn unique_sets(&self, layout: &Layout) -> Result<Vec<(Vec<usize>, bool)>> {
+        let bound = [self.bind(&layout.options.conditions, &layout.visible())?, self.bind_constraints(layout)?].concat();
+        Ok(bound.iter().filter_map(|own| Some((own.unique()?.to_vec(), own.is_declared))).collect())
+    }
+
+    /// A table for a query, which looks rows up by its key, or by an index that a view or a constraint keeps.
+    pub(crate) fn provider(&self, home: &Home, table: &Arc<Table>, stamps: Stamps) -> Arc<dyn TableProvider> {
+        let (mut indexes, generation) = (BTreeMap::new(), table.layout.generation.to_string());
+        for line in self.catalog.known_lines() {
+            let state = line.known_state();
+            let names =
+                state.cursors.values().flat_map(|cursor| cursor.indexes.keys()).filter(|name| name.starts_with(&generation));
+            indexes.extend(names.map(|name| (name.clone(), line.folder.as_str().into())));
+        }
+        if let Home::Line(line) = home {
+            let unique = self.unique_sets(&table.layout).into_iter().flatten().map(|(columns, _)| columns);
+            let sets = unique.chain(checked_key(&table.layout)).filter_map(|by| IndexSet::needed(&table.layout, &by));
+            indexes.extend(sets.map(|set| (set.name, line.folder.as_str().into())));
+        }
+        Scanner::queried(&self.storage, table, stamps, Seeking { context: self.context.clone(), indexes })
     }
 
     /// Those of a terminal's conditions that are proved to hold of the rows that it writes.

@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::{Engine, Home, OutsidePins};
 use crate::definition::{CHANGELOG, DROPLOG, checked_key};
 use crate::error::{Awaited, Result, error, fail};
-use crate::storage::{Kind, Line, Object, Pin, Scanner, Snapshot, Stamps, Storage, Table, split_major, with_stamp};
+use crate::storage::{Kind, Line, Object, Pin, Snapshot, Stamps, StoredView, Table, split_major, with_stamp};
 use crate::zset::with_weight;
 
 #[derive(Clone)]
@@ -51,15 +51,26 @@ impl Pinned {
 
     /// The stored name that a name in SQL refers to, ignoring letter case.
     pub(crate) fn spelling(&self, written: &str) -> String {
-        if self.state.tables.contains_key(written) {
+        if self.has(written) {
             return written.to_owned();
         }
         let with_endings = |name| ["", CHANGELOG, DROPLOG].map(|ending| format!("{name}{ending}"));
-        spelling(written, &self.state.tables.keys().flat_map(with_endings).collect::<Vec<_>>()).to_owned()
+        let names = self.state.tables.keys().flat_map(with_endings).chain(self.state.views.keys().cloned());
+        spelling(written, &Vec::from_iter(names)).to_owned()
+    }
+
+    /// Whether there is a table or a view of just this name.
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.state.tables.contains_key(name) || self.state.views.contains_key(name)
+    }
+
+    /// The view of this name, if it is one that stores no rows.
+    pub(crate) fn plain_view(&self, name: &str) -> Option<&Arc<StoredView>> {
+        self.state.views.get(name).filter(|view| !view.is_materialized)
     }
 
     /// The rows of a table, a changelog or a droplog.
-    pub(crate) async fn rows(&self, storage: &Arc<Storage>, name: &str, stamps: Stamps) -> Result<Arc<dyn TableProvider>> {
+    pub(crate) async fn rows(&self, engine: &Engine, name: &str, stamps: Stamps) -> Result<Arc<dyn TableProvider>> {
         self.home.vouch_for(name.strip_suffix(CHANGELOG).unwrap_or(name)).await?;
         let of_kind = |owner: &str, kind: Kind| match self.table(owner)? {
             table if table.layout.kind == kind => Ok(table),
@@ -71,9 +82,8 @@ impl Pinned {
             return self.home.line()?.changelog(owner, &*of_kind(owner, Kind::Merge)?).await;
         }
         Ok(match (name.strip_suffix(DROPLOG), self.table(name)) {
-            (None, table) if stamps == Stamps::Hidden => Scanner::provider(storage, &table?),
-            (None, table) => Scanner::with_stamps(storage, &table?),
-            (Some(_), Ok(droplog)) => Scanner::with_stamps(storage, &droplog),
+            (None, table) => engine.provider(&self.home, &table?, stamps),
+            (Some(_), Ok(droplog)) => engine.provider(&self.home, &droplog, Stamps::Shown),
             (Some(owner), Err(_)) => {
                 Arc::new(EmptyTable::new(with_stamp(&with_weight(&of_kind(owner, Kind::Append)?.layout.visible()))))
             }
@@ -85,8 +95,10 @@ pub(crate) fn find_table(pond: &str, state: &Snapshot, name: &str) -> Result<Arc
     if let Some(owner) = name.strip_suffix(CHANGELOG) {
         fail!(Plan, "{name} can only be read as rows; for the changes of {owner}, follow that table itself");
     }
-    let table = state.tables.get(name).filter(|table| table.layout.kind != Kind::State);
-    table.cloned().ok_or_else(|| error!(Missing, "the table {pond}.{name} does not exist yet"))
+    if state.views.get(name).is_some_and(|view| !view.is_materialized) {
+        fail!(Plan, "{pond}.{name} is a view that stores no rows; query it, or make it a materialized view");
+    }
+    state.shown_table(name).cloned().ok_or_else(|| error!(Missing, "the table {pond}.{name} does not exist yet"))
 }
 
 /// By line folder: the snapshot at which a pond was first read, which later readers share.
@@ -115,6 +127,12 @@ impl Pins {
     /// Pins each pond when it is first read.
     pub(crate) fn any(engine: &Arc<Engine>) -> Self {
         Self { engine: engine.clone(), declared: None, others: Once::default(), states: Once::default(), outside: Arc::default() }
+    }
+
+    /// As `any`, with these snapshots for their lines.
+    pub(crate) fn at<'a>(engine: &Arc<Engine>, lines: impl IntoIterator<Item = (&'a Line, Arc<Snapshot>)>) -> Self {
+        let states = lines.into_iter().map(|(line, state)| (line.folder.clone(), Arc::new(OnceCell::from(state))));
+        Self { states: Mutex::new(states.collect()), ..Self::any(engine) }
     }
 
     /// Pins these ponds now, and allows no other.

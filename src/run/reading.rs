@@ -19,15 +19,16 @@ impl Run {
     }
 
     /// The snapshot of the pond that a reference names, with this run's writes. It may hold only the table that is named.
-    pub(super) async fn pinned(&self, reference: &Reference) -> Result<Pinned> {
+    pub(crate) async fn pinned(&self, reference: &Reference) -> Result<Pinned> {
         let Some(pond) = self.source_of(reference) else {
-            let Snapshot { tables, objects, .. } = &self.staged()?.state;
+            let Snapshot { tables, objects, views, .. } = &self.staged()?.state;
             let tables = match tables.get_key_value(&reference.table).filter(|_| reference.owner() == reference.table) {
                 Some((name, table)) => imbl::OrdMap::unit(name.clone(), table.clone()),
                 None => tables.clone(),
             };
-            let state = Arc::new(Snapshot::holding(tables, objects.clone()));
-            return Ok(Pinned { home: Home::Line(self.line.clone()), state, role: None });
+            let mut state = Snapshot::holding(tables, objects.clone());
+            state.views = views.clone();
+            return Ok(Pinned { home: Home::Line(self.line.clone()), state: state.into(), role: None });
         };
         drop(self.staged()?);
         let pins = &self.context().pins;

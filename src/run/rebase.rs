@@ -58,13 +58,13 @@ impl Proposal {
     }
 
     /// Rebases onto `latest`. `meant` is the run number that the files were written for. `None` if the run has to execute again.
-    pub(super) fn after(&self, latest: Arc<Snapshot>, footprint: &Footprint, meant: u64) -> Option<Self> {
-        let (base, used) = (&self.base, footprint.claim()?);
+    pub(super) fn after(&self, latest: Arc<Snapshot>, used: &Claim, meant: u64) -> Option<Self> {
+        let (base, used) = (&self.base, used.as_ref()?);
         let version =
             |state: &Snapshot, name: &String| state.tables.get(name).map(|table| (table.layout.id, table.version.number));
         let is_overtaken = latest.checkpointed >= meant || (latest.wiped, latest.is_puddle) != (base.wiped, base.is_puddle);
         let theirs = owners(base.changes_to(&latest));
-        let meets = !theirs.is_disjoint(&used) || !theirs.is_disjoint(&owners(self.changed()));
+        let meets = !theirs.is_disjoint(used) || !theirs.is_disjoint(&owners(self.changed()));
         // A concurrent compaction conflicts only if the run wrote that table, not if it only read it.
         if is_overtaken
             || meets

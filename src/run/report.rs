@@ -1,14 +1,17 @@
 //! What a run and each of its writes did. The history stores these types, so their fields are part of the format.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use arrow::array::RecordBatch;
 use chrono::{DateTime, Utc};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, display_as_json};
 use crate::storage::{Cost, Edited, Io, Line, Table};
+use crate::telemetry;
 
 /// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -116,6 +119,9 @@ pub struct WriteReport {
     /// For a trickle: how those three divide among the operators that read anything.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub operators: Vec<OperatorReport>,
+    /// The rows that an [`execute`](crate::Pond::execute) gave, as with `RETURNING`. They are not in the run's report.
+    #[serde(skip)]
+    pub returned: Option<RecordBatch>,
     /// How long the write took, without its run's commit.
     #[serde(rename = "ms", with = "as_milliseconds")]
     pub elapsed: Duration,
@@ -242,8 +248,11 @@ pub struct Report {
     /// Why it was parked or blocked, or failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<Error>,
-    /// Its number in the line's log, if it was published.
+    /// Its number in the line's log, if it was published. Transactions that shared a commit have the same.
     pub run: Option<u64>,
+    /// For each other pond that it read: the last run of that which it took in. A major other than 0 is named as in `sales_v2`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub sources: BTreeMap<String, u64>,
     /// Its [time](crate::Pond::f).
     pub f: DateTime<Utc>,
     /// The ripples that executed, in the order that they finished.
@@ -255,6 +264,9 @@ pub struct Report {
     pub stale: Vec<String>,
     /// Its writes, in the order that they finished.
     pub writes: Vec<WriteReport>,
+    /// The rows that an [`execute`](crate::Catchment::execute) gave, as with `RETURNING`. They are not in the history.
+    #[serde(skip)]
+    pub returned: Option<RecordBatch>,
     /// How long the run took. The report in the history is stored by the commit, and so leaves out the commit's own time.
     #[serde(rename = "ms", with = "as_milliseconds")]
     pub elapsed: Duration,
@@ -262,19 +274,35 @@ pub struct Report {
 
 impl Report {
     pub(crate) fn new(line: &Line, version: Option<&Version>, f: DateTime<Utc>) -> Self {
+        Self { pond: line.pond.clone(), major: line.major, version: version.map(Version::to_string), ..Self::idle(f) }
+    }
+
+    /// That of a statement which ran in no pond.
+    pub(crate) fn idle(f: DateTime<Utc>) -> Self {
+        let (pond, major, version, cause, run, sources, ripples, objects, stale, writes, returned, elapsed) = Default::default();
         Self {
-            pond: line.pond.clone(),
-            major: line.major,
-            version: version.map(Version::to_string),
+            pond,
+            major,
+            version,
             status: Status::Passed,
-            cause: None,
-            run: None,
+            cause,
+            run,
+            sources,
             f,
-            ripples: vec![],
-            objects: vec![],
-            stale: vec![],
-            writes: vec![],
-            elapsed: Duration::ZERO,
+            ripples,
+            objects,
+            stale,
+            writes,
+            returned,
+            elapsed,
+        }
+    }
+
+    /// Adds the run to the metrics.
+    pub(crate) fn count(&self) {
+        telemetry::ran(&self.pond, self.status, self.elapsed);
+        if self.status == Status::Published {
+            self.writes.iter().for_each(|write| telemetry::changed_rows(&self.pond, write.added, write.retracted));
         }
     }
 

@@ -33,6 +33,8 @@ pub(crate) struct RunContext {
     pub(crate) values: UserState,
     /// How long the commit may wait for other runs.
     pub(crate) patience: Duration,
+    /// Whether the snapshot that it starts from is that of a group which has yet to be committed.
+    pub(crate) follows_group: bool,
 }
 
 impl RunContext {
@@ -165,7 +167,13 @@ impl Run {
         let (storage, context) = (self.engine.storage.clone(), self.engine.context.clone());
         let mut io = Io::new(storage, context, self.drafts.clone(), self.base.sequence + 1, self.f.timestamp_micros());
         (io.home, io.ages_from) = (Some(self.line.folder.as_str().into()), self.base.ages_from(self.f).timestamp_micros());
+        (io.meant, io.holds_back) = (self.meant(), true);
         io
+    }
+
+    /// The least number that the run may turn out to have.
+    pub(super) fn meant(&self) -> u64 {
+        self.base.sequence + u64::from(!self.context().follows_group)
     }
 
     /// Adds one of the pond's own tables or objects to the footprint, and checks its use against the order of the ripples.
@@ -219,6 +227,15 @@ impl Run {
 }
 
 impl Staged {
+    /// Only its refresh writes a view that SQL has created.
+    pub(crate) fn check_writable(&self, name: &str) -> Result<()> {
+        match self.state.views.get(name) {
+            Some(view) if view.is_materialized => fail!(Plan, "it is a materialized view, so only its refresh writes it"),
+            Some(_) => fail!(Plan, "it is a view, so it cannot be written"),
+            None => Ok(()),
+        }
+    }
+
     fn check_unread(&self, name: &str) -> Result<()> {
         if self.followed.contains(name) {
             fail!(Plan, "a trickle or read_delta has already read it in this run; write it first");

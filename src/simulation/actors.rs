@@ -97,7 +97,7 @@ struct Weighted {
 }
 
 impl Replica {
-    /// Takes in the next change, which has to be the next run's, if that comes soon.
+    /// Takes in the next change, which has to lead to a later transaction's rows, if that comes soon.
     pub(super) async fn follow(&mut self, catchment: &Catchment) -> Result<()> {
         let mut watch = match self.watch.take() {
             Some(watch) => watch,
@@ -115,7 +115,7 @@ impl Replica {
             }
             let n = self.rows.first().unwrap().n;
             assert_eq!(Vec::from_iter(self.rows.iter().copied()), workload::items(n));
-            assert!(change.is_full() || last.is_some_and(|last| last.n + 1 == n), "a watch went from {last:?} to run {n}");
+            assert!(change.is_full() || last.is_some_and(|last| last.n < n), "a watch went from {last:?} to transaction {n}");
             (self.position, self.changes) = (Some(change.position()), self.changes + 1);
         }
         self.watch = Some(watch);

@@ -6,6 +6,7 @@
 mod actors;
 mod bucket;
 mod files;
+mod groups;
 mod kills;
 mod oracle;
 mod rules;

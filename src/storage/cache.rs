@@ -1,5 +1,9 @@
-//! One cache, bounded by bytes, of what is read from files: footers, blocks of columns and of indexes, and deletion vectors.
+//! The cache, bounded by bytes, of what is read from files: footers, blocks of columns and of indexes, and deletion vectors.
+//!
+//! Small runs must not fill it with what nobody will read again. So the tiny files and the changes that they leave have a small
+//! cache of their own, and a larger file is forgotten when it leaves its table.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
@@ -14,7 +18,9 @@ use super::index::Index;
 use super::parquet::{Block, Locations, Tail};
 use super::read::Bounds;
 use super::table::Version;
+use super::{File, Holds, PAGE_ROWS, ROW_GROUP_ROWS, SMALL_ROWS, Storage, Table, is_large};
 use crate::error::Result;
+use crate::telemetry;
 
 /// Files are named by their ids, which are unique across tables.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -96,8 +102,14 @@ impl Cache {
         self.0.set_capacity(bytes);
     }
 
+    pub(super) fn bytes(&self) -> u64 {
+        self.0.weight()
+    }
+
     pub(super) fn get<T: Cached>(&self, key: &CacheKey) -> Option<T> {
-        self.0.get(key)?.value.downcast_ref().cloned()
+        let found = self.0.get(key);
+        telemetry::cache_read(found.is_some());
+        found?.value.downcast_ref().cloned()
     }
 
     /// The cached value, or else the result of `load`. Concurrent callers with the same key share one load.
@@ -118,5 +130,38 @@ impl Cache {
     pub(super) fn put<T: Cached>(&self, key: CacheKey, value: T) -> T {
         self.0.insert(key, CacheEntry { bytes: value.bytes(), value: Arc::new(value.clone()) });
         value
+    }
+}
+
+impl Storage {
+    pub(super) fn cache_of(&self, file: &File) -> &Cache {
+        let most_rows = if file.holds == Holds::Changes { SMALL_ROWS } else { PAGE_ROWS - 1 };
+        if file.rows <= most_rows && !is_large(file.bytes) && file.foreign.is_none() { &self.passing } else { &self.cache }
+    }
+
+    /// Drops what is cached of the files and the deletion vectors that a table has lost in its next version, if it has one.
+    pub(super) fn forget(&self, old: &Table, new: Option<&Table>) {
+        let kept = HashMap::<_, _>::from_iter(new.iter().flat_map(|new| &new.files).map(|file| (file.file.id, &file.deleted)));
+        let forget = |key| drop(self.cache.0.remove(&key));
+        for file in old.files.iter().filter(|file| kept.get(&file.file.id) != Some(&&file.deleted)) {
+            file.deleted.iter().for_each(|vector| forget(CacheKey::Deleted(vector.id, vector.offset)));
+            let (file, id) = (&file.file, old.layout.cached_as(&file.file));
+            if kept.contains_key(&file.id) || !std::ptr::eq(self.cache_of(file), &*self.cache) {
+                continue;
+            }
+            let (blocks, groups) = (0..file.rows.div_ceil(PAGE_ROWS), 0..(file.rows as usize).div_ceil(ROW_GROUP_ROWS));
+            [CacheKey::Tail(file.id), CacheKey::Footer(file.id)].into_iter().for_each(forget);
+            blocks.clone().for_each(|block| forget(CacheKey::RowHashes(id, block)));
+            for column in old.layout.columns() {
+                [CacheKey::Touches(id, column), CacheKey::Bounds(id, column, None)].into_iter().for_each(forget);
+                blocks.clone().for_each(|block| forget(CacheKey::Block(id, column, block)));
+                for group in groups.clone() {
+                    [CacheKey::Bounds(id, column, Some(group)), CacheKey::Locations(file.id, group, column)]
+                        .into_iter()
+                        .for_each(forget);
+                }
+            }
+        }
+        telemetry::cache_size(self.cache.bytes() + self.passing.bytes());
     }
 }

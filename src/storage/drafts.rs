@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use futures::FutureExt;
@@ -11,10 +12,13 @@ use parking_lot::Mutex;
 use super::{Storage, Table, is_large};
 use crate::error::{Result, error};
 use crate::task::{Background, spawned};
+use crate::telemetry;
 
 pub(crate) struct Drafts {
     storage: Arc<Storage>,
     files: Mutex<DraftList>,
+    /// The bytes of the rows that have been held back from files.
+    held: AtomicUsize,
     writes: Background,
     deletes: Background,
 }
@@ -55,8 +59,13 @@ impl Storage {
 
 impl Drafts {
     pub(crate) fn new(storage: &Arc<Storage>) -> Arc<Self> {
-        let (files, writes, deletes) = Default::default();
-        Arc::new(Self { storage: storage.clone(), files, writes, deletes })
+        let (files, held, writes, deletes) = Default::default();
+        Arc::new(Self { storage: storage.clone(), files, held, writes, deletes })
+    }
+
+    /// Whether this many more bytes may be held in memory, which nothing reserves.
+    pub(super) fn has_room_to_hold(&self, bytes: usize) -> bool {
+        self.held.fetch_add(bytes, Ordering::Relaxed) + bytes <= self.storage.pool.piece_bytes() / 16
     }
 
     /// Fails once the drafts are closed, which stops any task that outlives its run.
@@ -67,10 +76,15 @@ impl Drafts {
     /// As `write`, but a run does not wait for a small file to reach a remote store. Whoever reads or commits the file waits.
     pub(super) async fn write_behind(&self, path: String, bytes: Bytes) -> Result<()> {
         const AT_ONCE: usize = 64;
-        let Storage { unwritten, chores, .. } = &*self.storage;
-        if !self.storage.is_remote() || is_large(bytes.len() as u64) || unwritten.0.lock().len() >= AT_ONCE {
+        if !self.storage.is_remote() || is_large(bytes.len() as u64) || self.storage.unwritten.0.lock().len() >= AT_ONCE {
             return self.write(path, bytes).await;
         }
+        self.write_soon(path, bytes)
+    }
+
+    /// Starts to write a small file, and leaves the waiting to whoever reads or commits it.
+    pub(super) fn write_soon(&self, path: String, bytes: Bytes) -> Result<()> {
+        let Storage { unwritten, chores, .. } = &*self.storage;
         let (write, unwritten) = (self.start(path.clone(), bytes)?.boxed().shared(), unwritten.clone());
         unwritten.0.lock().insert(path.clone(), write.clone());
         chores.start(async move {
@@ -87,6 +101,7 @@ impl Drafts {
             return Err(error!(Plan, "its run has ended"));
         }
         files.paths.push(path.clone());
+        telemetry::wrote(bytes.len());
         Ok(spawned(self.writes.counting(async move { store.write(&path, bytes).await })))
     }
 
@@ -103,6 +118,12 @@ impl Drafts {
         let mut files = self.files.lock();
         files.paths.extend(paths);
         files.folders.extend(folders);
+    }
+
+    /// Closes the drafts, and gives others that have their files.
+    pub(crate) fn handed_over(&self) -> Arc<Self> {
+        let (files, (held, deletes)) = (DraftList { is_closed: false, ..self.take() }.into(), Default::default());
+        Arc::new(Self { storage: self.storage.clone(), files, held, writes: self.writes.clone(), deletes })
     }
 
     /// Deletes the files, and waits for that. Any that cannot be deleted are left for the pond's upkeep.

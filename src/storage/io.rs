@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::TaskContext;
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use uuid::Uuid;
 
 use super::cache::Cache;
@@ -36,6 +36,8 @@ pub(crate) struct Storage {
     pub(super) is_apart: bool,
     pub(crate) read_only: bool,
     pub(super) cache: Arc<Cache>,
+    /// The cache of what soon falls out of use: tiny files, changes, and the versions of tables.
+    pub(super) passing: Arc<Cache>,
     pub(super) unwritten: Arc<Unwritten>,
     /// Bounds the indexes that are being built, each of which is held whole.
     pub(super) index_builds: Arc<Semaphore>,
@@ -45,6 +47,8 @@ pub(crate) struct Storage {
     pub(crate) progress: Arc<Counters>,
     /// Background tasks that outlive their callers, such as finishing a commit or deleting abandoned files.
     pub(crate) chores: Background,
+    /// Changes whenever this process learns of a record, or deploys a pond.
+    pub(crate) news: watch::Sender<()>,
 }
 
 impl Storage {
@@ -56,19 +60,28 @@ impl Storage {
             is_apart,
             read_only,
             cache: pool.cache.clone(),
+            passing: pool.passing.clone(),
             unwritten: Arc::default(),
             index_builds: Arc::new(Semaphore::new(cores().min(pool.step_bytes() / INDEX_BYTES) + 1)),
             meter: Arc::default(),
             pool,
             progress: Arc::default(),
             chores: Background::default(),
+            news: watch::Sender::default(),
         })
     }
 
     /// The same stores with a small, empty cache, so that files are read again.
     pub(crate) fn afresh(&self) -> Arc<Self> {
         const CACHE_BYTES: u64 = 16 << 20;
-        Arc::new(Self { cache: Arc::new(Cache::new(CACHE_BYTES)), chores: Background::default(), ..self.clone() })
+        let cache = Arc::new(Cache::new(CACHE_BYTES));
+        Arc::new(Self {
+            passing: cache.clone(),
+            cache,
+            chores: Background::default(),
+            news: watch::Sender::default(),
+            ..self.clone()
+        })
     }
 
     /// The same storage, with a meter of its own.
@@ -101,6 +114,10 @@ pub(crate) struct Io {
     pub(crate) home: Option<Arc<str>>,
     /// The number that the run will claim in its pond's log.
     pub(crate) sequence: u64,
+    /// The least number that it may turn out to have, which its files are named for. A run may join the one before it.
+    pub(crate) meant: u64,
+    /// Whether small files are [held](super::Held) in memory, for the run's commit to write.
+    pub(crate) holds_back: bool,
     /// The run's time, in microseconds.
     pub(crate) f: i64,
     /// The time from which the run counts the age of rows. It is earlier than `f` just after a long jump of the clock.
@@ -115,7 +132,19 @@ pub(crate) struct Io {
 impl Io {
     pub(crate) fn new(storage: Arc<Storage>, context: Arc<TaskContext>, drafts: Arc<Drafts>, sequence: u64, f: i64) -> Self {
         let steps = storage.pool.reservation().into();
-        Self { storage: storage.metered(), context, home: None, sequence, f, ages_from: f, drafts, steps, parts: 1 }
+        Self {
+            storage: storage.metered(),
+            context,
+            home: None,
+            sequence,
+            meant: sequence,
+            holds_back: false,
+            f,
+            ages_from: f,
+            drafts,
+            steps,
+            parts: 1,
+        }
     }
 
     /// For work that belongs to no run.
@@ -190,6 +219,6 @@ impl Io {
     }
 
     pub(super) fn file_id(&self) -> Uuid {
-        new_id(self.sequence)
+        new_id(self.meant)
     }
 }

@@ -27,8 +27,8 @@ pub(crate) use index::{IndexSet, has_code};
 pub(crate) use io::{Io, Storage};
 pub(crate) use log::{
     Audit, Author, Backup, Catalog, Claim, Collected, CommitOutcome, Cursor, DIALECT, Deployment, Deployments, LONE_TABLE,
-    Lifecycle, Line, Origin, OutsideReads, Pin, PromisedColumns, Recipe, Record, RecordHeader, Retention, RunInputs, STEP,
-    Snapshot, Timing, Timings, Turn, Validity, inheriting, split_major, with_major,
+    Lifecycle, Line, Origin, OutsideReads, Pin, PromisedColumns, Queued, Recipe, Record, RecordHeader, Retention, RunInputs,
+    STEP, Snapshot, StoredView, Timing, Timings, Turn, Validity, ViewSource, inheriting, split_major, with_major,
 };
 #[cfg(any(test, fuzzing))]
 pub(crate) use log::{decode, encode};
@@ -37,7 +37,7 @@ pub(crate) use millpond_sql::is_lossless;
 pub(crate) use object::{Content, Object, put_object};
 pub(crate) use outside::{Outside, Portable};
 use parquet::{
-    Block, Blocks, Encoder, PAGE_ROWS, ROW_GROUP_ROWS, Reader, RowGroup, SMALL_ROWS, Seal, file_type, footer_at, is_large,
+    Block, Blocks, Encoder, Held, PAGE_ROWS, ROW_GROUP_ROWS, Reader, RowGroup, SMALL_ROWS, Seal, file_type, footer_at, is_large,
     is_rounded, seal,
 };
 pub(crate) use parquet::{
@@ -48,7 +48,8 @@ pub(crate) use pool::{Pool, Reservation};
 pub(crate) use progress::Counters;
 pub use progress::Progress;
 pub(crate) use read::{
-    Found, Gap, Quota, Scanner, Slices, Stamps, TableChanges, count_decoded, in_slices, net_feed, netted, read_ahead, sorted,
+    Found, Gap, Quota, Scanner, Seeking, Slices, Stamps, TableChanges, count_decoded, in_slices, net_feed, netted, read_ahead,
+    sorted,
 };
 pub(crate) use spool::Spool;
 #[cfg(any(test, fuzzing))]
@@ -69,7 +70,7 @@ use table::{
     sequence_of, stamps,
 };
 pub(crate) use write::{
-    ChangeEvents, Compaction, DataFiles, Edit, Edited, Retractions, Unmatched, append_missing, append_rows, append_unique,
-    apply_events, compact_small, expire_rows, has_clock, nanoseconds_of, places_of, reconcile, remove_rows, retract,
-    rewrite_files, supersede,
+    ChangeEvents, Compaction, DataFiles, Edit, Edited, Matched, Merging, Retractions, Unmatched, WritingOut, append_missing,
+    append_rows, append_unique, apply_events, compact_small, expire_rows, has_clock, nanoseconds_of, places_of, reconcile,
+    remove_rows, retract, rewrite_files, supersede, write_out,
 };

@@ -21,6 +21,8 @@ pub(crate) struct Pool {
     /// The sum of all [`Reservation`]s.
     held: AtomicUsize,
     pub(super) cache: Arc<Cache>,
+    /// For what soon falls out of use.
+    pub(super) passing: Arc<Cache>,
     most_cached: usize,
     cache_capacity: Mutex<usize>,
 }
@@ -31,8 +33,11 @@ impl Pool {
     }
 
     pub(crate) fn caching(limit: usize, most_cached: usize) -> Arc<Self> {
-        let (operators, cache) = (FairSpillPool::new(limit / 8 * 5), Arc::new(Cache::new(most_cached as u64)));
-        Arc::new(Self { limit, operators, held: 0.into(), cache, most_cached, cache_capacity: most_cached.into() })
+        const MOST_PASSING: usize = 16 << 20;
+        let (operators, passing) = (FairSpillPool::new(limit / 8 * 5), (most_cached / 8).min(MOST_PASSING));
+        let most_cached = most_cached - passing;
+        let [cache, passing] = [most_cached, passing].map(|bytes| Arc::new(Cache::new(bytes as u64)));
+        Arc::new(Self { limit, operators, held: 0.into(), cache, passing, most_cached, cache_capacity: most_cached.into() })
     }
 
     /// The most that the rows of one step of a change may take. An operator holds two or three copies of them.

@@ -14,7 +14,7 @@ use super::target::Target;
 use super::{Appending, OnConflict, View};
 use crate::error::{ErrorKind, Result, error, fail};
 use crate::operators::{Pass, Recompute, StateTable, StateTables, Tree};
-use crate::run::{Estimates, Input, Reason, Retyped, Strategy};
+use crate::run::{Estimates, Home, Input, Reason, Retyped, Strategy};
 use crate::storage::{Cursor, DIALECT, Edited, Gap, Kind, Origin, Recipe, Retractions, Table, TableChanges, Validity, conform};
 use crate::write::TableWrite;
 use crate::zset::{ZSet, naming_row};
@@ -34,6 +34,8 @@ pub(super) struct Refreshed {
     pub(crate) retyped: Vec<Retyped>,
     /// Whether it is an append output that keeps rows which that dialect might not have given.
     pub(super) keeps_rows: bool,
+    /// The time, in microseconds, of the oldest change that it followed.
+    pub(super) oldest: Option<i64>,
 }
 
 pub(super) struct Refresh {
@@ -65,6 +67,7 @@ impl Refresh {
         if let Some(old) = self.write.old.clone().filter(|old| keeps_rows && old.layout.kind == Kind::Append) {
             self.write.old = Some(self.converted(&old, &target, &retyped).await?);
         }
+        self.rename_states(&target);
         for state in Vec::from_iter(target.compiled.tree.iter().flat_map(Tree::states)) {
             if let Some(table) = self.states.get_mut(&state.name)
                 && let Some(migrated) = Box::pin(state.migrated(&self.write.io, &self.write.run.line.folder, table)).await?
@@ -80,7 +83,8 @@ impl Refresh {
         };
         let changes = if let RefreshPlan::Follow { changes, .. } = &approach { &changes[..] } else { &[] };
         // An expired input row may predate the conditions of its table, on which the proofs rest.
-        let closed = self.closed_after(changes);
+        let (closed, oldest) =
+            (self.closed_after(changes), changes.iter().filter_map(TableChanges::since).filter(|f| *f > 0).min());
         let has_expired_rows = !closed.is_empty() || changes.iter().any(TableChanges::spares_any);
         // A conflict that only the change of dialect caused must not fail the view on every run, so it is logged instead.
         let on_conflict = view.on_conflict().map(|own| if keeps_rows && own == OnConflict::Fail { OnConflict::Log } else { own });
@@ -163,6 +167,7 @@ impl Refresh {
             history: view.keeps_history().then(|| versions.unwrap_or(self.time_of_versions())),
             fingerprint: target.fingerprint,
             inputs: self.inputs.iter().map(|input| input.table.position()).collect(),
+            outline: Some(target.compiled.outline.digest.clone()),
             output: edited.table.position(),
             states: target.compiled.tree.iter().flat_map(Tree::states).map(|state| state.name.clone()).collect(),
             key_was_given: target.key_was_given,
@@ -184,7 +189,26 @@ impl Refresh {
             ran_on,
             retyped,
             keeps_rows,
+            oldest,
         })
+    }
+
+    /// Whether the plan is as it was at the last refresh, but for the names of its columns.
+    fn has_outline(&self, target: &Target) -> bool {
+        let is_same =
+            |cursor: &Cursor| cursor.outline.as_ref() == Some(&target.compiled.outline.digest) && cursor.dialect == DIALECT;
+        self.cursor.as_deref().is_some_and(|cursor| is_same(cursor) && cursor.fingerprint == target.fingerprint)
+    }
+
+    /// A state's name goes by the names of its plan's columns, which are numbered after all those of the inputs.
+    fn rename_states(&mut self, target: &Target) {
+        let names = Vec::from_iter(target.compiled.tree.iter().flat_map(Tree::states).map(|state| &state.name));
+        if let Some(cursor) = self.cursor.as_ref().filter(|cursor| cursor.states.len() == names.len() && self.has_outline(target))
+        {
+            let renamed =
+                cursor.states.iter().zip(names).filter_map(|(old, new)| Some((new.clone(), self.states.get(old)?.clone())));
+            self.states = renamed.collect();
+        }
     }
 
     /// Goes through the reasons to recompute, in the order of their precedence. Sets `choice` if it gets as far as the change.
@@ -208,7 +232,14 @@ impl Refresh {
         }
         let since = |(at, input): (usize, &'a Input)| async move {
             let since = cursor.inputs.get(at).ok_or_else(|| error!(Corrupt, "its cursor lacks the input {}", input.name))?;
-            input.changes(&self.write.io.storage, *since).await
+            match (&input.home, target.compiled.outline.reads.get(at)) {
+                (Home::Line(line), Some(read))
+                    if since.generation != input.table.position().generation && self.has_outline(target) =>
+                {
+                    line.changes_of_columns(&input.name, &input.table, *since, &Vec::from_iter(read.iter().copied())).await
+                }
+                _ => input.changes(&self.write.io.storage, *since).await,
+            }
         };
         let mut changes = Vec::new();
         for change in join_all(Vec::from_iter(self.inputs.iter().enumerate().map(since))).await {

@@ -1,7 +1,7 @@
 //! A view within its run: resolves the inputs, refreshes the table, and stages the result.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use chrono::DateTime;
 use futures::future::{join, join_all, try_join_all};
@@ -13,6 +13,7 @@ use crate::error::{Result, fail};
 use crate::options::Options;
 use crate::run::{Input, OperatorReport, Retyped, Run, WriteReport, state_table};
 use crate::storage::{Kind, Recipe};
+use crate::telemetry;
 use crate::write::{TableWrite, options_after};
 
 /// A trickle, and where and how to store it.
@@ -26,6 +27,8 @@ pub(crate) struct View {
     pub(crate) options: Options,
     /// The conditions that the caller has already proved.
     pub(crate) proved: Vec<String>,
+    /// Whether it is the refresh of a materialized view that SQL has created.
+    pub(crate) is_stored: bool,
 }
 
 impl View {
@@ -88,6 +91,9 @@ impl View {
             let (origins, outside) = (inputs.iter().map(Input::origin).collect(), run.outside());
             let read = inputs.iter().map(|input| (input.origin(), outside.url(input.home.name()))).collect();
             let _turn = run.turn_to_write(&name).await?;
+            if !self.is_stored {
+                run.staged()?.check_writable(&name)?;
+            }
             let mut task = self.refresh(run, &name, inputs, &sources)?;
             task.awaits = awaited(run, task.cursor.as_deref(), &sources).await?;
             let (io, old) = (task.write.io.clone(), task.write.old.clone());
@@ -105,7 +111,13 @@ impl View {
                 ran_on,
                 retyped,
                 keeps_rows,
+                oldest,
             } = vouched.and(refreshed)?;
+            if !run.is_rehearsal {
+                let lag =
+                    oldest.and_then(|oldest| u64::try_from((run.engine.clock)().timestamp_micros().saturating_sub(oldest)).ok());
+                telemetry::refreshed(&run.line.pond, &name, strategy, lag.map(Duration::from_micros));
+            }
             io.meter().cost().record(&tracing::Span::current());
             cursor.clock.into_iter().for_each(|validity| run.note_validity(validity));
             let mut report = WriteReport {

@@ -13,21 +13,30 @@ use crate::storage::{Edited, Kind, Position};
 impl TableWrite {
     /// Checks the conditions that are not `proved`: on the added files, or on the whole table for one that has not held before.
     pub(crate) async fn uphold(&self, Edited { table, tally }: &Edited, proved: &[String]) -> Result<()> {
-        let (layout, mut conditions) =
+        let (layout, conditions) =
             (&table.layout, self.run.engine.bind(&table.layout.options.conditions, &table.layout.visible())?);
-        let key = layout.key.as_ref().filter(|_| layout.kind == Kind::Merge);
-        conditions.retain(|condition| !key.is_some_and(|key| condition.follows_from(key)));
         // A condition's meaning changes with the types of its columns.
         let keeps_type = |field: &FieldRef| layout.schema.field_with_name(field.name()).is_ok_and(|now| now == &**field);
         let old = self.old.as_ref().filter(|old| old.schema().fields().iter().all(keeps_type));
         let has_held =
             |condition: &Arc<BoundCondition>| old.is_some_and(|old| old.layout.options.conditions.contains(&condition.text));
         let (mut held, mut new): (Vec<_>, Vec<_>) = conditions.into_iter().partition(has_held);
+        for (constraint, bound) in layout.options.constraints.iter().zip(self.run.engine.bind_constraints(layout)?) {
+            if old.is_some_and(|old| old.layout.options.constraints.contains(constraint)) { &mut held } else { &mut new }
+                .push(bound);
+        }
+        let key = layout.key.as_ref().filter(|_| layout.kind == Kind::Merge);
+        for conditions in [&mut held, &mut new] {
+            conditions.retain(|condition| !key.is_some_and(|key| condition.follows_from(key)));
+        }
         held.retain(|condition| tally.added > 0 && !proved.contains(&condition.text));
         // A proof does not cover the rows that an append table already had.
         new.retain(|condition| !proved.contains(&condition.text) || (layout.kind == Kind::Append && self.old.is_some()));
         if let Some(old) = old.filter(|_| !held.is_empty()) {
             BoundCondition::check_all(&held, &self.io, table, &Added::Files(Arc::new(table.files_beyond(old)))).await?;
+        }
+        if new.is_empty() {
+            return Ok(());
         }
         BoundCondition::check_all(&new, &self.io, table, &Added::Files(table.clone())).await
     }

@@ -3,6 +3,8 @@
 mod alter;
 mod columns;
 mod conditions;
+mod conflicts;
+mod defaults;
 mod events;
 mod growth;
 mod incoming;
@@ -11,12 +13,14 @@ mod options;
 mod predicate;
 mod remove;
 mod request;
+mod reshape;
 mod restore;
 mod rows;
 mod table;
 
-pub(crate) use alter::alter;
+pub(crate) use alter::{Planning, alter, target_columns};
 pub(crate) use conditions::require;
+use defaults::default_values;
 pub(crate) use growth::columns_of;
 pub(crate) use growth::{Growth, as_text, grown, outgrown};
 pub(crate) use incoming::Warnings;
@@ -26,7 +30,8 @@ pub(crate) use key::{TableKey, describe_key, is_same_key, key_needed, remembered
 pub(crate) use options::options_after;
 pub(crate) use remove::{Dropping, delete_where, drop_table};
 pub(crate) use request::{WriteMode, WriteRequest};
-pub(crate) use restore::restore;
+pub(crate) use reshape::{Reshaping, reshape};
+pub(crate) use restore::{copy_table, restore};
 pub use rows::Rows;
 pub(crate) use table::TableWrite;
-use table::{WriteOutcome, edit, edit_own};
+use table::{Size, WriteOutcome, edit, edit_own};

@@ -26,6 +26,8 @@ pub(crate) fn options_after(stated: &Options, old: Option<&Table>, kind: Kind, s
     };
     options.partition_by = columns("partition_by", &stated.partition_by, &options.partition_by)?;
     options.cluster.by = columns("cluster_by", &stated.cluster_by, &options.cluster.by)?;
+    options.defaults.retain(|column, _| position_of(schema, column).is_some());
+    options.constraints.retain(|own| own.rule.columns().iter().all(|column| position_of(schema, column).is_some()));
     options.copy_on_write &= kind == Kind::Merge;
     let dated_by = columns("latest_by", &stated.latest_by, &options.latest_by)?;
     // Events cannot be ordered once a `latest_by` column is gone, so the table then forgets that option and `delete_when`.

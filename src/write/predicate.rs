@@ -11,7 +11,7 @@ use crate::error::{Result, fail};
 use crate::operators::{Recompute, Tree};
 use crate::plan::as_of;
 use crate::run::{Home, Input};
-use crate::storage::{Batches, Scanner, Table, conform};
+use crate::storage::{Batches, Stamps, Table, conform};
 
 pub(super) struct Predicate {
     pub(crate) tree: Tree,
@@ -43,7 +43,7 @@ impl TableWrite {
     /// The stored rows of which a predicate is true, from the pages whose bounds admit it.
     pub(super) async fn matching(&self, table: &Arc<Table>, predicate: &Expression) -> Result<Batches> {
         let compiled = self.compile(table, vec![Step::Filter(predicate.clone())])?;
-        let inputs = [(0, Scanner::provider(&self.io.storage, table))].into();
+        let inputs = [(0, self.run.engine.provider(&Home::Line(self.run.line.clone()), table, Stamps::Hidden))].into();
         let (session, io) = (&self.run.engine.session, &self.io);
         let rows = Recompute::stateless(session, io, &inputs).run(&compiled.plan).await?;
         let (columns, schema) = (table.layout.visible_columns(), table.layout.visible());

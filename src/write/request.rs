@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::incoming::Matching;
 use super::key::{self};
 use super::options::spelt_as;
-use super::{Destination, Rows, TableKey, TableWrite, Warnings, WriteOutcome, columns_of, edit, options_after};
+use super::{Destination, Rows, Size, TableKey, TableWrite, Warnings, WriteOutcome, columns_of, edit, options_after};
 use crate::arguments::Expression;
 use crate::error::{Result, fail};
 use crate::options::{Options, StoredOptions};
@@ -54,7 +54,19 @@ pub(crate) struct WriteRequest {
 impl WriteRequest {
     #[tracing::instrument(name = "write", skip_all, fields(table = self.table))]
     pub(crate) async fn stage(self, run: &Arc<Run>) -> Result<WriteReport> {
-        edit(run, &self.table.clone(), |write| async move { write.carry_out(self).await }).await
+        const FEW_ROWS: usize = 256;
+        // Any option, new column or first type may have the table rewritten.
+        let is_plain = matches!(self.mode, WriteMode::Upsert | WriteMode::Append | WriteMode::ZSet)
+            && !self.adds_columns
+            && Options { pk: None, ..self.options.clone() } == Options::default()
+            && self.rows.len().is_some_and(|len| len <= FEW_ROWS);
+        let size = |old: Option<&Table>| match old.map(|old| &old.layout.options) {
+            Some(options) if is_plain && options.untyped.is_empty() && !options.copy_on_write && !options.bounds_history() => {
+                Size::Small
+            }
+            _ => Size::Any,
+        };
+        edit(run, &self.table.clone(), size, |write| async move { write.carry_out(self).await }).await
     }
 
     fn check(&self) -> Result<()> {
@@ -135,7 +147,7 @@ impl TableWrite {
             None => side_tables.extend(destination.states_columns.then_some((SideTable::Files, None))),
         }
         self.accept_first_types(&schema)?;
-        Ok(WriteOutcome { edited, side_tables, warnings: warnings.all() })
+        Ok(WriteOutcome { edited, side_tables, warnings: warnings.all(), returned: None })
     }
 
     fn destination(

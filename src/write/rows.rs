@@ -81,6 +81,15 @@ impl Rows {
         Self(RowSource::Untyped(Box::new(|destination| Box::pin(open(destination)))))
     }
 
+    /// How many rows there are, if they are in memory.
+    pub(super) fn len(&self) -> Option<usize> {
+        match &self.0 {
+            RowSource::Held(batches) => Some(batches.iter().map(RecordBatch::num_rows).sum()),
+            RowSource::Structs(structs) => Some(structs.rows.num_rows()),
+            _ => None,
+        }
+    }
+
     /// Concatenates batches or structs into one batch, in the `stored` schema or else in the stored form of their own.
     pub(crate) fn in_hand(self, stored: Option<&SchemaRef>) -> Result<RecordBatch> {
         let batches = match self.0 {

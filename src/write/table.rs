@@ -1,10 +1,11 @@
 //! One write to one table: the steps that all kinds of write share.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Instant;
 
 use arrow::array::{RecordBatch, TimestampMicrosecondArray};
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 
 use crate::error::{Result, fail};
 use crate::options::StoredOptions;
@@ -13,6 +14,7 @@ use crate::storage::{
     Batches, Edited, Io, Kind, Lanes, Layout, Shape, Table, Unmatched, append_rows, conform, expire_rows, is_lossless, one_batch,
     position_of, reconcile, supersede,
 };
+use crate::task::broke;
 use crate::zset::batch;
 
 pub(crate) struct TableWrite {
@@ -27,11 +29,13 @@ pub(super) struct WriteOutcome {
     /// The side tables that the write replaces. `None` drops one.
     pub(crate) side_tables: Vec<(SideTable, Option<Arc<Table>>)>,
     pub(crate) warnings: Vec<String>,
+    /// What its `RETURNING` gives.
+    pub(crate) returned: Option<RecordBatch>,
 }
 
 impl From<Edited> for WriteOutcome {
     fn from(edited: Edited) -> Self {
-        Self { edited, side_tables: vec![], warnings: vec![] }
+        Self { edited, side_tables: vec![], warnings: vec![], returned: None }
     }
 }
 
@@ -137,20 +141,33 @@ impl TableWrite {
         }
         let expired = expire_rows(&self.io, table).await?;
         let edited = Edited { table: expired.table, tally: tally + expired.tally };
-        if !options.conditions.is_empty() {
+        if !options.conditions.is_empty() || !options.constraints.is_empty() {
             Box::pin(self.uphold(&edited, proved)).await?;
         }
         Ok(edited)
     }
 }
 
-/// Stages the result of `work` on one of the pond's tables, and records the table's lineage.
-pub(super) async fn edit<F, T>(run: &Arc<Run>, table: &str, work: impl FnOnce(TableWrite) -> F) -> Result<WriteReport>
+/// How much a write has to compute.
+#[derive(Clone, Copy)]
+pub(super) enum Size {
+    /// So little that it is not worth another thread.
+    Small,
+    Any,
+}
+
+/// Stages the result of `work` on one of the pond's tables, and records the table's lineage. `size` is told the table so far.
+pub(super) async fn edit<F, T>(
+    run: &Arc<Run>,
+    table: &str,
+    size: impl FnOnce(Option<&Table>) -> Size,
+    work: impl FnOnce(TableWrite) -> F,
+) -> Result<WriteReport>
 where
     F: Future<Output = Result<T>> + Send + 'static,
     T: Into<WriteOutcome> + Send + 'static,
 {
-    let report = edit_own(run, &run.output_name(table)?, work).await?;
+    let report = stage(run, &run.output_name(table)?, size, work).await?;
     if report.changed {
         let mut staged = run.staged()?;
         let origins = staged.consulted.clone();
@@ -165,12 +182,29 @@ where
     F: Future<Output = Result<T>> + Send + 'static,
     T: Into<WriteOutcome> + Send + 'static,
 {
+    stage(run, name, |_| Size::Any, work).await
+}
+
+async fn stage<F, T>(
+    run: &Arc<Run>,
+    name: &str,
+    size: impl FnOnce(Option<&Table>) -> Size,
+    work: impl FnOnce(TableWrite) -> F,
+) -> Result<WriteReport>
+where
+    F: Future<Output = Result<T>> + Send + 'static,
+    T: Into<WriteOutcome> + Send + 'static,
+{
     let started = Instant::now();
     let written = async {
         let _turn = run.turn_to_write(name).await?;
+        run.staged()?.check_writable(name)?;
         let write = TableWrite::new(run, name)?;
         let (old, io) = (write.old.clone(), write.io.clone());
-        let WriteOutcome { edited, side_tables, warnings } = run.engine.workers.run(work(write)).await?.into();
+        let WriteOutcome { edited, side_tables, warnings, returned } = match size(old.as_deref()) {
+            Size::Small => AssertUnwindSafe(Box::pin(work(write))).catch_unwind().await.map_err(broke)??.into(),
+            Size::Any => run.engine.workers.run(work(write)).await?.into(),
+        };
         let (mut staged, mut report) = (run.staged()?, WriteReport::new(name, old.as_deref(), &edited, &io, started));
         warnings.into_iter().for_each(|warning| report.warn(warning));
         let report = staged.put(edited.table, report)?;
@@ -178,7 +212,7 @@ where
             staged.state.tables.remove(&side_table.of(name));
             staged.state.tables.extend(table.filter(|table| table.rows() > 0).map(|table| (side_table.of(name), table)));
         }
-        Ok(report)
+        Ok(WriteReport { returned, ..report })
     };
     written.await.map_err(|error: crate::Error| error.within(format_args!("{}.{name}", run.line.pond)))
 }

@@ -10,7 +10,7 @@ use millpond::arrow::array::RecordBatch;
 use millpond::arrow::util::display::{ArrayFormatter, FormatOptions};
 use millpond::datafusion::dataframe::DataFrame;
 use millpond::prelude::*;
-use millpond::{CatchmentBuilder, ErrorKind, TableInfo, Write, WriteReport, Written};
+use millpond::{CatchmentBuilder, ErrorKind, Report, TableInfo, Write, WriteReport, Written};
 use tempfile::TempDir;
 
 pub(crate) trait Terminal: IntoFuture<Output = Result<Written>> {}
@@ -99,6 +99,31 @@ impl Lake {
 
     pub(crate) async fn rows(&self, sql: &str) -> Vec<String> {
         lines(self.catchment.query(sql).await.unwrap()).await
+    }
+
+    pub(crate) async fn execute(&self, sql: &str) -> Result<Report> {
+        self.catchment.execute(sql).await
+    }
+
+    /// Statements that have to succeed, with a semicolon after each but the last.
+    pub(crate) async fn script(&self, statements: &str) {
+        for sql in statements.split(';') {
+            self.execute(sql).await.unwrap_or_else(|error| panic!("{sql}: {error}"));
+        }
+    }
+
+    /// The rows that a statement returns.
+    pub(crate) async fn returned(&self, sql: &str) -> Vec<String> {
+        show(&[self.execute(sql).await.unwrap().returned.unwrap()])
+    }
+
+    /// Refreshes all stored views, and gives the way that each took.
+    pub(crate) async fn refresh_all(&self) -> Vec<String> {
+        let runs = self.catchment.refresh().await.unwrap();
+        let writes = runs.iter().flat_map(|run| run.writes.iter().map(move |write| (&run.pond, write)));
+        let way =
+            |write: &WriteReport| write.reason.map_or_else(|| write.strategy.unwrap().to_string(), |reason| reason.to_string());
+        writes.map(|(pond, write)| format!("{pond}.{} {}", write.table, way(write))).collect()
     }
 
     /// Each column's name and type.

@@ -82,14 +82,19 @@ fn the_service_streams_totals_to_the_clients_of_another_copy() {
     let replies = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
         let [sender, listener] = services.each_mut().map(|service| {
             let line = BufReader::new(service.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-            TcpStream::connect(line.strip_prefix("listening on ").unwrap()).unwrap()
+            TcpStream::connect(line.split_once("listening on ").unwrap().1).unwrap()
         });
         listener.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
         let mut replies = BufReader::new(listener).lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
         let first = replies.next().unwrap();
+        let answers = BufReader::new(&sender).lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+        let mut answers = answers.filter(|answer| answer["totals"].is_null());
         let later = [12, 30].map(|seconds| {
             writeln!(&sender, "nonsense\n{}", json!({"page": "/tea", "seconds": seconds})).unwrap();
-            replies.next().unwrap()["totals"].clone()
+            let [refusal, answer] = [(); 2].map(|()| answers.next().unwrap());
+            let totals = replies.next().unwrap()["totals"].clone();
+            assert!(refusal["error"].is_string() && answer["total"] == totals[0], "{refusal} {answer}");
+            totals
         });
         (first, later)
     }));

@@ -9,13 +9,14 @@ use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
-use datafusion::sql::sqlparser::ast::{OrderByExpr, SelectItem, Statement};
+use datafusion::sql::sqlparser::ast::{OrderByExpr, SelectItem};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::grammar::Grammar;
 use super::limits::{check_chains, check_length};
+use super::statement::Text;
 use super::tokens::respelt;
 use crate::error::{mistake, over_limit, refuse};
 use crate::stack::with_ample_stack;
@@ -32,31 +33,36 @@ pub enum Parameter {
     Identifiers(Vec<String>),
 }
 
-/// The statement, and the values of its placeholders `$1`, `$2` and so on.
-pub(super) fn parse(session: &SessionState, sql: &str, parameters: &[Parameter]) -> Result<(Statement, Vec<ScalarValue>)> {
+/// What `whole` makes of some of a text's tokens, and the values of its placeholders `$1`, `$2` and so on.
+pub(super) fn parse_with<T>(
+    Text { session, sql, parameters }: Text,
+    tokens: Vec<TokenWithSpan>,
+    whole: impl FnOnce(&mut Parser) -> Result<T>,
+) -> Result<(T, Vec<ScalarValue>)> {
     let mut binder = Binder { parameters, used: BTreeSet::new(), unnumbered: 0, tokens: vec![], values: vec![] };
-    tokens_of(sql)?.into_iter().try_for_each(|token| binder.take(token))?;
+    respelt(tokens)?.into_iter().try_for_each(|token| binder.take(token))?;
     if let Some(unused) = (1..=parameters.len()).find(|number| !binder.used.contains(number)) {
         refuse!("parameter {unused} is bound, but the SQL has no ${unused}");
     }
     let parser = Parser::new(&Grammar).with_recursion_limit(session.config_options().sql_parser.recursion_limit.get());
-    let statements = with_ample_stack(|| parser.with_tokens_with_locations(binder.tokens).parse_statements());
-    match <[_; 1]>::try_from(statements.map_err(|error| syntax_error(error, sql))?) {
-        Ok([statement]) => Ok((statement, binder.values)),
-        Err(_) => refuse!("give exactly one SQL statement"),
-    }
+    let mut parser = parser.with_tokens_with_locations(binder.tokens);
+    let parsed = with_ample_stack(|| whole(&mut parser)).and_then(|parsed| match parser.peek_token() {
+        TokenWithSpan { token: Token::EOF, .. } => Ok((parsed, binder.values)),
+        further => Ok(parser.expected("end of statement", further)?),
+    });
+    parsed.map_err(|error| if let DataFusionError::SQL(error, _) = error { syntax_error(*error, sql) } else { error })
 }
 
-fn tokens_of(sql: &str) -> Result<Vec<TokenWithSpan>> {
+/// The tokens as they are written, without whitespace.
+pub(super) fn lexed(sql: &str) -> Result<Vec<TokenWithSpan>> {
     check_length(sql)?;
     let mut tokens = Tokenizer::new(&Grammar, sql).tokenize_with_location().map_err(|error| syntax_error(error.into(), sql))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    check_chains(&tokens)?;
-    respelt(tokens)
+    check_chains(&tokens).map(|()| tokens)
 }
 
 pub(super) fn parse_part<T>(sql: &str, whole: impl FnOnce(&mut Parser) -> Result<T, ParserError>) -> Result<T> {
-    let mut parser = Parser::new(&Grammar).with_tokens_with_locations(tokens_of(sql)?);
+    let mut parser = Parser::new(&Grammar).with_tokens_with_locations(respelt(lexed(sql)?)?);
     let parsed = with_ample_stack(|| whole(&mut parser)).and_then(|parsed| parser.expect_token(&Token::EOF).map(|_| parsed));
     parsed.map_err(|error| syntax_error(error, sql))
 }

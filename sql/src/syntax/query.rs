@@ -7,11 +7,13 @@ use std::ops::ControlFlow;
 use datafusion::common::ScalarValue;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
-use datafusion::sql::sqlparser::ast::{self, Expr, ObjectName, Select, Statement, TableFactor, VisitorMut};
+use datafusion::sql::sqlparser::ast::{self, Expr, ObjectName, Select, TableFactor, VisitorMut};
+use datafusion::sql::sqlparser::tokenizer::TokenWithSpan;
 
 use super::limits::{DEEPEST, check_parts, too_deep};
-use super::parse::{Parameter, parse};
-use super::walk;
+use super::parse::{Parameter, parse_with};
+use super::statement::Text;
+use super::{Reading, Statement, walk};
 use crate::error::refuse;
 
 /// Whether two names are the same, letter case aside.
@@ -58,7 +60,7 @@ impl TableName {
 }
 
 /// A statement that only reads. It displays without its spacing and comments, and with its keywords in capitals.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Query {
     pub(crate) tree: Box<ast::Query>,
     /// Those of its placeholders.
@@ -71,10 +73,14 @@ pub struct Query {
 impl Query {
     /// Refuses any other statement, and one that is past a limit.
     pub fn parse(session: &SessionState, sql: &str, parameters: &[Parameter]) -> Result<Self> {
-        let (Statement::Query(tree), values) = parse(session, sql, parameters)? else {
-            refuse!("only a query can be run here: one that starts with SELECT, FROM, WITH or VALUES");
-        };
-        Self::new(tree, values)
+        match Statement::parse(session, sql, parameters)? {
+            Statement::Read(Reading::Query(query)) => Ok(query),
+            _ => refuse!("only a query can be run here: one that starts with SELECT, FROM, WITH or VALUES"),
+        }
+    }
+
+    pub(super) fn of(text: Text, tokens: Vec<TokenWithSpan>) -> Result<Self> {
+        parse_with(text, tokens, |parser| Ok(parser.parse_query()?)).and_then(|(tree, values)| Self::new(tree, values))
     }
 
     pub(super) fn new(mut tree: Box<ast::Query>, values: Vec<ScalarValue>) -> Result<Self> {

@@ -19,7 +19,7 @@ pub(crate) const TAKES_A_LAMBDA: [(&str, &str); 8] = [
     ("array_any_match", "array_any_match"),
 ];
 
-fn keyword(token: Option<&TokenWithSpan>) -> Keyword {
+pub(super) fn keyword(token: Option<&TokenWithSpan>) -> Keyword {
     if let Some(TokenWithSpan { token: Token::Word(word), .. }) = token { word.keyword } else { Keyword::NoKeyword }
 }
 
@@ -76,7 +76,9 @@ pub(super) fn respelt(mut tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpa
 }
 
 fn starts_a_query(before: &[TokenWithSpan]) -> bool {
+    let first_as = || before.iter().position(|token| keyword(Some(token)) == Keyword::AS);
     before.last().is_none_or(|last| last.token == Token::LParen)
+        || (keyword(before.first()) == Keyword::CREATE && first_as() == Some(before.len() - 1))
 }
 
 /// Whether a query that starts with `FROM` has no select list. The parser would then take no `WHERE`.

@@ -1,6 +1,7 @@
 //! A table's changes and its state, as the actions of the Delta protocol.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use deltalake::kernel::StructType;
@@ -61,7 +62,7 @@ pub(in crate::storage) fn log_entry(
     RecordId { id, sequence, ended }: RecordId,
 ) -> Result<String> {
     let is_reshaped = before.is_some_and(|before| before.layout.generation != table.layout.generation);
-    let is_rewrite = is_reshaped && table.version.previous.is_none();
+    let is_rewrite = is_reshaped && (table.version.previous.is_none() || !table.version.altered.is_empty());
     let data_change = before.is_none_or(|before| before.position() != table.position());
     let operation = match before {
         Some(before) if !data_change && before.files == table.files => "SET TBLPROPERTIES",
@@ -103,12 +104,12 @@ pub(super) fn table_actions(table: &Table) -> Result<Vec<Value>> {
 }
 
 /// The files that `others` lacks, or has with another deletion vector.
-pub(in crate::storage) fn not_in<'a, F: AsRef<DataFile>>(
-    files: &'a [F],
-    others: &[F],
-) -> impl Iterator<Item = &'a F> + use<'a, F> {
-    let vectors: HashMap<_, _> = others.iter().map(|file| (file.as_ref().file.id, file.as_ref().deleted)).collect();
-    files.iter().filter(move |file| vectors.get(&file.as_ref().file.id) != Some(&file.as_ref().deleted))
+pub(in crate::storage) fn not_in<'a>(
+    files: &'a [Arc<DataFile>],
+    others: &'a [Arc<DataFile>],
+) -> impl Iterator<Item = &'a Arc<DataFile>> {
+    let vectors: HashMap<_, _> = others.iter().map(|file| (file.file.id, &file.deleted)).collect();
+    files.iter().filter(move |file| vectors.get(&file.file.id) != Some(&&file.deleted))
 }
 
 /// Asks as little of a reader as the table allows.
@@ -157,14 +158,13 @@ fn described(file: &File, data_change: bool) -> Value {
 
 fn file_action(file: &DataFile, data_change: bool) -> Value {
     let mut action = described(&file.file, data_change);
-    if let Some(vector) = file.deleted {
-        action["deletionVector"] = json!({
-            "storageType": "u",
-            "pathOrInlineDv": z85::encode(vector.id.as_bytes()),
-            "offset": vector.offset,
-            "sizeInBytes": vector.bytes,
-            "cardinality": vector.rows,
-        });
+    if let Some(vector) = &file.deleted {
+        let mut described = match &vector.inline {
+            Some(inline) => json!({"storageType": "i", "pathOrInlineDv": inline.text()}),
+            None => json!({"storageType": "u", "pathOrInlineDv": z85::encode(vector.id.as_bytes()), "offset": vector.offset}),
+        };
+        (described["sizeInBytes"], described["cardinality"]) = (vector.bytes.into(), vector.rows.into());
+        action["deletionVector"] = described;
     }
     action
 }

@@ -80,7 +80,10 @@ impl IndexSet {
 /// Whether a write to a table may use the set of this name: to find the rows that it replaces, or to check a condition.
 fn serves_writes(layout: &Arc<Layout>, name: &str) -> bool {
     let is_it = |by: Vec<usize>| IndexSet::serving(layout, &by).is_some_and(|set| set.name == name);
-    !layout.options.conditions.is_empty() || is_it(layout.identity()) || is_it(layout.visible_columns())
+    !layout.options.conditions.is_empty()
+        || !layout.options.constraints.is_empty()
+        || is_it(layout.identity())
+        || is_it(layout.visible_columns())
 }
 
 fn file_of(name: &str) -> Option<Uuid> {

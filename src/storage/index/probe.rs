@@ -69,7 +69,7 @@ impl<'a> Indexed<'a> {
         per_key: Option<usize>,
     ) -> Result<Candidates> {
         // Enough for a quota, even if every deleted row has the key.
-        let dead = file.deleted.map_or(0, |vector| vector.rows as usize);
+        let dead = file.deleted_rows() as usize;
         let most_blocks = per_key.map_or(usize::MAX, |rows| rows.saturating_add(dead) / BLOCK_ENTRIES + 2);
         let deleted = if per_key.is_some() { self.io.storage.deleted(&self.set.layout, file).await? } else { Arc::default() };
         let blocks_with = move |index: &Index, code: u32| index.blocks_with(code).take(most_blocks);
@@ -99,7 +99,7 @@ impl<'a> Indexed<'a> {
 
     /// The blocks whose numbers `choose` gives. If any is missing or damaged, the index is built again.
     pub(super) async fn chosen<T>(&self, choose: impl Fn(&Index) -> Result<(Vec<usize>, T)>) -> Result<Chosen<T>> {
-        let (cache, key) = (&self.io.storage.cache, CacheKey::Index(self.id));
+        let (cache, key) = (self.reader.cache(), CacheKey::Index(self.id));
         let mut index = cache.or_load(key.clone(), || async { self.stored_or_built().await.map(Arc::new) }).await?;
         for is_rebuilt in [false, true] {
             if is_rebuilt {
@@ -120,7 +120,7 @@ impl<'a> Indexed<'a> {
     /// Brings the start of the index into the cache, if it is stored.
     pub(in crate::storage) async fn read_ahead(&self) {
         let load = || async { self.stored().await.map(Arc::new).ok_or_else(|| error!(Missing, "there is no index yet")) };
-        self.io.storage.cache.or_load(CacheKey::Index(self.id), load).await.ok();
+        self.reader.cache().or_load(CacheKey::Index(self.id), load).await.ok();
     }
 
     /// Builds and stores the index, unless a lookup in this process has it already.
@@ -130,7 +130,7 @@ impl<'a> Indexed<'a> {
             index.bytes.take_if(|_| is_stored);
             Ok(Arc::new(index))
         };
-        self.io.storage.cache.or_load(CacheKey::Index(self.id), build).await.map(drop)
+        self.reader.cache().or_load(CacheKey::Index(self.id), build).await.map(drop)
     }
 
     fn path(&self) -> Option<String> {
@@ -165,7 +165,7 @@ impl<'a> Indexed<'a> {
         if let Some(bytes) = &index.bytes {
             return Some(places.map(|place| bytes.slice(place.start as usize..place.end as usize)).collect());
         }
-        let (cache, key) = (&self.io.storage.cache, |at: usize| CacheKey::IndexBlock(self.id, numbers[at]));
+        let (cache, key) = (self.reader.cache(), |at: usize| CacheKey::IndexBlock(self.id, numbers[at]));
         let mut blocks: Vec<Option<Bytes>> = (0..numbers.len()).map(|at| cache.get(&key(at))).collect();
         let (missing, places): (Vec<_>, Vec<_>) = places.enumerate().filter(|(at, _)| blocks[*at].is_none()).unzip();
         if !missing.is_empty() {

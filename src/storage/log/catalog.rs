@@ -127,6 +127,11 @@ impl Catalog {
             .clone()
     }
 
+    /// The lines that this process has asked for.
+    pub(crate) fn known_lines(&self) -> Vec<Arc<Line>> {
+        self.lines.lock().values().cloned().collect()
+    }
+
     /// The line of a store that holds a single table at its root, as a node's sink does.
     pub(crate) fn lone_line(&self, name: &str) -> Arc<Line> {
         Arc::new(Line::at(ROOT.to_owned(), self.storage.clone(), name, 0))

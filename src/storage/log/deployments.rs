@@ -43,7 +43,11 @@ pub(crate) struct Deployment {
 impl Deployment {
     /// For a pond that is a folder of SQL: the views that no SQL file defines.
     pub(crate) fn unmodelled<'a>(&'a self, state: &'a Snapshot) -> impl Iterator<Item = &'a String> {
-        state.cursors.keys().filter(|name| self.models.as_ref().is_some_and(|models| !models.contains(*name)))
+        state
+            .cursors
+            .keys()
+            .filter(|name| !state.views.contains_key(*name))
+            .filter(|name| self.models.as_ref().is_some_and(|models| !models.contains(*name)))
     }
 }
 

@@ -8,7 +8,7 @@ use imbl::ordmap::DiffItem;
 use serde::{Deserialize, Serialize};
 
 use super::snapshot::Contract;
-use super::{Cursor, Origin, Recipe, Snapshot};
+use super::{Cursor, Origin, Recipe, Snapshot, StoredView};
 use crate::storage::{Object, Position, Table};
 
 macro_rules! map_changes {
@@ -16,7 +16,10 @@ macro_rules! map_changes {
         /// The entries of a snapshot's maps, other than `tables`, that differ. `None` removes an entry. Stored in records.
         #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
         pub(super) struct MapChanges {
-            $(pub(super) $map: BTreeMap<$key, Option<$value>>,)+
+            $(
+                #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+                pub(super) $map: BTreeMap<$key, Option<$value>>,
+            )+
         }
 
         impl MapChanges {
@@ -34,6 +37,7 @@ macro_rules! map_changes {
 map_changes! {
     cursors: String => Arc<Cursor>,
     recipes: String => Arc<Recipe>,
+    views: String => Arc<StoredView>,
     reads: String => Position,
     ids: String => i64,
     objects: String => Arc<Object>,
@@ -56,10 +60,15 @@ impl Snapshot {
         self.retired.extend(after.retired.iter().cloned());
     }
 
-    /// The names of the tables, cursors, objects, reads and ids that differ in a later snapshot.
+    /// The tables that differ in a later snapshot. `None` is one that is dropped.
+    pub(crate) fn tables_changed_in(&self, later: &Self) -> BTreeMap<String, Option<Arc<Table>>> {
+        changed_tables(self, later)
+    }
+
+    /// The names of the tables, views, cursors, objects, reads and ids that differ in a later snapshot.
     pub(crate) fn changes_to(&self, later: &Self) -> impl Iterator<Item = String> + use<> {
-        let MapChanges { cursors, objects, reads, ids, .. } = MapChanges::between(self, later);
-        let tables = changed_tables(self, later).into_keys();
+        let MapChanges { cursors, views, objects, reads, ids, .. } = MapChanges::between(self, later);
+        let tables = changed_tables(self, later).into_keys().chain(views.into_keys());
         tables.chain(cursors.into_keys()).chain(objects.into_keys()).chain(reads.into_keys()).chain(ids.into_keys())
     }
 

@@ -23,8 +23,8 @@ pub(super) struct Inventory(pub(super) BTreeMap<(String, u32), (String, StoredFi
 impl Inventory {
     fn add_table(&mut self, user: &str, table: &Table) {
         for file in &table.files {
-            self.add_parquet(user, table, &file.file);
-            if let Some(vector) = file.deleted {
+            file.stored().into_iter().for_each(|stored| self.add_parquet(user, table, stored));
+            if let Some(vector) = file.stored_vector() {
                 let stored = || (user.to_owned(), StoredFile::Vector(table.layout.clone(), file.clone()));
                 self.0.entry((table.layout.path(&vector.name()), vector.offset)).or_insert_with(stored);
             }
@@ -94,7 +94,7 @@ impl Line {
         match stored {
             StoredFile::Parquet(layout, file) => self.verified_parquet(layout, file).await.map(|_| file.bytes),
             StoredFile::Vector(layout, file) => {
-                storage.deleted(layout, file).await.map(|_| file.deleted.map_or(0, |vector| vector.bytes.into()))
+                storage.deleted(layout, file).await.map(|_| file.stored_vector().map_or(0, |vector| vector.bytes.into()))
             }
             StoredFile::Object(object) => storage.copy_object(object, std::io::sink()).await.map(|_| object.bytes),
         }

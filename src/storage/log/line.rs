@@ -32,7 +32,7 @@ pub(crate) struct Line {
     /// `<pond>/v<major>`, or for a lone table the root.
     pub(crate) folder: String,
     /// Within one process, a pond's runs queue here.
-    pub(super) queue: tokio::sync::Mutex<()>,
+    pub(super) queue: Arc<tokio::sync::Mutex<()>>,
     /// The record number and the time at which this process last found no upkeep to do.
     pub(crate) tended: Mutex<Option<(u64, DateTime<Utc>)>>,
     /// The number of the last record that this process knows.
@@ -101,6 +101,11 @@ impl Line {
     /// The name with its major, such as `sales_v2`.
     pub(crate) fn name(&self) -> String {
         with_major(&self.pond, self.major)
+    }
+
+    /// The name, with its major unless that is 0.
+    pub(crate) fn short_name(&self) -> String {
+        if self.major == 0 { self.pond.clone() } else { self.name() }
     }
 
     pub(crate) fn origin(&self, table: &str) -> Origin {
@@ -225,7 +230,11 @@ impl Line {
                 known.retiring.extend(state.retired.iter().filter(|folder| !before.retired.contains(*folder)).cloned());
             }
             self.cache_versions(&record);
+            for (name, old) in record.tables.keys().filter_map(|name| before.tables.get_key_value(name)) {
+                self.storage.forget(old, state.tables.get(name).map(Arc::as_ref));
+            }
             self.reached.send_replace(record.sequence);
+            self.storage.news.send_replace(());
             known.recent.push(record);
         }
         Ok(())
@@ -233,7 +242,7 @@ impl Line {
 
     fn cache_versions(&self, record: &Record) {
         for update in record.tables.values().flatten() {
-            self.storage.cache.put(CacheKey::Version(update.version.position.stamp), update.version.clone());
+            self.storage.passing.put(CacheKey::Version(update.version.position.stamp), update.version.clone());
         }
     }
 
@@ -246,16 +255,16 @@ impl Line {
     /// An earlier version of a table, for a caller that goes on to those before it, back to the one after record `until`.
     pub(in crate::storage) async fn version(&self, table: &str, position: Position, until: u64) -> Result<Arc<Version>> {
         let key = CacheKey::Version(position.stamp);
-        if self.storage.catalog.is_remote() && self.storage.cache.get::<Arc<Version>>(&key).is_none() {
+        if self.storage.catalog.is_remote() && self.storage.passing.get::<Arc<Version>>(&key).is_none() {
             let earlier = until.max(position.run.saturating_sub(RECORDS_BEFORE_SUMMARY)) + 1..=position.run;
             let records = join_all(earlier.map(|sequence| self.record(sequence))).await;
             records.iter().flatten().flatten().for_each(|record| self.cache_versions(record));
         }
-        if let Some(version) = self.storage.cache.get(&key) {
+        if let Some(version) = self.storage.passing.get(&key) {
             return Ok(version);
         }
         match self.recorded(table, position).await? {
-            Some(version) => Ok(self.storage.cache.put(key, version)),
+            Some(version) => Ok(self.storage.passing.put(key, version)),
             None if position.run <= self.latest().await?.earliest => Err(self.overtaken()),
             None => {
                 let path = self.storage.catalog.location(&self.runs.path(position.run));

@@ -37,7 +37,9 @@ pub(in crate::storage) async fn read_ranges(
 impl Storage {
     /// As [`read_ranges`], for one of the catchment's own files.
     pub(in crate::storage) async fn read_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Option<Vec<Bytes>>> {
-        self.meter.bytes_read.add(ranges.iter().map(|range| range.end - range.start).sum());
+        let bytes = ranges.iter().map(|range| range.end - range.start).sum();
+        self.meter.bytes_read.add(bytes);
+        crate::telemetry::read(bytes);
         self.unwritten.wait_for(path).await?;
         match self.store.read_at_hand(path, ranges) {
             Some(parts) => Ok(Some(parts)),

@@ -43,6 +43,7 @@ pub(crate) use release::Collected;
 pub(crate) use retention::Retention;
 use series::{BLOCK, NumberedFiles, Tombstone};
 pub(crate) use snapshot::{
-    Cursor, DIALECT, Origin, OutsideReads, PromisedColumns, Recipe, RunInputs, Snapshot, Timing, Timings, Validity,
+    Cursor, DIALECT, Origin, OutsideReads, PromisedColumns, Recipe, RunInputs, Snapshot, StoredView, Timing, Timings, Validity,
+    ViewSource,
 };
-pub(crate) use turn::{Claim, Turn, inheriting};
+pub(crate) use turn::{Claim, Queued, Turn, inheriting};

@@ -11,7 +11,7 @@ use super::difference::{MapChanges, changed_tables};
 use super::{RunInputs, Snapshot};
 use crate::error::{Result, error, fail};
 use crate::storage::delta::{RecordId, log_entry, log_path, not_in};
-use crate::storage::{DataFile, Kind, Layout, Table, Version};
+use crate::storage::{DataFile, File, Kind, Layout, Table, Vector, Version};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -76,7 +76,7 @@ pub(super) struct TableUpdate {
     pub(super) version: Arc<Version>,
     removed: Vec<Uuid>,
     /// New files, and old ones with a new deletion vector.
-    added: Vec<Arc<DataFile>>,
+    pub(super) added: Vec<Arc<DataFile>>,
     /// One for the run's writes, and one for its compaction.
     pub(super) entries: Vec<DeltaEntry>,
     /// The paths of the files written, even those that the compaction replaced. They have to be durable before the record is.
@@ -218,8 +218,8 @@ impl TableUpdate {
             let old = from.map_or(&[][..], |from| &from.files);
             let old_ids = ids(old);
             for file in not_in(&to.files, old) {
-                written.extend((!old_ids.contains(&file.file.id)).then(|| file.file.name()));
-                written.extend(file.deleted.map(|vector| vector.name()));
+                written.extend(file.stored().filter(|file| !old_ids.contains(&file.id)).map(File::name));
+                written.extend(file.stored_vector().map(Vector::name));
             }
             if layout.kind != Kind::State {
                 let text = log_entry(from, to, commit)?;

@@ -24,6 +24,9 @@ pub(crate) struct Cursor {
     pub(crate) fingerprint: String,
     /// The position reached in each input, in the order that the definition first names them.
     pub(crate) inputs: Vec<Position>,
+    /// A hash of the optimised plan, which only the columns that it reads go into.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) outline: Option<String>,
     pub(crate) output: Position,
     /// The names of the view's hidden tables.
     pub(crate) states: Vec<String>,
@@ -98,6 +101,28 @@ pub(crate) struct Recipe {
     pub(crate) inputs: Vec<(Origin, Option<String>)>,
 }
 
+/// A view that SQL has created.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct StoredView {
+    /// The query, as its author wrote it.
+    pub(crate) sql: String,
+    /// The names that its first columns are given.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) columns: Vec<String>,
+    pub(crate) is_materialized: bool,
+    /// What each table that the query names meant when the view was created, in the order of those names.
+    pub(crate) reads: Vec<ViewSource>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ViewSource {
+    /// As in `sales` or `sales_v2`. `None` is the view's own line.
+    pub(crate) pond: Option<String>,
+    pub(crate) table: String,
+    /// The columns that it had. The view never sees any that are added later.
+    pub(crate) columns: Vec<String>,
+}
+
 /// The basis of a run of ripples: all that it worked from. A run with the same basis would do the same.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RunInputs {
@@ -164,6 +189,9 @@ pub(crate) struct Snapshot {
     /// By output table.
     pub(crate) cursors: OrdMap<String, Arc<Cursor>>,
     pub(crate) recipes: OrdMap<String, Arc<Recipe>>,
+    /// By name. A materialized one is among the tables too.
+    #[serde(default, skip_serializing_if = "OrdMap::is_empty")]
+    pub(crate) views: OrdMap<String, Arc<StoredView>>,
     /// How far each ripple's `read_delta` has read each table.
     pub(crate) reads: OrdMap<String, Position>,
     /// The last value that `next_id` has given under each name.
@@ -197,6 +225,20 @@ impl Snapshot {
         Self { tables, objects, ..Self::default() }
     }
 
+    /// What this snapshot, as a run has staged it, will be to the next run once a transaction at `f` has committed it.
+    pub(crate) fn as_committed(&self, f: DateTime<Utc>, is_published: bool) -> Self {
+        let sequence = self.sequence + 1;
+        let mut state = Self { sequence, written: sequence, basis: None, ..self.clone() };
+        state.reach(f, is_published);
+        state
+    }
+
+    /// Whether a cursor or a `read_delta` is at one of these positions.
+    pub(crate) fn points_at(&self, positions: &[Position]) -> bool {
+        let of_cursors = self.cursors.values().flat_map(|cursor| cursor.inputs.iter().chain([&cursor.output]));
+        of_cursors.chain(self.reads.values()).any(|position| positions.contains(position))
+    }
+
     /// The paths of the files that hold the snapshot's tables and objects.
     pub(super) fn paths(&self) -> impl Iterator<Item = String> {
         self.tables.values().flat_map(|table| table.paths()).chain(self.objects.values().flat_map(|object| object.parts()))
@@ -213,6 +255,9 @@ impl Snapshot {
     /// Replaces the positions of cursors and of `read_delta`s as `moved` maps them.
     pub(crate) fn move_positions(&mut self, moved: &HashMap<Position, Position>) {
         let follow = |position: &mut Position| *position = moved.get(position).copied().unwrap_or(*position);
+        if !self.points_at(&Vec::from_iter(moved.keys().copied())) {
+            return;
+        }
         self.reads.iter_mut().for_each(|(_, position)| follow(position));
         for cursor in self.cursors.iter_mut().map(|(_, cursor)| Arc::make_mut(cursor)) {
             cursor.inputs.iter_mut().chain([&mut cursor.output]).for_each(follow);
@@ -222,6 +267,10 @@ impl Snapshot {
     /// The tables that have a Delta log.
     pub(crate) fn shown(&self) -> impl Iterator<Item = (&String, &Arc<Table>)> + Send {
         self.tables.iter().filter(|(_, table)| table.layout.kind != Kind::State)
+    }
+
+    pub(crate) fn shown_table(&self, name: &str) -> Option<&Arc<Table>> {
+        self.tables.get(name).filter(|table| table.layout.kind != Kind::State)
     }
 
     /// The tables that other ponds can read.

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -192,6 +193,21 @@ impl Line {
             fail!(Missing, "run {run} of {} has expired; the earliest that can be read is {}", self.pond, state.edited);
         }
         Ok(state)
+    }
+
+    /// The number of the last run that had been committed at some time. Gives a `missing` error if there is none, or it has gone.
+    pub(crate) async fn run_at(&self, time: DateTime<Utc>) -> Result<u64> {
+        let (head, first) = (self.latest().await?, self.runs.first_kept().await?);
+        let (mut earlier, mut later) = (first - 1, head.sequence + 1);
+        while later - earlier > 1 {
+            let middle = earlier.midpoint(later);
+            let record = self.record(middle).await?.ok_or_else(|| self.overtaken())?;
+            *if record.time() <= time { &mut earlier } else { &mut later } = middle;
+        }
+        if earlier < first {
+            fail!(Missing, "{} has no run as early as {time}, or that has expired", self.pond);
+        }
+        Ok(earlier)
     }
 
     /// A table as it was at a position, unless that has expired or is of another history.

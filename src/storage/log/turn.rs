@@ -12,7 +12,7 @@ use bytes::Bytes;
 use chrono::{DateTime, TimeDelta, Utc};
 use futures::future::{Either, select};
 use serde::{Deserialize, Serialize};
-use tokio::sync::{MutexGuard, oneshot};
+use tokio::sync::{OwnedMutexGuard, oneshot};
 use uuid::Uuid;
 
 use super::document::decode;
@@ -31,6 +31,9 @@ const LONG_DEAD: TimeDelta = TimeDelta::minutes(5);
 
 /// The names of the tables and objects that some work uses, in lower case. `None` is all of them.
 pub(crate) type Claim = Option<BTreeSet<String>>;
+
+/// The head of a line's queue, which is given up on drop.
+pub(crate) type Queued = OwnedMutexGuard<()>;
 
 #[derive(Serialize, Deserialize)]
 struct Lease {
@@ -86,7 +89,13 @@ impl Line {
     }
 
     /// Waits for this process's earlier runs of the line.
-    pub(crate) async fn enqueue(&self) -> Result<MutexGuard<'_, ()>> {
+    pub(crate) async fn enqueue(&self) -> Result<Queued> {
+        self.check_outside()?;
+        Ok(self.queue.clone().lock_owned().await)
+    }
+
+    /// Fails inside a run of the line.
+    pub(crate) fn check_outside(&self) -> Result<()> {
         if runs().iter().any(|(line, _)| *line == self.address()) {
             fail!(
                 Plan,
@@ -94,14 +103,14 @@ impl Line {
                 self.pond
             );
         }
-        Ok(self.queue.lock().await)
+        Ok(())
     }
 
     /// As [`enqueue`](Self::enqueue), and also waits for the files that earlier runs are still writing in the background.
-    pub(crate) async fn quiesce(&self) -> Result<[MutexGuard<'_, ()>; 2]> {
+    pub(crate) async fn quiesce(&self) -> Result<[Queued; 2]> {
         // A merge waits for the queue, so it comes first. Inside a run, this fails before it can wait for that merge.
         drop(self.enqueue().await?);
-        let held = [self.merging.lock().await, self.enqueue().await?];
+        let held = [self.merging.clone().lock_owned().await, self.enqueue().await?];
         self.indexing.ended().await;
         Ok(held)
     }

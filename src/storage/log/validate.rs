@@ -1,8 +1,10 @@
 //! What has to hold of a record or a summary before anything acts on it.
 
+use std::sync::Arc;
+
 use super::{Author, Record, Snapshot};
 use crate::error::{Result, fail};
-use crate::storage::{Kind, Layout, Object, Version};
+use crate::storage::{DataFile, Held, Kind, Layout, Object, SMALL_ROWS, Vector, Version, is_large};
 
 /// No real count reaches this, so adding to a validated count cannot overflow.
 const OUT_OF_REACH: u64 = 1 << 46;
@@ -19,7 +21,7 @@ impl Record {
         self.scratch.iter().try_for_each(|path| check_path(path, line))?;
         for update in self.tables.values().flatten() {
             update.layout.iter().try_for_each(|layout| check_layout(layout, line))?;
-            check_version(&update.version)?;
+            check_version(&update.version).and(check_files(&update.added))?;
             update.entries.iter().map(|entry| &entry.path).chain(&update.written).try_for_each(|path| check_path(path, line))?;
         }
         self.changes.objects.values().flatten().try_for_each(|object| check_object(object, line))
@@ -30,6 +32,7 @@ impl Snapshot {
     pub(super) fn validate(&self, line: &str) -> Result<()> {
         check_count(self.sequence).and(check_count(self.earliest))?;
         self.tables.values().try_for_each(|table| check_layout(&table.layout, line).and(check_version(&table.version)))?;
+        self.tables.values().try_for_each(|table| check_files(&table.files))?;
         self.objects.values().try_for_each(|object| check_object(object, line))
     }
 }
@@ -59,6 +62,19 @@ fn check_layout(layout: &Layout, line: &str) -> Result<()> {
 
 fn check_version(version: &Version) -> Result<()> {
     [version.number, version.tally.added, version.tally.retracted, version.tally.keys].into_iter().try_for_each(check_count)
+}
+
+fn check_files(files: &[Arc<DataFile>]) -> Result<()> {
+    for DataFile { file, deleted, .. } in files.iter().map(Arc::as_ref) {
+        let fits = |vector: &Vector| {
+            vector.rows_inline().is_none_or(|rows| rows.len() == u64::from(vector.rows) && rows.max() < Some(file.rows))
+        };
+        let has_rows = |held: &Arc<Held>| file.rows <= SMALL_ROWS && !is_large(file.bytes) && held.has_rows(file.rows);
+        if !deleted.iter().all(fits) || !file.held.iter().all(has_rows) {
+            fail!(Corrupt, "it miscounts the rows of the file {}", file.id);
+        }
+    }
+    Ok(())
 }
 
 fn check_object(object: &Object, line: &str) -> Result<()> {

@@ -28,7 +28,7 @@ pub(crate) struct Outside {
 impl DataFile {
     /// Tells a file with one deletion vector from the same file with another.
     pub(super) fn identity(&self) -> u128 {
-        self.deleted.map_or(self.file.id, |vector| vector.id).as_u128()
+        self.deleted.as_ref().map_or(self.file.id, |vector| vector.id).as_u128()
     }
 }
 

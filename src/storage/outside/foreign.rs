@@ -97,7 +97,7 @@ impl Foreign {
             id_of(json!([self.generation, path.as_ref().strip_prefix(path_of(&self.root)?.as_ref()).unwrap_or(path.as_ref())]));
         let deleted = vector.as_ref().map(|vector| {
             let (id, rows) = (id_of(json!([id, vector.path_or_inline_dv, vector.offset])), vector.cardinality.try_into());
-            Vector { id, offset: 0, bytes: 0, rows: rows.unwrap_or(u32::MAX), since: 0 }
+            Vector { id, offset: 0, bytes: 0, rows: rows.unwrap_or(u32::MAX), since: 0, inline: None }
         });
         let value_of = |field: &FieldRef| {
             let text = action.partition_values.as_ref()?.get(self.mapping.physical_name(field))?.clone();
@@ -106,7 +106,7 @@ impl Foreign {
         let partition = self.partitioned.iter().map(|&at| (self.declared[at].name().clone(), value_of(&self.declared[at])));
         let (partition, foreign) = (Arc::new(partition.collect()), Some(Arc::new(ForeignFile { path, vector })));
         let checksums = action.tags.as_ref().and_then(|tags| tags.get(CHECKSUMS)?.as_deref());
-        let file = File { id, holds, bytes: 0, crc32: None, seal: None, rows: 0, partition, foreign }.with_checksums(checksums);
+        let file = File { foreign, ..File::new(id, holds, 0, partition) }.with_checksums(checksums);
         Ok(DataFile { file, written_ms: 0, stats: Arc::default(), deleted, is_full: false, stamps: None })
     }
 

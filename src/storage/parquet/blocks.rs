@@ -104,7 +104,11 @@ impl Reader {
 
     /// Some blocks of some columns. What has to be decoded is cached if `keeps` is set, or the file is small.
     pub(in crate::storage) async fn blocks(&self, columns: &[usize], numbers: Vec<u32>, keeps: bool) -> Result<Blocks> {
-        let (cache, id, rows_each) = (&self.storage.cache, self.id(), self.block_rows());
+        let (cache, id, rows_each) = (self.cache(), self.id(), self.block_rows());
+        if let Some(held) = &self.file.held {
+            let columns = columns.iter().map(|&column| numbers.iter().map(|_| self.held_block(held, column)).collect());
+            return Ok(Blocks { rows_each, columns: columns.collect::<Result<_>>()?, numbers });
+        }
         let cached =
             |&column: &usize| Vec::from_iter(numbers.iter().map(|&number| cache.get(&CacheKey::Block(id, column, number))));
         let mut found: Vec<Vec<Option<Arc<Block>>>> = columns.iter().map(cached).collect();
@@ -132,7 +136,7 @@ impl Reader {
 
     /// Whether the file is small, and this process has just written or decoded it.
     pub(in crate::storage) fn is_at_hand(&self) -> bool {
-        self.is_small() && self.has_blocks(0, &[0])
+        self.file.held.is_some() || (self.is_small() && self.has_blocks(0, &[0]))
     }
 
     /// Whether blocks of these columns are small enough to be worth caching.
@@ -167,7 +171,7 @@ impl Reader {
         if self.is_small() || columns.is_empty() || rows.is_empty() || !self.is_narrow(columns).await? {
             return self.rows(columns, rows).await;
         }
-        let (cache, key, lists) = (&self.storage.cache, CacheKey::Touches(self.id(), columns[0]), self.by_blocks(rows));
+        let (cache, key, lists) = (self.cache(), CacheKey::Touches(self.id(), columns[0]), self.by_blocks(rows));
         let touches = cache.get::<usize>(&key).unwrap_or(0);
         let is_busy = 4 * touches >= (self.file.rows / PAGE_ROWS) as usize;
         if !is_busy {
@@ -186,7 +190,7 @@ impl Reader {
     }
 
     fn has_blocks(&self, column: usize, numbers: &[u32]) -> bool {
-        numbers.iter().all(|&number| self.storage.cache.get::<Arc<Block>>(&CacheKey::Block(self.id(), column, number)).is_some())
+        numbers.iter().all(|&number| self.cache().get::<Arc<Block>>(&CacheKey::Block(self.id(), column, number)).is_some())
     }
 
     /// Some columns of a range of rows, which stay cached only if the file is small.

@@ -57,6 +57,8 @@ impl Reader {
     pub(in crate::storage) async fn ranges(&self, columns: &[usize], ranges: &[Range<usize>]) -> Result<Vec<ArrayRef>> {
         if columns.is_empty() {
             return Ok(vec![]);
+        } else if let Some(held) = &self.file.held {
+            return self.held_ranges(held, columns, ranges);
         }
         let (len, schema) = (ranges.iter().map(Range::len).sum::<usize>(), self.schema_of(columns));
         // Even a single row takes most of its page.

@@ -135,7 +135,7 @@ impl Reader {
         metadata: &ParquetMetaData,
         chunks: &[Option<(usize, usize)>],
     ) -> Result<Vec<Option<Arc<Locations>>>> {
-        let (cache, key) = (&self.storage.cache, |(group, leaf)| CacheKey::Locations(self.file.id, group, leaf));
+        let (cache, key) = (self.cache(), |(group, leaf)| CacheKey::Locations(self.file.id, group, leaf));
         let mut found: Vec<Option<Arc<Locations>>> = chunks.iter().map(|chunk| cache.get(&key((*chunk)?))).collect();
         let stored = |at: usize| {
             let (group, leaf) = chunks[at].filter(|_| found[at].is_none())?;

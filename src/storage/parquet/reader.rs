@@ -13,6 +13,7 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use uuid::Uuid;
 
 use crate::error::{Error, Result, error};
+use crate::storage::cache::Cache;
 use crate::storage::log::{damaged, read_ranges};
 use crate::storage::outside::Foreign;
 use crate::storage::{CacheKey, File, Layout, Storage};
@@ -56,6 +57,10 @@ impl Reader {
         self.file.foreign.as_ref().map_or_else(|| self.layout.path(&self.file.name()), |file| file.path.to_string())
     }
 
+    pub(in crate::storage) fn cache(&self) -> &Cache {
+        self.storage.cache_of(&self.file)
+    }
+
     /// The id under which the file's columns are cached.
     pub(in crate::storage) fn id(&self) -> Uuid {
         self.layout.cached_as(&self.file)
@@ -87,7 +92,7 @@ impl Reader {
             };
             footer.map_err(|error| self.blame(error))
         };
-        self.storage.cache.or_load(CacheKey::Footer(self.file.id), load).await
+        self.cache().or_load(CacheKey::Footer(self.file.id), load).await
     }
 
     pub(in crate::storage) fn blame(&self, error: ParquetError) -> Error {

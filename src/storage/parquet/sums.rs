@@ -133,7 +133,7 @@ impl Reader {
             });
             tail.await?.map(Arc::new).ok_or_else(|| self.altered())
         };
-        self.storage.cache.or_load(CacheKey::Tail(self.file.id), load).await
+        self.cache().or_load(CacheKey::Tail(self.file.id), load).await
     }
 
     /// Stretches of the file that cover these ranges, verified if the file has checksums.

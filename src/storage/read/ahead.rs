@@ -36,7 +36,8 @@ pub(crate) async fn read_ahead(io: &Io, inputs: &[TableChanges], lookups: &[(Arc
         reads.extend(readers.into_iter().filter(|reader| !reader.is_at_hand()).map(tail));
 
         for file in &table.files {
-            reads.extend(file.deleted.map(|_| async move { drop(io.storage.deleted(&table.layout, file).await) }.boxed()));
+            reads
+                .extend(file.stored_vector().map(|_| async move { drop(io.storage.deleted(&table.layout, file).await) }.boxed()));
             let index = indexes.as_ref().and_then(|set| Indexed::new(io, set, file));
             reads.extend(index.map(|index| async move { index.read_ahead().await }.boxed()));
         }

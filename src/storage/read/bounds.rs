@@ -16,7 +16,7 @@ use parquet::file::statistics::Statistics;
 use crate::error::Result;
 use crate::storage::parquet::{alone, within};
 use crate::storage::{CacheKey, LegacyCalendar, Reader};
-use crate::zset::KeySet;
+use crate::zset::{KeySet, bisect};
 
 /// The rows and the bounds of each row group of one column, or of each page of one group. A NULL bound is unknown.
 pub(in crate::storage) struct Bounds {
@@ -25,6 +25,8 @@ pub(in crate::storage) struct Bounds {
     maxes: ArrayRef,
     /// Whether most stretches start no lower than the one before them ends, so that a value has few of them to be in.
     is_ordered: bool,
+    /// Whether they all do, and every bound is known.
+    is_sorted: bool,
     /// Where the column is among the file's fields and among its leaves, if its pages can be narrowed down further.
     place: Option<(usize, usize)>,
 }
@@ -34,7 +36,8 @@ impl Bounds {
         let compare = make_comparator(&mins, &maxes, SortOptions::default())?;
         let in_order = (1..rows.len()).filter(|&at| mins.is_valid(at) && compare(at, at - 1).is_ge()).count();
         let is_ordered = mins.null_count() < rows.len() && 2 * (in_order + 1) > rows.len();
-        Ok(Arc::new(Self { rows, mins, maxes, is_ordered, place }))
+        let is_sorted = mins.null_count() + maxes.null_count() == 0 && in_order + 1 == rows.len();
+        Ok(Arc::new(Self { rows, mins, maxes, is_ordered, is_sorted, place }))
     }
 
     async fn of_groups(reader: &Reader, column: usize) -> Result<Arc<Self>> {
@@ -96,6 +99,15 @@ impl Bounds {
     fn admitting(&self, ranges: &[Range<usize>], keys: &KeySet, part: usize) -> Result<Vec<usize>> {
         let admits = keys.overlaps(part, &self.mins, &self.maxes)?;
         Ok((0..self.rows.len()).filter(|&at| admits[at] && within(ranges, self.rows[at].clone()).next().is_some()).collect())
+    }
+
+    /// The positions of the stretches that admit one of some values, and their rows. `None` unless they are sorted.
+    pub(super) fn around(&self, values: &ArrayRef, at: usize) -> Option<(Range<usize>, Range<usize>)> {
+        let [to_low, to_high] = [&self.mins, &self.maxes].map(|bounds| make_comparator(values, bounds, SortOptions::default()));
+        let (to_low, to_high) = to_low.ok().zip(to_high.ok()).filter(|_| self.is_sorted)?;
+        let first = bisect(0..self.rows.len(), |stretch| to_high(at, stretch).is_gt());
+        let end = bisect(first..self.rows.len(), |stretch| to_low(at, stretch).is_ge());
+        Some((first..end, if first < end { self.rows[first].start..self.rows[end - 1].end } else { 0..0 }))
     }
 
     pub(in crate::storage) fn size(&self) -> usize {

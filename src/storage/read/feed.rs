@@ -62,6 +62,8 @@ pub(in crate::storage) fn change_rows(
 pub(crate) struct TableChanges {
     pub(crate) table: Arc<Table>,
     versions: Vec<Arc<Version>>,
+    /// What the feed is read with: the table's layout, in which any column that the versions have altered is always NULL.
+    pub(super) layout: Arc<Layout>,
     /// For an outside table, the change is in these, and `versions` is empty.
     pieces: Option<Pieces>,
     spares_expired: bool,
@@ -78,7 +80,19 @@ enum Substitute {
 
 impl TableChanges {
     pub(in crate::storage) fn new(table: &Arc<Table>, versions: Vec<Arc<Version>>) -> Self {
-        Self { table: table.clone(), versions, pieces: None, spares_expired: false, given: None }
+        let altered = Vec::from_iter(versions.iter().flat_map(|version| &version.altered));
+        let layout = if altered.is_empty() { table.layout.clone() } else { Arc::new(table.layout.blanking(&altered)) };
+        Self { table: table.clone(), versions, layout, pieces: None, spares_expired: false, given: None }
+    }
+
+    /// Whether the change of a column can be read.
+    pub(super) fn has_history_of(&self, column: usize) -> bool {
+        self.layout.schema.field(column).name() == self.table.schema().field(column).name()
+    }
+
+    /// The time, in microseconds, of the earliest run whose change this holds.
+    pub(crate) fn since(&self) -> Option<i64> {
+        self.versions.last().map(|version| version.f)
     }
 
     pub(crate) fn none(table: &Arc<Table>) -> Self {
@@ -227,7 +241,7 @@ impl TableChanges {
         let mut feed = Vec::new();
         for version in &self.versions {
             let expired_before = version.expired_before.filter(|_| self.spares_expired);
-            feed.extend(version.feed.iter().map(|file| (Reader::new(&io.storage, &self.table.layout, file), expired_before)));
+            feed.extend(version.feed.iter().map(|file| (Reader::new(&io.storage, &self.layout, file), expired_before)));
         }
         feed.into_iter()
     }
@@ -271,7 +285,9 @@ fn tally(layout: &Layout, change: &ZSet) -> Result<ChangeCounts> {
 /// Folds the feeds of a run's several writes into their net change. `None` if they cancel out.
 pub(crate) async fn net_feed(io: &Io, table: &Arc<Table>) -> Result<Option<Arc<Table>>> {
     let (layout, version) = (&table.layout, &table.version);
-    if version.writes < 2 || version.feed.iter().all(|file| file.holds == Holds::Rows) {
+    let is_net = version.writes < 2 || version.feed.iter().all(|file| file.holds == Holds::Rows);
+    // The feed of an altered table may have files of its earlier columns.
+    if version.feed.is_empty() || (is_net && version.altered.is_empty()) {
         return Ok(Some(table.clone()));
     }
     let terms = TableChanges::new(table, vec![version.clone()]).terms(io, &layout.columns()).map_ok(|(term, _)| term);

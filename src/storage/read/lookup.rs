@@ -15,16 +15,17 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::ahead::REQUESTS_AT_ONCE;
+use super::point::Hits;
 use super::search::Search;
 use crate::error::Result;
-use crate::storage::{DataFile, Io, SMALL_ROWS, Table};
+use crate::storage::{DataFile, Io, SMALL_ROWS, Storage, Table};
 use crate::task::{alongside, cores};
-use crate::zset::{KeySet, bytes_of, concat, take_rows};
+use crate::zset::{KeySet, batch, bytes_of, concat, take_rows};
 
 /// Where a row is stored: its file's position in the table, and its own in the file.
 #[derive(Clone, Copy, Debug)]
@@ -93,6 +94,29 @@ pub(in crate::storage) async fn lookup(
     table: &Table,
     by: &[usize],
     keys: &KeySet,
+    wanted: &[usize],
+    reuse: Reuse,
+    quota: Option<&Quota>,
+) -> Result<Found> {
+    if let Some(Hits { columns, rows }) = quota.is_none().then(|| io.storage.seek(table, by, keys.columns(), wanted)).flatten() {
+        let (places, keys): (Vec<_>, _) = rows.into_iter().unzip();
+        io.count_read(places.len());
+        return Ok(Found { rows: batch(&Arc::new(table.schema().project(wanted)?), columns, places.len())?, places, keys });
+    }
+    Box::pin(search(io, table, (by, keys), wanted, reuse, quota)).await
+}
+
+impl Storage {
+    /// The visible columns of the row with one key of the table, or of none, if the cache has all that it takes to find that.
+    pub(crate) fn row_at_hand(&self, table: &Table, key: &[ArrayRef]) -> Option<Vec<ArrayRef>> {
+        self.seek(table, table.layout.key.as_ref()?, key, &table.layout.visible_columns()).map(|hits| hits.columns)
+    }
+}
+
+async fn search(
+    io: &Io,
+    table: &Table,
+    (by, keys): (&[usize], &KeySet),
     wanted: &[usize],
     reuse: Reuse,
     quota: Option<&Quota>,

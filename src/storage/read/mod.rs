@@ -2,12 +2,14 @@
 
 mod ahead;
 mod bounds;
+mod equalities;
 mod feed;
 mod history;
 mod lookup;
 mod matching;
 mod netting;
 mod places;
+mod point;
 mod ranges;
 mod scan;
 mod search;
@@ -15,6 +17,7 @@ mod sort;
 
 pub(crate) use ahead::read_ahead;
 pub(super) use bounds::Bounds;
+pub(crate) use equalities::Seeking;
 pub(crate) use feed::{TableChanges, net_feed};
 pub(super) use feed::{change_rows, change_schema, change_type_field, weighed};
 pub(crate) use history::Gap;

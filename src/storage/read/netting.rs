@@ -10,8 +10,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Scanner, TableChanges, sorted};
 use crate::error::Result;
-use crate::storage::{Io, Layout, Streamed};
-use crate::zset::{Flat, Order, ZSet, batch, bytes_of, concat, runs_of, with_weight};
+use crate::storage::{Io, Layout, Streamed, Table};
+use crate::zset::{Flat, Order, ZSet, batch, bytes_of, concat, runs_of, under, with_weight};
 
 pub(crate) type Slices = BoxStream<'static, Result<ZSet>>;
 
@@ -87,10 +87,13 @@ impl TableChanges {
                 let spared = spared.map(|rows| ZSet::uniform(rows, 1));
                 stream::iter(spared.into_iter().chain(undoes.then(|| term.negate()))).map(Ok)
             });
-            let stored = io.scan(&changes.table).map(move |rows| Ok(ZSet::uniform(rows?.project(&columns)?, 1)));
+            let stored = io
+                .scan(&Table { layout: changes.layout.clone(), ..(*changes.table).clone() })
+                .map(move |rows| Ok(ZSet::uniform(rows?.project(&columns)?, 1)));
             let terms = stored.chain(others.try_flatten()).boxed();
             let terms = if undoes { netted(&io, &layout.visible(), terms, &Order(vec![])) } else { terms };
-            terms.map(|slice| slice?.expand(1)).boxed()
+            let schema = layout.visible();
+            terms.map(move |slice| under(&schema, &slice?.expand(1)?)).boxed()
         };
         Streamed::new(self.table.layout.visible(), open).provider()
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -9,6 +10,7 @@ use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{ColumnStatistics, DFSchema, ScalarValue, Statistics, internal_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
 use datafusion::datasource::physical_plan::{
     FileGroup, FileScanConfig, FileScanConfigBuilder, ParquetFileReaderFactory, ParquetSource,
@@ -22,14 +24,16 @@ use datafusion::logical_expr::{Expr, ExprSchemable, TableProviderFilterPushDown,
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::physical_plan::union::UnionExec;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use millpond_sql::{is_lossless, with_short_batches};
 use parquet::arrow::arrow_reader::RowSelection;
 use parquet::arrow::async_reader::AsyncFileReader;
 
+use super::Seeking;
 use crate::storage::{DataFile, Reader, Storage, Table, file_type, has_range, is_large, outside};
-use crate::zset::holds_floats;
+use crate::zset::{batch, holds_floats};
 
 const VECTORS_AT_ONCE: usize = 16;
 
@@ -45,17 +49,34 @@ pub(crate) struct Scanner {
     storage: Arc<Storage>,
     table: Arc<Table>,
     schema: SchemaRef,
+    seeking: Option<Seeking>,
 }
 
 impl Scanner {
     /// The table without its system columns.
     pub(crate) fn provider(storage: &Arc<Storage>, table: &Arc<Table>) -> Arc<dyn TableProvider> {
-        Arc::new(Self { storage: storage.clone(), table: table.clone(), schema: table.layout.visible() })
+        Arc::new(Self { storage: storage.clone(), table: table.clone(), schema: table.layout.visible(), seeking: None })
     }
 
-    /// The table with an append table's stamps.
-    pub(crate) fn with_stamps(storage: &Arc<Storage>, table: &Arc<Table>) -> Arc<dyn TableProvider> {
-        Arc::new(Self { storage: storage.clone(), table: table.clone(), schema: table.schema().clone() })
+    /// The table for a query, which looks its rows up where its filters allow that.
+    pub(crate) fn queried(
+        storage: &Arc<Storage>,
+        table: &Arc<Table>,
+        stamps: Stamps,
+        seeking: Seeking,
+    ) -> Arc<dyn TableProvider> {
+        let schema = if stamps == Stamps::Shown { table.schema().clone() } else { table.layout.visible() };
+        Arc::new(Self { storage: storage.clone(), table: table.clone(), schema, seeking: Some(seeking) })
+    }
+
+    /// The live rows of the files that are held in memory.
+    async fn held_rows(&self, columns: &[usize]) -> Result<Vec<RecordBatch>> {
+        let (layout, schema, mut batches) = (&self.table.layout, Arc::new(self.schema.project(columns)?), Vec::new());
+        for file in self.table.files.iter().filter(|file| file.stored().is_none()).collect::<Vec<_>>() {
+            let live = Vec::from_iter(self.storage.live(layout, file).await?);
+            batches.push(batch(&schema, Reader::new(&self.storage, layout, &file.file).rows(columns, &live).await?, live.len())?);
+        }
+        Ok(batches)
     }
 
     pub(crate) fn key(&self) -> Option<&Vec<usize>> {
@@ -141,17 +162,34 @@ impl TableProvider for Scanner {
         if self.table.files.is_empty() {
             return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(&self.schema, projection)?)));
         }
+        let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        let in_memory = |rows| {
+            Result::<Arc<dyn ExecutionPlan>>::Ok(MemorySourceConfig::try_new_exec(
+                &[rows],
+                self.schema.project(&columns)?.into(),
+                None,
+            )?)
+        };
+        if let Some(seeking) = self.seeking.as_ref().filter(|_| self.table.layout.foreign.is_none())
+            && let Some(rows) = seeking.rows(&self.storage, &self.table, filters, &columns).await?
+        {
+            return in_memory(vec![rows]);
+        }
+        let held = self.held_rows(&columns).await?;
+        if held.len() == self.table.files.len() {
+            return in_memory(held);
+        }
         let schema = self.schema.clone().try_into()?;
         let filter =
             conjunction(unnormalize_cols(filters.iter().cloned()).into_iter().filter(|filter| can_prune(filter, &schema)));
         let filter = filter.map(|filter| session.create_physical_expr(filter, &schema)).transpose()?;
-        let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let batch_rows = self.batch_rows(&columns, session.config().batch_size()).await?;
         if self.table.layout.foreign.is_some() {
-            let scan = outside::scan(&self.storage, &self.table, columns, filter, session.config().target_partitions())?;
+            let scan = outside::scan(&self.storage, &self.table, columns.clone(), filter, session.config().target_partitions())?;
             return Ok(batch_rows.into_iter().fold(scan, with_short_batches));
         }
-        let described = Vec::from_iter(self.table.files.iter().map(|file| self.describe(file)));
+        let described =
+            Vec::from_iter(self.table.files.iter().filter(|file| file.stored().is_some()).map(|file| self.describe(file)));
         let files: Vec<_> = stream::iter(described).buffered(VECTORS_AT_ONCE).try_collect().await?;
         let source = ParquetSource::new(self.schema.clone()).with_parquet_file_reader_factory(Arc::new(Readers));
         let source = filter.into_iter().fold(source, |source, filter| source.with_predicate(filter));
@@ -167,7 +205,8 @@ impl TableProvider for Scanner {
             .with_projection_indices(projection.cloned())?
             .with_batch_size(batch_rows)
             .with_limit(limit);
-        Ok(DataSourceExec::from_data_source(config.build()))
+        let stored = DataSourceExec::from_data_source(config.build());
+        if held.is_empty() { Ok(stored) } else { UnionExec::try_new(vec![stored, in_memory(held)?]) }
     }
 }
 

@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::storage::Seal;
+use crate::storage::delta::Inline;
 use crate::storage::outside::ForeignFile;
+use crate::storage::{Held, Seal};
 use crate::task::unique_id;
 
 /// The value of each partition column, as the Delta log spells it.
 pub(in crate::storage) type Partition = Arc<BTreeMap<String, Option<String>>>;
 
-/// A Parquet file in a table's folder.
+/// A Parquet file in a table's folder, or the rows that stand in for one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct File {
     pub(in crate::storage) id: Uuid,
@@ -28,6 +30,9 @@ pub(crate) struct File {
     pub(in crate::storage) partition: Partition,
     #[serde(skip)]
     pub(in crate::storage) foreign: Option<Arc<ForeignFile>>,
+    /// If set, the rows are here, and in no store.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(in crate::storage) held: Option<Arc<Held>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +47,11 @@ pub(in crate::storage) enum Holds {
 pub(in crate::storage) const CHECKSUMS: &str = "millpond.checksums";
 
 impl File {
+    /// A file whose bytes are not known yet.
+    pub(in crate::storage) fn new(id: Uuid, holds: Holds, rows: u32, partition: Partition) -> Self {
+        Self { id, holds, bytes: 0, crc32: None, seal: None, rows, partition, foreign: None, held: None }
+    }
+
     pub(in crate::storage) fn checksums(&self) -> String {
         serde_json::json!([self.crc32, self.seal]).to_string()
     }
@@ -59,8 +69,8 @@ impl File {
     }
 }
 
-/// Where a file's deletion vector is.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// A file's deletion vector, or where that is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Vector {
     pub(in crate::storage) id: Uuid,
     pub(in crate::storage) offset: u32,
@@ -69,11 +79,18 @@ pub(crate) struct Vector {
     /// The time, in microseconds, of the earliest run that deleted one of these rows.
     #[serde(default)]
     pub(in crate::storage) since: i64,
+    /// If set, the rows are here, and the id names no file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(in crate::storage) inline: Option<Inline>,
 }
 
 impl Vector {
     pub(in crate::storage) fn name(&self) -> String {
         format!("deletion_vector_{}.bin", self.id)
+    }
+
+    pub(in crate::storage) fn rows_inline(&self) -> Option<&Arc<RoaringBitmap>> {
+        self.inline.as_ref().map(|inline| &inline.0)
     }
 }
 
@@ -91,13 +108,25 @@ pub(crate) struct DataFile {
 }
 
 impl DataFile {
-    /// The names of the data file and of its deletion vector.
+    /// The names of the data file and of its deletion vector, as far as they are in the store.
     pub(in crate::storage) fn names(&self) -> impl Iterator<Item = String> {
-        [self.file.name()].into_iter().chain(self.deleted.map(|vector| vector.name()))
+        self.stored().map(File::name).into_iter().chain(self.stored_vector().map(Vector::name))
+    }
+
+    pub(in crate::storage) fn stored(&self) -> Option<&File> {
+        self.file.held.is_none().then_some(&self.file)
+    }
+
+    pub(in crate::storage) fn stored_vector(&self) -> Option<&Vector> {
+        self.deleted.as_ref().filter(|vector| vector.inline.is_none())
+    }
+
+    pub(in crate::storage) fn deleted_rows(&self) -> u32 {
+        self.deleted.as_ref().map_or(0, |vector| vector.rows)
     }
 
     pub(in crate::storage) fn live_rows(&self) -> u64 {
-        u64::from(self.file.rows.saturating_sub(self.deleted.map_or(0, |vector| vector.rows)))
+        u64::from(self.file.rows.saturating_sub(self.deleted_rows()))
     }
 }
 

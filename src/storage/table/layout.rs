@@ -6,8 +6,8 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::File;
 use super::types::holds_naive_timestamps;
+use super::{File, RESERVED};
 use crate::options::StoredOptions;
 use crate::storage::file_type;
 use crate::storage::outside::Foreign;
@@ -66,7 +66,7 @@ impl Shape {
 pub(crate) struct Layout {
     /// Lasts as long as the folder.
     pub(crate) id: Uuid,
-    /// Changes at each rewrite, and when columns are added. A change cannot be read across generations.
+    /// Changes at each rewrite, and when columns are added. Only the columns that have stayed as they were can be followed across that.
     pub(crate) generation: Uuid,
     pub(crate) folder: String,
     pub(crate) kind: Kind,
@@ -111,6 +111,16 @@ impl Layout {
     /// The cache id of a file's columns. It includes the generation, since adding columns keeps the file but moves the last one.
     pub(in crate::storage) fn cached_as(&self, file: &File) -> Uuid {
         Uuid::from_u128(file.id.as_u128() ^ self.generation.as_u128())
+    }
+
+    /// The layout in which these columns, given in lower case, have names that no file has.
+    pub(in crate::storage) fn blanking(&self, columns: &[&String]) -> Self {
+        let field = |(at, field): (usize, &FieldRef)| match columns.contains(&&field.name().to_lowercase()) {
+            true => Arc::new(field.as_ref().clone().with_name(format!("{RESERVED}blank_{at}"))),
+            false => field.clone(),
+        };
+        let schema = Arc::new(Schema::new(Vec::from_iter(self.schema.fields().iter().enumerate().map(field))));
+        Self { generation: Uuid::new_v4(), schema, ..self.clone() }
     }
 
     pub(crate) fn shape(&self) -> Shape {

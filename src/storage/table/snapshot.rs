@@ -1,6 +1,6 @@
 //! One version of one table. These types are stored in run records, so their fields are part of the format.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
@@ -46,6 +46,12 @@ pub(crate) struct Version {
     /// Whether the table's Delta protocol keeps other programs from writing. In format 1 it did not.
     #[serde(default)]
     pub(in crate::storage) is_guarded: bool,
+    /// The columns, in lower case, that have come, gone or changed by a rewrite of the table. The others keep their history.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(in crate::storage) altered: Vec<String>,
+    /// Until this version is committed: the previous one, which may be in no record either.
+    #[serde(skip)]
+    pub(in crate::storage) earlier: Option<Arc<Version>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,8 +68,8 @@ impl Version {
 
     /// A version of which only the position is known, as for an outside table.
     pub(in crate::storage) fn foreign(position: Position) -> Self {
-        let (number, tally) = (position.run, ChangeCounts::default());
-        Self { number, position, previous: None, f: 0, expired_before: None, feed: vec![], tally, writes: 0, is_guarded: true }
+        let (number, (previous, f, expired_before, feed, tally, writes, altered, earlier)) = (position.run, Default::default());
+        Self { number, position, previous, f, expired_before, feed, tally, writes, is_guarded: true, altered, earlier }
     }
 }
 
@@ -97,6 +103,13 @@ impl Table {
         Self { version: Arc::new(table.next_version(io)), ..table }
     }
 
+    /// The rows of this rewrite of `old`, as a version that follows on it: no row has changed in any but the `altered` columns.
+    pub(crate) fn following(&self, old: &Self, altered: &[String], io: &Io) -> Self {
+        let mut version = Self { layout: self.layout.clone(), ..old.clone() }.next_version(io);
+        version.altered.extend(altered.iter().map(|name| name.to_lowercase()));
+        if self.layout.id == old.layout.id { Self { version: Arc::new(version), ..self.clone() } } else { self.clone() }
+    }
+
     /// The table with only the files that `earlier` lacks.
     pub(crate) fn files_beyond(&self, earlier: &Self) -> Self {
         let old = HashSet::<_>::from_iter(earlier.files.iter().map(|file| file.file.id));
@@ -125,7 +138,7 @@ impl Table {
         if self.position().run == io.sequence {
             return Version { position: first.position, ..(*self.version).clone() };
         }
-        Version { number: self.version.number + 1, previous: Some(self.position()), ..first }
+        Version { number: self.version.number + 1, previous: Some(self.position()), earlier: Some(self.version.clone()), ..first }
     }
 
     /// Whether the table lacks the Delta writer feature that keeps other programs from writing it, as in format 1.
@@ -142,6 +155,35 @@ impl Table {
     pub(crate) fn in_run(&self, run: u64) -> Self {
         let version = Version { position: Position { run, ..self.position() }, ..(*self.version).clone() };
         Self { version: Arc::new(version), ..self.clone() }
+    }
+
+    /// This version and the one before it as one, of that one's run. `None` unless it is a plain write that follows on `earlier`.
+    pub(crate) fn joined_to(&self, earlier: &Self) -> Option<Self> {
+        let (own, first) = (&*self.version, &*earlier.version);
+        (own.previous == Some(first.position) && self.layout.generation == earlier.layout.generation).then(|| {
+            let version = Version {
+                position: Position { run: first.position.run, ..own.position },
+                f: own.f,
+                expired_before: own.expired_before.max(first.expired_before),
+                feed: [&first.feed[..], &own.feed].concat(),
+                tally: first.tally + own.tally,
+                writes: first.writes + own.writes,
+                ..first.clone()
+            };
+            Self { version: Arc::new(version), ..self.clone() }
+        })
+    }
+
+    /// This table, which was made from `staged`, as if it had been made from `stored`: the same version with its files written.
+    pub(crate) fn rebuilt_on(&self, staged: &Self, stored: &Self) -> Self {
+        let by_id = |table: &Self| HashMap::<_, _>::from_iter(table.files.iter().map(|file| (file.file.id, file.clone())));
+        let (staged, stored) = (by_id(staged), by_id(stored));
+        let file = |own: &Arc<DataFile>| match staged.get(&own.file.id).zip(stored.get(&own.file.id)) {
+            Some((staged, stored)) if staged.deleted == own.deleted => stored.clone(),
+            Some((_, stored)) => Arc::new(DataFile { deleted: own.deleted.clone(), ..(**stored).clone() }),
+            None => own.clone(),
+        };
+        Self { files: self.files.iter().map(file).collect(), ..self.clone() }
     }
 
     /// The paths of the table's data files and deletion vectors.

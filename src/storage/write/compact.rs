@@ -13,7 +13,7 @@ use roaring::RoaringBitmap;
 use super::FileWriter;
 use super::edit::without;
 use crate::error::{Result, fail};
-use crate::storage::delta::not_in;
+use crate::storage::delta::{not_in, write_vectors};
 use crate::storage::read::{Reuse, live_rows, lookup, rows_at};
 use crate::storage::{DataFile, Holds, Io, Kind, SMALL_ROWS, Table, Version, is_large, sorted};
 use crate::zset::KeySet;
@@ -81,7 +81,7 @@ impl Table {
     pub(crate) fn overdue(&self, now: i64, history: Duration, budget: &mut u64) -> Vec<DataFiles> {
         const FOR_EACH_MIB: Duration = Duration::from_hours(3);
         let mut sets = Vec::new();
-        for (file, vector) in self.files.iter().filter_map(|file| Some((file, file.deleted?))) {
+        for (file, vector) in self.files.iter().filter_map(|file| Some((file, file.deleted.as_ref()?))) {
             let mib = file.file.bytes.div_ceil(1 << 20);
             let wait = FOR_EACH_MIB.saturating_mul(mib as u32).min(history.max(FOR_EACH_MIB));
             if *budget > 0 && i128::from(now) - i128::from(vector.since) >= wait.as_micros() as i128 {
@@ -117,7 +117,7 @@ fn is_neglected(set: &DataFiles) -> bool {
 /// Some files, and new ones with the same live rows.
 pub(crate) struct Compaction {
     old: Vec<Arc<DataFile>>,
-    new: Vec<Arc<DataFile>>,
+    pub(super) new: Vec<Arc<DataFile>>,
 }
 
 impl Compaction {
@@ -151,7 +151,9 @@ impl Compaction {
                 }
             }
         }
-        (self.old, self.new) = (files, without(io, &new, removed).await?);
+        let mut new = without(io, &new, removed).await?;
+        write_vectors(io, &table.layout, &mut new).await?;
+        (self.old, self.new) = (files, new);
         Ok(())
     }
 
@@ -160,13 +162,22 @@ impl Compaction {
     }
 }
 
+/// Which of the sets of files that are due a run merges.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Merging {
+    None,
+    /// The light ones, while this process is at work on the backlog.
+    Light,
+    /// Those that the background has neglected too.
+    Neglected,
+}
+
 /// The further Delta version, for compaction or metadata, that is due after a run. `before` is the table as the run found it.
-/// `is_merging` tells that this process is at work on the backlog.
 pub(crate) async fn compact_small(
     io: &Io,
     before: Option<&Table>,
     table: &Table,
-    is_merging: bool,
+    merging: Merging,
 ) -> Result<Option<Arc<Table>>> {
     let (before, options) = (before.filter(|before| before.layout.generation == table.layout.generation), &table.layout.options);
     let is_written = before.is_none_or(|before| before.position() != table.position());
@@ -174,9 +185,11 @@ pub(crate) async fn compact_small(
         Some(before) if before.layout.options.cluster != options.cluster && !table.files.is_empty() => {
             vec![table.files.clone()]
         }
-        Some(_) if is_written => {
-            table.untidy().into_iter().filter(|set| is_light(set) || (!is_merging && is_neglected(set))).collect()
-        }
+        Some(_) if is_written && merging != Merging::None => table
+            .untidy()
+            .into_iter()
+            .filter(|set| is_light(set) || (merging == Merging::Neglected && is_neglected(set)))
+            .collect(),
         _ => vec![],
     };
     if sets.is_empty() && (is_written || before.is_some_and(|before| before.layout.options.metadata == options.metadata)) {

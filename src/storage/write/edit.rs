@@ -12,7 +12,6 @@ use roaring::RoaringBitmap;
 
 use super::FileWriter;
 use crate::error::Result;
-use crate::storage::delta::write_vectors;
 use crate::storage::read::{change_rows, change_schema, live_rows, rows_at};
 use crate::storage::{ChangeCounts, DataFile, Found, Holds, Io, Kind, Table, Vector};
 
@@ -137,20 +136,12 @@ impl Edit {
 /// The table's files with more rows marked as deleted. A file with none left is dropped.
 pub(super) async fn without(io: &Io, table: &Table, removed: BTreeMap<u32, RoaringBitmap>) -> Result<Vec<Arc<DataFile>>> {
     let mut files: Vec<_> = table.files.iter().cloned().map(Some).collect();
-    let (mut marked, mut bitmaps) = (Vec::new(), Vec::new());
     for (position, rows) in removed {
         let file = &table.files[position as usize];
         let deleted = rows | &*io.storage.deleted(&table.layout, file).await?;
-        files[position as usize] = None;
-        if deleted.len() < u64::from(file.file.rows) {
-            marked.push(position as usize);
-            bitmaps.push(deleted);
-        }
-    }
-    for (position, vector) in marked.into_iter().zip(write_vectors(io, &table.layout, bitmaps).await?) {
-        let file = &table.files[position];
-        let since = file.deleted.map_or(vector.since, |old| old.since.min(vector.since));
-        files[position] = Some(Arc::new(DataFile { deleted: Some(Vector { since, ..vector }), ..(**file).clone() }));
+        let since = file.deleted.as_ref().map_or(io.f, |old| old.since.min(io.f));
+        files[position as usize] = (deleted.len() < u64::from(file.file.rows))
+            .then(|| Arc::new(DataFile { deleted: Some(Vector::new(io, deleted, since)), ..(**file).clone() }));
     }
     Ok(files.into_iter().flatten().collect())
 }

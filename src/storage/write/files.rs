@@ -6,8 +6,10 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use futures::FutureExt;
 use futures::future::{BoxFuture, try_join_all};
+use parquet::file::metadata::ParquetMetaData;
 use tokio::sync::Semaphore;
 
+use super::holding::{held_file, may_hold};
 use crate::error::{Result, fail};
 use crate::storage::{
     Block, CacheKey, DataFile, Encoder, File, Holds, Io, Kind, Layout, Partition, ROW_GROUP_ROWS, Reservation, RowGroup,
@@ -132,20 +134,30 @@ impl FileWriter {
     async fn close(&mut self, partition: &Partition, is_full: bool) -> Result<()> {
         let Some(mut open) = self.open.remove(partition) else { return Ok(()) };
         self.bytes -= open.size.bytes;
+        let file = File::new(self.io.file_id(), self.holds, open.size.rows as u32, partition.clone());
+        if open.encoder.is_none() && may_hold(&self.io, &self.layout, open.size.rows, open.size.bytes) {
+            self.pending.resize(self.pending.bytes() - open.size.bytes);
+            self.wait_until(0).await?;
+            let rows = arranged(&self.layout, self.holds, open.pending)?;
+            self.written.push(held_file(&self.layout, file, &rows, open.size.bytes)?);
+            return Ok(());
+        }
         if open.encoder.is_some() {
             open.encode_pending(&self.layout, self.holds, &self.turns, &self.pending).await?;
         }
         let pool = self.io.storage.pool.clone();
         self.wait_until(if pool.has_room_for(2 * self.file_bytes) { cores() } else { 0 }).await?;
         let memory = self.pending.split(open.pending_size.bytes);
-        let (io, layout, rows) = (self.io.clone(), self.layout.clone(), open.size.rows as u32);
-        let (id, partition) = (io.file_id(), partition.clone());
-        let file = File { id, holds: self.holds, bytes: 0, crc32: None, seal: None, rows, partition, foreign: None };
+        let (io, layout) = (self.io.clone(), self.layout.clone());
         let written = spawned(async move {
             let (drafts, path) = (io.drafts.clone(), layout.path(&file.name()));
-            let (groups, encoded): (_, Vec<_>) = try_join_all(open.groups).await?.into_iter().unzip();
-            let _until_written = (memory, encoded);
-            let (file, bytes) = computing(move || assemble(&io, &layout, file, open.encoder, groups, open.pending)).await?;
+            let (groups, reserved): (_, Vec<_>) = try_join_all(open.groups).await?.into_iter().unzip();
+            let _until_written = (memory, reserved);
+            let assemble = move || match open.encoder {
+                Some(encoder) => described(&layout, file, encoder.finish(groups)?),
+                None => encoded(&io, &layout, &arranged(&layout, file.holds, open.pending)?, file),
+            };
+            let (file, bytes) = computing(assemble).await?;
             drafts.write_behind(path, bytes.into()).await.map(|()| DataFile { is_full, ..file })
         });
         self.closing.push_back(written.boxed());
@@ -211,33 +223,29 @@ fn is_clustered(layout: &Layout, holds: Holds) -> bool {
     holds == Holds::Rows && !layout.options.cluster.by.is_empty()
 }
 
-/// Puts a file together: from its row groups if it has an encoder, and else from all of its rows.
-fn assemble(
-    io: &Io,
-    layout: &Layout,
-    file: File,
-    encoder: Option<Encoder>,
-    groups: Vec<RowGroup>,
-    batches: Vec<RecordBatch>,
-) -> Result<(DataFile, Vec<u8>)> {
-    let (mut bytes, metadata) = match encoder {
-        Some(encoder) => encoder.finish(groups)?,
-        None => {
-            let (mut rows, is_small) = (concat(&batches[0].schema(), batches)?, file.rows <= SMALL_ROWS);
-            let (encoder, len, mut group_rows) =
-                (Encoder::new(layout, file.holds, &rows, is_small)?, rows.num_rows(), ROW_GROUP_ROWS);
-            if is_clustered(layout, file.holds) {
-                (rows, group_rows) = (layout.options.cluster.arrange(&rows)?, SMALL_ROWS as usize);
-            }
-            // Cache a small file's columns, since the next run downstream is about to read them.
-            for (column, array) in rows.columns().iter().enumerate().filter(|_| is_small) {
-                io.storage.cache.put(CacheKey::Block(layout.cached_as(&file), column, 0), Block::new(array.clone()));
-            }
-            let group = |start: usize| encoder.groups.encode(&[rows.slice(start, group_rows.min(len - start))]);
-            let groups = (0..len).step_by(group_rows).map(group).collect::<Result<_>>()?;
-            encoder.finish(groups)?
-        }
-    };
+/// All of a file's rows, in the order that it is to have them.
+fn arranged(layout: &Layout, holds: Holds, batches: Vec<RecordBatch>) -> Result<RecordBatch> {
+    let rows = concat(&batches[0].schema(), batches)?;
+    if is_clustered(layout, holds) { layout.options.cluster.arrange(&rows) } else { Ok(rows) }
+}
+
+/// Makes a file of all of its rows at once.
+pub(super) fn encoded(io: &Io, layout: &Layout, rows: &RecordBatch, file: File) -> Result<(DataFile, Vec<u8>)> {
+    let (len, is_small) = (rows.num_rows(), file.rows <= SMALL_ROWS);
+    let encoder = Encoder::new(layout, file.holds, rows, is_small)?;
+    let group_rows = if is_clustered(layout, file.holds) { SMALL_ROWS as usize } else { ROW_GROUP_ROWS };
+    let group = |start: usize| encoder.groups.encode(&[rows.slice(start, group_rows.min(len - start))]);
+    let groups = (0..len).step_by(group_rows).map(group).collect::<Result<_>>()?;
+    let (described, bytes) = described(layout, file, encoder.finish(groups)?)?;
+    // Cache a small file's columns, since the next run downstream is about to read them.
+    let (cache, id) = (io.storage.cache_of(&described.file), layout.cached_as(&described.file));
+    for (column, array) in rows.columns().iter().enumerate().filter(|_| is_small) {
+        cache.put(CacheKey::Block(id, column, 0), Block::new(array.clone()));
+    }
+    Ok((described, bytes))
+}
+
+fn described(layout: &Layout, file: File, (mut bytes, metadata): (Vec<u8>, ParquetMetaData)) -> Result<(DataFile, Vec<u8>)> {
     let (holds_rows, seal) = (file.holds == Holds::Rows, seal(&mut bytes, file.rows));
     let described = DataFile {
         file: File { bytes: bytes.len() as u64, crc32: Some(crc32fast::hash(&bytes)), seal, ..file },

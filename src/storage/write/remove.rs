@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, TimestampMicrosecondArray};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, TimestampMicrosecondArray};
 use arrow::datatypes::TimestampMicrosecondType;
 use futures::TryStreamExt;
 use roaring::RoaringBitmap;
 
 use super::{Edit, Edited};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::storage::{Batches, CacheKey, DataFile, Io, Kind, Reader, Table};
-use crate::zset::{KeySet, columns_at};
+use crate::zset::{KeySet, columns_at, show_row};
 
 /// Removes every stored row that equals one of these, which have the table's visible columns.
 pub(crate) async fn remove_rows(io: &Io, table: &Arc<Table>, mut rows: Batches) -> Result<Edited> {
@@ -24,6 +24,39 @@ pub(crate) async fn remove_rows(io: &Io, table: &Arc<Table>, mut rows: Batches) 
         edit.remove(&found.take(&(0..found.len() as u32).filter(is_first).collect::<Vec<_>>())?, |_| false).await?;
     }
     edit.finish().await
+}
+
+/// The stored rows that one statement has matched so far.
+pub(crate) struct Matched {
+    io: Io,
+    table: Arc<Table>,
+    places: Vec<RoaringBitmap>,
+}
+
+impl Matched {
+    pub(crate) fn new(io: &Io, table: &Arc<Table>) -> Self {
+        Self { io: io.clone(), table: table.clone(), places: vec![RoaringBitmap::new(); table.files.len()] }
+    }
+
+    /// For each stored row that equals one of these, the position of that one. It fails if any is matched twice.
+    pub(crate) async fn add(&mut self, rows: &RecordBatch) -> Result<Vec<u32>> {
+        let Self { io, table, places } = self;
+        let by = if table.layout.kind == Kind::Merge { table.layout.identity() } else { table.layout.visible_columns() };
+        let (keys, numbers) = KeySet::group(&columns_at(rows, &by), rows.num_rows())?;
+        let twice = |row: u32| {
+            let row = show_row(rows, &by, row as usize);
+            error!(Data, "the statement would change the row {row} in two ways, since several rows of its source match that")
+        };
+        let mut row_of = vec![None; keys.len()];
+        if let Some(row) = (0..).zip(&numbers).find_map(|(row, &number)| row_of[number as usize].replace(row)) {
+            return Err(twice(row));
+        }
+        let found = io.lookup(table, &by, &keys, &[], None).await?;
+        let positions = found.places.iter().zip(&found.keys).filter_map(|(place, &key)| Some((place, row_of[key as usize]?)));
+        positions
+            .map(|(place, row)| if places[place.file as usize].insert(place.row) { Ok(row) } else { Err(twice(row)) })
+            .collect()
+    }
 }
 
 /// Removes the rows of an append table that are older than it retains.
@@ -57,7 +90,7 @@ pub(crate) async fn expire_rows(io: &Io, table: Arc<Table>) -> Result<Edited> {
 /// The distinct stamps in a file, one for each run whose rows it holds.
 async fn runs_in(io: &Io, table: &Table, file: &DataFile) -> Result<ArrayRef> {
     let key = CacheKey::Runs(file.file.id);
-    let runs: BTreeSet<_> = match (file.stamps, io.storage.cache.get(&key)) {
+    let runs: BTreeSet<_> = match (file.stamps, io.storage.cache_of(&file.file).get(&key)) {
         (_, Some(runs)) => return Ok(runs),
         (Some([first, last]), _) if first == last => [first].into(),
         _ => Reader::new(&io.storage, &table.layout, &file.file)
@@ -67,5 +100,5 @@ async fn runs_in(io: &Io, table: &Table, file: &DataFile) -> Result<ArrayRef> {
             .copied()
             .collect(),
     };
-    Ok(io.storage.cache.put(key, Arc::new(TimestampMicrosecondArray::from_iter_values(runs)) as ArrayRef))
+    Ok(io.storage.cache_of(&file.file).put(key, Arc::new(TimestampMicrosecondArray::from_iter_values(runs)) as ArrayRef))
 }

@@ -77,7 +77,7 @@ async fn difference(io: &Io, old: &Table, new: &Table) -> Result<(u64, u64)> {
 /// Deletes the files of a table that this write made, and has no use for after all.
 async fn delete_files(io: &Io, table: &Table) -> Result<()> {
     io.storage.flush(table).await?;
-    io.storage.store.delete(table.files.iter().map(|file| table.layout.path(&file.file.name())).collect()).await
+    io.storage.store.delete(table.paths().collect()).await
 }
 
 /// A hash that is long enough for collisions to be ignored.
