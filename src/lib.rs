@@ -78,8 +78,12 @@ mod manual {
     mod nodes {}
     #[doc = include_str!("../docs/sql.md")]
     mod sql {}
+    #[doc = include_str!("../docs/statements.md")]
+    mod statements {}
     #[doc = include_str!("../docs/time.md")]
     mod time {}
+    #[doc = include_str!("../docs/views.md")]
+    mod views {}
 }
 
 /// For the macros' use. It is not covered by any promise of stability.

@@ -37,7 +37,10 @@ pub(crate) fn simulated_delay() -> Option<u32> {
 
 /// A simulation skips whatever depends on the system clock, since that would keep a seed from being reproducible.
 pub(crate) fn is_simulated() -> bool {
-    simulated_delay().is_some()
+    #[cfg(test)]
+    return TIMING.with_borrow(Option::is_some);
+    #[cfg(not(test))]
+    false
 }
 
 /// A random id. In a simulation ids rise instead, since the order of files' names decides the order of some calls.

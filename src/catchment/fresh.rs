@@ -80,7 +80,7 @@ impl Keeper {
     async fn run(mut self) {
         let (mut news, pace) = (self.catchment.engine.storage.news.subscribe(), self.lag / 2);
         loop {
-            let began = Instant::now();
+            let (began, then) = (Instant::now(), self.now());
             news.mark_unchanged();
             let trouble = self.round().await.err().inspect(|error| tracing::warn!(%error, "the catchment could not be surveyed"));
             let failing = self.tried.iter().filter_map(|(name, tried)| Some((name.clone(), tried.failure.as_ref()?.0.clone())));
@@ -89,7 +89,9 @@ impl Keeper {
             *self.failures.lock() = failing;
             // Only this process's commits wake it. Those of others are found by the next survey.
             let (now, poll) = (self.now(), self.catchment.poll_interval.max(pace).saturating_sub(began.elapsed()));
-            let due = self.tried.values().filter_map(|tried| (tried.due? - now).to_std().ok()).min();
+            // What was due before this round, and still is, waits for a view that fails.
+            let due = self.tried.values().filter_map(|tried| tried.due).filter(|due| *due > then).min();
+            let due = due.map(|due| (due - now).to_std().unwrap_or_default());
             select(pin!(news.changed()), pin!(pause(due.map_or(poll, |due| due.min(poll))))).await;
             if let Some(left) = pace.checked_sub(began.elapsed()) {
                 pause(left).await;
@@ -137,7 +139,7 @@ impl Keeper {
         let mut names = BTreeSet::from_iter(survey.views().map(|(name, _)| name.to_string()));
         for pond in ponds {
             let line = self.catchment.engine.catalog.line(&pond.manifest.name, pond.manifest.version.major);
-            has_run |= self.run_pond(line.short_name(), pond).await;
+            has_run |= self.run_pond(&survey, line.short_name(), pond).await;
             names.insert(line.short_name());
         }
         if has_run {
@@ -178,11 +180,11 @@ impl Keeper {
     }
 
     /// Returns whether it has published.
-    async fn run_pond(&mut self, name: String, pond: Arc<LoadedPond>) -> bool {
+    async fn run_pond(&mut self, survey: &Survey, name: String, pond: Arc<LoadedPond>) -> bool {
         let (catalog, manifest) = (&self.catchment.engine.catalog, &pond.manifest);
         let line = catalog.line(&manifest.name, manifest.version.major);
-        let editions =
-            Vec::from_iter(manifest.sources.iter().map(|(name, pin)| catalog.line(name, pin.least.major).known_state().edition));
+        let sources = survey.lines.iter().filter(|own| manifest.sources.contains_key(&own.line.pond));
+        let editions = Vec::from_iter(sources.map(|own| own.line.known_state().edition));
         let basis = || {
             let state = line.known_state();
             Basis::Pond(Arc::as_ptr(&pond).addr(), state.basis.is_none().then_some(state.written), editions.clone())

@@ -69,6 +69,11 @@ impl Breaches {
 impl BoundCondition {
     /// A `data` error with the count and a few of the rows, if the table breaks any of the conditions.
     pub(crate) async fn check_all(conditions: &[Arc<Self>], io: &Io, table: &Arc<Table>, added: &Added) -> Result<()> {
+        let is_met =
+            |own: &Arc<Self>| matches!((added, own.filled), (Added::Files(files), Some(column)) if files.is_filled(column));
+        if conditions.iter().all(is_met) {
+            return Ok(());
+        }
         let mut breaches = Vec::from_iter(conditions.iter().map(|_| Breaches::default()));
         let predicates = conditions.iter().enumerate().filter_map(|(at, condition)| match &condition.test {
             Test::Row(predicate) => Some((at, predicate.tree.as_ref().ok()?)),

@@ -150,8 +150,8 @@ impl Write {
         self
     }
 
-    /// Lets the rows bring columns that the table lacks, which are NULL in its rows so far. No file is rewritten, but its
-    /// readers start again.
+    /// Lets the rows bring columns that the table lacks, which are NULL in its rows so far. No file is rewritten. A trickle
+    /// that does not read them goes on from its changes, and other readers start again.
     ///
     /// A struct may gain fields too. And if the rows are files, batches or structs, a column in which one of their numbers or
     /// times does not fit gets a wider type. Both rewrite the table.

@@ -236,7 +236,7 @@ impl Staged {
         }
     }
 
-    fn check_unread(&self, name: &str) -> Result<()> {
+    pub(crate) fn check_unread(&self, name: &str) -> Result<()> {
         if self.followed.contains(name) {
             fail!(Plan, "a trickle or read_delta has already read it in this run; write it first");
         }

@@ -126,5 +126,6 @@ async fn define(subject: Subject, definition: Definition, reach: Reach) -> Resul
         Definition::Drop { kind, if_exists, .. } => tables::drop(&subject, kind, if_exists).await?,
     };
     let doomed = dependents.settle(&subject, reach).await?;
+    whole.staged()?.check_unread(&subject.name).map_err(|error| error.within(&subject.reference))?;
     attempt.keep().map(|()| Executed { report, doomed })
 }

@@ -45,7 +45,7 @@ impl Structs {
             _ => fail!(Plan, "the type does not give its columns; {remedy}"),
         };
         let carried = as_text(&fields, |leaf| is_moment(leaf) || leaf.is_decimal());
-        let rows = if shape.holds_json() {
+        let rows = if shape.holds_json() || structs.len() == 1 {
             one_by_one(structs, &fields, &carried, &shape)?
         } else {
             // Checks the first row: a type may serialise a field that it does not deserialise, and which so has no column.

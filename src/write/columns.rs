@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, Schema};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use futures::StreamExt;
 
 use super::growth::{Columns, grown_by_values};
@@ -17,6 +17,10 @@ use crate::zset::WEIGHT;
 impl Destination {
     /// The table's columns after the write, without system columns.
     pub(super) fn columns(&self, incoming: &Incoming) -> Result<Columns> {
+        let is_as_stored = |stored: &&SchemaRef| stored.fields() == incoming.schema.fields() && incoming.imposed.is_empty();
+        if let Some(columns) = self.stored.as_ref().filter(is_as_stored).and_then(Columns::unchanged) {
+            return Ok(columns);
+        }
         let fields = incoming.schema.fields().iter().filter(|field| self.mode != WriteMode::ZSet || field.name() != WEIGHT);
         let stored = self.stored.clone().unwrap_or_else(|| Schema::empty().into());
         let (mut kept, mut stated, mut new) =

@@ -35,9 +35,6 @@ impl TableWrite {
         if let Some(old) = old.filter(|_| !held.is_empty()) {
             BoundCondition::check_all(&held, &self.io, table, &Added::Files(Arc::new(table.files_beyond(old)))).await?;
         }
-        if new.is_empty() {
-            return Ok(());
-        }
         BoundCondition::check_all(&new, &self.io, table, &Added::Files(table.clone())).await
     }
 }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use crate::error::Result;
 use crate::storage::{Layout, position_of, store_as, stored_schema, stored_type};
-use crate::zset::{child_values, children, with_children, with_leaves};
+use crate::zset::{any_leaf, child_values, children, with_children, with_leaves};
 
 /// What a stored type may adopt from an incoming one. Each level includes those before it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -122,6 +122,12 @@ impl Columns {
         let stored = fields.iter().map(|field| field.clone().with_data_type(as_text(field.data_type())));
         let schema = stored_schema(&Schema::new(Vec::from_iter(stored)))?;
         Ok(Self { schema, untyped: Arc::new(paths(&DataType::Struct(fields.into())).into()) })
+    }
+
+    /// A table's own columns, unless one of them has no type yet.
+    pub(super) fn unchanged(stored: &SchemaRef) -> Option<Self> {
+        let is_typed = stored.fields().iter().all(|field| !any_leaf(field.data_type(), &DataType::is_null));
+        is_typed.then(|| Self { schema: stored.clone(), untyped: Arc::default() })
     }
 
     /// The closure has to see every batch that is written. An untyped column that gets text is a text column from then on.

@@ -129,9 +129,10 @@ impl TableWrite {
         options: &StoredOptions,
         proved: &[String],
     ) -> Result<Edited> {
-        let table = match table.with_options(options) {
-            Some(table) => Arc::new(table),
-            None => {
+        let table = match (table.layout.options != *options).then(|| table.with_options(options)) {
+            None => table,
+            Some(Some(table)) => Arc::new(table),
+            Some(None) => {
                 let shape = Shape { options: options.clone(), ..table.layout.shape() };
                 append_rows(&self.io, &self.fresh(shape)?, self.io.scan(&table)).await?.table
             }

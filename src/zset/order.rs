@@ -46,7 +46,7 @@ impl Order {
     }
 
     pub(crate) fn sort(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        take_rows(rows, self.positions(rows)?)
+        if rows.num_rows() <= 1 { Ok(rows.clone()) } else { take_rows(rows, self.positions(rows)?) }
     }
 
     /// The same order as DataFusion's type, or `None` if it has no columns.

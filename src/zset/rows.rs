@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
@@ -40,7 +40,15 @@ pub(crate) fn cast_strictly(values: &dyn Array, to: &DataType) -> Result<ArrayRe
 
 /// The memory that the rows take, without the rest of any buffer that they are a slice of.
 pub(crate) fn bytes_of(rows: &RecordBatch) -> usize {
-    let bytes = |column: &ArrayRef| column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_array_memory_size());
+    let nulls = |column: &ArrayRef| column.nulls().map_or(0, |nulls| nulls.len().div_ceil(8));
+    let bytes = |column: &ArrayRef| match column.data_type().primitive_width() {
+        Some(width) => column.len() * width + nulls(column),
+        None if let Some(text) = column.as_string_opt::<i32>() => {
+            let offsets = text.value_offsets();
+            4 * text.len() + (offsets[text.len()] - offsets[0]) as usize + nulls(column)
+        }
+        None => column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_array_memory_size()),
+    };
     rows.columns().iter().map(bytes).sum()
 }
 

@@ -85,10 +85,7 @@ async fn failed_runs_dropped_tables_and_old_objects_are_collected_and_other_file
     lake.catchment.checkpoint().await.unwrap();
 
     let entries = |folder| std::fs::read_dir(lake.path(&format!("p/v0/{folder}"))).map(Iterator::count).ok();
-    assert_eq!(
-        ["dropped", "v", "failed", "_objects", "_state", "kept"].map(entries),
-        [None, None, Some(0), Some(1), Some(1), Some(3)]
-    );
+    assert_eq!(["dropped", "v", "failed", "_objects", "_state", "kept"].map(entries), [None, None, None, Some(1), None, Some(3)]);
     assert_eq!(lake.another().await.read_object("p.note").await.unwrap(), b"kept");
 }
 

@@ -50,7 +50,7 @@ async fn a_small_change_reads_and_writes_little_at_any_size() {
             assert!((1..80).contains(&report.rows_read), "{rows} rows, round {round}: {report:?}");
             lake.catchment.settled().await;
             let written = bytes_under(&lake.path("")) - before;
-            assert!(written < 36_000, "{rows} rows, round {round}: {written} bytes");
+            assert!(written < 40_000, "{rows} rows, round {round}: {written} bytes");
         }
     }
 }

@@ -108,7 +108,7 @@ async fn any_file_that_is_lost_or_cut_short_is_repaired_or_reported() {
             }
         }
     }
-    assert_eq!((repaired, reported), (3 * 4, 3 * 14));
+    assert_eq!((repaired, reported), (3 * 4, 3 * 11));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -123,7 +123,30 @@ async fn one_changed_bit_in_any_file_but_a_copy_fails_a_check() {
         refused(lake.catchment.check().await, Corrupt, file.file_stem().unwrap().to_str().unwrap().trim_end_matches(".0"));
         fs::write(&file, whole).unwrap();
     }
-    assert_eq!(lake.catchment.check().await.unwrap().files, 10);
+    assert_eq!(lake.catchment.check().await.unwrap().files, 7);
+}
+
+/// Only large ones are in files of their own.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_damaged_deletion_vector_or_state_file_is_reported() {
+    let lake = Lake::new().await;
+    lake.script(
+        "CREATE TABLE p.t (PRIMARY KEY (id)) AS SELECT value AS id FROM range(9000);
+        CREATE MATERIALIZED VIEW q.v AS SELECT id / 2 AS k, count(*) FROM p.t GROUP BY 1; DELETE FROM p.t WHERE id % 20 = 0",
+    )
+    .await;
+    for (part, reader) in [("deletion_vector", "DELETE FROM p.t WHERE id = 1"), ("_state", "REFRESH MATERIALIZED VIEW q.v")] {
+        let file = lake.path(lake.files().iter().find(|file| file.contains(part)).unwrap());
+        let whole = fs::read(&file).unwrap();
+        let mut flipped = whole.clone();
+        flipped[whole.len() / 4] ^= 1;
+        for bytes in [&flipped[..], &whole[..whole.len() / 2]] {
+            fs::write(&file, bytes).unwrap();
+            refused(lake.catchment.check().await, Corrupt, file.file_stem().unwrap().to_str().unwrap());
+        }
+        refused(lake.another().await.execute(reader).await, Corrupt, "restore it from a backup");
+        fs::write(&file, whole).unwrap();
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

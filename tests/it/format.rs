@@ -129,6 +129,16 @@ const LATER: [&str; 5] = [
     "SELECT id % 2 AS k, count(*) AS n FROM later.t GROUP BY 1",
 ];
 
+/// The view has yet to follow its source through the last two.
+const DECLARED: [&str; 6] = [
+    "CREATE TABLE later.stock (spare INT, id INT PRIMARY KEY, code TEXT UNIQUE, units INT NOT NULL DEFAULT 3 CHECK (units > 0))",
+    "INSERT INTO later.stock VALUES (0, 1, 'a', 1), (0, 2, NULL, 2)",
+    "CREATE VIEW later.few (n) AS SELECT units FROM stock WHERE units < 9",
+    "CREATE MATERIALIZED VIEW later.units AS SELECT sum(n) AS n FROM few",
+    "UPDATE later.stock SET units = 5 WHERE id = 1",
+    "ALTER TABLE later.stock DROP spare",
+];
+
 /// The last keeps history.
 async fn refresh_later(pond: Pond) -> Result<Vec<Option<Strategy>>> {
     let mut strategies = Vec::new();
@@ -152,6 +162,9 @@ async fn store(root: &Path) -> Result<()> {
         |pond: Pond| async move { pond.merge_table("t", pond.sql("SELECT value AS id FROM range(700)").await?).pk("id").await };
     lake.transaction("later", numbers).await?;
     lake.transaction("later", refresh_later).await?;
+    for statement in DECLARED {
+        lake.execute(statement).await?;
+    }
     round(&lake, root, 0).await?;
     round(&lake, root, 1).await.map(drop)
 }
@@ -200,6 +213,10 @@ async fn go_on_from(stored: &Path, is_outdated: bool) -> Result<()> {
     assert_eq!(rows("FROM shop.event").await, ["1 7 u"]);
 
     if !is_outdated {
+        assert!(lake.execute("INSERT INTO later.stock VALUES (3, 'a', 1)").await.is_err());
+        lake.execute("INSERT INTO later.stock (id) VALUES (3)").await?;
+        assert_eq!(lake.refresh().await?[0].writes[0].strategy, Some(Strategy::Incremental));
+        assert_eq!(rows("FROM later.units").await, ["10"]);
         lake.execute("DELETE FROM later.t WHERE id IN (2, 243)").await?;
         assert_eq!(lake.transaction("later", refresh_later).await?, [Some(Strategy::Incremental); LATER.len()]);
         for (at, query) in LATER[..4].iter().enumerate() {

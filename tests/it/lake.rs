@@ -119,7 +119,8 @@ impl Lake {
 
     /// Refreshes all stored views, and gives the way that each took.
     pub(crate) async fn refresh_all(&self) -> Vec<String> {
-        let runs = self.catchment.refresh().await.unwrap();
+        let mut runs = self.catchment.refresh().await.unwrap();
+        runs.iter_mut().for_each(|run| run.writes.sort_by_key(|write| write.table.clone()));
         let writes = runs.iter().flat_map(|run| run.writes.iter().map(move |write| (&run.pond, write)));
         let way =
             |write: &WriteReport| write.reason.map_or_else(|| write.strategy.unwrap().to_string(), |reason| reason.to_string());

@@ -161,7 +161,7 @@ async fn rival_writers_lose_no_update_and_a_summary_stands_in_for_their_records(
     let follow = |pond: Pond| async move { Ok(copy(&pond).await?.report().strategy) };
     lake.catchment.transaction("reader", follow).await.unwrap();
     let mut writers = tokio::task::JoinSet::new();
-    for catchment in [lake.catchment.clone(), lake.catchment.clone(), lake.another().await] {
+    for catchment in [lake.catchment.clone(), lake.another().await, lake.another().await] {
         writers.spawn(async move {
             for _ in 0..35 {
                 catchment.transaction("p", increment).await.unwrap();

@@ -56,9 +56,9 @@ async fn a_refresh_makes_the_same_few_requests_at_any_size() {
             requests(&store, &catchment, &catchment, round).await;
         }
         let warm = requests(&store, &catchment, &catchment, 4).await;
-        // Only the last record, and probes for later ones and for a turn. The puts are five files, the record and the Delta log entry.
-        assert!(warm.bytes_got < 5000 && warm.lists + cold.lists == 0, "{warm:?}");
-        assert!(warm.gets <= 11 && warm.puts <= 7 && warm.bytes_put < 12_000, "{warm:?}");
+        // Only the last record, and probes for later ones and for a turn. The puts are two files, the record and the Delta log entry.
+        assert!(warm.bytes_got < 6000 && warm.lists + cold.lists == 0, "{warm:?}");
+        assert!(warm.gets <= 11 && warm.puts <= 4 && warm.bytes_put < 12_000, "{warm:?}");
         assert!(cold.gets <= 65 && cold.bytes_got < 500_000, "{cold:?}");
         seen.push((cold.gets, cold.puts, warm.gets, warm.puts));
     }
@@ -109,7 +109,7 @@ async fn a_run_syncs_what_it_wrote_once_and_then_its_record() {
     assert_eq!(synced.pop().unwrap(), "p/v0/_runs");
     let mut kinds: Vec<_> = synced.iter().map(|path| path.rsplit_once('.').map_or("folder", |(_, kind)| kind)).collect();
     kinds.sort();
-    assert_eq!(kinds, ["bin", "folder", "folder", "parquet", "parquet", "tmp"], "{synced:?}");
+    assert_eq!(kinds, ["folder", "folder", "parquet", "parquet", "tmp"], "{synced:?}");
 
     lake.upsert("t", "SELECT 2 AS id, 1 AS n").await;
     assert_eq!(take_syncs(&lake.path("")), [""; 0], "nothing changed");

@@ -77,12 +77,12 @@ async fn text_is_read_as_the_type_of_its_column_and_a_mistake_changes_nothing() 
         ("INSERT INTO p.t VALUES (3)", Plan, "1 values, for 3 columns"),
         ("UPDATE p.t SET nothing = 1", Plan, "no column nothing"),
         ("UPDATE p.t SET id = 1, ID = 2", Plan, "twice"),
-        ("INSERT INTO p.t (id) VALUES (1) ON CONFLICT DO NOTHING", Plan, "form INSERT INTO"),
+        ("INSERT OR IGNORE INTO p.t (id) VALUES (1)", Plan, "form INSERT INTO"),
         ("DELETE FROM p.t LIMIT 1", Plan, "form DELETE FROM"),
-        ("UPDATE p.t SET id = 9 FROM p.t AS other", Plan, "form UPDATE"),
-        ("CREATE TABLE p.u (id INT)", Plan, "form CREATE"),
+        ("UPDATE p.t SET id = 9 LIMIT 1", Plan, "form UPDATE"),
+        ("CREATE TABLE p.u", Plan, "columns, or AS and a query"),
         ("CREATE TABLE p.T AS SELECT 1 AS id", Plan, "OR REPLACE"),
-        ("CREATE VIEW p.u AS SELECT 1", Plan, "only INSERT"),
+        ("GRANT SELECT ON p.t TO public", Plan, "GRANT is not supported"),
         ("DELETE FROM p.t; DROP TABLE p.t", Plan, "exactly one"),
         ("DELETE FROM t", Plan, "name the pond"),
         ("DELETE FROM p.t__changelog", Plan, "reserved"),
@@ -144,7 +144,7 @@ async fn a_clause_is_never_ignored() {
         ("UPDATE p.t PARTITION (old) SET n = 2", "PARTITION"),
         ("INSERT INTO p.t SELECT n FROM p.t PREWHERE n = 0", "PREWHERE"),
         ("INSERT INTO p.t SELECT n FROM p.t FOR UPDATE", "not supported"),
-        ("DROP TEMPORARY TABLE p.t", "can be executed"),
+        ("DROP TEMPORARY TABLE p.t", "found: TEMPORARY"),
     ] {
         refused(catchment.execute(sql).await, Plan, words);
     }

@@ -134,10 +134,11 @@ async fn a_run_with_nothing_to_do_adds_no_file() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_attempt_that_fails_or_is_dropped_removes_its_files() {
     let lake = Lake::new().await;
-    lake.merge("t", "SELECT value AS id, 0 AS n FROM range(9)").await;
+    lake.merge("t", "SELECT value AS id, 0 AS n FROM range(3000)").await;
     let files = lake.files();
+    // Smaller writes stay in memory until their commit.
     let write = |pond: Pond| async move {
-        pond.execute("UPDATE t SET n = 1 WHERE id = 1").await?;
+        pond.execute("UPDATE t SET n = id WHERE id < 2000").await?;
         pond.trickle_sql("SELECT n, count(*) FROM t GROUP BY 1").merge("v").await?;
         pond.write_object("note", b"hello").await
     };

@@ -143,7 +143,7 @@ async fn a_view_cannot_be_written_or_broken() {
     lake.script("CREATE VIEW p.kinds AS SELECT count(*) FROM (SELECT DISTINCT * EXCLUDE (id) FROM stock)").await;
     refused(lake.execute("ALTER TABLE p.stock DROP price").await, Plan, "p.kinds");
     lake.script("ALTER TABLE p.stock DROP price CASCADE").await;
-    assert_eq!(lake.refresh_all().await, ["q.by_name unchanged", "a.total unchanged"]);
+    assert_eq!(lake.refresh_all().await, ["q.by_name incremental", "a.total unchanged"]);
     let before = lake.catchment.history("q", 1).await.unwrap()[0].run.unwrap();
     lake.script("DROP MATERIALIZED VIEW q.by_name CASCADE; DROP VIEW IF EXISTS q.large").await;
     assert_eq!(lake.rows("SHOW TABLES").await, ["p stock table"]);
@@ -162,8 +162,8 @@ async fn a_column_that_a_view_does_not_read_comes_and_goes_without_a_recompute()
         let (mut lake, mut rng) = (Lake::new().await, fastrand::Rng::with_seed(5));
         let queries = [
             BY_NAME,
-            "SELECT a.id, b.units FROM p.stock a JOIN p.stock b ON a.units = b.id",
-            "SELECT id, sum(units) OVER (PARTITION BY name ORDER BY id) AS so_far FROM (FROM p.stock)",
+            "SELECT a.id, b.units FROM (FROM p.stock) a JOIN p.stock b ON a.units = b.id",
+            "SELECT id, sum(units) OVER (PARTITION BY name ORDER BY id) AS so_far FROM (SELECT id, name, units FROM p.stock)",
         ];
         lake.script(&format!(
             "CREATE TABLE p.stock (x INT, id BIGINT, y TEXT, name TEXT, units INT{key});

@@ -84,7 +84,7 @@ fn the_service_streams_totals_to_the_clients_of_another_copy() {
             let line = BufReader::new(service.stdout.take().unwrap()).lines().next().unwrap().unwrap();
             TcpStream::connect(line.split_once("listening on ").unwrap().1).unwrap()
         });
-        listener.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+        [&sender, &listener].iter().for_each(|client| client.set_read_timeout(Some(Duration::from_secs(120))).unwrap());
         let mut replies = BufReader::new(listener).lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
         let first = replies.next().unwrap();
         let answers = BufReader::new(&sender).lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
 use arrow::datatypes::UInt64Type;
+use futures::future::Either;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringBitmap;
@@ -51,9 +52,8 @@ pub(in crate::storage) fn scan_rows(io: &Io, table: &Table) -> Batches {
     const FILES_AT_ONCE: usize = 8;
     let shared = Arc::new((io.clone(), table.clone()));
     let read = move |file: usize| {
-        let shared = shared.clone();
-        // A read that only its consumer polled could stall while it held a load of the cache that the consumer needs.
-        alongside(async move {
+        let (is_held, shared) = (shared.1.files[file].file.held.is_some(), shared.clone());
+        let read = async move {
             let (io, table) = &*shared;
             let mut rows = rows_at(io, table, file, live_rows(io, table, file).await?).map_ok(|found| found.rows);
             // Small files are read ahead, several at a time.
@@ -63,7 +63,9 @@ pub(in crate::storage) fn scan_rows(io: &Io, table: &Table) -> Batches {
                 None
             };
             Ok(stream::iter(first).chain(rows))
-        })
+        };
+        // A read that only its consumer polled could stall while it held a load of the cache that the consumer needs.
+        if is_held { Either::Left(read) } else { Either::Right(alongside(read)) }
     };
     stream::iter(0..table.files.len()).map(read).buffered(FILES_AT_ONCE).try_flatten().boxed()
 }

@@ -1,6 +1,6 @@
 //! One version of one table. These types are stored in run records, so their fields are part of the format.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
@@ -56,8 +56,9 @@ pub(crate) struct Version {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Table {
-    pub(crate) layout: Arc<Layout>,
+    /// It is first, since it tells two tables apart soonest.
     pub(crate) version: Arc<Version>,
+    pub(crate) layout: Arc<Layout>,
     pub(in crate::storage) files: Vec<Arc<DataFile>>,
 }
 
@@ -112,12 +113,21 @@ impl Table {
 
     /// The table with only the files that `earlier` lacks.
     pub(crate) fn files_beyond(&self, earlier: &Self) -> Self {
-        let old = HashSet::<_>::from_iter(earlier.files.iter().map(|file| file.file.id));
-        Self { files: self.files.iter().filter(|file| !old.contains(&file.file.id)).cloned().collect(), ..self.clone() }
+        let old = ahash::HashSet::from_iter(earlier.files.iter().map(|file| file.file.id));
+        let files = self.files.iter().filter(|file| !old.contains(&file.file.id)).cloned().collect();
+        Self { files, layout: self.layout.clone(), version: self.version.clone() }
+    }
+
+    /// Whether a column is known to have no NULL, with nothing to read for that.
+    pub(crate) fn is_filled(&self, column: usize) -> bool {
+        let values = |file: &DataFile| file.file.held.as_ref()?.column(self.schema().field(column).name());
+        self.files.iter().all(|file| values(file).is_some_and(|block| block.values.null_count() == 0))
     }
 
     pub(crate) fn with_key(&self, key: Option<Vec<usize>>) -> Self {
-        Self { layout: Arc::new(Layout { key, ..(*self.layout).clone() }), ..self.clone() }
+        let layout =
+            if key == self.layout.key { self.layout.clone() } else { Arc::new(Layout { key, ..(*self.layout).clone() }) };
+        Self { layout, ..self.clone() }
     }
 
     /// The table with the key and the options of `later`, a later version of the same generation.

@@ -89,13 +89,14 @@ impl FileWriter {
         let most_rows = if self.layout.options.copy_on_write { COPIED_FILE_ROWS } else { FILE_ROWS };
         // A clustered file's rows are put in order once they are all there.
         let encodes_early = !is_clustered(&self.layout, self.holds);
-        for (partition, mut batch) in self.layout.options.split(batch)? {
-            let at_once = rows_within(&batch, self.group_bytes);
-            while batch.num_rows() > 0 {
+        for (partition, batch) in self.layout.options.split(batch)? {
+            let (at_once, mut start) = (rows_within(&batch, self.group_bytes), 0);
+            while start < batch.num_rows() {
                 let open = self.open.entry(partition.clone()).or_default();
                 let room = (ROW_GROUP_ROWS - open.pending_size.rows % ROW_GROUP_ROWS).min(most_rows - open.size.rows);
-                let taken = batch.slice(0, batch.num_rows().min(room).min(at_once));
-                batch = batch.slice(taken.num_rows(), batch.num_rows() - taken.num_rows());
+                let len = (batch.num_rows() - start).min(room).min(at_once);
+                let taken = if len == batch.num_rows() { batch.clone() } else { batch.slice(start, len) };
+                start += len;
                 let bytes = open.push(taken);
                 self.bytes += bytes;
                 self.pending.resize(self.pending.bytes() + bytes);

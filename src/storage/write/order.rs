@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::duplicate_key;
 use crate::error::{ErrorKind, Result};
@@ -71,11 +71,30 @@ pub(super) struct Chunks {
 
 impl Chunks {
     pub(in crate::storage) fn new(io: &Io, layout: &Layout, rows: Batches) -> Self {
-        let (mut sorted, mut sequence) = (sorted(io, &layout.schema, rows, &layout.order(), None), Sequence::new(layout));
-        if layout.key.is_some() {
-            sorted = sorted.map(move |rows| rows.and_then(|rows| sequence.continues(&rows).map(|_| rows))).boxed();
+        let (own, schema, order, mut sequence) = (io.clone(), layout.schema.clone(), layout.order(), Sequence::new(layout));
+        let in_order = async move {
+            let mut rows = rows.fuse();
+            let mut first = Vec::from_iter(rows.try_next().await?);
+            if first.first().is_some_and(|only| only.num_rows() == 1) {
+                first.extend(rows.try_next().await?);
+            }
+            // Most of an application's writes are of one row, which needs no sorting.
+            let is_lone = matches!(&first[..], [only] if only.num_rows() == 1);
+            let rows = stream::iter(first).map(Ok).chain(rows).boxed();
+            Result::<_>::Ok(match sequence.key {
+                _ if is_lone => rows,
+                None => sorted(&own, &schema, rows, &order, None),
+                Some(_) => sorted(&own, &schema, rows, &order, None)
+                    .map(move |rows| rows.and_then(|rows| sequence.continues(&rows).map(|_| rows)))
+                    .boxed(),
+            })
+        };
+        Self {
+            io: io.clone(),
+            sorted: stream::once(in_order).try_flatten().fuse().boxed(),
+            schema: layout.schema.clone(),
+            waiting: vec![],
         }
-        Self { io: io.clone(), sorted: sorted.fuse().boxed(), schema: layout.schema.clone(), waiting: vec![] }
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<RecordBatch>> {
