@@ -21,6 +21,10 @@ mod operators;
 mod options;
 mod plan;
 mod pond;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(feature = "postgres")]
+mod replication;
 mod run;
 #[cfg(test)]
 mod simulation;
@@ -53,6 +57,8 @@ pub use options::Options;
 pub use pond::{
     Bindable, Change, ColumnInfo, Contents, Key, Pond, PondCode, Puddle, Ripple, Seed, Statement, ToStructs, Write, WrittenObject,
 };
+#[cfg(feature = "postgres")]
+pub use replication::{Replication, ReplicationReport};
 pub use run::{Estimates, Moment, OperatorReport, Reason, Report, RippleReport, Status, Strategy, WriteReport};
 pub use storage::{Position, Progress};
 pub use write::Rows;

@@ -37,6 +37,13 @@ pub(crate) fn refreshed(pond: &str, view: &str, strategy: impl ToString, lag: Op
     lag.into_iter().for_each(|lag| histogram!("millpond_view_lag_seconds", "pond" => pond(), "view" => view()).record(lag));
 }
 
+/// `lag` is the age of the oldest of the server's transactions that a run of replication took in.
+#[cfg(feature = "postgres")]
+pub(crate) fn replicated(pond: &str, transactions: u64, lag: Option<Duration>) {
+    counter!("millpond_replicated_transactions_total", "pond" => pond.to_owned()).increment(transactions);
+    lag.into_iter().for_each(|lag| histogram!("millpond_replica_lag_seconds", "pond" => pond.to_owned()).record(lag));
+}
+
 pub(crate) fn failing(views: usize) {
     gauge!("millpond_views_failing").set(views as f64);
 }

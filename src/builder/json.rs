@@ -13,6 +13,7 @@ use crate::definition::{Op, Start};
 use crate::error::{Error, ErrorKind, Result, error, fail};
 use crate::options::Options;
 use crate::pond::Pond;
+use crate::storage::DeltaSourceFields;
 
 const FORMAT: u64 = 1;
 const LARGEST: usize = 16 << 20;
@@ -39,7 +40,7 @@ struct PlanDocument {
     format: u64,
     pond: String,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    sources: BTreeMap<String, DeltaFolder>,
+    sources: BTreeMap<String, DeltaSourceFields>,
     /// The source tables' columns at the time of capture. They only document the plan: a run does not use them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     schemas: BTreeMap<String, Vec<CapturedColumn>>,
@@ -61,12 +62,6 @@ impl CapturedColumn {
 }
 
 /// A folder of Delta tables that something else writes.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct DeltaFolder {
-    delta: String,
-}
-
 // A plan never changes, and holds only text.
 impl std::panic::RefUnwindSafe for PlanDocument {}
 
@@ -97,7 +92,7 @@ impl Plan {
     }
 
     pub(crate) fn of(pond: &str, Recorded { chains, schemas, folders, .. }: Recorded) -> Self {
-        let sources = folders.into_iter().map(|(source, delta)| (source, DeltaFolder { delta })).collect();
+        let sources = folders.into_iter().map(|(source, address)| (source, address.into())).collect();
         Self(Arc::new(PlanDocument { format: FORMAT, pond: pond.to_owned(), sources, schemas, trickles: chains }))
     }
 
@@ -105,9 +100,9 @@ impl Plan {
         &self.0.pond
     }
 
-    /// The name and the address of each folder of outside tables.
-    pub(crate) fn sources(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.0.sources.iter().map(|(source, outside)| (source, &outside.delta))
+    /// The outside sources, by name.
+    pub(crate) fn sources(&self) -> &BTreeMap<String, DeltaSourceFields> {
+        &self.0.sources
     }
 
     pub(crate) async fn execute(&self, pond: &Pond) -> Result<()> {

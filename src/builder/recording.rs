@@ -11,6 +11,7 @@ use crate::definition::{Op, Reference};
 use crate::error::{Result, fail};
 use crate::options::Options;
 use crate::run::{Run, WriteReport};
+use crate::storage::OutsideAddress;
 use crate::view::View;
 
 pub(crate) struct Recording {
@@ -29,7 +30,7 @@ pub(crate) struct Recorded {
     pub(super) meanings: Vec<(String, Vec<Reference>)>,
     pub(super) schemas: BTreeMap<String, Vec<CapturedColumn>>,
     /// The URL of each outside source that is read.
-    pub(super) folders: BTreeMap<String, String>,
+    pub(super) folders: BTreeMap<String, OutsideAddress>,
 }
 
 impl Recording {
@@ -55,7 +56,7 @@ impl Recording {
         for ((reference, _), input) in sources.iter().zip(inputs) {
             let Some(source) = self.run.source_of(reference) else { continue };
             recorded.schemas.insert(reference.to_string(), CapturedColumn::all(&input.table.layout.visible()));
-            recorded.folders.extend(self.run.outside().url(source).map(|url| (source.to_owned(), url)));
+            recorded.folders.extend(self.run.outside().address(source).map(|address| (source.to_owned(), address)));
         }
         recorded.chains.push(chain);
         recorded.meanings.push((compiled.fingerprint.clone(), sources.into_iter().map(|(reference, _)| reference).collect()));

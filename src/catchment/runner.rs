@@ -17,7 +17,9 @@ use crate::builder::Plan;
 use crate::error::{Result, fail};
 use crate::pond::{Pond, check_source};
 use crate::run::{Engine, OutsidePins, PinnedSnapshots, Pins, Report, Run, RunContext, RunGuard, Status, UserState};
-use crate::storage::{Author, Deployment, Line, Outside, Pin, Retention, Snapshot, outside_at, outside_url};
+use crate::storage::{
+    Author, DeltaSourceFields, Deployment, Line, Outside, OutsideAddress, Pin, Retention, Snapshot, outside_at, outside_url,
+};
 use crate::task::panicked;
 use crate::telemetry;
 
@@ -26,8 +28,8 @@ pub(crate) struct Runner {
     pub(super) retry: Retry,
     pub(crate) upkeep: Upkeep,
     pub(super) subscribers: Subscribers,
-    /// The folders of outside tables, by URL. Each stays open, so that the next run has only the new commits to read.
-    folders: Mutex<HashMap<String, Arc<Outside>>>,
+    /// The outside sources. Each stays open, so that the next run has only the new commits to read.
+    folders: Mutex<HashMap<OutsideAddress, Arc<Outside>>>,
     /// By the address of the line, which its lobby keeps alive.
     lobbies: Mutex<HashMap<usize, Arc<Lobby>>>,
 }
@@ -45,15 +47,13 @@ impl Runner {
         }
     }
 
-    fn mount(&self, outside: &OutsidePins, source: &str, url: &str) -> Result<()> {
+    fn mount(&self, outside: &OutsidePins, source: &str, address: &OutsideAddress) -> Result<()> {
         let mut folders = self.folders.lock();
-        if !folders.contains_key(url) {
-            folders.insert(
-                url.to_owned(),
-                Arc::new(outside_at(url).map_err(|error| error.within(format_args!("source {source}")))?),
-            );
+        if !folders.contains_key(address) {
+            let folder = outside_at(&address.url).map_err(|error| error.within(format_args!("source {source}")))?;
+            folders.insert(address.clone(), Arc::new(folder.with_keys(address.keys.clone())));
         }
-        outside.add(source, folders[url].clone())
+        outside.add(source, folders[address].clone())
     }
 
     /// Pins the sources of a deployed pond. A puddle stands in for an outside one as it does for a pond.
@@ -71,12 +71,13 @@ impl Runner {
 
     pub(super) async fn execute_plan(&self, plan: &Plan, pond: Pond) -> Result<()> {
         let RunContext { pins, deployment, .. } = pond.run.context();
-        for (source, address) in plan.sources() {
+        for (source, DeltaSourceFields { delta, pk }) in plan.sources() {
             check_source(pond.name(), source)?;
             if deployment.is_some() && !pins.outside.names().contains(source) {
                 fail!(Plan, "{} is deployed, so it reads only the sources that it declares, and not {source}", pond.name());
             }
-            self.mount(&pins.outside, source, &outside_url(Path::new(address), Path::new("."))?)?;
+            let url = outside_url(Path::new(delta), Path::new("."))?;
+            self.mount(&pins.outside, source, &OutsideAddress { url, keys: pk.clone() })?;
         }
         plan.execute(&pond).await
     }

@@ -17,10 +17,10 @@ const GLOBAL: &str = "Global options";
 #[derive(Parser)]
 #[command(name = "millpond", version, after_help = examples::ALL)]
 pub(super) struct Arguments {
-    /// The catchment's folder, or s3://BUCKET/PREFIX.
+    /// The catchment's folder, or a URL such as s3://BUCKET/PREFIX, az://CONTAINER/PREFIX or gs://BUCKET/PREFIX.
     #[arg(long, help_heading = GLOBAL, global = true, env = "MILLPOND_ROOT", default_value = "./lake", hide_env_values = true, value_name = "DIR|URL")]
     pub(super) root: PathBuf,
-    /// Where the log of runs is, if not with the data: a folder, an S3 URL, or postgres://USER@HOST/DATABASE.
+    /// Where the log of runs is, if not with the data: a folder, a bucket's URL, or postgres://USER@HOST/DATABASE.
     #[arg(long, help_heading = GLOBAL, global = true, env = "MILLPOND_CATALOG", hide_env_values = true, value_name = "DIR|URL")]
     pub(super) catalog: Option<PathBuf>,
     /// With --catalog: this root has taken the place of the catalog's own for good.
@@ -72,6 +72,10 @@ pub(super) enum Command {
     /// Write CSV, JSON Lines or Parquet files to a table, as one run.
     #[command(after_help = examples::IMPORT)]
     Import(Box<Import>),
+    /// Keep a pond's tables equal to those of a PostgreSQL database.
+    #[cfg(feature = "postgres")]
+    #[command(after_help = examples::REPLICATE)]
+    Replicate(super::replicate::ReplicateFlags),
     /// Run a folder of SQL, a JSON plan, or a pond that this program holds.
     #[command(after_help = examples::RUN)]
     Run {
@@ -306,7 +310,7 @@ pub(super) enum GraphFormat {
     Dot,
 }
 
-fn period(text: &str) -> Result<Duration, String> {
+pub(super) fn period(text: &str) -> Result<Duration, String> {
     const YEAR: Duration = Duration::from_secs(366 * 24 * 60 * 60);
     let period = humantime::parse_duration(text).map_err(|error| error.to_string())?;
     (Duration::from_millis(1)..=YEAR).contains(&period).then_some(period).ok_or("it has to be from 1ms to a year".to_owned())

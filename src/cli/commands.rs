@@ -31,6 +31,8 @@ impl Session<'_> {
         let Self { catchment, held, style } = self;
         Ok(match command {
             Command::Import(arguments) => import(catchment, *arguments).await?,
+            #[cfg(feature = "postgres")]
+            Command::Replicate(flags) => super::replicate::replicate(catchment, flags, *style).await?,
             Command::Run { target, major, .. } => self.run(target, major).await?,
             Command::Query { sql, as_of, export } => {
                 let query = as_of.into_iter().fold(catchment.query(&sql.text), |query, (pond, run)| query.as_of(pond, run));

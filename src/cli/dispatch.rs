@@ -142,6 +142,11 @@ pub(super) async fn perform(root: &Root, held: &Program, command: Command, style
     if let Command::Changes { table, after, follow: true } = &command {
         return Box::pin(follow(&session.catchment, table, *after, style)).await.unwrap_or_else(|error| style.print(Err(error)));
     }
+    // It prints as it goes, so it has no progress bar.
+    #[cfg(feature = "postgres")]
+    if matches!(&command, Command::Replicate(flags) if flags.follows()) {
+        return style.print(session.execute(command).await);
+    }
     let once = async || style.print(showing_progress(&session.catchment, session.execute(command.clone())).await);
     let Command::Run { every: Some(period), .. } = command else { return once().await };
     let mut ticks = tokio::time::interval(period);

@@ -15,6 +15,15 @@ pub(super) const IMPORT: &str = "Examples:
   millpond import shop.line monday.csv --mode merge --within \"day = '2024-03-04'\"
   millpond import crm.user events.jsonl --mode upsert --pk id --latest-by lsn --delete-when \"op = 'd'\"";
 
+#[cfg(feature = "postgres")]
+pub(super) const REPLICATE: &str = "The server needs wal_level = logical. It keeps its log for the pond until --drop-slot.
+
+Examples:
+  millpond replicate shop postgres://app@db/shop --table public.orders public.customers
+  millpond replicate shop postgres://app@db/shop --once
+  millpond replicate shop postgres://app@db/shop --table archive.orders=old_orders
+  millpond replicate shop postgres://app@db/shop --drop-slot";
+
 pub(super) const RUN: &str = "A folder holds a pond.toml, and a NAME.sql with the query of each table.
 
 Examples:

@@ -14,6 +14,8 @@ mod interrupt;
 mod parameters;
 mod print;
 mod progress;
+#[cfg(feature = "postgres")]
+mod replicate;
 mod reply;
 mod root;
 mod rows;

@@ -27,7 +27,7 @@ pub(super) enum Reply {
     Rest(String, Option<Error>),
     /// As text, and as JSON.
     Shown(String, Value),
-    /// A listing, and a warning for each pond that it lacks.
+    /// A reply with warnings, such as one for each pond that a listing lacks.
     Partial(Box<Self>, Vec<String>),
     Exported {
         path: PathBuf,

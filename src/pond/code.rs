@@ -95,11 +95,20 @@ impl PondCode {
         Self { manifest: self.manifest.and_then(|manifest| manifest.with_source(name, pin)), ..self }
     }
 
-    /// Declares a folder or an S3 prefix of Delta tables that something else writes. Its subfolder `clicks` is the table
-    /// `name.clicks`, which is read from its changes and never written to.
+    /// Declares a folder, or a URL, of Delta tables that something else writes. Its subfolder `clicks` is the table
+    /// `name.clicks`, which is read from its changes and never written to. If it is one table itself, that is `name.name`.
     pub fn with_delta_source(self, name: &str, folder: impl AsRef<Path>) -> Self {
         let folder = folder.as_ref();
-        Self { manifest: self.manifest.and_then(|manifest| manifest.with_delta_source(name, folder, Path::new("."))), ..self }
+        Self {
+            manifest: self.manifest.and_then(|manifest| manifest.with_delta_source(name, folder, Path::new("."), None)),
+            ..self
+        }
+    }
+
+    /// Declares the key of a [Delta source](Self::with_delta_source)'s table, which views then inherit. `table` is
+    /// `source.table`, or just the source if that is one table.
+    pub fn with_source_pk(self, table: &str, columns: impl Into<crate::Names>) -> Self {
+        Self { manifest: self.manifest.and_then(|manifest| manifest.with_source_pk(table, columns.into().0)), ..self }
     }
 
     /// How many further attempts a failed ripple gets within its run, up to 255. The default is none.

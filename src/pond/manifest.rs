@@ -9,8 +9,9 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::models::ModelOptions;
+use crate::definition::Reference;
 use crate::error::{Error, ErrorKind, Result, error, fail};
-use crate::storage::{Catalog, Pin, outside_url};
+use crate::storage::{Catalog, DeltaSourceFields, KeyColumns, Keys, OutsideAddress, Pin, outside_url};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Manifest {
@@ -21,8 +22,7 @@ pub(crate) struct Manifest {
     pub(crate) source_retries: Option<u32>,
     pub(crate) has_contract: bool,
     pub(crate) sources: BTreeMap<String, Pin>,
-    /// The URL of each folder of outside tables.
-    pub(crate) outside: BTreeMap<String, String>,
+    pub(crate) outside: BTreeMap<String, OutsideAddress>,
     pub(crate) tables: BTreeMap<String, ModelOptions>,
 }
 
@@ -82,10 +82,13 @@ impl Manifest {
         for (name, source) in sources {
             let declared = match source.get_ref() {
                 Value::String(pin) => manifest.with_source(&name, pin),
-                Value::Table(fields) if let (1, Some(Value::String(address))) = (fields.len(), fields.get("delta")) => {
-                    manifest.with_delta_source(&name, Path::new(address), folder)
+                fields if let Ok(DeltaSourceFields { delta, pk }) = fields.clone().try_into() => {
+                    manifest.with_delta_source(&name, Path::new(&delta), folder, pk)
                 }
-                _ => Err(error!(Plan, "a source is a version such as \"1.0.0\", or {{ delta = \"FOLDER\" }}")),
+                _ => Err(error!(
+                    Plan,
+                    "a source is a version such as \"1.0.0\", or {{ delta = \"FOLDER\" }}, to which pk = \"COLUMN\" may be added"
+                )),
             };
             manifest = declared.map_err(at(source.span()))?;
         }
@@ -104,10 +107,25 @@ impl Manifest {
         Ok(self)
     }
 
-    pub(super) fn with_delta_source(mut self, name: &str, address: &Path, folder: &Path) -> Result<Self> {
+    pub(super) fn with_delta_source(mut self, name: &str, address: &Path, folder: &Path, keys: Option<Keys>) -> Result<Self> {
         check_source(&self.name, name)?;
         self.sources.remove(name);
-        self.outside.insert(name.to_owned(), outside_url(address, folder)?);
+        self.outside.insert(name.to_owned(), OutsideAddress { url: outside_url(address, folder)?, keys });
+        Ok(self)
+    }
+
+    /// `table` is `source.table`, or the name of a source that is one table.
+    pub(super) fn with_source_pk(mut self, table: &str, columns: Vec<String>) -> Result<Self> {
+        let (Reference { pond, table }, columns) = (Reference::parse(table)?, KeyColumns::Several(columns));
+        let source = pond.as_ref().unwrap_or(&table);
+        let Some(OutsideAddress { keys, .. }) = self.outside.get_mut(source) else {
+            fail!(Plan, "{source} is given a key before it is declared as a Delta source");
+        };
+        match (keys, pond) {
+            (keys, None) => *keys = Some(Keys::OfTheTable(columns)),
+            (Some(Keys::ByTable(keys)), Some(_)) => drop(keys.insert(table, columns)),
+            (keys, Some(_)) => *keys = Some(Keys::ByTable([(table, columns)].into())),
+        }
         Ok(self)
     }
 }

@@ -132,7 +132,7 @@ impl ModelFolder<'_> {
         let table =
             spelling(reference.owner(), self.models.keys().chain(self.state.tables.keys()).chain(self.state.views.keys()));
         match self.models.get(table) {
-            None if self.state.views.contains_key(table) => Ok(None),
+            None if self.state.views.contains_key(table) || outside.contains_key(spelling(table, outside.keys())) => Ok(None),
             None if !self.state.tables.contains_key(table) || self.state.cursors.contains_key(table) => {
                 fail!(
                     Plan,

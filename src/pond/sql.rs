@@ -94,6 +94,11 @@ impl Pond {
             return Ok(spelt);
         }
         let table = spelt.table;
+        // An outside source that is one table goes by its bare name too.
+        if let Some(source) = self.run.outside().names().into_iter().find(|source| source.to_lowercase() == table.to_lowercase())
+        {
+            return Ok(Reference { pond: Some(source.clone()), table: source });
+        }
         match self.ripple.seen.lock().iter().filter(|seen| seen.table.to_lowercase() == table.to_lowercase()).collect::<Vec<_>>()
             [..]
         {

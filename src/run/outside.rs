@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 
 use super::{Home, Pinned};
 use crate::error::{Awaited, Result, fail};
-use crate::storage::{Outside, OutsideReads, Snapshot, Storage, Table};
+use crate::storage::{Outside, OutsideAddress, OutsideReads, Snapshot, Storage, Table};
 
 /// Set when the table is first looked up, to `None` if it does not exist.
 type OutsidePin = Arc<OnceCell<Option<Arc<Table>>>>;
@@ -25,8 +25,8 @@ pub(crate) struct OutsidePins {
 
 impl OutsidePins {
     pub(crate) fn add(&self, source: &str, folder: Arc<Outside>) -> Result<()> {
-        if self.folders.lock().entry(source.to_owned()).or_insert(folder.clone()).url() != folder.url() {
-            fail!(Plan, "the source {source} is already another folder");
+        if self.folders.lock().entry(source.to_owned()).or_insert(folder.clone()).address() != folder.address() {
+            fail!(Plan, "the source {source} is already declared, with another address or key");
         }
         Ok(())
     }
@@ -35,8 +35,8 @@ impl OutsidePins {
         self.given.lock().insert(source.to_owned(), Arc::new(Snapshot::holding(tables.into(), Default::default())));
     }
 
-    pub(crate) fn url(&self, source: &str) -> Option<String> {
-        Some(self.folders.lock().get(source)?.url().to_string())
+    pub(crate) fn address(&self, source: &str) -> Option<OutsideAddress> {
+        Some(self.folders.lock().get(source)?.address())
     }
 
     pub(crate) fn names(&self) -> Vec<String> {
@@ -51,12 +51,15 @@ impl OutsidePins {
         };
         let find = async |name: &str| {
             let slot = self.tables.lock().entry((source.to_owned(), name.to_owned())).or_default().clone();
-            let table = slot.get_or_try_init(|| folder.table(storage, name)).await?.clone();
+            let table = slot.get_or_try_init(|| folder.named(storage, source, name)).await?.clone();
             Result::<_>::Ok(table.map(|table| (name.to_owned(), table)))
         };
         let (mut found, mut names) = (find(name).await?, vec![]);
         if found.is_none() {
             names = folder.names().await?;
+            if names.iter().any(|own| own == "_delta_log") && find(source).await?.is_some() {
+                fail!(Plan, "the source {source} is one table, so name it {source}.{source}, or in SQL just {source}");
+            }
             found = find(spelling(name, &names)).await?;
         }
         // A missing table is waited for only while the folder holds no other table.

@@ -227,11 +227,12 @@ impl Run {
 }
 
 impl Staged {
-    /// Only its refresh writes a view that SQL has created.
+    /// Only its refresh writes a view that SQL has created, and only replication writes a replica.
     pub(crate) fn check_writable(&self, name: &str) -> Result<()> {
         match self.state.views.get(name) {
             Some(view) if view.is_materialized => fail!(Plan, "it is a materialized view, so only its refresh writes it"),
             Some(_) => fail!(Plan, "it is a view, so it cannot be written"),
+            None if self.state.replicas.contains_key(name) => fail!(Plan, "it is a replica, so only replication writes it"),
             None => Ok(()),
         }
     }
@@ -255,6 +256,7 @@ impl Staged {
         self.state.retired.extend(self.state.tables.remove(name).filter(is_gone).map(|old| old.layout.folder.clone()));
         if table.is_none() {
             self.state.lineage.remove(name);
+            self.state.replicas.remove(name);
         }
         for side_table in SideTable::ALL.into_iter().filter(|own| table.as_ref().is_none_or(|table| !own.serves(table))) {
             self.state.tables.remove(&side_table.of(name));

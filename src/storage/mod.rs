@@ -30,12 +30,14 @@ pub(crate) use log::{
     Lifecycle, Line, Origin, OutsideReads, Pin, PromisedColumns, Queued, Recipe, Record, RecordHeader, Retention, RunInputs,
     STEP, Snapshot, StoredView, Timing, Timings, Turn, Validity, ViewSource, inheriting, split_major, with_major,
 };
+#[cfg(feature = "postgres")]
+pub(crate) use log::{Form, Replica, Scalar, Slot, SourceColumn};
 #[cfg(any(test, fuzzing))]
 pub(crate) use log::{decode, encode};
 pub(crate) use meter::{Cost, Meter};
 pub(crate) use millpond_sql::is_lossless;
 pub(crate) use object::{Content, Object, put_object};
-pub(crate) use outside::{Outside, Portable};
+pub(crate) use outside::{DeltaSourceFields, KeyColumns, Keys, Outside, OutsideAddress, Portable, is_readable};
 use parquet::{
     Block, Blocks, Encoder, Held, PAGE_ROWS, ROW_GROUP_ROWS, Reader, RowGroup, SMALL_ROWS, Seal, file_type, footer_at, is_large,
     is_rounded, seal,
@@ -52,6 +54,8 @@ pub(crate) use read::{
     sorted,
 };
 pub(crate) use spool::Spool;
+#[cfg(feature = "postgres")]
+pub(crate) use spool::Spooled;
 #[cfg(any(test, fuzzing))]
 pub(crate) use store::DocumentStore;
 pub(crate) use store::{
@@ -66,8 +70,8 @@ pub(crate) use table::{
     position_of, store_as, stored_schema, stored_type, with_stamp,
 };
 use table::{
-    CHECKSUMS, ChangeCounts, DataFile, File, Holds, Partition, Stats, Vector, Version, has_range, id_in, schema_as_text,
-    sequence_of, stamps,
+    CHECKSUMS, ChangeCounts, DataFile, File, Holds, Partition, Stats, Vector, Version, check_columns, has_range, id_in,
+    schema_as_text, sequence_of, stamps,
 };
 pub(crate) use write::{
     ChangeEvents, Compaction, DataFiles, Edit, Edited, Matched, Merging, Retractions, Unmatched, WritingOut, append_missing,

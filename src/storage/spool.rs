@@ -1,4 +1,4 @@
-//! Rows that are put by, to be read once: in memory while they are few, and then in the temporary folder.
+//! Rows that are put by, to be read later: in memory while they are few, and then in the temporary folder.
 
 use std::sync::Arc;
 
@@ -27,8 +27,13 @@ type Spill = Box<dyn FnMut(Option<&RecordBatch>) -> datafusion::error::Result<Op
 
 impl Spool {
     pub(crate) fn new(io: &Io, schema: SchemaRef) -> Self {
+        Self::holding(io, schema, io.storage.pool.piece_bytes())
+    }
+
+    /// It keeps up to `room` bytes in memory.
+    pub(crate) fn holding(io: &Io, schema: SchemaRef, room: usize) -> Self {
         let disk = SpillManager::new(io.context.runtime_env(), SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0), schema);
-        Self { disk, held: vec![], room: io.storage.pool.piece_bytes(), file: None }
+        Self { disk, held: vec![], room, file: None }
     }
 
     pub(crate) fn push(&mut self, rows: RecordBatch) -> Result<()> {
@@ -50,9 +55,25 @@ impl Spool {
         Ok(())
     }
 
+    pub(crate) fn finish(self) -> Result<Spooled> {
+        Ok(Spooled { file: self.file.map(|mut file| file(None)).transpose()?.flatten(), disk: self.disk, held: self.held })
+    }
+
     pub(crate) fn into_rows(self) -> Result<Batches> {
-        let file = self.file.map(|mut file| file(None)).transpose()?.flatten();
-        let spilled = file.map(|file| self.disk.read_spill_as_stream(file, None)).transpose()?;
-        Ok(stream::iter(self.held).map(Ok).chain(stream::iter(spilled).flatten().err_into()).boxed())
+        self.finish()?.rows()
+    }
+}
+
+/// All of a spool's rows, which can be read any number of times.
+pub(crate) struct Spooled {
+    disk: SpillManager,
+    held: Vec<RecordBatch>,
+    file: Option<Arc<dyn SpillFile>>,
+}
+
+impl Spooled {
+    pub(crate) fn rows(&self) -> Result<Batches> {
+        let spilled = self.file.clone().map(|file| self.disk.read_spill_as_stream(file, None)).transpose()?;
+        Ok(stream::iter(self.held.clone()).map(Ok).chain(stream::iter(spilled).flatten().err_into()).boxed())
     }
 }

@@ -89,7 +89,7 @@ impl View {
             let inputs = self.inputs(run, &sources, &name).await?;
             let vouched = try_join_all(Vec::from_iter(inputs.iter().cloned().map(Input::vouch)));
             let (origins, outside) = (inputs.iter().map(Input::origin).collect(), run.outside());
-            let read = inputs.iter().map(|input| (input.origin(), outside.url(input.home.name()))).collect();
+            let read = inputs.iter().map(|input| (input.origin(), outside.address(input.home.name()))).collect();
             let _turn = run.turn_to_write(&name).await?;
             if !self.is_stored {
                 run.staged()?.check_writable(&name)?;

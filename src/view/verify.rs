@@ -16,7 +16,7 @@ use crate::operators::Recompute;
 use crate::plan::{maintainable, sorting_joins};
 use crate::run::Engine;
 use crate::storage::{
-    Batches, Catalog, DIALECT, Io, Kind, Origin, Position, Scanner, Snapshot, Storage, Table, conform, outside_at,
+    Batches, Catalog, DIALECT, Io, Kind, Origin, OutsideAddress, Position, Scanner, Snapshot, Storage, Table, conform, outside_at,
 };
 use crate::task::with_ample_stack;
 use crate::zset::Flat;
@@ -58,7 +58,7 @@ pub(crate) async fn verify(
     }
     let mut inputs = Vec::new();
     for ((origin, url), &position) in recipe.inputs.iter().zip(&cursor.inputs) {
-        match input_at(storage, catalog, origin, url.as_deref(), position).await? {
+        match input_at(storage, catalog, origin, url.as_ref(), position).await? {
             Some(input) => inputs.push((origin.table.clone(), input)),
             None => return skipped(&format!("{}.{} is no longer to be had as it was last read", origin.pond, origin.table)),
         }
@@ -105,13 +105,13 @@ async fn input_at(
     storage: &Arc<Storage>,
     catalog: &Catalog,
     origin: &Origin,
-    url: Option<&str>,
+    address: Option<&OutsideAddress>,
     position: Position,
 ) -> Result<Option<Arc<Table>>> {
     let is_it = |table: &Arc<Table>| table.position() == position;
     let Some(major) = origin.major else {
-        let Some(url) = url else { return Ok(None) };
-        return Ok(outside_at(url)?.table(storage, &origin.table).await?.filter(is_it));
+        let Some(OutsideAddress { url, keys }) = address else { return Ok(None) };
+        return Ok(outside_at(url)?.with_keys(keys.clone()).named(storage, &origin.pond, &origin.table).await?.filter(is_it));
     };
     catalog.line(&origin.pond, major).table_at(&origin.table, position).await
 }

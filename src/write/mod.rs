@@ -12,6 +12,8 @@ mod key;
 mod options;
 mod predicate;
 mod remove;
+#[cfg(feature = "postgres")]
+mod replicated;
 mod request;
 mod reshape;
 mod restore;
@@ -29,6 +31,8 @@ use key::positions;
 pub(crate) use key::{TableKey, describe_key, is_same_key, key_needed, remembered_key, stated_key};
 pub(crate) use options::options_after;
 pub(crate) use remove::{Dropping, delete_where, drop_table};
+#[cfg(feature = "postgres")]
+pub(crate) use replicated::{logged_schema, write_copy, write_logged};
 pub(crate) use request::{WriteMode, WriteRequest};
 pub(crate) use reshape::{Reshaping, reshape};
 pub(crate) use restore::{copy_table, restore};

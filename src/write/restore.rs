@@ -13,6 +13,7 @@ pub(crate) async fn restore(run: &Arc<Run>, number: u64) -> Result<()> {
     let then = run.line.as_of(number).await?;
     run.footprint().add_all();
     run.staged()?.state.views.clear();
+    run.staged()?.state.replicas.clear();
     let is_shown = |(_, table): &(&String, &Arc<Table>)| table.layout.kind != Kind::State;
     for (name, _) in
         run.base.tables.iter().filter(is_shown).filter(|(name, _)| !then.tables.contains_key(*name)).collect::<Vec<_>>()
@@ -31,7 +32,12 @@ pub(crate) async fn restore(run: &Arc<Run>, number: u64) -> Result<()> {
     // The ripples' own tables are back where they were, so `read_delta` has to give the changes since then again.
     let state = &mut run.staged()?.state;
     (state.objects, state.reads, state.lineage) = (then.objects.clone(), then.reads.clone(), then.lineage.clone());
-    state.views = then.views.clone();
+    (state.views, state.replicas) = (then.views.clone(), then.replicas.clone());
+    // A slot that was created since is still the pond's, and has to start from a new snapshot.
+    state.slots.iter_mut().for_each(|(_, slot)| slot.position = None);
+    if !then.slots.is_empty() {
+        state.slots = then.slots.clone();
+    }
     // A view that had been dropped gets its cursor back, so that its trickle still owns the table.
     for (name, cursor) in then.cursors.iter().filter(|(name, _)| !run.base.cursors.contains_key(*name)) {
         state.cursors.insert(name.clone(), Arc::new(Cursor { states: vec![], ..(**cursor).clone() }));

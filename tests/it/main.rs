@@ -6,10 +6,14 @@ mod backups;
 mod bits;
 mod capture;
 mod cast;
+#[cfg(feature = "postgres")]
+mod certificates;
 mod changing;
 mod checkpoints;
 mod cli;
 mod clocks;
+#[cfg(feature = "postgres")]
+mod cluster;
 mod conditions;
 mod cost;
 mod cron;
@@ -32,6 +36,7 @@ mod imports;
 mod indexes;
 mod keys;
 mod lake;
+mod lakes;
 mod large;
 mod layout;
 mod limits;
@@ -55,6 +60,8 @@ mod puddles;
 mod queries;
 mod races;
 mod replica;
+#[cfg(feature = "postgres")]
+mod replication;
 mod requests;
 mod ripples;
 mod running;
@@ -63,6 +70,8 @@ mod settings;
 mod site;
 mod spark;
 mod sql;
+#[cfg(feature = "s3")]
+mod stalls;
 mod statements;
 mod steps;
 mod stores;

@@ -19,9 +19,9 @@ use crate::twin::config;
 /// The join and the maximum both look rows up in the outside table.
 const VIEW: &str = "SELECT a.part, count(*) AS n, max(b.v) AS top FROM T a JOIN T b ON a.v = b.id GROUP BY a.part";
 
-struct World {
-    lake: Lake,
-    raw: TempDir,
+pub(crate) struct World {
+    pub(crate) lake: Lake,
+    pub(crate) raw: TempDir,
 }
 
 impl World {
@@ -31,11 +31,11 @@ impl World {
         (Self { lake: Lake::with(settings).await, raw }, table)
     }
 
-    async fn new(habits: Habits) -> (Self, Spark) {
+    pub(crate) async fn new(habits: Habits) -> (Self, Spark) {
         Self::with(Catchment::builder(), habits).await
     }
 
-    async fn run(&self, query: &str, p: f64) -> Result<WriteReport> {
+    pub(crate) async fn run(&self, query: &str, p: f64) -> Result<WriteReport> {
         let chain =
             json!([{"op": "sql", "query": query, "p": p}, {"op": "merge", "table": "v", "keyless": true, "strict": true}]);
         let plan = json!({"format": 1, "pond": "p", "sources": {"raw": {"delta": self.raw.path()}}, "trickles": [chain]});
@@ -43,7 +43,7 @@ impl World {
     }
 
     /// Refreshes the view, which has to equal its query over the rows that the writer believes in. Returns the way that it took.
-    async fn check(&self, table: &Spark, p: f64) -> String {
+    pub(crate) async fn check(&self, table: &Spark, p: f64) -> String {
         let report = self.run(&VIEW.replace(" T ", " raw.t "), p).await.unwrap();
         let row = |(id, part, v): &Row| format!(", ({id}, {}, {v})", part.map_or("NULL".to_owned(), |part| format!("'{part}'")));
         let rows = format!(
@@ -55,11 +55,11 @@ impl World {
     }
 }
 
-fn way(report: &WriteReport) -> String {
+pub(crate) fn way(report: &WriteReport) -> String {
     report.reason.map_or_else(|| report.strategy.unwrap().to_string(), |reason| reason.to_string())
 }
 
-fn rows(ids: std::ops::Range<i64>) -> Vec<Row> {
+pub(crate) fn rows(ids: std::ops::Range<i64>) -> Vec<Row> {
     ids.map(|id| (id, [Some("a b"), Some("c"), None][id as usize % 3], id / 2)).collect()
 }
 
@@ -201,7 +201,7 @@ async fn what_cannot_be_read_is_refused_by_name() {
     table.edit(|_| false, &rows(0..3));
     fs::remove_dir_all(table.folder.join("p=a%3A b")).unwrap();
     refused(world.run("FROM raw.t", 0.3).await, ErrorKind::Corrupt, ".parquet: the Delta log lists a file that is missing");
-    for feature in ["typeWidening", "fromTheFuture"] {
+    for feature in ["fromTheFuture", "catalogManaged"] {
         table.commit(vec![Spark::protocol(&[feature])]);
         refused(world.run("FROM raw.t", 0.3).await, ErrorKind::Plan, feature);
     }
@@ -270,19 +270,27 @@ async fn another_catchment_is_followed_through_its_checkpoints_with_every_type()
 #[test]
 #[ignore = "needs an S3 server: see scripts/with-servers"]
 fn a_table_on_s3_is_followed() {
-    let theirs = format!("s3://millpond/{}/a lake", uuid::Uuid::new_v4());
+    follow_in("s3://millpond", &crate::site::s3_settings());
+}
+
+#[cfg(feature = "azure")]
+#[test]
+#[ignore = "needs an Azure server: see scripts/with-servers"]
+fn a_table_on_azure_is_followed_by_either_kind_of_url() {
+    for container in ["az://millpond", "abfss://millpond@dummy.dfs.core.windows.net"] {
+        follow_in(container, &crate::site::azure_settings());
+    }
+}
+
+#[cfg(any(feature = "s3", feature = "azure"))]
+fn follow_in(bucket: &str, settings: &[(&str, String)]) {
+    let theirs = format!("{bucket}/{}/a lake", uuid::Uuid::new_v4());
     let manifest = format!("[pond]\nname = 'p'\nversion = '1.0.0'\n[sources]\nraw = {{ delta = '{theirs}/raw/v0' }}");
     let folder = crate::cli::Folder::with(&[("m/pond.toml", &manifest), ("m/v.sql", "SELECT max(id) AS top FROM raw.T")]);
     let run = |arguments: &[&str], words: &str| {
         let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_millpond"));
-        let output = command
-            .env_clear()
-            .envs(crate::site::s3_settings())
-            .current_dir(&folder.0)
-            .arg("--json")
-            .args(arguments)
-            .output()
-            .unwrap();
+        let output =
+            command.env_clear().envs(settings.to_vec()).current_dir(&folder.0).arg("--json").args(arguments).output().unwrap();
         assert!(String::from_utf8_lossy(&output.stdout).contains(words), "{output:?}");
     };
     run(&["run", "m"], "parked");

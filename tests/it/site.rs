@@ -64,6 +64,16 @@ impl Site {
         Self::on(Arc::new(store), &format!("s3://millpond/{prefix}"))
     }
 
+    #[cfg(feature = "azure")]
+    pub(crate) async fn azure() -> Self {
+        use millpond::object_store::{azure::MicrosoftAzureBuilder, prefix::PrefixStore};
+        let set =
+            |azure: MicrosoftAzureBuilder, (key, value): (&str, _)| azure.with_config(key.to_lowercase().parse().unwrap(), value);
+        let container = azure_settings().into_iter().fold(MicrosoftAzureBuilder::new(), set).with_container_name("millpond");
+        let prefix = uuid::Uuid::new_v4().to_string();
+        Self::on(Arc::new(PrefixStore::new(container.build().unwrap(), prefix.as_str())), &format!("az://millpond/{prefix}"))
+    }
+
     #[cfg(all(feature = "s3", feature = "postgres"))]
     pub(crate) async fn s3_and_postgres() -> Self {
         Self { catalog: Some(format!("{}?sslmode=disable", new_database().await)), ..Self::s3().await }
@@ -116,7 +126,7 @@ impl Site {
     }
 }
 
-#[cfg(any(feature = "s3", feature = "postgres"))]
+#[cfg(any(feature = "s3", feature = "azure", feature = "postgres"))]
 pub(crate) fn server(name: &str) -> String {
     std::env::var(format!("MILLPOND_TEST_{name}")).expect("run this test through scripts/with-servers")
 }
@@ -128,6 +138,16 @@ pub(crate) fn s3_settings() -> [(&'static str, String); 4] {
         ("AWS_ALLOW_HTTP", "true".into()),
         ("AWS_ACCESS_KEY_ID", "dummy-key".into()),
         ("AWS_SECRET_ACCESS_KEY", "dummy-secret".into()),
+    ]
+}
+
+#[cfg(feature = "azure")]
+pub(crate) fn azure_settings() -> [(&'static str, String); 4] {
+    [
+        ("AZURE_STORAGE_ENDPOINT", server("AZURE")),
+        ("AZURE_ALLOW_HTTP", "true".into()),
+        ("AZURE_STORAGE_ACCOUNT_NAME", "dummy".into()),
+        ("AZURE_STORAGE_ACCOUNT_KEY", "ZHVtbXkta2V5".into()),
     ]
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use millpond::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
-use millpond::arrow::datatypes::{Field, Schema};
+use millpond::arrow::datatypes::{DataType, Field, Schema};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use roaring::RoaringTreemap;
@@ -77,6 +77,65 @@ impl Spark {
             "partitionColumns": if self.habits.is_partitioned { vec!["part"] } else { vec![] },
             "configuration": {"delta.columnMapping.mode": self.habits.mapping.unwrap_or("none"), "delta.columnMapping.maxColumnId": "3"},
         }})
+    }
+
+    /// Its metadata with this type for the last column, and with more columns after that, which no file has.
+    pub(crate) fn retyped(&self, last: &str, more: &[(&str, Value)]) -> Value {
+        let mut action = self.metadata("v");
+        let mut schema: Value = serde_json::from_str(action["metaData"]["schemaString"].as_str().unwrap()).unwrap();
+        schema["fields"][2]["type"] = last.into();
+        let field = |(name, kind): &(&str, Value)| json!({"name": name, "type": kind, "nullable": true, "metadata": {}});
+        schema["fields"].as_array_mut().unwrap().extend(more.iter().map(field));
+        action["metaData"]["schemaString"] = schema.to_string().into();
+        action
+    }
+
+    /// The actions of its last commit.
+    pub(crate) fn last_commit(&self) -> Vec<Value> {
+        fs::read_to_string(self.log_entry(self.version - 1)).unwrap().lines().map(|line| line.parse().unwrap()).collect()
+    }
+
+    /// Writes its last commit again, as `edit` leaves its actions.
+    pub(crate) fn amend(&mut self, edit: impl FnOnce(&mut Vec<Value>)) {
+        let mut actions = self.last_commit().split_off(1);
+        edit(&mut actions);
+        self.version -= 1;
+        self.commit(actions);
+    }
+
+    /// Replaces its whole log with a version 2 checkpoint, whose sidecar has each file's statistics only as a struct.
+    pub(crate) fn checkpoint(&self, protocol: Value) {
+        let (log, version) = (self.folder.join("_delta_log"), self.version - 1);
+        fs::remove_dir_all(&log).and_then(|()| fs::create_dir_all(log.join("_sidecars"))).unwrap();
+        let [text, long] = [DataType::Utf8, DataType::Int64].map(|own| move |name: &str| Field::new(name, own.clone(), true));
+        let bounds = |name| Field::new_struct(name, vec![long("id")], true);
+        let add = vec![
+            text("path"),
+            Field::new_map("partitionValues", "key_value", text("key").with_nullable(false), text("value"), false, true),
+            long("size"),
+            long("modificationTime"),
+            Field::new("dataChange", DataType::Boolean, true),
+            Field::new_struct("stats_parsed", vec![long("numRecords"), bounds("minValues"), bounds("maxValues")], true),
+        ];
+        let mut actions = Vec::from_iter(self.files.iter().map(|file| file.action("add", false)));
+        for add in actions.iter_mut().map(|action| &mut action["add"]) {
+            add["stats_parsed"] = add["stats"].as_str().unwrap().parse().unwrap();
+        }
+        let schema = Arc::new(Schema::new(vec![Field::new_struct("add", add, true)]));
+        let mut decoder = millpond::arrow::json::ReaderBuilder::new(schema.clone()).build_decoder().unwrap();
+        decoder.serialize(&actions).unwrap();
+        let sidecar = log.join(format!("_sidecars/{}.parquet", Uuid::new_v4()));
+        let mut writer = ArrowWriter::try_new(File::create(&sidecar).unwrap(), schema, None).unwrap();
+        writer.write(&decoder.flush().unwrap().unwrap()).and_then(|()| writer.close()).unwrap();
+        let (name, size) = (sidecar.file_name().unwrap().to_str(), sidecar.metadata().unwrap().len());
+        let actions = [
+            json!({"checkpointMetadata": {"version": version}}),
+            protocol,
+            self.metadata("v"),
+            json!({"sidecar": {"path": name, "sizeInBytes": size, "modificationTime": 0}}),
+        ];
+        let text = String::from_iter(actions.map(|action| format!("{action}\n")));
+        fs::write(log.join(format!("{version:020}.checkpoint.{}.json", Uuid::new_v4())), text).unwrap();
     }
 
     fn physical(&self, column: usize) -> String {

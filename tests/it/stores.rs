@@ -47,6 +47,9 @@ suite! {
     #[cfg(all(feature = "s3", feature = "postgres"))]
     #[ignore = "needs S3 and PostgreSQL servers: see scripts/with-servers"]
     s3_and_postgres;
+    #[cfg(feature = "azure")]
+    #[ignore = "needs an Azure server: see scripts/with-servers"]
+    azure;
 }
 
 pub(crate) fn keeping_nothing() -> CatchmentBuilder {

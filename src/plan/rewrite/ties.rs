@@ -26,6 +26,7 @@ use crate::plan::calls::running_calls;
 use crate::plan::extension::Role;
 use crate::plan::keys::{checked_keys, tie_breakers};
 use crate::plan::recursion::outside_rounds;
+use crate::storage::is_readable;
 
 /// Functions that need no tie-breaking: row order affects at most the last bits of their results.
 const ORDER_FREE: [&str; 16] = [
@@ -77,7 +78,9 @@ fn ties<'a>(input: &LogicalPlan, level: impl Iterator<Item = &'a Expr>) -> Resul
     let place = |expr: &Expr| input.schema().maybe_index_of_column(unwrap_normalised(expr).unwrap_or(expr).try_as_col()?);
     let columns = columns_of(input);
     let ties = tie_breakers(0..columns.len(), level.filter_map(place).collect(), &checked_keys(input));
-    ties.into_iter().map(|at| normalised(columns[at].clone(), input.schema())).collect()
+    // An unreadable column tells no rows apart, since a query that uses it fails.
+    let ties = ties.into_iter().filter(|&at| is_readable(input.schema().field(at)));
+    ties.map(|at| normalised(columns[at].clone(), input.schema())).collect()
 }
 
 /// Adds a column to `input` for each expression that is not a plain column, and replaces the expression with that column.

@@ -43,7 +43,9 @@ impl Line {
         if last_listed > Some(head.sequence) {
             return audit.note::<()>(Err(self.storage.lost(&self.runs.path(head.sequence + 1)))).map(drop);
         }
-        self.set_aside_later_entries(&head, logs, audit).await?;
+        if !self.storage.catalog.may_lag().await? {
+            self.set_aside_later_entries(&head, logs, audit).await?;
+        }
         let mut inventory = Inventory::default();
         inventory.add_state(&head, |name| format!("{}.{name}", self.pond));
         audit.note(self.take_history(&head, &mut inventory).await)?;

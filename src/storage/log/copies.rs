@@ -190,7 +190,9 @@ impl Line {
         if let Some(entry) = self.storage.store.read(&slot).await? {
             let now = Box::pin(self.latest()).await?.tables.get(name).cloned();
             let is_still = now.is_some_and(|now| (now.layout.id, now.version.number) == (table.layout.id, table.version.number));
-            return if is_still { Err(self.unrecorded(&slot, &entry)) } else { Ok(()) };
+            // A standby may have yet to replay the run.
+            let is_yet_to_come = is_still && run_of(&entry).is_some() && self.storage.catalog.may_lag().await?;
+            return if is_still && !is_yet_to_come { Err(self.unrecorded(&slot, &entry)) } else { Ok(()) };
         }
         self.known.lock().vouched.insert(table.layout.id);
         Ok(())

@@ -6,6 +6,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::Snapshot;
+use crate::storage::OutsideAddress;
 
 /// What a pond asks of one of its sources.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,8 +28,7 @@ pub(crate) enum Lifecycle {
 pub(crate) struct Deployment {
     pub(crate) version: Version,
     pub(crate) sources: BTreeMap<String, Pin>,
-    /// The URL of each folder of outside tables.
-    pub(crate) outside: BTreeMap<String, String>,
+    pub(crate) outside: BTreeMap<String, OutsideAddress>,
     pub(crate) life: Lifecycle,
     /// The number of the deployments file that last deployed or woke this major. A failure under an earlier epoch is ignored.
     pub(crate) epoch: u64,

@@ -8,7 +8,7 @@ use imbl::ordmap::DiffItem;
 use serde::{Deserialize, Serialize};
 
 use super::snapshot::Contract;
-use super::{Cursor, Origin, Recipe, Snapshot, StoredView};
+use super::{Cursor, Origin, Recipe, Replica, Slot, Snapshot, StoredView};
 use crate::storage::{Object, Position, Table};
 
 macro_rules! map_changes {
@@ -38,6 +38,8 @@ map_changes! {
     cursors: String => Arc<Cursor>,
     recipes: String => Arc<Recipe>,
     views: String => Arc<StoredView>,
+    replicas: String => Arc<Replica>,
+    slots: String => Slot,
     reads: String => Position,
     ids: String => i64,
     objects: String => Arc<Object>,
@@ -65,10 +67,11 @@ impl Snapshot {
         changed_tables(self, later)
     }
 
-    /// The names of the tables, views, cursors, objects, reads and ids that differ in a later snapshot.
+    /// The names of the tables, views, slots, cursors, objects, reads and ids that differ in a later snapshot.
     pub(crate) fn changes_to(&self, later: &Self) -> impl Iterator<Item = String> + use<> {
-        let MapChanges { cursors, views, objects, reads, ids, .. } = MapChanges::between(self, later);
-        let tables = changed_tables(self, later).into_keys().chain(views.into_keys());
+        let MapChanges { cursors, views, replicas, slots, objects, reads, ids, .. } = MapChanges::between(self, later);
+        let tables =
+            changed_tables(self, later).into_keys().chain(views.into_keys()).chain(replicas.into_keys()).chain(slots.into_keys());
         tables.chain(cursors.into_keys()).chain(objects.into_keys()).chain(reads.into_keys()).chain(ids.into_keys())
     }
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use object_store::{ObjectStore, ObjectStoreExt};
 
 use super::Line;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, error, fail};
 use crate::storage::store::{if_found, object_path};
 use crate::storage::{Storage, id_in, sequence_of};
 
@@ -55,6 +55,9 @@ impl Storage {
         let (Some(pond), Some(major), Some(id)) = (pond, major, id_in(path)) else { return lost };
         let line = Line::new(self.clone(), pond, major);
         let is_needed = async {
+            if self.catalog.may_lag().await? {
+                fail!(Conflict, "{path} is missing, and the catalog is a standby, which may not yet know that it was deleted");
+            }
             let (head, sequence) = (line.latest().await?, sequence_of(id));
             if sequence > head.checkpointed.max(head.earliest) || head.paths().any(|other| other == path) {
                 return Ok(true);

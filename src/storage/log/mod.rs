@@ -16,6 +16,7 @@ mod line;
 mod losses;
 mod record;
 mod release;
+mod replica;
 mod retention;
 mod series;
 mod snapshot;
@@ -40,6 +41,9 @@ pub(crate) use line::{LONE_TABLE, Line};
 pub(super) use losses::{damaged, read_ranges};
 pub(crate) use record::{Author, Record, RecordHeader};
 pub(crate) use release::Collected;
+#[cfg(feature = "postgres")]
+pub(crate) use replica::{Form, Scalar, SourceColumn};
+pub(crate) use replica::{Replica, Slot};
 pub(crate) use retention::Retention;
 use series::{BLOCK, NumberedFiles, Tombstone};
 pub(crate) use snapshot::{

@@ -12,7 +12,8 @@ use uuid::Uuid;
 
 use super::expiry::Expiry;
 use super::time::Leap;
-use crate::storage::{Kind, Object, Position, Table, schema_as_text};
+use super::{Replica, Slot};
+use crate::storage::{Kind, Object, OutsideAddress, Position, Table, schema_as_text};
 
 /// Goes up whenever a release changes SQL's answers. Each view is then recomputed once.
 pub(crate) const DIALECT: u32 = 1;
@@ -97,8 +98,8 @@ impl Timings {
 pub(crate) struct Recipe {
     /// The steps, as a chain of a JSON plan. `None` if they have no JSON form, as with a closure.
     pub(crate) steps: Option<serde_json::Value>,
-    /// In the order of the cursor's inputs, each with the URL of its folder if it is an outside table.
-    pub(crate) inputs: Vec<(Origin, Option<String>)>,
+    /// In the order of the cursor's inputs, each with its source if it is an outside table.
+    pub(crate) inputs: Vec<(Origin, Option<OutsideAddress>)>,
 }
 
 /// A view that SQL has created.
@@ -192,6 +193,11 @@ pub(crate) struct Snapshot {
     /// By name. A materialized one is among the tables too.
     #[serde(default, skip_serializing_if = "OrdMap::is_empty")]
     pub(crate) views: OrdMap<String, Arc<StoredView>>,
+    /// The tables that are replicas of a PostgreSQL server's, and by its name, the one slot that they come through.
+    #[serde(default, skip_serializing_if = "OrdMap::is_empty")]
+    pub(crate) replicas: OrdMap<String, Arc<Replica>>,
+    #[serde(default, skip_serializing_if = "OrdMap::is_empty")]
+    pub(crate) slots: OrdMap<String, Slot>,
     /// How far each ripple's `read_delta` has read each table.
     pub(crate) reads: OrdMap<String, Position>,
     /// The last value that `next_id` has given under each name.

@@ -3,7 +3,8 @@
 //! Each commit gives its change files if it has any, and else the files that it adds and removes. A file that only gains a
 //! deletion vector gives just those rows. One that was rewritten is read whole, twice, and the rows in common cancel.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::future::ready;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -12,13 +13,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
 use roaring::RoaringBitmap;
 
-use super::folder::REQUESTS_AT_ONCE;
+use super::folder::{REQUESTS_AT_ONCE, identity_of};
 use super::foreign::overtaken;
-use super::{DeltaCommit, FileAction, Foreign};
+use super::{DeltaCommit, FileAction, Foreign, is_readable};
 use crate::error::{ErrorKind, Result};
-use crate::storage::read::weighed;
+use crate::storage::read::{change_type_field, weighed};
 use crate::storage::store::{if_found, object_path};
-use crate::storage::{DataFile, Gap, Holds, Io, Layout, Position, Reader, Storage, Table, TableChanges};
+use crate::storage::{DataFile, Gap, Holds, Io, Layout, Position, Reader, Storage, Table, TableChanges, position_of};
 use crate::zset::{Flat, ZSet};
 
 /// Files that do not fit in memory are read again for each slice of their rows, but no more often than this.
@@ -71,8 +72,13 @@ impl Foreign {
             (commits.buffered(REQUESTS_AT_ONCE).boxed(), since.stamp.as_u128(), Balance::default());
         // The files that were added from the last overwrite on.
         let mut written: Option<HashSet<_>> = None;
+        // Whether each file was last added or removed. A writer may repeat either.
+        let mut is_live = HashMap::new();
+        // A change file could not hold both its own column of that name and the table's.
+        let reads_feed = position_of(table.schema(), change_type_field().name()).is_none();
         while let Some(commit) = commits.try_next().await? {
-            let Some((commit, _)) = commit else { return Ok(Err(Gap::Expired)) };
+            let Some((mut commit, _)) = commit else { return Ok(Err(Gap::Expired)) };
+            commit.feed.retain(|_| reads_feed);
             if commit.metadata.is_some_and(|metadata| metadata.generation().ok() != Some(now.generation)) {
                 return Ok(Err(Gap::Replaced));
             }
@@ -85,6 +91,9 @@ impl Foreign {
                 commit.removed.iter().map(|action| (action, -1)).chain(commit.added.iter().map(|action| (action, 1)))
             {
                 let file = self.file(action, Holds::Rows)?;
+                if is_live.insert(file.identity(), weight > 0) == Some(weight > 0) {
+                    continue;
+                }
                 stamp ^= file.identity();
                 written.iter_mut().for_each(|written| written.extend((weight > 0).then_some(file.file.id)));
                 if commit.feed.is_empty() && changes_data(action) {
@@ -98,17 +107,26 @@ impl Foreign {
                 balance.add(self.file(action, Holds::Changes)?, 1);
             }
         }
-        // Commits that do not lead from the old stamp to the current one are another history, as after a restored backup.
-        if stamp != now.stamp.as_u128()
-            || written.is_some_and(|written| table.files.iter().all(|file| written.contains(&file.file.id)))
-        {
+        // If the commits lead from the old files to the current ones, only the old row count is left of the stamp. Any others are
+        // another history, as after a restored backup.
+        let Ok(counted) = u64::try_from(stamp ^ identity_of(&table.files)) else { return Ok(Err(Gap::Replaced)) };
+        if written.is_some_and(|written| table.files.iter().all(|file| written.contains(&file.file.id))) {
             return Ok(Err(Gap::Replaced));
         }
         let pieces = stream::iter(balance.0.into_values()).map(|states| self.pieces(storage, &table.layout, states));
-        match pieces.buffered(REQUESTS_AT_ONCE).boxed().try_concat().await {
-            Err(error) if error.kind() == ErrorKind::Conflict => Ok(Err(Gap::Expired)),
-            pieces => Ok(Ok(TableChanges::of_pieces(table, Pieces(pieces?)))),
+        let change = async {
+            let pieces = Pieces(pieces.buffered(REQUESTS_AT_ONCE).boxed().try_concat().await?);
+            pieces.net_rows().await.map(|net| (pieces, net))
+        };
+        let (pieces, net) = match change.await {
+            Err(error) if error.kind() == ErrorKind::Conflict => return Ok(Err(Gap::Expired)),
+            change => change?,
+        };
+        if let Some(before) = counted.checked_sub(1).filter(|before| before.checked_add_signed(net) != Some(table.rows())) {
+            tracing::warn!(table = %self.root, before, net, after = table.rows(), "its change does not add up to its rows");
+            return Ok(Err(Gap::Replaced));
         }
+        Ok(Ok(TableChanges::of_pieces(table, pieces)))
     }
 
     /// The net change from one file's adds and removes. Gives a `conflict` error if the file has been vacuumed.
@@ -150,6 +168,13 @@ impl Pieces {
         self.0.iter().map(|piece| piece.rows.len()).sum()
     }
 
+    /// The rows that it adds, less those that it removes. Of a change file, this reads the one column that tells which.
+    async fn net_rows(&self) -> Result<i64> {
+        let (feed, rows): (Vec<_>, _) = self.0.iter().cloned().partition(|piece| piece.reader.file.holds == Holds::Changes);
+        let net = rows.iter().map(|piece| piece.weight * piece.rows.len() as i64).sum();
+        Self(feed).terms(&[]).try_fold(net, |net, term| ready(Ok(net + term.weights().iter().sum::<i64>()))).await
+    }
+
     /// How many rows its change files hold.
     pub(in crate::storage) fn stated(&self) -> u64 {
         self.0.iter().filter(|piece| piece.reader.file.holds == Holds::Changes).map(|piece| piece.rows.len()).sum()
@@ -179,7 +204,8 @@ impl Pieces {
             (added, retracted) = (added + slice.counts().0, retracted + slice.counts().1);
             Ok(())
         };
-        self.slices(io, &table.layout, &table.layout.columns(), count).await?;
+        let columns = Vec::from_iter(table.layout.columns().into_iter().filter(|&at| is_readable(table.schema().field(at))));
+        self.slices(io, &table.layout, &columns, count).await?;
         Ok(too_many(added, retracted))
     }
 

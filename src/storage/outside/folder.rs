@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use url::Url;
 use uuid::Uuid;
 
-use super::{DeltaCommit, FileAction, Foreign, Latest, commit_path, path_of};
+use super::{DeltaCommit, FileAction, Foreign, Keys, Latest, OutsideAddress, commit_path, path_of};
 use crate::error::{Result, error};
 use crate::storage::store::if_found;
 use crate::storage::{DataFile, Holds, Layout, Position, Storage, Table, Version};
@@ -21,6 +21,7 @@ const MOST_COMMITS_REPLAYED: usize = 64;
 pub(crate) struct Outside {
     pub(super) objects: Arc<dyn ObjectStore>,
     pub(super) url: Url,
+    keys: Option<Keys>,
     /// Each table with the metadata of its last commit's file, which changes if the table is recreated.
     seen: Mutex<HashMap<String, (Arc<Table>, ObjectMeta)>>,
 }
@@ -32,8 +33,14 @@ impl DataFile {
     }
 }
 
+pub(super) fn identity_of<'a>(files: impl IntoIterator<Item = &'a Arc<DataFile>>) -> u128 {
+    files.into_iter().fold(0, |all, file| all ^ file.identity())
+}
+
+/// Whoever knows which files a version had can get its row count, plus one, out of its stamp. In format 1 that number is 0.
 fn table_of(layout: Arc<Layout>, number: u64, files: Vec<Arc<DataFile>>) -> Arc<Table> {
-    let stamp = Uuid::from_u128(files.iter().fold(0, |stamp, file| stamp ^ file.identity()));
+    let rows: u64 = files.iter().map(|file| file.live_rows()).sum();
+    let stamp = Uuid::from_u128(identity_of(&files) ^ (u128::from(rows) + 1));
     let version = Version::foreign(Position { generation: layout.generation, run: number, stamp });
     Arc::new(Table { layout, version: Arc::new(version), files })
 }
@@ -55,7 +62,27 @@ async fn added(
 impl Outside {
     /// `objects` has to be rooted so that the path of a URL is also the path in the store.
     pub(crate) fn new(objects: Arc<dyn ObjectStore>, url: Url) -> Self {
-        Self { objects, url, seen: Mutex::default() }
+        Self { objects, url, keys: None, seen: Mutex::default() }
+    }
+
+    pub(crate) fn with_keys(self, keys: Option<Keys>) -> Self {
+        Self { keys, ..self }
+    }
+
+    pub(crate) fn address(&self) -> OutsideAddress {
+        OutsideAddress { url: self.url.to_string(), keys: self.keys.clone() }
+    }
+
+    /// The table that `source.name` means. A source that is one table gives that under its own name, and under its folder's.
+    pub(crate) async fn named(&self, storage: &Arc<Storage>, source: &str, name: &str) -> Result<Option<Arc<Table>>> {
+        let folder = path_of(&self.url)?;
+        let may_be_whole =
+            [Some(source), folder.filename()].iter().flatten().any(|own| own.to_lowercase() == name.to_lowercase());
+        let is_whole = may_be_whole && self.seen.lock().contains_key("");
+        match if is_whole { None } else { self.table(storage, name).await? } {
+            None if may_be_whole => self.table(storage, "").await,
+            found => Ok(found),
+        }
     }
 
     pub(crate) fn url(&self) -> &Url {
@@ -83,14 +110,14 @@ impl Outside {
             {
                 return Ok(Some((table, Some(made))));
             }
-            self.load(storage, &root).await
+            self.load(storage, &root, name).await
         };
         let Some((table, made)) = latest.await.map_err(|error: crate::Error| error.within(&root))? else { return Ok(None) };
         self.seen.lock().extend(made.map(|made| (name.to_owned(), (table.clone(), made))));
         Ok(Some(table))
     }
 
-    async fn load(&self, storage: &Arc<Storage>, root: &Url) -> Result<Option<(Arc<Table>, Option<ObjectMeta>)>> {
+    async fn load(&self, storage: &Arc<Storage>, root: &Url, name: &str) -> Result<Option<(Arc<Table>, Option<ObjectMeta>)>> {
         let log = self.objects.list(Some(&path_of(root)?.join("_delta_log")));
         let is_versioned =
             |file: &ObjectMeta| file.location.extension().is_some_and(|ending| ["json", "parquet"].contains(&ending));
@@ -98,7 +125,8 @@ impl Outside {
             return Ok(None);
         }
         let latest = Latest::read(self.objects.clone(), root.clone()).await?;
-        let (layout, foreign) = Foreign::layout(self.objects.clone(), root.clone(), &latest)?;
+        let key = self.keys.as_ref().map(|keys| keys.of(name)).transpose()?.flatten();
+        let (layout, foreign) = Foreign::layout(self.objects.clone(), root.clone(), &latest, key)?;
         let made = if_found(self.objects.head(&commit_path(root, latest.version)?).await)?.filter(|made| {
             latest
                 .listed

@@ -22,8 +22,8 @@ use crate::error::{Error, Result, error, fail};
 use crate::storage::delta::vectors;
 use crate::storage::store::if_found;
 use crate::storage::{
-    CHECKSUMS, DataFile, File, Holds, Kind, Layout, RESERVED, ROW_GROUP_ROWS, Reader, Shape, Stats, Storage, Vector, has_range,
-    stored_schema, with_int96_whole,
+    CHECKSUMS, DataFile, File, Holds, Kind, Layout, ROW_GROUP_ROWS, Reader, Shape, Stats, Storage, Vector, check_columns,
+    has_range, position_of, store_as, with_int96_whole,
 };
 use crate::zset::normalise;
 
@@ -67,23 +67,32 @@ struct LoggedStats {
 }
 
 impl Foreign {
-    pub(super) fn layout(objects: Arc<dyn ObjectStore>, root: Url, latest: &Latest) -> Result<(Arc<Layout>, Arc<Self>)> {
+    pub(super) fn layout(
+        objects: Arc<dyn ObjectStore>,
+        root: Url,
+        latest: &Latest,
+        key: Option<&[String]>,
+    ) -> Result<(Arc<Layout>, Arc<Self>)> {
         let (metadata, generation) = (&latest.metadata, latest.metadata.generation()?);
-        // Leave out reserved columns, such as the stamp of another catchment's append table.
-        let declared: Fields =
-            metadata.schema()?.fields().iter().filter(|field| !field.name().starts_with(RESERVED)).cloned().collect();
-        let position = |name: &String| declared.iter().position(|field| field.name().to_lowercase() == name.to_lowercase());
-        let partitioned = metadata.partition_columns.iter().filter_map(position).collect();
-        let layout =
-            Layout::new(root.to_string(), Shape::new(Kind::Overwrite, None, stored_schema(&Schema::new(declared.clone()))?));
-        let foreign = Arc::new(Self { objects, root, generation, declared, partitioned, mapping: Mapping(latest.mode) });
+        let (declared, shown) = metadata.columns()?;
+        let schema = Arc::new(Schema::new(shown));
+        check_columns(&schema)?;
+        let partitioned = metadata.partition_columns.iter().filter_map(|name| position_of(&schema, name)).collect();
+        let in_key = |name: &String| position_of(&schema, name).ok_or_else(|| error!(Plan, "it has no column {name} for its pk"));
+        let key = key.map(|names| names.iter().map(in_key).collect::<Result<Vec<_>>>()).transpose()?;
+        // Nothing enforces the key of an overwrite table, so no result depends on it.
+        let layout = Layout::new(root.to_string(), Shape::new(Kind::Overwrite, key, schema));
+        let foreign = Self { objects, root, generation, declared: declared.into(), partitioned, mapping: Mapping(latest.mode) };
+        let foreign = Arc::new(foreign);
         Ok((Arc::new(Layout { id: generation, generation, foreign: Some(foreign.clone()), ..layout }), foreign))
     }
 
     /// A path in the log may be a whole URL, as in a shallow clone.
     fn path_at(&self, url: &Url) -> Result<Path> {
         let is_local = |url: &Url| url.scheme() == "file";
-        if is_local(url) != is_local(&self.root) || url.host_str() != self.root.host_str() {
+        if is_local(url) != is_local(&self.root)
+            || (url.username(), url.host_str()) != (self.root.username(), self.root.host_str())
+        {
             fail!(Plan, "its file {} is in another bucket or store than its log, which Millpond does not follow", url.path());
         }
         path_of(url)
@@ -161,7 +170,9 @@ impl Foreign {
         len: usize,
     ) -> Result<Option<ArrayRef>> {
         let Some(text) = file.partition.get(self.declared[column].name()) else { return Ok(None) };
-        let value = self.convert(column, &(Arc::new(StringArray::from(vec![text.as_deref()])) as ArrayRef), stored)?;
+        let text = Arc::new(StringArray::from(vec![text.as_deref()])) as ArrayRef;
+        // Spark may write a decimal with an exponent, as in `0E-18`, which a plain cast refuses.
+        let value = if stored.is_decimal() { store_as(&text, stored)? } else { self.convert(column, &text, stored)? };
         Ok(Some(take(&value, &UInt32Array::from_value(0, len), None)?))
     }
 

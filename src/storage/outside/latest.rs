@@ -16,7 +16,17 @@ use super::{Descriptor, FileAction, Metadata};
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::task::blocking;
 
-const READER_FEATURES: [&str; 3] = ["columnMapping", "deletionVectors", "timestampNtz"];
+/// Each may have the ending `-preview`. The variant features concern only columns that are never read.
+const READER_FEATURES: [&str; 8] = [
+    "columnMapping",
+    "deletionVectors",
+    "timestampNtz",
+    "typeWidening",
+    "v2Checkpoint",
+    "vacuumProtocolCheck",
+    "variantShredding",
+    "variantType",
+];
 
 pub(super) struct Latest {
     pub(super) version: u64,
@@ -52,7 +62,7 @@ impl Latest {
             let snapshot = Snapshot::builder_for(&root).build(&*engine).map_err(kernel_error)?;
             let (configuration, mut files) = (snapshot.table_configuration(), Vec::new());
             let mut features = configuration.protocol().reader_features().into_iter().flatten().map(ToString::to_string);
-            if let Some(feature) = features.find(|feature| !READER_FEATURES.contains(&feature.as_str())) {
+            if let Some(feature) = features.find(|feature| !READER_FEATURES.contains(&feature.trim_end_matches("-preview"))) {
                 fail!(Plan, "it needs the Delta reader feature {feature}; Millpond has {}", READER_FEATURES.join(", "));
             }
             let scan = snapshot.clone().scan_builder().build().map_err(kernel_error)?;

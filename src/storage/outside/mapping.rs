@@ -3,45 +3,22 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
-use arrow::datatypes::{DataType, Field, Fields, Schema};
-use delta_kernel::engine::arrow_conversion::TryIntoArrow;
-use delta_kernel::schema::StructType;
+use arrow::datatypes::{DataType, Field, Fields};
 use delta_kernel::table_features::ColumnMappingMode;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
-use serde_json::json;
 use uuid::Uuid;
 
-use super::Metadata;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::zset::cast_strictly;
 
-const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
-const ID: &str = "delta.columnMapping.id";
+pub(super) const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
+pub(super) const ID: &str = "delta.columnMapping.id";
 
 /// An id that the same parts always give.
 pub(super) fn id_of(parts: serde_json::Value) -> Uuid {
     let mut bytes = [0; 16];
     bytes.copy_from_slice(&blake3::hash(parts.to_string().as_bytes()).as_bytes()[..16]);
     Uuid::from_bytes(bytes)
-}
-
-impl Metadata {
-    /// The declared schema. Each field's metadata says what it is called in the files.
-    pub(super) fn schema(&self) -> Result<Schema> {
-        let schema: StructType =
-            serde_json::from_str(&self.schema_string).map_err(|error| Error::caused(ErrorKind::Plan, error))?;
-        Ok((&schema).try_into_arrow()?)
-    }
-
-    /// A hash that changes with the table's id, columns and partitioning, but not with a comment or a property.
-    pub(super) fn generation(&self) -> Result<Uuid> {
-        let describe = |field: &Field| {
-            let leaf = Some(field.data_type()).filter(|data_type| !data_type.is_nested()).map(DataType::to_string);
-            json!([field.name(), leaf, field.metadata().get(PHYSICAL_NAME), field.metadata().get(ID)])
-        };
-        let fields = Vec::from_iter(self.schema()?.flattened_fields().into_iter().map(describe));
-        Ok(id_of(json!([self.id, self.partition_columns, fields])))
-    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -15,6 +15,7 @@ use super::reader::runs;
 use super::{LegacyCalendar, PAGE_ROWS, Reader, SMALL_ROWS, within};
 use crate::error::Result;
 use crate::storage::Batches;
+use crate::storage::outside::check_readable;
 use crate::storage::read::change_type_field;
 use crate::task::aside_if_long;
 use crate::zset::{batch, concat};
@@ -94,6 +95,7 @@ impl Reader {
         ranges: &[Range<usize>],
         at_once: usize,
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+        check_readable(&self.layout.schema, columns)?;
         let (footer, reader) = (self.footer().await?, self.clone());
         let (in_file, stored) = (footer.schema().fields(), footer.parquet_schema());
         let sources = Vec::from_iter(columns.iter().map(|&column| self.find(column, in_file)));

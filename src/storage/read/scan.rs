@@ -159,10 +159,11 @@ impl TableProvider for Scanner {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        outside::check_readable(&self.schema, &columns)?;
         if self.table.files.is_empty() {
             return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(&self.schema, projection)?)));
         }
-        let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let in_memory = |rows| {
             Result::<Arc<dyn ExecutionPlan>>::Ok(MemorySourceConfig::try_new_exec(
                 &[rows],

@@ -4,11 +4,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 use object_store::prefix::PrefixStore;
 use url::Url;
 
+#[cfg(any(feature = "s3", feature = "azure", feature = "gcs"))]
+use super::cloud::bucket;
 use super::local::Local;
 use super::{DocumentStore, Objects, Store};
 use crate::error::{Error, ErrorKind, Result, error, fail};
@@ -16,8 +17,42 @@ use crate::storage::Outside;
 
 enum Address<'a> {
     Folder(PathBuf),
-    S3(Url),
+    Bucket(Cloud, Url),
     Postgres(&'a str),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Cloud {
+    S3,
+    Azure,
+    Gcs,
+}
+
+impl Cloud {
+    fn of(url: &Url) -> Result<Self> {
+        let (cloud, form, variables) = match url.scheme() {
+            "s3" | "s3a" => (Self::S3, "an S3 URL is s3://BUCKET/PREFIX", "AWS_"),
+            "az" | "azure" | "abfs" | "abfss" => (
+                Self::Azure,
+                "an Azure URL is az://CONTAINER/PREFIX or abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PREFIX",
+                "AZURE_",
+            ),
+            "gs" => (Self::Gcs, "a Google Cloud Storage URL is gs://BUCKET/PREFIX", "GOOGLE_"),
+            scheme => {
+                fail!(Plan, "a {scheme}: URL is not a local folder, S3, Azure or Google Cloud Storage; open it as an ObjectStore")
+            }
+        };
+        let has_user = !url.username().is_empty() && !matches!(cloud, Self::Azure);
+        if has_user || url.password().is_some() || url.query().is_some() {
+            fail!(Plan, "{form}; its keys and settings come from the {variables} variables");
+        }
+        Ok(cloud)
+    }
+
+    #[cfg(not(all(feature = "s3", feature = "azure", feature = "gcs")))]
+    pub(super) fn lacking(self) -> Error {
+        error!(Plan, "this build of Millpond lacks the feature {}", ["s3", "azure", "gcs"][self as usize])
+    }
 }
 
 impl<'a> Address<'a> {
@@ -41,9 +76,7 @@ impl<'a> Address<'a> {
         let url = Url::parse(text).map_err(|error| error!(Plan, "the URL is not valid: {error}"))?;
         match url.scheme() {
             "file" => url.to_file_path().map(Self::Folder).map_err(|()| error!(Plan, "the file: URL is not a local folder")),
-            "s3" | "s3a" if url.username().is_empty() && url.password().is_none() && url.query().is_none() => Ok(Self::S3(url)),
-            "s3" | "s3a" => fail!(Plan, "an S3 URL is s3://BUCKET/PREFIX; its keys and settings come from the AWS_ variables"),
-            scheme => fail!(Plan, "a {scheme}: URL is neither a local folder nor S3; open it as an ObjectStore"),
+            _ => Ok(Self::Bucket(Cloud::of(&url)?, url)),
         }
     }
 }
@@ -97,8 +130,8 @@ pub(crate) async fn data_at(address: &Path, access: Access) -> Result<Arc<dyn St
 pub(crate) async fn untried_at(address: &Path, access: Access) -> Result<Arc<dyn Store>> {
     match Address::parse(address)? {
         Address::Folder(folder) => Ok(Arc::new(Local::open(folder, access == Access::Read).await?)),
-        Address::S3(url) => Ok(Arc::new(s3(&url)?)),
-        Address::Postgres(_) => fail!(Plan, "PostgreSQL holds only the catalog; the root is a folder or an S3 URL"),
+        Address::Bucket(cloud, url) => Ok(Arc::new(prefix_of(cloud, &url)?)),
+        Address::Postgres(_) => fail!(Plan, "PostgreSQL holds only the catalog; the root is a folder or a bucket's URL"),
     }
 }
 
@@ -126,35 +159,24 @@ pub(crate) fn outside_url(address: &Path, base: &Path) -> Result<String> {
                 .ok_or_else(|| error!(Plan, "{} is not a folder's path", address.display()))?
                 .into())
         }
-        Address::S3(url) => Ok(url.into()),
-        Address::Postgres(_) => fail!(Plan, "Delta tables are in a folder or under an S3 URL"),
+        Address::Bucket(_, url) => Ok(url.into()),
+        Address::Postgres(_) => fail!(Plan, "Delta tables are in a folder or under a bucket's URL"),
     }
 }
 
 pub(crate) fn outside_at(url: &str) -> Result<Outside> {
     let url = Url::parse(url).map_err(|error| error!(Corrupt, "the URL is not valid: {error}"))?;
-    Ok(Outside::new(if url.scheme() == "file" { Arc::new(LocalFileSystem::new()) } else { bucket(&url)? }, url))
+    Ok(Outside::new(if url.scheme() == "file" { Arc::new(LocalFileSystem::new()) } else { bucket(Cloud::of(&url)?, &url)? }, url))
 }
 
-fn s3(url: &Url) -> Result<Objects> {
+fn prefix_of(cloud: Cloud, url: &Url) -> Result<Objects> {
     let prefix = object_store::path::Path::from_url_path(url.path()).map_err(|error| Error::caused(ErrorKind::Plan, error))?;
-    Ok(Objects::new(Arc::new(PrefixStore::new(bucket(url)?, prefix)), url.as_str()))
+    Ok(Objects::new(Arc::new(PrefixStore::new(bucket(cloud, url)?, prefix)), url.as_str()))
 }
 
-#[cfg(feature = "s3")]
-fn bucket(url: &Url) -> Result<Arc<dyn ObjectStore>> {
-    use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
-    let mut bucket = AmazonS3Builder::from_env().with_url(url.as_str());
-    // The client's own 30 seconds cover the body too, and a data file is sent in one request.
-    if std::env::var_os("AWS_TIMEOUT").is_none() {
-        bucket = bucket.with_config(AmazonS3ConfigKey::Client(object_store::ClientConfigKey::Timeout), "5m");
-    }
-    Ok(Arc::new(bucket.build().map_err(|error| Error::caused(ErrorKind::Plan, error))?))
-}
-
-#[cfg(not(feature = "s3"))]
-fn bucket(_: &Url) -> Result<Arc<dyn ObjectStore>> {
-    fail!(Plan, "this build of Millpond lacks the feature s3")
+#[cfg(not(any(feature = "s3", feature = "azure", feature = "gcs")))]
+fn bucket(cloud: Cloud, _: &Url) -> Result<Arc<dyn object_store::ObjectStore>> {
+    Err(cloud.lacking())
 }
 
 #[cfg(feature = "postgres")]

@@ -57,6 +57,11 @@ pub(crate) trait DocumentStore: Debug + Send + Sync {
         true
     }
 
+    /// Whether this is a copy that follows another, and so may lack its latest files.
+    async fn may_lag(&self) -> Result<bool> {
+        Ok(false)
+    }
+
     /// A whole file, if it exists.
     async fn read(&self, path: &str) -> Result<Option<Bytes>>;
 

@@ -1,6 +1,8 @@
 //! Where bytes are kept, and when they are durable. Paths are relative to the catchment.
 
 mod address;
+#[cfg(any(feature = "s3", feature = "azure", feature = "gcs"))]
+mod cloud;
 mod disk;
 mod interface;
 mod local;

@@ -1,27 +1,22 @@
 //! A catalog in PostgreSQL: a row for each file. The primary key settles a race to create one.
-//!
-//! No part of the connection string is ever shown, since a badly quoted password can end up in any part.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use deadpool_postgres::tokio_postgres::config::TargetSessionAttrs;
-use deadpool_postgres::tokio_postgres::error::SqlState;
 use deadpool_postgres::tokio_postgres::types::{ToSql, Type};
-use deadpool_postgres::tokio_postgres::{Config, Error as DriverError, Row};
+use deadpool_postgres::tokio_postgres::{Error as DriverError, Row};
 use deadpool_postgres::{Client, Manager, Pool, PoolError, Runtime};
-use rustls::{ClientConfig, RootCertStore};
 use tokio::time::timeout;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{DocumentStore, Durability};
 use crate::error::{Error, Result, error, fail};
-use crate::task::blocking;
+use crate::postgres::{Settings, refusal, remedy};
 
+const SERVER: &str = "the PostgreSQL catalog";
 const CONNECTIONS: usize = 4;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A statement may take this many times as long as a connection. The driver would wait for ever.
 const STATEMENT_TIMEOUT: u32 = 6;
 
@@ -56,14 +51,14 @@ pub(crate) struct Postgres {
 
 impl Postgres {
     pub(crate) async fn open(connection: &str, read_only: bool) -> Result<Self> {
-        let mut config = config(connection)?;
+        let settings = Settings::parse(SERVER, connection).await?;
+        let (each_host, Settings { mut config, tls }) = (settings.connect_timeout(), settings);
         if !read_only {
             config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         }
         // The driver's own limit is for one host's socket, and leaves out the handshake.
-        let each_host = config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
-        let all_hosts = each_host.saturating_mul(config.connect_timeout(each_host).get_hosts().len().max(1) as u32);
-        let pool = Pool::builder(Manager::new(config, blocking(tls).await?)).max_size(CONNECTIONS);
+        let all_hosts = each_host.saturating_mul(config.get_hosts().len().max(1) as u32);
+        let pool = Pool::builder(Manager::new(config, MakeRustlsConnect::new(tls))).max_size(CONNECTIONS);
         let pool = pool.runtime(Runtime::Tokio1).create_timeout(Some(all_hosts)).build().map_err(failed)?;
         let catalog = Self { pool, patience: each_host.saturating_mul(STATEMENT_TIMEOUT) };
         if catalog.query("SELECT WHERE to_regclass('millpond_catalog') IS NOT NULL", &[]).await?.is_empty() {
@@ -79,7 +74,7 @@ impl Postgres {
 
     async fn client(&self) -> Result<Client> {
         self.pool.get().await.map_err(|error| match error {
-            PoolError::Backend(error) => error.code().map(refusal).unwrap_or_else(|| failed(error)),
+            PoolError::Backend(error) => error.code().map(|state| refusal(SERVER, state.code())).unwrap_or_else(|| failed(error)),
             PoolError::Timeout(_) => error!(Storage, "the PostgreSQL catalog did not answer within connect_timeout"),
             error => failed(error),
         })
@@ -116,53 +111,10 @@ fn typed<'a, const N: usize>(values: &'a [impl ToSql + Sync; N], of: &Type) -> [
     values.each_ref().map(|value| (value as _, of.clone()))
 }
 
-fn config(connection: &str) -> Result<Config> {
-    let connection = connection.strip_prefix("postgres:").filter(|rest| !rest.starts_with("//")).unwrap_or(connection);
-    // The driver does not know this mode, but every TLS connection here is verified in full.
-    let parsed = connection.replace("sslmode=verify-full", "sslmode=require").parse::<Config>();
-    let Ok(mut config) = parsed else {
-        fail!(
-            Plan,
-            "the catalog is not a connection string such as postgres://USER@HOST:5432/DATABASE?sslmode=require; \
-             sslmode is disable, prefer, require or verify-full, and signs in a password are percent-encoded"
-        );
-    };
-    if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
-        config.password(password);
-    }
-    Ok(config)
-}
-
-fn tls() -> Result<MakeRustlsConnect> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-    let config = config.with_safe_default_protocol_versions().map_err(failed)?;
-    Ok(MakeRustlsConnect::new(config.with_root_certificates(roots).with_no_client_auth()))
-}
-
-/// Why the server refused a connection. The server's own message would quote the user, the database or an option.
-fn refusal(state: &SqlState) -> Error {
-    let cause = match *state {
-        SqlState::INVALID_PASSWORD => "password authentication failed",
-        SqlState::INVALID_AUTHORIZATION_SPECIFICATION => "the user does not exist, or pg_hba.conf does not admit this connection",
-        SqlState::INVALID_CATALOG_NAME => "the database does not exist",
-        SqlState::TOO_MANY_CONNECTIONS => "the server has too many connections",
-        _ => "the server refused the connection, and its log says why",
-    };
-    error!(Storage, "the PostgreSQL catalog: {cause} (SQLSTATE {})", state.code())
-}
-
 /// Adds the error's cause, since the driver's own message is only a heading, such as "db error".
 fn failed(error: impl std::error::Error + 'static) -> Error {
     let cause = error.source().map_or_else(String::new, |cause| format!(": {cause}"));
-    let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    let is_certificate = causes.any(|cause| {
-        let inner = cause.downcast_ref::<std::io::Error>().and_then(|cause| cause.get_ref()?.downcast_ref());
-        matches!(inner.or(cause.downcast_ref()), Some(rustls::Error::InvalidCertificate(_)))
-    });
-    let remedy = if is_certificate { "; name its issuer in SSL_CERT_FILE, or use sslmode=disable" } else { "" };
-    error!(Storage, "the PostgreSQL catalog: {error}{cause}{remedy}")
+    error!(Storage, "{SERVER}: {error}{cause}{}", remedy(&error))
 }
 
 /// A path's first folder, all of its folders, and its name.
@@ -175,6 +127,10 @@ fn key(path: &str) -> [&str; 3] {
 impl DocumentStore for Postgres {
     fn location(&self, path: &str) -> String {
         format!("millpond_catalog/{path}")
+    }
+
+    async fn may_lag(&self) -> Result<bool> {
+        Ok(!self.query("SELECT WHERE pg_is_in_recovery()", &[]).await?.is_empty())
     }
 
     async fn read(&self, path: &str) -> Result<Option<Bytes>> {

@@ -27,6 +27,10 @@ impl<T: DocumentStore + ?Sized> DocumentStore for ReadOnly<T> {
         false
     }
 
+    async fn may_lag(&self) -> Result<bool> {
+        self.0.may_lag().await
+    }
+
     async fn read(&self, path: &str) -> Result<Option<Bytes>> {
         self.0.read(path).await
     }

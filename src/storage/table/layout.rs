@@ -144,7 +144,7 @@ impl Layout {
 
     /// Whether writes put their rows in that order. Other tables keep them as they came.
     pub(in crate::storage) fn is_sorted(&self) -> bool {
-        self.key.is_some() || matches!(self.kind, Kind::Merge | Kind::State)
+        (self.key.is_some() && self.foreign.is_none()) || matches!(self.kind, Kind::Merge | Kind::State)
     }
 
     /// The leading columns of the files' order that a lookup by these columns can search. Empty unless that leaves little else to

@@ -15,7 +15,7 @@ const DEEPEST: usize = 32;
 /// In bytes of Arrow memory.
 pub(crate) const LONGEST_ROW: u64 = 64 << 20;
 
-pub(super) fn check_columns(schema: &Schema) -> Result<()> {
+pub(in crate::storage) fn check_columns(schema: &Schema) -> Result<()> {
     let mut columns = 0;
     for column in schema.fields() {
         let (mut waiting, name): (Vec<(&Field, _)>, _) = (vec![(column, 0)], column.name());

@@ -14,6 +14,7 @@ pub(crate) use conform::{conform, store_as};
 pub(super) use file::{CHECKSUMS, DataFile, File, Holds, Partition, Vector, id_in, new_id, sequence_of};
 pub(super) use layout::schema_as_text;
 pub(crate) use layout::{Kind, Layout, STAMP, Shape, with_stamp};
+pub(super) use limits::check_columns;
 pub(crate) use limits::{LONGEST_ROW, MOST_COLUMNS};
 pub use position::Position;
 pub(crate) use snapshot::Table;
