@@ -100,7 +100,7 @@ impl CatchmentBuilder {
         Self { offload: Some((Arc::new(cluster), threshold)), ..self }
     }
 
-    /// Keeps the log of runs apart from the data: in another folder, under an S3 URL, or in PostgreSQL, given as
+    /// Keeps the log of runs apart from the data: in another folder, under a bucket's URL, or in PostgreSQL, given as
     /// `postgres://user@host/database`. The data's store then needs no conditional put.
     ///
     /// The two are paired when they are first opened, and neither opens without the other after that.

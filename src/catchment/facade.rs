@@ -59,9 +59,9 @@ pub struct Catchment {
 }
 
 impl Catchment {
-    /// Opens a local folder, which it creates if need be, or `s3://bucket/prefix`.
+    /// Opens a local folder, which it creates if need be, or a URL: `s3://`, `az://`, `abfss://` or `gs://`.
     ///
-    /// S3's keys, region and endpoint come from the usual `AWS_` environment variables.
+    /// A store's keys and endpoint come from the usual `AWS_`, `AZURE_` or `GOOGLE_` environment variables.
     ///
     /// # Errors
     ///
@@ -588,7 +588,7 @@ impl Catchment {
         Check::new(self.clone())
     }
 
-    /// Copies the catchment to a folder or an S3 prefix, with its history, and verifies each file on the way. It is safe beside
+    /// Copies the catchment to a folder or a bucket's URL, with its history, and verifies each file on the way. It is safe beside
     /// writers, and no view in the copy is ahead of its sources.
     ///
     /// The copy is a catchment, with its catalog in the same place. Another backup to it copies only what is new, and deletes

@@ -15,6 +15,7 @@ const SUMMARY: Duration = Duration::from_secs(5);
 
 #[derive(Args, Clone)]
 pub(super) struct ReplicateFlags {
+    /// The pond that is to hold the tables.
     pond: String,
     /// The database, as postgres://USER@HOST/DATABASE. The password can be in PGPASSWORD.
     url: String,

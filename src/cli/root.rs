@@ -1,7 +1,9 @@
 //! Opens the catchment at the first command that needs it, so that a command which only reads creates nothing.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use object_store::memory::InMemory;
 use tokio::sync::OnceCell;
 
 use super::arguments::Command;
@@ -43,7 +45,12 @@ impl Root {
             if needs_one {
                 return Err(Error::new(ErrorKind::Missing, format!("there is no catchment at {}", self.address.display())));
             }
-            return Ok(self.settings.clone().in_memory());
+            // A catalog that is apart has its say first, since it may be out of reach, or know of data at another root.
+            let nothing = Arc::new(InMemory::new());
+            return match self.settings.clone().read_only().open_store(nothing, &self.address.display().to_string()).await {
+                Err(error) if error.kind() != ErrorKind::Missing => Err(error),
+                _ => Ok(self.settings.clone().in_memory()),
+            };
         }
         self.opened.get_or_try_init(|| self.settings.clone().open(&self.address)).await.cloned()
     }

@@ -95,14 +95,11 @@ impl Pond {
         }
         let table = spelt.table;
         // An outside source that is one table goes by its bare name too.
-        if let Some(source) = self.run.outside().names().into_iter().find(|source| source.to_lowercase() == table.to_lowercase())
-        {
-            return Ok(Reference { pond: Some(source.clone()), table: source });
-        }
+        let source = self.run.outside().names().into_iter().find(|source| source.to_lowercase() == table.to_lowercase());
         match self.ripple.seen.lock().iter().filter(|seen| seen.table.to_lowercase() == table.to_lowercase()).collect::<Vec<_>>()
             [..]
         {
-            [] => Ok(written),
+            [] => Ok(source.map_or(written, |source| Reference { pond: Some(source.clone()), table: source })),
             [source] => Ok(source.clone()),
             [first, second, ..] => fail!(Plan, "the table {table} is ambiguous: it could be {first} or {second}"),
         }

@@ -17,7 +17,7 @@ use crate::storage::{Io, Replica};
 /// With nothing to write, the position is recorded and the server's catalog read this often.
 const IDLE: Duration = Duration::from_secs(10);
 /// A stream that is silent for this long has no backlog.
-const QUIET: Duration = Duration::from_millis(2);
+const QUIET: Duration = Duration::from_millis(4);
 
 /// When to stop gathering.
 #[derive(Clone, Copy)]

@@ -54,6 +54,9 @@ impl Known {
         updates: &BTreeMap<String, Update>,
     ) -> Result<Report, Stop> {
         let (before, after) = (&*self, &next);
+        // A large write takes the memory and the cores for itself.
+        let is_large = |(Update::Copy(rows) | Update::Logged { changes: rows, .. }): &Update| rows.is_on_disk();
+        let at_once = if updates.values().any(is_large) { 1 } else { cores() };
         let body = |Pond { run, .. }: Pond| async move {
             let slots = [before, after].into_iter().flat_map(|known| &known.slot).map(|(name, _)| name);
             slots.chain(before.tables.keys()).for_each(|name| run.footprint().add(name));
@@ -63,7 +66,7 @@ impl Known {
             // While a table is among the replicas, nothing may write it.
             run.staged()?.state.replicas.clear();
             let writes = after.tables.iter().filter_map(|(name, table)| Some(updates.get(name)?.write(&run, name, table)));
-            stream::iter(Vec::from_iter(writes)).buffer_unordered(cores()).boxed().try_collect::<Vec<_>>().await?;
+            stream::iter(Vec::from_iter(writes)).buffer_unordered(at_once).boxed().try_collect::<Vec<_>>().await?;
             let state = &mut run.staged()?.state;
             (state.replicas, state.slots) = (after.tables.clone(), after.slot.iter().cloned().collect());
             Ok(true)

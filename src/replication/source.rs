@@ -88,7 +88,7 @@ pub(super) async fn describe(
     for ((own, (schema, name)), table) in names.iter().zip(described) {
         let table = table.ok_or_else(|| {
             let name = format!("{}.{}", identifier(schema), identifier(name));
-            error!(Missing, "the server has no table {name}; if it is gone for good, drop the pond's table {own}")
+            error!(Missing, "the server has no table {name}; if the pond has it as {own} and it is gone for good, drop that")
         })?;
         if let Some(other) = table.parts.iter().find_map(|part| owners.insert(part.oid, table.quoted.clone())) {
             fail!(Plan, "{other} and {} have the same rows; replicate just one of them", table.quoted);

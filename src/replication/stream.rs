@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::{BufMut, BytesMut};
+use futures::FutureExt;
 use pg_walstream::{LogicalReplicationMessage as Message, LogicalReplicationParser, format_lsn, parse_keepalive_message};
 use pgwire::messages::copy::{CopyData, CopyDone};
 use pgwire::messages::{PgWireBackendMessage as Answer, PgWireFrontendMessage as Request};
@@ -13,6 +14,7 @@ use crate::error::Result;
 
 /// How often the server is told that the replica is alive. It gives up after a minute.
 const HEARTBEAT: Duration = Duration::from_secs(5);
+const NAP: Duration = Duration::from_millis(1);
 /// The bytes before a message of `pgoutput`: a tag, two positions and a time.
 const HEADER: usize = 25;
 
@@ -48,12 +50,12 @@ impl ChangeStream {
     /// `None` if nothing has come by the deadline.
     pub(super) async fn next(&mut self, deadline: Option<Instant>) -> Result<Option<Event>> {
         while self.put_back.is_none() {
+            tokio::task::coop::consume_budget().await;
             if self.spoke.elapsed() >= HEARTBEAT {
                 self.report(true).await?;
             }
             let beat = self.spoke + HEARTBEAT;
-            let Ok(answer) = timeout_at(deadline.map_or(beat, |deadline| deadline.min(beat)), self.connection.receive()).await
-            else {
+            let Ok(answer) = timeout_at(deadline.map_or(beat, |deadline| deadline.min(beat)), self.receive()).await else {
                 if self.listening.elapsed() > SILENCE {
                     return Err(silent());
                 } else if deadline.is_some_and(|deadline| deadline <= beat) {
@@ -78,6 +80,16 @@ impl ChangeStream {
             }
         }
         Ok(self.put_back.take())
+    }
+
+    /// A busy stream is left to fill for a moment, since waking for each message costs both sides more than the message does.
+    async fn receive(&mut self) -> Result<Answer> {
+        if let Some(answer) = tokio::task::coop::unconstrained(self.connection.receive()).now_or_never() {
+            return answer;
+        } else if self.listening.elapsed() < NAP {
+            sleep(NAP).await;
+        }
+        self.connection.receive().await
     }
 
     pub(super) fn put_back(&mut self, event: Event) {

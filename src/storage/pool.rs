@@ -27,6 +27,10 @@ pub(crate) struct Pool {
     cache_capacity: Mutex<usize>,
 }
 
+fn operator_bytes(limit: usize) -> usize {
+    limit / 8 * 5
+}
+
 impl Pool {
     pub(crate) fn new(limit: usize) -> Arc<Self> {
         Self::caching(limit, limit / 8 * 3)
@@ -34,7 +38,7 @@ impl Pool {
 
     pub(crate) fn caching(limit: usize, most_cached: usize) -> Arc<Self> {
         const MOST_PASSING: usize = 16 << 20;
-        let (operators, passing) = (FairSpillPool::new(limit / 8 * 5), (most_cached / 8).min(MOST_PASSING));
+        let (operators, passing) = (FairSpillPool::new(operator_bytes(limit)), (most_cached / 8).min(MOST_PASSING));
         let most_cached = most_cached - passing;
         let [cache, passing] = [most_cached, passing].map(|bytes| Arc::new(Cache::new(bytes as u64)));
         Arc::new(Self { limit, operators, held: 0.into(), cache, passing, most_cached, cache_capacity: most_cached.into() })
@@ -101,7 +105,12 @@ impl MemoryPool for Pool {
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> datafusion::error::Result<()> {
         // An operator that cannot spill, or has nothing to spill, keeps its share whatever the others hold.
         let has_enough_to_spill = reservation.consumer().can_spill() && reservation.size() > self.piece_bytes();
-        if has_enough_to_spill && !self.has_room_for(additional) {
+        // As a sort spills, it takes for its output all that its merge lets go of. The merge needs some of that for its next batches.
+        let crowds_its_merge = || {
+            reservation.consumer().name().starts_with("ExternalSorter")
+                && self.operators.reserved() + additional > operator_bytes(self.limit) / 16 * 15
+        };
+        if has_enough_to_spill && (!self.has_room_for(additional) || crowds_its_merge()) {
             return resources_err!("{} is at {self}", reservation.consumer().name());
         }
         self.operators.try_grow(reservation, additional).inspect(|()| self.fit_cache())
@@ -168,6 +177,16 @@ mod tests {
 
     use super::*;
     use crate::storage::CacheKey;
+
+    #[test]
+    fn a_sort_leaves_room_for_its_merge() {
+        let pool: Arc<dyn MemoryPool> = Pool::new(16 << 20);
+        let sort = MemoryConsumer::new("ExternalSorter[0]").with_can_spill(true).register(&pool);
+        sort.try_grow(4 << 20).unwrap();
+        let _input = sort.take();
+        while sort.try_grow(1 << 10).is_ok() {}
+        MemoryConsumer::new("ExternalSorterMerge[0]").register(&pool).try_grow(512 << 10).unwrap();
+    }
 
     #[test]
     fn the_cache_gives_way_to_work_and_a_sort_spills_for_it() {

@@ -72,6 +72,11 @@ pub(crate) struct Spooled {
 }
 
 impl Spooled {
+    #[cfg(feature = "postgres")]
+    pub(crate) fn is_on_disk(&self) -> bool {
+        self.file.is_some()
+    }
+
     pub(crate) fn rows(&self) -> Result<Batches> {
         let spilled = self.file.clone().map(|file| self.disk.read_spill_as_stream(file, None)).transpose()?;
         Ok(stream::iter(self.held.clone()).map(Ok).chain(stream::iter(spilled).flatten().err_into()).boxed())

@@ -109,7 +109,7 @@ impl TableWrite {
         let (mut edited, schema) = (Edited::unchanged(table), logged_schema(table.schema()));
         loop {
             let (mut batches, mut bytes) = (Vec::new(), 0);
-            while bytes < self.io.storage.pool.batch_bytes().max(1)
+            while bytes < 2 * self.io.storage.pool.piece_bytes()
                 && let Some(rows) = changes.try_next().await?
             {
                 bytes += bytes_of(&rows);

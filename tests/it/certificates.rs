@@ -56,7 +56,23 @@ async fn a_self_signed_certificate_is_trusted_only_where_it_is_named() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL: see scripts/with-servers"]
 async fn a_variable_that_requires_tls_is_obeyed() {
-    assert_says(&Cluster::new(), ("localhost", ""), &[("PGSSLMODE", "require")], Some("TLS"));
+    let cluster = Cluster::new();
+    assert_says(&cluster, ("localhost", ""), &[("PGSSLMODE", "require")], Some("TLS"));
+
+    // A root that is not there does not spare a command from asking the catalog.
+    let run = |root: &str, mode: &str, command: &[&str]| {
+        let mut millpond = Command::new(env!("CARGO_BIN_EXE_millpond"));
+        millpond.env_clear().env("PGSSLMODE", mode).current_dir(cluster.path("")).args([
+            "--root",
+            root,
+            "--catalog",
+            &cluster.url(),
+        ]);
+        String::from_utf8(millpond.args(command).output().unwrap().stderr).unwrap()
+    };
+    assert!(run("absent", "require", &["tables"]).contains("TLS"));
+    assert_eq!(run("absent", "prefer", &["tables"]) + &run("lake", "prefer", &["execute", "CREATE TABLE p.t (id INT)"]), "");
+    assert!(run("absent", "prefer", &["tables"]).contains("belongs to the data") && !cluster.path("absent").exists());
 }
 
 #[tokio::test(flavor = "multi_thread")]

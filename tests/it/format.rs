@@ -270,6 +270,21 @@ async fn stored_times_and_intervals_open_and_refresh_incrementally() -> Result<(
     Ok(())
 }
 
+#[tokio::test]
+async fn a_stored_replica_is_still_one() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-2-replica"), folder.path());
+    let lake = Catchment::open(folder.path()).await?;
+    assert_eq!(lines(lake.query("FROM r.t").await?).await, ["1 2.50 [glad]"]);
+    crate::lake::refused(lake.execute("DELETE FROM r.t").await, millpond::ErrorKind::Plan, "only replication writes it");
+    #[cfg(feature = "postgres")]
+    {
+        let other = lake.replicate("r", "host=/absent user=nobody").slot("other").catch_up().await;
+        crate::lake::refused(other, millpond::ErrorKind::Plan, "through the slot stored");
+    }
+    Ok(())
+}
+
 /// It took one event from standard input, dated with nanoseconds and with no value for `n`.
 #[test]
 fn a_stored_import_remembers_its_file_its_nanoseconds_and_its_untyped_column() {

@@ -150,5 +150,5 @@ async fn a_declared_key_that_does_not_hold_gives_no_wrong_row() {
     assert_eq!(way(&world.lake.catchment.run("p").await.unwrap().writes[0]), "incremental");
     assert_eq!(world.lake.rows("FROM p.v").await, ["7 1", "9001 20"]);
     table.edit(|_| false, &[(40, None, 21)]);
-    assert_eq!(world.lake.catchment.run("p").await.unwrap().cause.unwrap().kind(), Data);
+    refused(world.lake.catchment.run("p").await, Data, "appears twice");
 }

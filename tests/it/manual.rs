@@ -26,6 +26,7 @@ fn walk_in(folder: &Folder, page: &str) -> usize {
                 continue;
             }
             "millpond" => Path::new(env!("CARGO_BIN_EXE_millpond")).to_owned(),
+            "psql" => "psql".into(),
             name => example(name),
         };
         let output = folder.command(&program).args(&words[1..]).output().unwrap();
@@ -65,6 +66,14 @@ fn a_nightly_drop_of_csv_files() {
 #[test]
 fn sql_models_over_outside_tables() {
     assert_eq!(walk(include_str!("../../docs/jobs/models.md")), 5);
+}
+
+#[cfg(feature = "postgres")]
+#[test]
+#[ignore = "needs PostgreSQL: see scripts/with-servers"]
+fn a_view_over_a_postgresql_table() {
+    let server = crate::cluster::Cluster::new();
+    assert_eq!(walk(&include_str!("../../docs/jobs/postgres.md").replace("postgres://app@db/shop", &server.url())), 9);
 }
 
 #[test]
