@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use uuid::Uuid;
-
 use super::connection::{Connection, identifier, literal};
 use super::rows::RowBuffer;
-use super::setup::position_in;
+use super::setup::{in_use, position_in};
 use super::source::Source;
 use crate::error::Result;
 use crate::storage::{Io, Spooled};
@@ -22,8 +20,15 @@ pub(super) struct ServerSnapshot<'a> {
 }
 
 impl<'a> ServerSnapshot<'a> {
-    pub(super) async fn take(connection: &'a mut Connection) -> Result<Self> {
-        let slot = format!("millpond_snapshot_{}", Uuid::new_v4().simple());
+    /// Ends one that an earlier session began for this slot. While it waits for a transaction, it does not notice that nobody is there.
+    pub(super) async fn end_any(control: &mut Connection, lasting: &str) -> Result<()> {
+        let sql = "SELECT pg_terminate_backend(pid) FROM pg_replication_slots JOIN pg_stat_activity ON pid = active_pid";
+        let ended = control.run(&format!("{sql} WHERE usename = current_user AND slot_name = '{}'", temporary(lasting))).await?;
+        if ended.is_empty() { Ok(()) } else { Err(in_use(lasting)) }
+    }
+
+    pub(super) async fn take(connection: &'a mut Connection, lasting: &str) -> Result<Self> {
+        let slot = temporary(lasting);
         connection.run("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ").await?;
         let create = format!("CREATE_REPLICATION_SLOT {slot} TEMPORARY LOGICAL pgoutput USE_SNAPSHOT");
         let position = position_in(connection.run_within(&create, LONGEST_WAIT).await?.get(1))?;
@@ -58,6 +63,10 @@ impl<'a> ServerSnapshot<'a> {
         }
         self.connection.run(&format!("DROP_REPLICATION_SLOT {}", self.slot)).await.map(drop)
     }
+}
+
+fn temporary(lasting: &str) -> String {
+    format!("millpond_snapshot_{}", &blake3::hash(lasting.as_bytes()).to_hex()[..16])
 }
 
 /// A table's partitions are published with it, but tables that inherit from it are not.

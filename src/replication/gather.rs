@@ -57,6 +57,8 @@ struct Gathering<'a> {
     so_far: Gathered,
     /// Inside a transaction, whether it has changed any of the tables.
     transaction: Option<bool>,
+    /// A partitioned table that has just been described. The partition that a change is to is described next.
+    parent: Option<u32>,
 }
 
 /// Reads on from `position`, and keeps the changes of `tables`.
@@ -69,7 +71,7 @@ pub(super) async fn gather<'a>(
 ) -> Result<Gathered> {
     let tables = tables.into_iter().map(|(name, table)| (table.oid, Followed { name, table, is_truncated: false, rows: None }));
     let so_far = Gathered { position, updates: BTreeMap::new(), outdated: BTreeMap::new(), transactions: 0, oldest: None };
-    let mut own = Gathering { io, tables: tables.collect(), so_far, transaction: None };
+    let mut own = Gathering { io, tables: tables.collect(), so_far, transaction: None, parent: None };
     let (began, mut first_change, mut is_urged) = (Instant::now(), None, false);
     while own.so_far.outdated.is_empty() {
         let (reached, now) = (own.so_far.position, Instant::now());
@@ -107,7 +109,9 @@ pub(super) async fn gather<'a>(
 
 impl Gathering<'_> {
     fn take(&mut self, message: Message) -> Result<()> {
+        let parent = self.parent.take().and_then(|oid| self.tables.get(&oid));
         match message {
+            Message::Type { .. } => self.parent = parent.map(|parent| parent.table.oid),
             Message::Begin { .. } => self.transaction = Some(false),
             Message::Commit { end_lsn, timestamp, .. } => {
                 self.so_far.position = self.so_far.position.max(end_lsn);
@@ -117,8 +121,14 @@ impl Gathering<'_> {
                 }
             }
             Message::Relation { relation_id, replica_identity, columns, .. } => {
-                let unlike = self.tables.get(&relation_id).filter(|own| !own.table.is_logged_as(replica_identity, &columns));
+                let described = self.tables.get(&relation_id);
+                let unlike = match described {
+                    Some(own) => Some(own).filter(|own| !own.table.is_logged_as(replica_identity, &columns)),
+                    // The catalog may never show this partition, if it has been dropped again.
+                    None => parent.filter(|own| own.table.files.iter().all(|(oid, _)| *oid != relation_id)),
+                };
                 self.so_far.outdated.extend(unlike.map(|own| (own.name.clone(), own.table.clone())));
+                self.parent = described.filter(|own| own.table.is_partitioned).map(|_| relation_id);
             }
             Message::Insert { relation_id, tuple } => self.change(relation_id, None, Some(&tuple))?,
             Message::Update { relation_id, old_tuple, new_tuple, .. } => {

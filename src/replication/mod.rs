@@ -28,7 +28,7 @@ const SERVER: &str = "the PostgreSQL source";
 /// Why a session has ended early.
 #[derive(derive_more::From)]
 enum Stop {
-    /// The server's tables, or the pond's, are not what the session took them for.
+    /// The server's tables, or the pond's, are no longer those that the session began with.
     Outdated,
     #[from]
     Failed(Error),

@@ -132,7 +132,7 @@ impl Replication {
     /// Returns a warning for anything that it could not drop.
     pub async fn drop_slot(mut self) -> Result<Vec<String>> {
         let (settings, mut waits) = (Settings::parse(SERVER, &self.connection).await?, Waits::new());
-        self.tables.clear();
+        self.forget_tables();
         loop {
             match async { Session::open(&mut self, &settings).await?.end_for_good().await }.boxed().await {
                 Ok(warning) => return Ok(Vec::from_iter(warning)),
@@ -184,6 +184,11 @@ impl Replication {
                 waits.wait().await;
             }
         })
+    }
+
+    /// Once the pond has recorded the tables, it alone says which there are, so that one can be dropped there.
+    pub(super) fn forget_tables(&mut self) {
+        self.tables.clear();
     }
 
     pub(super) fn pond(&self) -> (&Catchment, &str) {

@@ -14,7 +14,7 @@ use super::setup::{NEW_SNAPSHOT, Publication, Server, ServerSlot, drop_slot, in_
 use super::source::{Source, TableNames, describe, prepare};
 use super::stream::ChangeStream;
 use super::{Replication, ReplicationReport, Stop};
-use crate::error::{Result, error, fail};
+use crate::error::{Result, error};
 use crate::postgres::Settings;
 use crate::storage::{Io, Replica, Slot};
 
@@ -50,6 +50,9 @@ impl<'a> Session<'a> {
         let (state, engine) = (latest(&request.catchment, &request.pond).await?, &request.catchment.engine);
         let io = Io::reading(engine.storage.clone(), engine.context.clone());
         let names = request.table_names(&mut control, &state).await?;
+        if names.keys().all(|name| state.replicas.contains_key(name)) {
+            request.forget_tables();
+        }
         Ok(Self { request, control, server, slot, names, known: Known::of(&state), io })
     }
 
@@ -106,16 +109,25 @@ impl<'a> Session<'a> {
         self.known.position().unwrap_or(0)
     }
 
-    async fn check_slot(&mut self, identity: &str) -> Result<Option<ServerSlot>> {
+    async fn check_slot(&mut self, identity: &str) -> Result<Option<ServerSlot>, Stop> {
         let (name, slot) = (&self.slot, ServerSlot::ask(&mut self.control, &self.slot).await?);
+        // A log that has gone back is recorded as another server's, since it will soon have grown past the position again.
+        if let Some((slot, (_, recorded))) = slot.as_ref().zip(self.known.slot.as_ref())
+            && recorded.server == identity
+            && Some(slot.end()?) < recorded.position
+        {
+            let slot = Some((name.clone(), Slot { server: String::new(), ..recorded.clone() }));
+            self.known.advance(self.request.pond(), Known { slot, ..self.known.clone() }, &BTreeMap::new()).await?;
+        }
         match &self.known.slot {
             _ if self.request.starts_afresh => {}
             Some((_, recorded)) => ServerSlot::check(slot.as_ref(), identity, name, recorded)?,
             None if slot.is_some() => {
-                fail!(
+                return Err(error!(
                     Plan,
                     "the server has a slot {name} that the pond has no record of; name another with --slot, or {NEW_SNAPSHOT}"
                 )
+                .into());
             }
             None => {}
         }
@@ -138,6 +150,7 @@ impl<'a> Session<'a> {
                 error!(Plan, "{} replicates no table yet; name one, as in --table public.orders", self.request.pond).into()
             );
         }
+        ServerSnapshot::end_any(&mut self.control, &self.slot).await?;
         prepare(&mut self.control).await?;
         let (tables, slot) = (self.describe().await?, self.check_slot(identity).await?);
         let (is_first, publication) = (
@@ -167,7 +180,7 @@ impl<'a> Session<'a> {
 
     async fn copy(&mut self, sender: &mut Connection) -> Result<Copied, Stop> {
         prepare(sender).await?;
-        let mut snapshot = ServerSnapshot::take(sender).await?;
+        let mut snapshot = ServerSnapshot::take(sender, &self.slot).await?;
         let mut tables = describe(snapshot.connection, &self.server, &self.slot, &self.names).await?;
         let wanted =
             Vec::from_iter(tables.iter().filter(|(name, table)| self.needs_copy(name, table)).map(|(name, _)| name.clone()));
@@ -218,6 +231,9 @@ impl<'a> Session<'a> {
                 gather(stream, &self.io, Vec::from_iter(others), self.position(), Until::Exactly(position)).await?;
             gathered.updates.append(&mut rows);
             tell(stream.during(self.commit(gathered, tables)).await?);
+            stream.confirm(self.position()).await?;
+            // Older servers can go on taking a table for unpublished, once they have decoded the time in which it was added.
+            return if end.is_some_and(|end| self.position() >= end) { Ok(()) } else { Err(Stop::Outdated) };
         }
         stream.confirm(self.position()).await?;
         tell(ReplicationReport::idle(&self.request.pond, self.position()));
@@ -260,6 +276,7 @@ impl<'a> Session<'a> {
         let next = Known { tables: tables.into_iter().map(shared).collect(), ..self.known.clone() }.at(gathered.position);
         let run = self.known.advance(self.request.pond(), next, &gathered.updates).await?;
         self.request.outdated.clear();
+        self.request.forget_tables();
         Ok(ReplicationReport::of(&self.request.pond, &gathered, &run, std::mem::take(&mut self.request.warnings)))
     }
 }

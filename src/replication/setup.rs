@@ -32,7 +32,6 @@ pub(super) struct Server {
 #[derive(Deserialize)]
 pub(super) struct ServerSlot {
     confirmed: Option<String>,
-    /// The end of the server's log.
     end: String,
     is_lost: bool,
     pub(super) is_active: bool,
@@ -114,21 +113,25 @@ impl ServerSlot {
         Ok(slot)
     }
 
+    /// The end of the server's log.
+    pub(super) fn end(&self) -> Result<u64> {
+        position_in(Some(&self.end))
+    }
+
     /// Checks that a slot still has every change that the pond lacks. `server` identifies the one that it is on.
     pub(super) fn check(slot: Option<&Self>, server: &str, name: &str, recorded: &Slot) -> Result<()> {
         let Some(position) = recorded.position else { return Ok(()) };
         let at = format_lsn(position);
         let problem = match slot {
-            _ if server != recorded.server => "the pond was replicated from another server or database".to_owned(),
+            _ if server != recorded.server => {
+                "the pond was replicated from another server or database, or from this one before it was restored".to_owned()
+            }
             None => format!("the server has lost the slot {name}"),
             Some(Self { is_lost: true, .. }) => {
                 format!("the server has discarded log that the slot {name} needs, as its max_slot_wal_keep_size lets it")
             }
             Some(Self { confirmed, .. }) if position_in(confirmed.as_ref())? > position => {
                 format!("the slot {name} is past the pond's position, {at}, as after a restore of the pond")
-            }
-            Some(Self { end, .. }) if position_in(Some(end))? < position => {
-                format!("the server's log ends before the pond's position, {at}, as after a restore of the server")
             }
             Some(_) => return Ok(()),
         };

@@ -28,6 +28,7 @@ struct Described {
     /// The table itself, and then its partitions.
     parts: Vec<Part>,
     columns: Vec<Column>,
+    types: i64,
 }
 
 #[derive(Deserialize)]
@@ -37,6 +38,8 @@ struct Part {
     kind: char,
     is_logged: bool,
     file: u32,
+    /// For a partition, the transaction that attached it.
+    link: Option<String>,
     is_full: bool,
     key: Option<Vec<String>>,
 }
@@ -54,7 +57,6 @@ struct Column {
     /// How many arrays are around the base type.
     depth: u32,
     has_commas: bool,
-    labels: Vec<(u32, String)>,
 }
 
 /// A table that can be replicated.
@@ -127,7 +129,7 @@ impl Described {
         if table.kind == 'p' && table.key.is_none() {
             fail!(
                 Plan,
-                "{} is partitioned and has no primary key, so a new partition could not be updated; give it one",
+                "{} is partitioned, and its replica identity is no primary key, so a new partition could not be updated; give it one",
                 self.quoted
             );
         }
@@ -167,16 +169,17 @@ impl Described {
                 _ => Form::TEXT,
             },
         };
+        let links = self.parts.iter().filter_map(|part| part.link.as_ref());
         let replica = Replica {
             schema: schema.to_owned(),
             name: name.to_owned(),
             oid: self.oid,
-            membership: self.membership.clone(),
+            membership: self.membership.clone().map(|own| links.fold(own, |all, link| all + "/" + link)),
             columns: logged.iter().map(column).collect(),
             key: key.flatten(),
             is_partitioned: self.parts.iter().any(|part| part.kind == 'p'),
             files: self.parts.iter().map(|part| (part.oid, part.file)).collect(),
-            labels: logged.iter().flat_map(|column| column.labels.iter().cloned()).collect(),
+            types: self.types,
         };
         replica.schema().map_err(|error| error.within(&self.quoted))?;
         let left_out = generated.iter().map(|column| column.name.clone()).collect();
@@ -207,10 +210,9 @@ impl Replica {
         // altered that too. A new file alone is a TRUNCATE, which is logged, or a VACUUM FULL.
         let may_be_rewritten =
             self.files != earlier.files && (self.is_partitioned || pairs().any(|(now, then)| now.version != then.version));
-        (self.oid, &self.membership, &self.key) == (earlier.oid, &earlier.membership, &earlier.key)
+        (self.oid, &self.membership, &self.key, self.types) == (earlier.oid, &earlier.membership, &earlier.key, earlier.types)
             && self.columns.len() == earlier.columns.len()
             && pairs().all(|(now, then)| now.is(then) && now.name == then.name)
-            && self.labels.is_superset(&earlier.labels)
             && !may_be_rewritten
     }
 }

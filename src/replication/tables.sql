@@ -17,6 +17,7 @@ SELECT json_agg((
                 'kind', t.relkind,
                 'is_logged', t.relpersistence = 'p',
                 'file', t.relfilenode::int8,
+                'link', (SELECT string_agg(xmin::text, '') FROM pg_inherits WHERE inhrelid = t.oid AND t.oid <> c.oid),
                 'is_full', t.relreplident = 'f',
                 'key', (
                     SELECT json_agg(a.attname ORDER BY k.place)
@@ -24,6 +25,7 @@ SELECT json_agg((
                     WHERE i.indrelid = t.oid AND i.indimmediate AND i.indisvalid AND k.place <= i.indnkeyatts
                         AND (a.attrelid, a.attnum) = (t.oid, k.number)
                         AND CASE t.relreplident WHEN 'n' THEN false WHEN 'i' THEN i.indisreplident ELSE i.indisprimary END
+                        AND (i.indisprimary OR t.relkind <> 'p')
                 )
             ) ORDER BY t.oid <> c.oid, t.oid)
             FROM pg_class t
@@ -36,6 +38,23 @@ SELECT json_agg((
                 SELECT oid FROM tree
             ))
         ),
+        'types', (
+            -- Every type within those of its columns, and then each label and attribute that those have.
+            WITH RECURSIVE used (oid) AS (
+                SELECT atttypid FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0
+                UNION
+                SELECT unnest((
+                    SELECT ARRAY[typbasetype, typelem]
+                        || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0)
+                        || ARRAY(SELECT rngsubtype FROM pg_range WHERE rngtypid = y.oid)
+                    FROM pg_type y WHERE y.oid = used.oid
+                )) FROM used
+            )
+            SELECT coalesce(hashtextextended(string_agg(version, ' ' ORDER BY version), 0), 0) FROM used, unnest(
+                ARRAY(SELECT e.oid || '/' || e.xmin FROM pg_enum e WHERE enumtypid = used.oid)
+                || ARRAY(SELECT attnum || '/' || xmin FROM pg_attribute WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = used.oid))
+            ) version
+        ),
         'columns', (
             SELECT coalesce(json_agg(json_build_object(
                 'name', a.attname,
@@ -47,8 +66,7 @@ SELECT json_agg((
                 'base', base.oid::int8,
                 'base_modifier', base.modifier,
                 'depth', base.depth,
-                'has_commas', (SELECT typdelim = ',' FROM pg_type WHERE oid = base.oid),
-                'labels', ARRAY(SELECT json_build_array(oid::int8, enumlabel) FROM pg_enum WHERE enumtypid = base.oid)
+                'has_commas', (SELECT typdelim = ',' FROM pg_type WHERE oid = base.oid)
             ) ORDER BY a.attnum), '[]')
             FROM pg_attribute a, LATERAL (
                 -- From a domain to its base, and from an array to its items.

@@ -181,7 +181,7 @@ mod tests {
     #[test]
     fn a_sort_leaves_room_for_its_merge() {
         let pool: Arc<dyn MemoryPool> = Pool::new(16 << 20);
-        let sort = MemoryConsumer::new("ExternalSorter[0]").with_can_spill(true).register(&pool);
+        let mut sort = MemoryConsumer::new("ExternalSorter[0]").with_can_spill(true).register(&pool);
         sort.try_grow(4 << 20).unwrap();
         let _input = sort.take();
         while sort.try_grow(1 << 10).is_ok() {}

@@ -34,9 +34,10 @@ pub(crate) async fn restore(run: &Arc<Run>, number: u64) -> Result<()> {
     (state.objects, state.reads, state.lineage) = (then.objects.clone(), then.reads.clone(), then.lineage.clone());
     (state.views, state.replicas) = (then.views.clone(), then.replicas.clone());
     // A slot that was created since is still the pond's, and has to start from a new snapshot.
-    state.slots.iter_mut().for_each(|(_, slot)| slot.position = None);
-    if !then.slots.is_empty() {
+    if state.slots.keys().all(|name| then.slots.contains_key(name)) {
         state.slots = then.slots.clone();
+    } else {
+        state.slots.iter_mut().for_each(|(_, slot)| slot.position = None);
     }
     // A view that had been dropped gets its cursor back, so that its trickle still owns the table.
     for (name, cursor) in then.cursors.iter().filter(|(name, _)| !run.base.cursors.contains_key(*name)) {

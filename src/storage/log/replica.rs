@@ -20,15 +20,15 @@ pub(crate) struct Replica {
     pub(crate) schema: String,
     pub(crate) name: String,
     pub(crate) oid: u32,
-    /// Changes if the table leaves the publication, or the publication is altered, even for a moment.
+    /// Changes if the table leaves the publication, or a partition leaves the table, or the publication is altered, even for a moment.
     pub(crate) membership: Option<String>,
     pub(crate) columns: Vec<SourceColumn>,
     pub(crate) key: Option<Vec<usize>>,
     pub(crate) is_partitioned: bool,
     /// The oid and the file number of the table, and of each partition.
     pub(crate) files: BTreeSet<(u32, u32)>,
-    /// The oid and the text of each label of its enums.
-    pub(crate) labels: BTreeSet<(u32, String)>,
+    /// A hash that changes when an enum or a composite type within its columns is altered.
+    pub(crate) types: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

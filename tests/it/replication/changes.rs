@@ -77,6 +77,7 @@ async fn what_the_log_does_not_carry_is_copied_and_other_views_go_on() {
     pair.catchment.execute(&format!("CREATE MATERIALIZED VIEW v.v AS {VIEW}")).await.unwrap();
     let publication = pair.server.rows("SELECT pubname FROM pg_publication").await.remove(0);
     for (statement, is_copied) in [
+        ("VACUUM FULL t", false),
         ("ALTER TABLE t ADD c text DEFAULT 'it''s'", true),
         ("ALTER TABLE t ADD d int DEFAULT (random() * 100)", true),
         ("ALTER TABLE t ALTER d TYPE int USING d + 1", true),
@@ -91,8 +92,17 @@ async fn what_the_log_does_not_carry_is_copied_and_other_views_go_on() {
             ),
             true,
         ),
-        ("ALTER TYPE mood ADD VALUE 'calm'", false),
-        ("VACUUM FULL t", false),
+        (
+            "ALTER TYPE mood RENAME VALUE 'glad' TO 'g'; UPDATE t SET m = 'g' WHERE id = 5; ALTER TYPE mood RENAME VALUE 'g' TO 'glad'",
+            true,
+        ),
+        (
+            "ALTER TYPE mood ADD VALUE 'clam'; COMMIT; UPDATE t SET m = 'clam' WHERE id = 6; COMMIT; ALTER TYPE mood RENAME VALUE 'clam' TO 'calm'",
+            true,
+        ),
+        ("CREATE TYPE tone AS ENUM ('low'); CREATE TYPE pair AS (a tone[]); ALTER TABLE t ADD p pair DEFAULT '({low})'", true),
+        ("ALTER TYPE pair ADD ATTRIBUTE b int", true),
+        ("ALTER TYPE tone RENAME VALUE 'low' TO 'deep'", true),
         ("ALTER TABLE t ALTER n SET NOT NULL; CREATE INDEX ON t (n)", false),
         ("CREATE TABLE u AS TABLE t; ALTER TABLE u ADD PRIMARY KEY (id); DROP TABLE t; ALTER TABLE u RENAME TO t", true),
     ] {
@@ -122,6 +132,11 @@ async fn a_partitioned_table_is_one_table_whatever_happens_to_its_partitions() {
     for (statement, is_copied) in [
         ("ALTER TABLE t ATTACH PARTITION high FOR VALUES FROM (10) TO (20)", true),
         ("UPDATE t SET id = 12 WHERE id = 2; UPDATE high SET n = 5; DELETE FROM low WHERE id = 3", false),
+        (
+            "ALTER TABLE t DETACH PARTITION low; INSERT INTO low VALUES (4, 4); ALTER TABLE t ATTACH PARTITION low FOR VALUES FROM (0) TO (10)",
+            true,
+        ),
+        ("CREATE TABLE brief PARTITION OF t FOR VALUES FROM (20) TO (30); INSERT INTO t VALUES (21, 0); DROP TABLE brief", true),
         ("TRUNCATE low", true),
         ("DROP TABLE high", true),
     ] {

@@ -28,7 +28,8 @@ async fn each_refusal_creates_nothing_and_gives_the_statement_that_mends_it() {
         r#"CREATE USER app PASSWORD 'hunter2'; CREATE SCHEMA "Sale's"; CREATE UNLOGGED TABLE "Sale's"."a ""b""" (id int);
            INSERT INTO "Sale's"."a ""b""" VALUES (1); ALTER TABLE "Sale's"."a ""b""" ENABLE ROW LEVEL SECURITY;
            CREATE TABLE own (id int PRIMARY KEY); ALTER TABLE own OWNER TO app; CREATE VIEW seen AS TABLE own;
-           CREATE TABLE deferred (id int PRIMARY KEY DEFERRABLE)"#,
+           CREATE TABLE deferred (id int PRIMARY KEY DEFERRABLE); CREATE TABLE parted (id int NOT NULL) PARTITION BY LIST (id);
+           CREATE UNIQUE INDEX i ON parted (id); ALTER TABLE parted REPLICA IDENTITY USING INDEX i"#,
     )
     .await;
     let as_app = |pond| pair.catchment.replicate(pond, &pair.server.url_of("app:hunter2"));
@@ -49,6 +50,7 @@ async fn each_refusal_creates_nothing_and_gives_the_statement_that_mends_it() {
     assert_eq!(Vec::from_iter(request.table("own").catch_up().await.unwrap().copied), ["own"]);
 
     refused(pair.request(&["deferred"]).catch_up().await, Plan, "REPLICA IDENTITY FULL");
+    refused(pair.request(&["parted"]).catch_up().await, Plan, "a new partition could not be updated");
     refused(pair.request(&["seen"]).catch_up().await, Plan, "is not a table");
     refused(pair.request(&["absent"]).catch_up().await, Missing, r#""public"."absent""#);
     refused(pair.request(&["public.t"]).catch_up().await, Plan, "public.t=NAME");
@@ -89,11 +91,46 @@ async fn a_slot_that_lacks_what_the_pond_needs_is_refused_until_a_new_snapshot()
     }
     start_again("max_slot_wal_keep_size").await;
 
+    let copy = |script: &str| {
+        pair.server.run(&format!("sh -c 'pg_ctl stop -D data && {script} && pg_ctl start -w -D data -l log'"));
+    };
+    copy("cp -a data earlier");
+    pair.after(&["INSERT INTO t SELECT generate_series(100, 2000)"]).await;
+    copy("rm -r data && mv earlier data");
+    refused(pair.request(&[]).catch_up().await, Plan, "before it was restored");
+    pair.server.sql("SELECT pg_switch_wal()").await;
+    start_again("before it was restored").await;
+
     let stranger = Cluster::new();
     stranger.sql(TABLE).await;
     refused(pair.catchment.replicate("r", &stranger.url()).catch_up().await, Plan, "another server");
     let slot = pair.server.rows("SELECT slot_name FROM pg_replication_slots").await.remove(0);
     refused(pair.catchment.replicate("other", &pair.server.url()).table("t").slot(&slot).catch_up().await, Plan, "no record of");
+
+    // A restore to the time of an earlier slot does not make the pond forget the one that it has now.
+    pair.request(&[]).drop_slot().await.unwrap();
+    pair.request(&["t"]).slot("later").new_snapshot().catch_up().await.unwrap();
+    pair.catchment.restore("r", first).await.unwrap();
+    assert_eq!(pair.after(&[]).await, ["t"]);
+    assert_eq!(pair.server.rows("SELECT slot_name FROM pg_replication_slots").await, ["later"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: see scripts/with-servers"]
+async fn a_snapshot_waits_for_a_transaction_and_those_that_were_given_up_do_not_pile_up() {
+    let pair = Pair::with(Catchment::builder(), Cluster::empty().started("max_replication_slots = 2"), TABLE).await;
+    let (long, mut waiting) = (pair.server.sql("BEGIN; INSERT INTO t VALUES (2)").await, vec![]);
+    for _ in 0..3 {
+        let (attempt, before) = (tokio::spawn(pair.request(&["t"]).catch_up()), waiting.clone());
+        eventually("it waits", async || {
+            waiting = pair.server.rows("SELECT active_pid FROM pg_replication_slots").await;
+            waiting.len() == 1 && waiting != before
+        })
+        .await;
+        attempt.abort();
+    }
+    long.batch_execute("COMMIT").await.unwrap();
+    assert_eq!(pair.add(&["t"]).await.added, 2);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -111,7 +148,9 @@ async fn only_one_process_writes_a_replica_until_it_is_dropped() {
 
     let (sender, mut errors) = tokio::sync::mpsc::unbounded_channel();
     let follow = |sender: tokio::sync::mpsc::UnboundedSender<_>| {
-        tokio::spawn(pair.request(&[]).follow(move |news| news.err().into_iter().for_each(|error| _ = sender.send(error))))
+        tokio::spawn(
+            pair.request(&["t", "u"]).follow(move |news| news.err().into_iter().for_each(|error| _ = sender.send(error))),
+        )
     };
     let followers = [follow(sender.clone()), follow(sender)];
     assert!(errors.recv().await.unwrap().to_string().contains("another process"));
