@@ -42,17 +42,18 @@ struct Copied {
 impl<'a> Session<'a> {
     /// Connects, and takes the slot's lock.
     pub(super) async fn open(request: &'a mut Replication, settings: &Settings) -> Result<Self> {
-        let slot = request.slot_name(&Known::of(&*latest(&request.catchment, &request.pond).await?))?;
+        let state = latest(&request.catchment, &request.pond).await?;
+        let slot = request.slot_name(&Known::of(&state))?;
         let mut control = Connection::open(settings, None).await?;
         let server = Server::ask(&mut control).await?;
+        if request.table_names(&mut control, &state).await?.keys().all(|name| state.replicas.contains_key(name)) {
+            request.forget_tables();
+        }
         lock(&mut control, &slot).await?;
         // Read again, since the lock's last holder may have committed meanwhile.
         let (state, engine) = (latest(&request.catchment, &request.pond).await?, &request.catchment.engine);
         let io = Io::reading(engine.storage.clone(), engine.context.clone());
         let names = request.table_names(&mut control, &state).await?;
-        if names.keys().all(|name| state.replicas.contains_key(name)) {
-            request.forget_tables();
-        }
         Ok(Self { request, control, server, slot, names, known: Known::of(&state), io })
     }
 
