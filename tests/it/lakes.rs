@@ -62,6 +62,9 @@ async fn an_odd_column_blocks_only_the_queries_that_use_it() {
     assert_eq!(world.lake.rows("FROM p.v").await, ["5 NULL NULL"]);
     refused(world.run("SELECT * EXCLUDE (_change_type, doc) FROM raw.t", 1.0).await, Plan, "the column docs holds");
     refused(world.run("SELECT id FROM raw.t WHERE doc IS NULL", 1.0).await, Plan, "the column doc holds");
+    // The Delta kernel opens no table that has this type.
+    table.commit(vec![table.retyped("geometry(OGC:CRS84)", &[])]);
+    refused(world.run("SELECT id FROM raw.t", 1.0).await, Plan, "geometry");
 }
 
 #[tokio::test]

@@ -109,13 +109,13 @@ fn live_files(snapshot: &Arc<Snapshot>, engine: &dyn Engine, stats: StatsOptions
 }
 
 pub(super) fn kernel_error(error: delta_kernel::Error) -> Error {
-    use delta_kernel::Error::{Backtraced, FileNotFound, IOError, MaxCatalogVersion, ObjectStore, Unsupported};
+    use delta_kernel::Error::{Backtraced, FileNotFound, IOError, MaxCatalogVersion, ObjectStore, Schema, Unsupported};
     match error {
         Backtraced { source, .. } => kernel_error(*source),
         MaxCatalogVersion(_) => {
             error!(Plan, "it has the Delta feature catalogManaged, so only its catalog knows its latest version")
         }
-        Unsupported(_) => Error::caused(ErrorKind::Plan, error),
+        Schema(_) | Unsupported(_) => Error::caused(ErrorKind::Plan, error),
         FileNotFound(_) | IOError(_) | ObjectStore(_) => Error::caused(ErrorKind::Storage, error),
         _ => Error::caused(ErrorKind::Corrupt, error),
     }
