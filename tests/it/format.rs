@@ -213,6 +213,8 @@ async fn go_on_from(stored: &Path, is_outdated: bool) -> Result<()> {
     assert_eq!(rows("FROM shop.event").await, ["1 7 u"]);
 
     if !is_outdated {
+        // The fixture keeps no history, so once it is three hours old, a write would expire the changes that `units` has yet to read.
+        Catchment::builder().expire_older_than(Duration::MAX).open(root.join("lake")).await?;
         assert!(lake.execute("INSERT INTO later.stock VALUES (3, 'a', 1)").await.is_err());
         lake.execute("INSERT INTO later.stock (id) VALUES (3)").await?;
         assert_eq!(lake.refresh().await?[0].writes[0].strategy, Some(Strategy::Incremental));
