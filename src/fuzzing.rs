@@ -44,7 +44,7 @@ pub fn reference(bytes: &[u8]) {
 /// A plan, with the SQL in it. One that is valid and names no outside folder is run.
 pub fn plan(bytes: &[u8]) {
     let Ok(plan) = Plan::from_json(&String::from_utf8_lossy(bytes)) else { return };
-    if plan.sources().keys().next().is_none() {
+    if plan.sources().is_empty() {
         run(async {
             let catchment = Catchment::builder().memory_limit(64 << 20).in_memory();
             catchment.execute("CREATE TABLE s.t (PRIMARY KEY (id)) AS SELECT 1 AS id, 'a' AS g, 0.5 AS x").await?;

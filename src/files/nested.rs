@@ -12,8 +12,7 @@ use serde_json::Value;
 
 use super::{Dialect, Misfit, bad_file};
 use crate::error::{Result, error, fail};
-use crate::storage::stored_type;
-use crate::write::as_text;
+use crate::storage::{as_text, stored_type};
 use crate::zset::{any_leaf, children, map_children, with_leaves};
 
 /// In a shape, a field that is text because its values are of several kinds.

@@ -10,9 +10,9 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use super::{Blocking, Dialect, FileFormat, Files, Folders, InputFile, Reading, parquet, taken, text};
 use crate::error::{Result, fail};
 use crate::pond::frame;
-use crate::storage::{Batches, Streamed};
+use crate::storage::{Batches, Streamed, as_text};
 use crate::task::blocking;
-use crate::write::{Destination, Incoming, Rows, WriteMode, as_text};
+use crate::write::{Destination, Incoming, Rows, WriteMode};
 use crate::zset::{nullable, under};
 
 impl Files {

@@ -95,7 +95,8 @@ impl Pond {
         }
         let table = spelt.table;
         // An outside source that is one table goes by its bare name too.
-        let source = self.run.outside().names().into_iter().find(|source| source.to_lowercase() == table.to_lowercase());
+        let sources = self.run.outside().names();
+        let source = sources.iter().find(|source| *source == millpond_sql::spelling(&table, &sources)).cloned();
         match self.ripple.seen.lock().iter().filter(|seen| seen.table.to_lowercase() == table.to_lowercase()).collect::<Vec<_>>()
             [..]
         {

@@ -23,6 +23,8 @@ const OWN: [&str; 2] = ["sslmode", "sslrootcert"];
 pub(crate) struct Settings {
     pub(crate) config: Config,
     pub(crate) tls: ClientConfig,
+    /// For each host.
+    pub(crate) connect_timeout: Duration,
 }
 
 impl Settings {
@@ -51,19 +53,15 @@ impl Settings {
         if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
             config.password(password);
         }
-        config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT));
+        let connect_timeout = config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
+        config.connect_timeout(connect_timeout);
         let tls = blocking(move || {
             let usual = || std::env::home_dir().map(|home| home.join(".postgresql/root.crt")).filter(|file| file.exists());
             let roots = roots.map(PathBuf::from).or_else(usual).filter(|_| !is_system && mode != "disable");
             // Anybody can get a certificate from one of the system's issuers, so with those the name is always checked.
             client_config(roots.as_deref(), roots.is_none() || mode == "verify-full")
         });
-        Ok(Self { config, tls: tls.await.map_err(|error| error.within(server))? })
-    }
-
-    /// For each host.
-    pub(crate) fn connect_timeout(&self) -> Duration {
-        self.config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT)
+        Ok(Self { config, connect_timeout, tls: tls.await.map_err(|error| error.within(server))? })
     }
 }
 

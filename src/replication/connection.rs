@@ -38,10 +38,6 @@ const SESSION: &str = "
 
 pub(super) struct Connection(PgWireClient);
 
-pub(super) fn identifier(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
-
 pub(super) fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
@@ -51,7 +47,7 @@ impl Connection {
     pub(super) async fn open(settings: &Settings, role: Option<&str>) -> Result<Self> {
         let login = Login { usual: DefaultStartupHandler::new(), replicates: role.is_some() };
         let client = PgWireClient::connect(Arc::new(config_of(settings)?), login, Some(Arc::new(settings.tls.clone()).into()));
-        let client = timeout(settings.connect_timeout(), client).await;
+        let client = timeout(settings.connect_timeout, client).await;
         let client = client.map_err(|_| error!(Storage, "{SERVER} did not answer within connect_timeout"))?;
         let mut connection = Self(client.map_err(|error| match (error, role) {
             (PgWireClientError::RemoteError(refused), Some(role)) if refused.code == NO_RIGHT => {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::connection::{Connection, identifier, literal};
+use super::connection::{Connection, literal};
 use super::rows::RowBuffer;
 use super::setup::{in_use, position_in};
 use super::source::Source;
@@ -20,7 +20,8 @@ pub(super) struct ServerSnapshot<'a> {
 }
 
 impl<'a> ServerSnapshot<'a> {
-    /// Ends one that an earlier session began for this slot. While it waits for a transaction, it does not notice that nobody is there.
+    /// Ends a snapshot that an earlier session left for this slot. While the server's process waits for a transaction, it does not
+    /// notice that its client has gone.
     pub(super) async fn end_any(control: &mut Connection, lasting: &str) -> Result<()> {
         let sql = "SELECT pg_terminate_backend(pid) FROM pg_replication_slots JOIN pg_stat_activity ON pid = active_pid";
         let ended = control.run(&format!("{sql} WHERE usename = current_user AND slot_name = '{}'", temporary(lasting))).await?;
@@ -42,7 +43,7 @@ impl<'a> ServerSnapshot<'a> {
 
     /// A table's rows. It is read again, with wider forms, if some do not fit.
     pub(super) async fn copy(&mut self, io: &Io, table: &mut Source, tables: usize) -> Result<Spooled> {
-        let columns = Vec::from_iter(table.replica.columns.iter().map(|column| identifier(&column.name)));
+        let columns = Vec::from_iter(table.replica.columns.iter().map(|column| millpond_sql::quoted(&column.name)));
         let query = format!("SELECT {} FROM {}", columns.join(", "), rows_of(table));
         loop {
             let mut rows = RowBuffer::new(io, &table.replica, false, tables)?;

@@ -22,7 +22,8 @@ const QUIET: Duration = Duration::from_millis(4);
 /// When to stop gathering.
 #[derive(Clone, Copy)]
 pub(super) enum Until {
-    /// With just the transactions that commit before a position, which is that of a snapshot.
+    /// With just the transactions that commit before a position, which is that of a snapshot. The start of the next may have been
+    /// read, so the stream is of no more use.
     Exactly(u64),
     Due {
         earliest: Instant,
@@ -94,8 +95,7 @@ pub(super) async fn gather<'a>(
                 if let (Message::Begin { final_lsn, .. }, Until::Exactly(end)) = (&*message, until)
                     && *final_lsn >= end =>
             {
-                own.so_far.position = end;
-                stream.put_back(Event::Message(message));
+                own.so_far.position = end
             }
             Some(Event::Message(message)) => own.take(*message)?,
             Some(Event::Reached { position, is_urgent }) if own.transaction.is_none() => {
@@ -137,8 +137,9 @@ impl Gathering<'_> {
             }
             Message::Delete { relation_id, old_tuple, .. } => self.change(relation_id, Some(&old_tuple), None)?,
             Message::Truncate { relation_ids, .. } => {
+                let tables = self.tables.len();
                 for (_, own) in self.tables.iter_mut().filter(|(oid, _)| relation_ids.contains(oid)) {
-                    (own.is_truncated, own.rows) = (true, Some(RowBuffer::new(self.io, own.table, true, relation_ids.len())?));
+                    (own.is_truncated, own.rows) = (true, Some(RowBuffer::new(self.io, own.table, true, tables)?));
                     self.transaction = Some(true);
                 }
             }

@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 use super::gather::Gathered;
 use super::known::Update;
 use super::source::Source;
-use crate::run::{Report, Status};
+use crate::run::{Report, Status, milliseconds};
 use crate::storage::Replica;
 use crate::telemetry;
 
@@ -40,7 +40,7 @@ pub struct ReplicationReport {
 }
 
 fn in_milliseconds<S: Serializer>(span: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
-    span.map(|span| span.as_micros() as f64 / 1e3).serialize(serializer)
+    span.map(milliseconds).serialize(serializer)
 }
 
 impl ReplicationReport {

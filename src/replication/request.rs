@@ -56,8 +56,9 @@ pub struct Replication {
     tables: Vec<(String, Option<String>)>,
     slot: Option<String>,
     pub(super) interval: Duration,
-    /// Whether a new snapshot has yet to be begun, and whether it may replace ordinary tables.
+    /// Whether a new snapshot was asked for, and has yet to be begun.
     pub(super) starts_afresh: bool,
+    /// Whether a replica may take the place of an ordinary table.
     replaces: bool,
     /// What one session leaves for the next: the tables to be copied, with their forms, and what is yet to be reported.
     pub(super) outdated: BTreeMap<String, Replica>,

@@ -16,7 +16,7 @@ use super::stream::ChangeStream;
 use super::{Replication, ReplicationReport, Stop};
 use crate::error::{Result, error};
 use crate::postgres::Settings;
-use crate::storage::{Io, Replica, Slot};
+use crate::storage::{Io, Slot};
 
 /// A backlog is read for as long as the last run took, within these, so that runs grow until they keep up.
 const SHORTEST_BACKLOG: Duration = Duration::from_millis(20);
@@ -46,6 +46,7 @@ impl<'a> Session<'a> {
         let slot = request.slot_name(&Known::of(&state))?;
         let mut control = Connection::open(settings, None).await?;
         let server = Server::ask(&mut control).await?;
+        // This comes before the lock, or a process that has waited for it would add again a table that was dropped meanwhile.
         if request.table_names(&mut control, &state).await?.keys().all(|name| state.replicas.contains_key(name)) {
             request.forget_tables();
         }
@@ -88,18 +89,17 @@ impl<'a> Session<'a> {
         // The message is committed and flushed, so the stream is sure to reach it.
         let mark = "SELECT pg_logical_emit_message(true, 'millpond', '')";
         let end = if catches_up { Some(position_in(self.control.run(mark).await?.first())?) } else { None };
-        let copied = if needs_copy { Some(self.copy(&mut sender).await?) } else { None };
-        let copied = match copied {
-            Some(first) if self.known.position().is_none() => {
-                tell(self.commit_first(first).await?);
-                None
-            }
-            later => later,
-        };
+        let mut copied = if needs_copy { Some(self.copy(&mut sender).await?) } else { None };
+        if let Some(first) = copied.take_if(|_| self.known.position().is_none()) {
+            tell(self.commit_first(first).await?);
+        }
         let mut stream = ChangeStream::start(sender, &self.slot, self.position()).await?;
         // The server would silently start from the slot's own position if that were later. Nobody else can move it now.
         self.check_slot(&identity).await?;
-        let outcome = self.follow(&mut stream, copied, end, tell).await;
+        let outcome = match copied {
+            Some(copied) => self.commit_copied(&mut stream, copied, end, tell).await,
+            None => self.follow(&mut stream, end, tell).await,
+        };
         if !matches!(outcome, Err(Stop::Failed(_))) {
             stream.close().await;
         }
@@ -110,16 +110,22 @@ impl<'a> Session<'a> {
         self.known.position().unwrap_or(0)
     }
 
+    /// Commits a new state of the slot, and nothing else.
+    async fn record(&mut self, slot: Slot) -> Result<(), Stop> {
+        let next = Known { slot: Some((self.slot.clone(), slot)), tables: self.known.tables.clone() };
+        self.known.advance(self.request.pond(), next, &BTreeMap::new()).await.map(drop)
+    }
+
     async fn check_slot(&mut self, identity: &str) -> Result<Option<ServerSlot>, Stop> {
-        let (name, slot) = (&self.slot, ServerSlot::ask(&mut self.control, &self.slot).await?);
+        let slot = ServerSlot::ask(&mut self.control, &self.slot).await?;
         // A log that has gone back is recorded as another server's, since it will soon have grown past the position again.
         if let Some((slot, (_, recorded))) = slot.as_ref().zip(self.known.slot.as_ref())
             && recorded.server == identity
             && Some(slot.end()?) < recorded.position
         {
-            let slot = Some((name.clone(), Slot { server: String::new(), ..recorded.clone() }));
-            self.known.advance(self.request.pond(), Known { slot, ..self.known.clone() }, &BTreeMap::new()).await?;
+            self.record(Slot { server: String::new(), position: recorded.position }).await?;
         }
+        let name = &self.slot;
         match &self.known.slot {
             _ if self.request.starts_afresh => {}
             Some((_, recorded)) => ServerSlot::check(slot.as_ref(), identity, name, recorded)?,
@@ -168,8 +174,7 @@ impl<'a> Session<'a> {
         self.server.check_room_for(u32::from(needs_copy) + u32::from(slot.is_none()))?;
 
         if is_first {
-            let slot = Some((self.slot.clone(), Slot { server: identity.to_owned(), position: None }));
-            self.known.advance(self.request.pond(), Known { slot, ..self.known.clone() }, &BTreeMap::new()).await?;
+            self.record(Slot { server: identity.to_owned(), position: None }).await?;
             self.request.starts_afresh = false;
             drop_slot(&mut self.control, &self.slot).await?;
         }
@@ -195,7 +200,7 @@ impl<'a> Session<'a> {
         let mut rows = BTreeMap::new();
         for (name, table) in &mut tables {
             let recorded = self.known.tables.get(name).map(|table| &**table).filter(|_| self.known.position().is_some());
-            table.replica = table.replica.clone().with_forms_of(self.request.outdated.get(name).or(recorded));
+            table.replica.keep_forms_of(self.request.outdated.get(name).or(recorded));
             if wanted.contains(name) {
                 rows.insert(name.clone(), Update::Copy(snapshot.copy(&self.io, table, wanted.len()).await?));
             }
@@ -208,7 +213,7 @@ impl<'a> Session<'a> {
         Ok(Copied { position, tables, rows })
     }
 
-    /// A slot that no run came of would hold the server's log for nothing.
+    /// If the run fails, the new slot is dropped, so that it does not hold the server's log.
     async fn commit_first(&mut self, Copied { position, tables, rows }: Copied) -> Result<ReplicationReport, Stop> {
         let gathered = Gathered { position, updates: rows, outdated: BTreeMap::new(), transactions: 0, oldest: None };
         let outcome = self.commit(gathered, tables).await;
@@ -218,24 +223,31 @@ impl<'a> Session<'a> {
         outcome
     }
 
-    async fn follow(
+    /// Commits copied tables, and brings the others to the snapshot's position in the same run, so that no reader sees them apart.
+    ///
+    /// The session ends there. A server of an older minor release that has decoded the moment at which a table was added to the
+    /// publication can go on leaving that table out, until the connection is made again.
+    async fn commit_copied(
         &mut self,
         stream: &mut ChangeStream,
-        copied: Option<Copied>,
+        Copied { position, tables, mut rows }: Copied,
         end: Option<u64>,
         tell: &mut (dyn FnMut(ReplicationReport) + Send),
     ) -> Result<(), Stop> {
-        // The other tables reach the snapshot's position in the same run, so that no reader sees them apart.
-        if let Some(Copied { position, tables, mut rows }) = copied {
-            let others = tables.iter().filter(|(name, _)| !rows.contains_key(*name)).map(|(name, table)| (name, &table.replica));
-            let mut gathered =
-                gather(stream, &self.io, Vec::from_iter(others), self.position(), Until::Exactly(position)).await?;
-            gathered.updates.append(&mut rows);
-            tell(stream.during(self.commit(gathered, tables)).await?);
-            stream.confirm(self.position()).await?;
-            // Older servers can go on taking a table for unpublished, once they have decoded the time in which it was added.
-            return if end.is_some_and(|end| self.position() >= end) { Ok(()) } else { Err(Stop::Outdated) };
-        }
+        let others = tables.iter().filter(|(name, _)| !rows.contains_key(*name)).map(|(name, table)| (name, &table.replica));
+        let mut gathered = gather(stream, &self.io, Vec::from_iter(others), self.position(), Until::Exactly(position)).await?;
+        gathered.updates.append(&mut rows);
+        tell(stream.during(self.commit(gathered, tables)).await?);
+        stream.confirm(self.position()).await?;
+        if end.is_some_and(|end| self.position() >= end) { Ok(()) } else { Err(Stop::Outdated) }
+    }
+
+    async fn follow(
+        &mut self,
+        stream: &mut ChangeStream,
+        end: Option<u64>,
+        tell: &mut (dyn FnMut(ReplicationReport) + Send),
+    ) -> Result<(), Stop> {
         stream.confirm(self.position()).await?;
         tell(ReplicationReport::idle(&self.request.pond, self.position()));
         let (mut earliest, mut longest) = (Instant::now(), SHORTEST_BACKLOG);
@@ -257,7 +269,7 @@ impl<'a> Session<'a> {
         let mut tables = self.describe().await?;
         for (name, table) in &mut tables {
             let recorded = self.known.tables.get(name).map(|table| &**table);
-            table.replica = table.replica.clone().with_forms_of(recorded);
+            table.replica.keep_forms_of(recorded);
             if self.needs_copy(name, table) {
                 gathered.outdated.entry(name.clone()).or_insert_with(|| table.replica.clone());
             }
@@ -270,11 +282,8 @@ impl<'a> Session<'a> {
             self.request.outdated.append(&mut gathered.outdated);
             return Err(Stop::Outdated);
         }
-        let shared = |(name, table): (String, Source)| -> (String, Arc<Replica>) {
-            let same = self.known.tables.get(&name).filter(|recorded| ***recorded == table.replica).cloned();
-            (name, same.unwrap_or_else(|| Arc::new(table.replica)))
-        };
-        let next = Known { tables: tables.into_iter().map(shared).collect(), ..self.known.clone() }.at(gathered.position);
+        let tables = tables.into_iter().map(|(name, table)| (name, Arc::new(table.replica))).collect();
+        let next = Known { tables, slot: self.known.slot.clone() }.at(gathered.position);
         let run = self.known.advance(self.request.pond(), next, &gathered.updates).await?;
         self.request.outdated.clear();
         self.request.forget_tables();

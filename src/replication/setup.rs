@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pg_walstream::{format_lsn, parse_lsn};
 use serde::Deserialize;
 
-use super::connection::{Connection, garbled, identifier, literal};
+use super::connection::{Connection, garbled, literal};
 use super::source::Source;
 use crate::error::{Result, error, fail};
 use crate::storage::Slot;
@@ -163,7 +163,7 @@ impl Publication {
         tables: &BTreeMap<String, Source>,
     ) -> Result<Vec<String>> {
         let (name, lacking) =
-            (identifier(name), Vec::from_iter(tables.values().filter(|table| table.replica.membership.is_none())));
+            (millpond_sql::quoted(name), Vec::from_iter(tables.values().filter(|table| table.replica.membership.is_none())));
         let list = Vec::from_iter(lacking.iter().map(|table| format!("ONLY {}", table.quoted))).join(", ");
         let mut statements = match own {
             None => vec![format!("CREATE PUBLICATION {name} FOR TABLE {list} WITH ({PUBLISHES})")],
@@ -196,7 +196,7 @@ impl Publication {
 
     /// Returns a warning if it is another user's, and so has to stay.
     pub(super) async fn drop(&self, control: &mut Connection, name: &str) -> Result<Option<String>> {
-        let statement = format!("DROP PUBLICATION {}", identifier(name));
+        let statement = format!("DROP PUBLICATION {}", millpond_sql::quoted(name));
         match self.is_owned {
             true => control.run(&statement).await.map(|_| None),
             false => Ok(Some(format!("the publication is another user's; as its owner, run: {statement}"))),

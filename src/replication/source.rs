@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::connection::{Connection, identifier, literal};
+use super::connection::{Connection, literal};
 use super::setup::Server;
 use crate::error::{Result, error, fail};
 use crate::storage::{Form, Replica, SourceColumn};
@@ -89,7 +89,7 @@ pub(super) async fn describe(
     let (mut sources, mut owners) = (BTreeMap::new(), BTreeMap::new());
     for ((own, (schema, name)), table) in names.iter().zip(described) {
         let table = table.ok_or_else(|| {
-            let name = format!("{}.{}", identifier(schema), identifier(name));
+            let name = format!("{}.{}", millpond_sql::quoted(schema), millpond_sql::quoted(name));
             error!(Missing, "the server has no table {name}; if the pond has it as {own} and it is gone for good, drop that")
         })?;
         if let Some(other) = table.parts.iter().find_map(|part| owners.insert(part.oid, table.quoted.clone())) {
@@ -108,7 +108,7 @@ impl Described {
             fail!(
                 Plan,
                 "the user may not use the schema of {quoted}; run: GRANT USAGE ON SCHEMA {} TO {role}",
-                identifier(schema)
+                millpond_sql::quoted(schema)
             );
         } else if !self.may_read {
             fail!(Plan, "the user may not read {quoted}; run: GRANT SELECT ON {quoted} TO {role}");
@@ -195,12 +195,11 @@ impl SourceColumn {
 
 impl Replica {
     /// Keeps the forms that the columns had grown to.
-    pub(super) fn with_forms_of(mut self, earlier: Option<&Self>) -> Self {
+    pub(super) fn keep_forms_of(&mut self, earlier: Option<&Self>) {
         let earlier = earlier.filter(|earlier| earlier.oid == self.oid).map_or(&[][..], |earlier| &earlier.columns);
         for column in &mut self.columns {
             column.form = earlier.iter().find(|other| other.is(column)).map_or(column.form, |other| other.form);
         }
-        self
     }
 
     /// Whether the log has all that has happened to the table since it was described as `earlier`.

@@ -9,7 +9,7 @@ use pgwire::messages::copy::{CopyData, CopyDone};
 use pgwire::messages::{PgWireBackendMessage as Answer, PgWireFrontendMessage as Request};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::connection::{Connection, SILENCE, garbled, identifier, literal, silent};
+use super::connection::{Connection, SILENCE, garbled, literal, silent};
 use crate::error::Result;
 
 /// How often the server is told that the replica is alive. It gives up after a minute.
@@ -31,39 +31,39 @@ pub(super) struct ChangeStream {
     connection: Connection,
     parser: LogicalReplicationParser,
     confirmed: u64,
+    /// When the last status was sent.
     spoke: Instant,
-    /// Since when the server has been listened to in vain.
-    listening: Instant,
-    put_back: Option<Event>,
+    /// When the last message came, or reading began again after a run.
+    heard: Instant,
 }
 
 impl ChangeStream {
     /// Streams the transactions that commit from `position` on, which the pond has recorded.
     pub(super) async fn start(mut connection: Connection, slot: &str, position: u64) -> Result<Self> {
-        let (slot, from) = (identifier(slot), format_lsn(position));
+        let (slot, from) = (millpond_sql::quoted(slot), format_lsn(position));
         let options = format!("proto_version '1', publication_names {}", literal(&slot));
         connection.run(&format!("START_REPLICATION SLOT {slot} LOGICAL {from} ({options})")).await?;
         let (parser, now) = (LogicalReplicationParser::with_protocol_version(1), Instant::now());
-        Ok(Self { connection, parser, confirmed: position, spoke: now, listening: now, put_back: None })
+        Ok(Self { connection, parser, confirmed: position, spoke: now, heard: now })
     }
 
     /// `None` if nothing has come by the deadline.
     pub(super) async fn next(&mut self, deadline: Option<Instant>) -> Result<Option<Event>> {
-        while self.put_back.is_none() {
+        loop {
             tokio::task::coop::consume_budget().await;
             if self.spoke.elapsed() >= HEARTBEAT {
                 self.report(true).await?;
             }
             let beat = self.spoke + HEARTBEAT;
             let Ok(answer) = timeout_at(deadline.map_or(beat, |deadline| deadline.min(beat)), self.receive()).await else {
-                if self.listening.elapsed() > SILENCE {
+                if self.heard.elapsed() > SILENCE {
                     return Err(silent());
                 } else if deadline.is_some_and(|deadline| deadline <= beat) {
-                    break;
+                    return Ok(None);
                 }
                 continue;
             };
-            self.listening = Instant::now();
+            self.heard = Instant::now();
             match answer? {
                 Answer::CopyData(CopyData { data, .. }) if data.first() == Some(&b'w') && data.len() > HEADER => {
                     let message = self.parser.parse_wal_message_bytes(data.slice(HEADER..)).map_err(garbled)?.message;
@@ -79,21 +79,16 @@ impl ChangeStream {
                 _ => {}
             }
         }
-        Ok(self.put_back.take())
     }
 
     /// A busy stream is left to fill for a moment, since waking for each message costs both sides more than the message does.
     async fn receive(&mut self) -> Result<Answer> {
         if let Some(answer) = tokio::task::coop::unconstrained(self.connection.receive()).now_or_never() {
             return answer;
-        } else if self.listening.elapsed() < NAP {
+        } else if self.heard.elapsed() < NAP {
             sleep(NAP).await;
         }
         self.connection.receive().await
-    }
-
-    pub(super) fn put_back(&mut self, event: Event) {
-        self.put_back = Some(event);
     }
 
     /// Lets the server discard its log up to a position. The pond has to have recorded that first.
@@ -118,7 +113,7 @@ impl ChangeStream {
         loop {
             tokio::select! {
                 done = &mut work => {
-                    self.listening = Instant::now();
+                    self.heard = Instant::now();
                     return done;
                 }
                 () = sleep(HEARTBEAT) => drop(self.report(false).await),

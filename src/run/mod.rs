@@ -30,6 +30,8 @@ pub(crate) use outside::OutsidePins;
 pub(crate) use pins::{Pinned, PinnedSnapshots, Pins, find_table};
 pub(crate) use races::RipplePosition;
 use races::{AccessLog, Use};
+#[cfg(feature = "postgres")]
+pub(crate) use report::milliseconds;
 pub use report::{Estimates, OperatorReport, Reason, Report, RippleReport, Status, Strategy, WriteReport};
 pub(crate) use side_tables::SideTable;
 pub(crate) use survey::{Survey, ViewName};

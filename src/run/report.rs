@@ -346,7 +346,7 @@ fn aligned<const N: usize>(lines: &[[String; N]], texts: usize) -> String {
     text
 }
 
-fn milliseconds(duration: Duration) -> f64 {
+pub(crate) fn milliseconds(duration: Duration) -> f64 {
     duration.as_micros() as f64 / 1000.0
 }
 

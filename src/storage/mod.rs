@@ -66,8 +66,8 @@ pub(crate) use store::{
 pub(crate) use store::{Disk, Local};
 pub use table::Position;
 pub(crate) use table::{
-    Batches, Kind, LONGEST_ROW, Lanes, Layout, MOST_COLUMNS, RESERVED, STAMP, Shape, Streamed, Table, conform, one_batch,
-    position_of, store_as, stored_schema, stored_type, with_stamp,
+    Batches, Kind, LONGEST_ROW, Lanes, Layout, MOST_COLUMNS, RESERVED, STAMP, Shape, Streamed, Table, as_text, conform,
+    one_batch, position_of, store_as, stored_schema, stored_type, with_stamp,
 };
 use table::{
     CHECKSUMS, ChangeCounts, DataFile, File, Holds, Partition, Stats, Vector, Version, check_columns, has_range, id_in,

@@ -57,8 +57,8 @@ pub(crate) async fn verify(
         return skipped("an earlier release's SQL wrote it, and its next run recomputes it");
     }
     let mut inputs = Vec::new();
-    for ((origin, url), &position) in recipe.inputs.iter().zip(&cursor.inputs) {
-        match input_at(storage, catalog, origin, url.as_ref(), position).await? {
+    for ((origin, address), &position) in recipe.inputs.iter().zip(&cursor.inputs) {
+        match input_at(storage, catalog, origin, address.as_ref(), position).await? {
             Some(input) => inputs.push((origin.table.clone(), input)),
             None => return skipped(&format!("{}.{} is no longer to be had as it was last read", origin.pond, origin.table)),
         }

@@ -6,11 +6,11 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use futures::StreamExt;
 
 use super::growth::{Columns, grown_by_values};
-use super::{Destination, Growth, Incoming, TableWrite, WriteMode, as_text, grown};
+use super::{Destination, Growth, Incoming, TableWrite, WriteMode, grown};
 use crate::error::{Error, Result, error};
 use crate::run::Retyped;
 use crate::storage::{
-    Kind, Shape, Table, Unmatched, append_rows, conform, is_lossless, position_of, reconcile, stored_schema, stored_type,
+    Kind, Shape, Table, Unmatched, append_rows, as_text, conform, is_lossless, position_of, reconcile, stored_schema, stored_type,
 };
 use crate::zset::WEIGHT;
 

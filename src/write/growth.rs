@@ -11,7 +11,7 @@ use millpond_sql::common_type;
 use parking_lot::Mutex;
 
 use crate::error::Result;
-use crate::storage::{Layout, position_of, store_as, stored_schema, stored_type};
+use crate::storage::{Layout, as_text, position_of, store_as, stored_schema, stored_type};
 use crate::zset::{any_leaf, child_values, children, with_children, with_leaves};
 
 /// What a stored type may adopt from an incoming one. Each level includes those before it.
@@ -78,11 +78,6 @@ pub(crate) fn outgrown(
         wider.extend(misfits.map(|(field, _)| field));
     }
     Ok(wider)
-}
-
-/// Replaces each `Null` leaf with text, which is how an untyped column is stored.
-pub(crate) fn as_text(data_type: &DataType) -> DataType {
-    with_leaves(data_type, &|leaf| if leaf.is_null() { DataType::Utf8 } else { leaf.clone() })
 }
 
 /// The positions that lead from a table's columns, through [`children`], to a column or a field with no type yet.

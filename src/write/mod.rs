@@ -24,7 +24,7 @@ pub(crate) use alter::{Planning, alter, target_columns};
 pub(crate) use conditions::require;
 use defaults::default_values;
 pub(crate) use growth::columns_of;
-pub(crate) use growth::{Growth, as_text, grown, outgrown};
+pub(crate) use growth::{Growth, grown, outgrown};
 pub(crate) use incoming::Warnings;
 pub(crate) use incoming::{Destination, Incoming};
 use key::positions;

@@ -78,7 +78,7 @@ fn ties<'a>(input: &LogicalPlan, level: impl Iterator<Item = &'a Expr>) -> Resul
     let place = |expr: &Expr| input.schema().maybe_index_of_column(unwrap_normalised(expr).unwrap_or(expr).try_as_col()?);
     let columns = columns_of(input);
     let ties = tie_breakers(0..columns.len(), level.filter_map(place).collect(), &checked_keys(input));
-    // An unreadable column tells no rows apart, since a query that uses it fails.
+    // An outside table's unreadable column would fail the query, and no result can depend on it.
     let ties = ties.into_iter().filter(|&at| is_readable(input.schema().field(at)));
     ties.map(|at| normalised(columns[at].clone(), input.schema())).collect()
 }

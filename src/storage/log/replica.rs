@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// A pond's replication slot. Its publication has the same name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Slot {
-    /// The server's system identifier, and the database's oid.
+    /// The server's system identifier, and the database's oid. Empty once that server's log was found to have gone back.
     pub(crate) server: String,
     /// The tables hold every transaction that commits before this place in the server's log, and no other. `None` while a first
     /// snapshot is under way: the slot is recorded before it is created, so that none is ever left that no pond knows of.

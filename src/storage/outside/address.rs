@@ -49,7 +49,7 @@ enum Stored {
 impl From<Stored> for OutsideAddress {
     fn from(stored: Stored) -> Self {
         match stored {
-            Stored::Url(url) => url.into(),
+            Stored::Url(url) => Self { url, keys: None },
             Stored::Keyed(DeltaSourceFields { delta, pk }) => Self { url: delta, keys: pk },
         }
     }
@@ -64,12 +64,6 @@ impl From<OutsideAddress> for Stored {
 impl From<OutsideAddress> for DeltaSourceFields {
     fn from(OutsideAddress { url, keys }: OutsideAddress) -> Self {
         Self { delta: url, pk: keys }
-    }
-}
-
-impl From<String> for OutsideAddress {
-    fn from(url: String) -> Self {
-        Self { url, keys: None }
     }
 }
 

@@ -107,8 +107,8 @@ impl Foreign {
                 balance.add(self.file(action, Holds::Changes)?, 1);
             }
         }
-        // If the commits lead from the old files to the current ones, only the old row count is left of the stamp. Any others are
-        // another history, as after a restored backup.
+        // If the commits lead from the old files to the current ones, every file cancels out, and leaves the old row count plus one.
+        // If not, they are another history, as after a restored backup.
         let Ok(counted) = u64::try_from(stamp ^ identity_of(&table.files)) else { return Ok(Err(Gap::Replaced)) };
         if written.is_some_and(|written| table.files.iter().all(|file| written.contains(&file.file.id))) {
             return Ok(Err(Gap::Replaced));

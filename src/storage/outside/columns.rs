@@ -9,8 +9,7 @@ use uuid::Uuid;
 use super::Metadata;
 use super::mapping::{ID, PHYSICAL_NAME, id_of};
 use crate::error::{Error, ErrorKind, Result, fail};
-use crate::storage::{RESERVED, stored_type};
-use crate::zset::with_leaves;
+use crate::storage::{RESERVED, as_text, stored_type};
 
 /// Marks a column whose values cannot be read, and gives its type. It stays among the columns, so that `*` cannot skip it.
 const UNREADABLE: &str = "millpond.unreadable";
@@ -50,10 +49,9 @@ impl Metadata {
     pub(super) fn columns(&self) -> Result<(Vec<FieldRef>, Vec<Field>)> {
         let (delta, arrow) = self.declared()?;
         let column = |(own, declared): (&delta_kernel::schema::StructField, &FieldRef)| {
-            let typed = with_leaves(declared.data_type(), &|leaf| if leaf.is_null() { DataType::Utf8 } else { leaf.clone() });
             let unreadable =
                 |kind| Field::new(declared.name(), DataType::Utf8, true).with_metadata([(UNREADABLE.into(), kind)].into());
-            let shown = match stored_type(&typed) {
+            let shown = match stored_type(&as_text(declared.data_type())) {
                 _ if holds_variant(own.data_type()) => unreadable("the type variant".to_owned()),
                 Ok(stored) => Field::new(declared.name(), stored, true),
                 Err(_) => unreadable(format!("the type {}", own.data_type())),

@@ -37,7 +37,8 @@ pub(super) fn identity_of<'a>(files: impl IntoIterator<Item = &'a Arc<DataFile>>
     files.into_iter().fold(0, |all, file| all ^ file.identity())
 }
 
-/// Whoever knows which files a version had can get its row count, plus one, out of its stamp. In format 1 that number is 0.
+/// The stamp is the XOR of the files' identities and of the row count plus one, so XOR with those files gives the count back.
+/// Format 1's stamps have only the files, and give 0.
 fn table_of(layout: Arc<Layout>, number: u64, files: Vec<Arc<DataFile>>) -> Arc<Table> {
     let rows: u64 = files.iter().map(|file| file.live_rows()).sum();
     let stamp = Uuid::from_u128(identity_of(&files) ^ (u128::from(rows) + 1));

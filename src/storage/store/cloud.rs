@@ -63,7 +63,8 @@ impl HttpConnector for Impatient<ReqwestConnector> {
 impl HttpService for Impatient<HttpClient> {
     /// It reads the whole answer, as every caller would, so that a stall in the middle of one is retried too.
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        // This kind is always retried. So is a conditional put after a server's error, so writers already know their own records.
+        // The client retries this kind of error even for a conditional put, which may have arrived. That is safe, since a commit
+        // recognises its own record.
         let stalled = |late| HttpError::new(HttpErrorKind::Request, late);
         let patience = STALL + Duration::from_secs((request.body().content_length() / SLOWEST_UPLOAD) as u64);
         let (head, body) = timeout(patience, self.0.execute(request)).await.map_err(stalled)??.into_parts();

@@ -51,8 +51,7 @@ pub(crate) struct Postgres {
 
 impl Postgres {
     pub(crate) async fn open(connection: &str, read_only: bool) -> Result<Self> {
-        let settings = Settings::parse(SERVER, connection).await?;
-        let (each_host, Settings { mut config, tls }) = (settings.connect_timeout(), settings);
+        let Settings { mut config, tls, connect_timeout: each_host } = Settings::parse(SERVER, connection).await?;
         if !read_only {
             config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         }

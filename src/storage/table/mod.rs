@@ -21,4 +21,4 @@ pub(crate) use snapshot::Table;
 pub(super) use snapshot::{ChangeCounts, Version};
 pub(super) use stats::{Stats, has_range, stamps};
 pub(crate) use streams::{Batches, Lanes, Streamed, one_batch};
-pub(crate) use types::{RESERVED, position_of, stored_schema, stored_type};
+pub(crate) use types::{RESERVED, as_text, position_of, stored_schema, stored_type};

@@ -7,6 +7,7 @@ use arrow::datatypes::{DataType, Field, Fields, IntervalUnit, Schema, SchemaRef,
 
 use super::limits::check_columns;
 use crate::error::{Result, fail};
+use crate::zset::with_leaves;
 
 /// Names that start with this belong to Millpond.
 pub(crate) const RESERVED: &str = "_duckstring_";
@@ -82,6 +83,11 @@ pub(crate) fn stored_type(data_type: &DataType) -> Result<DataType> {
         Duration(_) | Interval(_) => Interval(IntervalUnit::MonthDayNano),
         Struct(_) | Union(..) => fail!(Plan, "Delta cannot store {data_type}; cast it to VARCHAR"),
     })
+}
+
+/// Replaces each `Null` leaf with text, which is how a column with no type is stored.
+pub(crate) fn as_text(data_type: &DataType) -> DataType {
+    with_leaves(data_type, &|leaf| if leaf.is_null() { DataType::Utf8 } else { leaf.clone() })
 }
 
 pub(super) fn holds_naive_timestamps(schema: &Schema) -> bool {
