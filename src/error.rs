@@ -36,6 +36,8 @@ pub enum ErrorKind {
     NonCapturable,
     /// Look before trying again: a commit got no answer, so its run may or may not be published.
     UnknownOutcome,
+    /// Nothing: the caller [stopped](crate::Statement::until) the statement, and it has changed nothing.
+    Cancelled,
     /// Report it: Millpond, or a library beneath it, is at fault.
     Internal,
 }
@@ -55,6 +57,8 @@ pub struct Error {
     message: String,
     #[serde(skip)]
     cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    #[serde(skip)]
+    sqlstate: Option<[u8; 5]>,
     #[serde(skip)]
     pub(crate) awaits: Option<Awaited>,
     /// Lets the `Pond` that returned the error tell whether anything still holds it.
@@ -78,12 +82,36 @@ pub(crate) enum Awaited {
 impl Error {
     /// An error of the caller's own, such as a transaction's closure returns to give up.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), cause: None, awaits: None, tether: None }
+        Self { kind, message: message.into(), cause: None, sqlstate: None, awaits: None, tether: None }
     }
 
     /// What to do about it.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// The code that PostgreSQL would give it, such as `23505` for a repeated key. Where none is known, it goes by the kind.
+    pub fn sqlstate(&self) -> &str {
+        self.sqlstate.as_ref().and_then(|code| str::from_utf8(code).ok()).unwrap_or(match self.kind {
+            ErrorKind::Plan | ErrorKind::NonCapturable => "42000",
+            ErrorKind::Data => "22000",
+            ErrorKind::Missing => "42P01",
+            ErrorKind::Contract => "55000",
+            ErrorKind::Conflict => "40001",
+            ErrorKind::Storage => "58030",
+            ErrorKind::Limit => "54000",
+            ErrorKind::Corrupt => "XX001",
+            ErrorKind::UnknownOutcome => "08007",
+            ErrorKind::Cancelled => "57014",
+            ErrorKind::Internal => "XX000",
+        })
+    }
+
+    /// Gives it a [code](Self::sqlstate), which has five characters.
+    #[must_use]
+    pub fn with_sqlstate(mut self, code: &str) -> Self {
+        self.sqlstate = code.as_bytes().try_into().ok();
+        self
     }
 
     /// An error of the caller's own, with another error as its message and its [source](std::error::Error::source).
@@ -100,9 +128,13 @@ impl Error {
         self
     }
 
-    pub(crate) fn in_row(mut self, row: impl fmt::Display) -> Self {
-        self.message = format!("{}, in the row with {row}", self.message);
+    pub(crate) fn followed_by(mut self, remark: impl fmt::Display) -> Self {
+        self.message = format!("{}{remark}", self.message);
         self
+    }
+
+    pub(crate) fn in_row(self, row: impl fmt::Display) -> Self {
+        self.followed_by(format_args!(", in the row with {row}"))
     }
 
     /// Strips a `within` prefix that would mean nothing to the user.
@@ -192,9 +224,18 @@ fn arrow_kind(error: &ArrowError) -> ErrorKind {
     }
 }
 
+fn arrow_sqlstate(error: &ArrowError) -> Option<&'static str> {
+    match error {
+        ArrowError::DivideByZero => Some("22012"),
+        ArrowError::ArithmeticOverflow(_) => Some("22003"),
+        _ => None,
+    }
+}
+
 impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
-        Self::inside(&error).unwrap_or_else(|| Self::caused(arrow_kind(&error), error))
+        let code = arrow_sqlstate(&error);
+        Self::inside(&error).unwrap_or_else(|| Self::caused(arrow_kind(&error), error).with_sqlstate(code.unwrap_or_default()))
     }
 }
 
@@ -218,7 +259,9 @@ impl From<DataFusionError> for Error {
             DataFusionError::ResourcesExhausted(detail) => format!("the work does not fit the memory limit; raise it: {detail}"),
             _ => root.message().into_owned(),
         };
-        Self { cause: Some(Arc::new(error)), ..Self::new(kind, message) }
+        let code = if let DataFusionError::ArrowError(inner, _) = root { arrow_sqlstate(inner) } else { None };
+        let own = Self::new(kind, message).with_sqlstate(code.or(millpond_sql::sqlstate_of(&error)).unwrap_or_default());
+        Self { cause: Some(Arc::new(error)), ..own }
     }
 }
 

@@ -41,15 +41,15 @@ pub use arguments::{Condition, Expression, Expressions, Names, On, OrderBy, uniq
 pub use arrow;
 pub use builder::{Append, Grouped, Merge, Plan, Trickle, Written};
 pub use catchment::{
-    BackupReport, Catchment, CatchmentBuilder, Check, CheckReport, CheckpointReport, Events, KeepFresh, Listing, ObjectInfo,
-    PondState, PondStatus, Program, TableInfo, TableKind, Watch,
+    BackupReport, Catchment, CatchmentBuilder, Check, CheckReport, CheckpointReport, Events, Freshness, KeepFresh, Listing,
+    ObjectInfo, PondState, PondStatus, Program, TableInfo, TableKind, Transaction, Watch,
 };
 pub use chrono;
 pub use datafusion;
 pub use definition::Reference;
 pub use deltalake;
 pub use error::{Error, ErrorKind, Result};
-pub use files::{Export, Exported, Files, Format, json_rows};
+pub use files::{Export, Exported, Files, Format, cast, json_rows};
 pub use millpond_macros::{puddle, ripple};
 pub use node::{Changes, DeltaSink, DeltaSource, MemorySource, Node, NodeStatus, Transform};
 pub use object_store;
@@ -60,6 +60,7 @@ pub use pond::{
 #[cfg(feature = "postgres")]
 pub use replication::{Replication, ReplicationReport};
 pub use run::{Estimates, Moment, OperatorReport, Reason, Report, RippleReport, Status, Strategy, WriteReport};
+pub use statements::Description;
 pub use storage::{Position, Progress};
 pub use write::Rows;
 

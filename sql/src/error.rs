@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use datafusion::common::Diagnostic;
 use datafusion::error::DataFusionError;
 
 /// The cause of an error that a statement gets for being past a limit.
@@ -18,6 +19,16 @@ impl std::error::Error for OverLimit {}
 
 pub(crate) fn over_limit(message: impl Into<String>) -> DataFusionError {
     DataFusionError::External(Box::new(OverLimit(message.into())))
+}
+
+/// Gives an error the SQLSTATE that PostgreSQL has for it. That is kept as a diagnostic, which no message shows.
+pub(crate) fn coded(sqlstate: &str, error: DataFusionError) -> DataFusionError {
+    error.with_diagnostic(Diagnostic::new_error(sqlstate, None))
+}
+
+/// The SQLSTATE that an error was given.
+pub fn sqlstate_of(error: &DataFusionError) -> Option<&str> {
+    error.diagnostic().map(|own| own.message.as_str()).filter(|code| code.len() == 5)
 }
 
 /// A mistake in the text, from a format string.

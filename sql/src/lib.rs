@@ -33,7 +33,7 @@ mod types;
 
 pub use bind::{Resolver, Table, bind_expression, type_expression};
 pub use calendar::iso_moment;
-pub use error::OverLimit;
+pub use error::{OverLimit, sqlstate_of};
 pub use functions::is_own;
 pub use kernel::{is_cast, operator_of};
 pub use optimise::{Effort, constant, only_overflows, optimise};
@@ -46,4 +46,4 @@ pub use syntax::{
     parse_type, quoted, spelling, unique_columns, with_column_renamed,
 };
 pub use types::decimal::check_digits;
-pub use types::{assign, common_type, convert, holds_floats, is_lossless, normalise, type_name};
+pub use types::{Inference, assign, common_type, convert, holds_floats, is_lossless, normalise, type_name};

@@ -20,7 +20,7 @@ use super::waiting::wait_for;
 use super::watch::Watcher;
 use super::{
     BackupReport, CatchmentBuilder, Check, CheckpointReport, Events, KeepFresh, Listing, ObjectInfo, PondStatus, Runner,
-    TableInfo, Watch, reading, status, versions,
+    TableInfo, Transaction, Watch, reading, status, versions,
 };
 use crate::arguments::Names;
 use crate::builder::Plan;
@@ -29,6 +29,7 @@ use crate::error::Result;
 use crate::files::{Export, Format};
 use crate::pond::{BoxError, Change, Key, Pond, PondCode, Statement, rows_by_key};
 use crate::run::{Engine, Pins, Report, Status, UserState, find_table};
+use crate::statements::Description;
 use crate::storage::{Author, Lifecycle, Position, Progress, Retention, holds_anything, split_major};
 use crate::write::restore;
 
@@ -138,6 +139,42 @@ impl Catchment {
     pub fn execute(&self, sql: &str) -> Statement<Report> {
         let catchment = self.clone();
         Statement::new(sql, |sql| async move { super::sql::execute(&catchment, sql).await })
+    }
+
+    /// The columns that a statement would give, and the type of each parameter that is bound to `ScalarValue::Null`. It runs nothing.
+    ///
+    /// ```
+    /// # use millpond::{arrow::datatypes::DataType, datafusion::common::ScalarValue};
+    /// # #[tokio::main] async fn main() -> millpond::Result<()> {
+    /// let catchment = millpond::Catchment::in_memory();
+    /// catchment.execute("CREATE TABLE shop.stock (id BIGINT PRIMARY KEY, units INT)").await?;
+    /// let description = catchment.describe("UPDATE shop.stock SET units = $1").bind(ScalarValue::Null).await?;
+    /// assert_eq!((description.parameters, description.columns), (vec![Some(DataType::Int32)], None));
+    /// # Ok(()) }
+    /// ```
+    pub fn describe(&self, sql: &str) -> Statement<Description> {
+        let catchment = self.clone();
+        Statement::new(sql, |sql| async move { super::sql::describe(&catchment, sql).await })
+    }
+
+    /// Begins a transaction of SQL statements that may stay open for long, such as one that a person types.
+    ///
+    /// It reads every pond as of now, and writes one. Unlike a [`transaction`](Self::transaction) it holds up no other writer, so its
+    /// commit is a `conflict` if rows that it has read or changed have been changed meanwhile.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> millpond::Result<()> {
+    /// let catchment = millpond::Catchment::in_memory();
+    /// catchment.execute("CREATE TABLE shop.sale (id BIGINT PRIMARY KEY)").await?;
+    /// let transaction = catchment.begin().await?;
+    /// transaction.execute("INSERT INTO shop.sale VALUES (1)").await?;
+    /// catchment.execute("INSERT INTO shop.sale VALUES (2)").await?;
+    /// transaction.commit().await?;
+    /// assert_eq!(catchment.query("FROM shop.sale").await?.count().await?, 2);
+    /// # Ok(()) }
+    /// ```
+    pub async fn begin(&self) -> Result<Transaction> {
+        Transaction::begin(self).await
     }
 
     /// The row of `pond.table` that has a [key](Key), as a struct. It sees every run that has been committed, by any process.

@@ -161,7 +161,7 @@ impl Runner {
     }
 
     /// A transaction without a report has failed.
-    fn announce(&self, line: &Line, report: Option<&Report>, began: Instant) {
+    pub(super) fn announce(&self, line: &Line, report: Option<&Report>, began: Instant) {
         let Some(report) = report else { return telemetry::ran(&line.pond, Status::Failed, began.elapsed()) };
         report.count();
         if report.status == Status::Published {
@@ -178,23 +178,22 @@ impl Runner {
         values: &'a UserState,
     ) -> BoxFuture<'a, Result<RunGuard>> {
         Box::pin(async move {
-            let (mut pins, mut deployment) = (Pins::any(&self.engine), None);
-            // Reread after the snapshot, so that the deployment is no older than the one the snapshot was written under.
-            if is_deployed {
-                let deployments = self.engine.catalog.deployments(&line.pond).await?;
-                let Some(live) = deployments.live(line.major) else { fail!(Missing, "{} has been removed", line.name()) };
-                (pins, deployment) = (self.pins(live, &mut PinnedSnapshots::new()).await?, Some(live.clone()));
-            }
-            let context = RunContext {
-                pins,
-                deployment,
-                sources_changed: true,
-                values: values.clone(),
-                patience: self.retry.timeout,
-                follows_group,
-            };
+            let context = self.context(line, is_deployed, Pins::any(&self.engine), values).await?;
             let f = self.engine.next_f(&base);
-            Ok(Run::begin(&self.engine, line, base, f, context))
+            Ok(Run::begin(&self.engine, line, base, f, RunContext { follows_group, ..context }))
         })
+    }
+
+    /// A deployed pond reads only its sources, at any snapshots that `pins` has of them.
+    pub(super) async fn context(&self, line: &Line, is_deployed: bool, mut pins: Pins, values: &UserState) -> Result<RunContext> {
+        let mut deployment = None;
+        // Reread after the snapshot, so that the deployment is no older than the one the snapshot was written under.
+        if is_deployed {
+            let deployments = self.engine.catalog.deployments(&line.pond).await?;
+            let Some(live) = deployments.live(line.major) else { fail!(Missing, "{} has been removed", line.name()) };
+            (pins, deployment) = (self.pins(live, &mut pins.snapshots()).await?, Some(live.clone()));
+        }
+        let (values, patience) = (values.clone(), self.retry.timeout);
+        Ok(RunContext { pins, deployment, sources_changed: true, values, patience, follows_group: false })
     }
 }

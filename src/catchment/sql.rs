@@ -4,33 +4,35 @@ use std::time::Instant;
 
 use datafusion::dataframe::DataFrame;
 use futures::FutureExt;
-use millpond_sql::{Action, Reading, Statement, TableName};
+use millpond_sql::{Action, Reading, Statement};
 
 use super::Catchment;
 use super::refresh::refresh_upstream_of;
-use crate::definition::Reference;
 use crate::error::{Result, fail};
 use crate::pond::{Pond, Sql};
 use crate::run::{Pins, Report};
-use crate::statements::{self, Planner, Reach, collected, drop_view, pond_of};
+use crate::statements::{self, Description, Planner, Reach, collected, drop_view};
 
-fn parse(catchment: &Catchment, sql: &Sql) -> Result<Statement> {
-    Ok(Statement::parse(&catchment.engine.session, &sql.text, &sql.parameters)?)
+fn planner(Catchment { engine, .. }: &Catchment, sql: &Sql) -> Planner {
+    Planner::outside(engine, Pins::any(engine)).with(&sql.bound)
 }
 
-async fn pond_named(catchment: &Catchment, table: &TableName) -> Result<String> {
-    pond_of(&catchment.engine, &Reference::from(table)).await
+pub(super) async fn describe(catchment: &Catchment, sql: Sql) -> Result<Description> {
+    statements::describe(planner(catchment, &sql), &sql).boxed().await
 }
 
 pub(super) async fn query(catchment: &Catchment, sql: Sql) -> Result<DataFrame> {
-    match parse(catchment, &sql)? {
+    query_by(catchment, planner(catchment, &sql), sql).await
+}
+
+pub(super) async fn query_by(catchment: &Catchment, mut planner: Planner, sql: Sql) -> Result<DataFrame> {
+    match sql.parse(&catchment.engine)? {
         Statement::Write(..) => fail!(Plan, "only a query can be run here: one that starts with SELECT, FROM, WITH or VALUES"),
         Statement::Read(Reading::Explain { ref subject, .. }) if let Statement::Write(table, _) = &**subject => {
-            let pond = pond_named(catchment, table).await?;
+            let pond = planner.home_of(table).await?;
             catchment.transaction(&pond, |pond| async move { statements::query(&pond, sql).await }.boxed()).boxed().await
         }
         Statement::Read(reading) => {
-            let mut planner = Planner::outside(&catchment.engine, Pins::any(&catchment.engine));
             planner.pasts = sql.pasts;
             planner.read(reading).await
         }
@@ -38,7 +40,7 @@ pub(super) async fn query(catchment: &Catchment, sql: Sql) -> Result<DataFrame> 
 }
 
 pub(super) async fn execute(catchment: &Catchment, sql: Sql) -> Result<Report> {
-    let (table, refreshes) = match parse(catchment, &sql)? {
+    let (table, refreshes) = match sql.parse(&catchment.engine)? {
         Statement::Write(table, action) => (table, matches!(action, Action::Refresh)),
         Statement::Read(Reading::Query(_)) => fail!(Plan, "a query is not executed; run it with query"),
         Statement::Read(_) => {
@@ -47,12 +49,19 @@ pub(super) async fn execute(catchment: &Catchment, sql: Sql) -> Result<Report> {
             return Ok(Report { returned, elapsed: started.elapsed(), ..report });
         }
     };
-    let pond = pond_named(catchment, &table).await?;
+    // A planner costs a copy of the session, and only a bare name needs one.
+    let pond = match &table.pond {
+        Some(_) => statements::pond_of(&catchment.engine, &(&table).into()).await?,
+        None => planner(catchment, &sql).home_of(&table).await?,
+    };
     if refreshes {
         refresh_upstream_of(catchment, &pond, &table.table).boxed().await?;
     }
     let sql = &sql;
-    let execute = |pond: Pond| async move { statements::execute(&pond, sql, Reach::Catchment).await };
+    let execute = |pond: Pond| async move {
+        sql.set_committing(false);
+        statements::execute(&pond, sql, Reach::Catchment).await.inspect(|_| sql.set_committing(true))
+    };
     let (done, report) = catchment.transaction_with_report(&pond, execute).boxed().await?;
     for view in &done.doomed {
         let dropped = catchment.transaction(&view.pond, |pond| async move { drop_view(&pond.run, &view.table).await });

@@ -74,16 +74,20 @@ impl Upkeep {
         self.engine.storage.retention(given).await
     }
 
+    pub(super) fn wants_a_look(&self, line: &Line, state: &Snapshot) -> bool {
+        let now = state.now((self.engine.clock)());
+        let is_recent = |(run, time): (u64, DateTime<Utc>)| {
+            state.sequence < run + RUNS_BETWEEN_LOOKS && (now - time).abs() < TIME_BETWEEN_LOOKS
+        };
+        !line.tended.lock().is_some_and(is_recent) && state.sequence > 0 && !self.engine.storage.read_only
+    }
+
     /// Does any upkeep that is due, and returns the snapshot. The caller holds the line's queue. Failed upkeep is only logged.
     pub(super) fn tended<'a>(&'a self, line: &'a Arc<Line>) -> BoxFuture<'a, Result<Arc<Snapshot>>> {
         Box::pin(async move {
             let state = line.latest().await?;
             let now = state.now((self.engine.clock)());
-            let has_looked = line
-                .tended
-                .lock()
-                .is_some_and(|(run, time)| state.sequence < run + RUNS_BETWEEN_LOOKS && (now - time).abs() < TIME_BETWEEN_LOOKS);
-            if has_looked || state.sequence == 0 || self.engine.storage.read_only {
+            if !self.wants_a_look(line, &state) {
                 return Ok(state);
             }
             match self.step(line, &state, now).await {

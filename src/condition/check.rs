@@ -62,7 +62,12 @@ impl Breaches {
         } else {
             "rows"
         };
-        (count > 0).then(|| error!(Data, "{text} is broken by {count} {rows}: {}", shown.join("; ")))
+        let code = match (&condition.test, condition.filled) {
+            (Test::Unique(_), _) => "23505",
+            (Test::Row(_), Some(_)) => "23502",
+            (Test::Row(_), None) => "23514",
+        };
+        (count > 0).then(|| error!(Data, "{text} is broken by {count} {rows}: {}", shown.join("; ")).with_sqlstate(code))
     }
 }
 

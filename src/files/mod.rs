@@ -38,4 +38,5 @@ pub use json_out::json_rows;
 use known::{KnownColumns, loosely};
 pub use options::Files;
 use options::{Dialect, Header};
+pub use values::cast;
 use values::{Misfit, type_flag};

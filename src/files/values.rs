@@ -149,3 +149,8 @@ impl Dialect {
         })
     }
 }
+
+/// Values as SQL's `CAST` gives them. Text is spelt as PostgreSQL reads and writes it.
+pub fn cast(values: &ArrayRef, to: &DataType) -> Result<ArrayRef, Error> {
+    Ok(millpond_sql::convert(values, to)?)
+}

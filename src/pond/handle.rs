@@ -10,6 +10,7 @@ use crate::builder::{Recording, Trickle};
 use crate::definition::{Reference, Start};
 use crate::error::{Error, Result, error};
 use crate::run::Run;
+use crate::statements::Bound;
 
 /// One run of a pond, as a ripple or a transaction sees it. It is cheap to clone.
 ///
@@ -21,6 +22,8 @@ use crate::run::Run;
 pub struct Pond {
     pub(crate) run: Arc<Run>,
     pub(super) ripple: Arc<RippleState>,
+    /// What the statement that this handle is for was given.
+    pub(crate) bound: Arc<Bound>,
 }
 
 #[derive(Default)]
@@ -33,12 +36,16 @@ pub(super) struct RippleState {
 
 impl Pond {
     pub(crate) fn new(run: &Arc<Run>) -> Self {
-        Self { run: run.clone(), ripple: Arc::default() }
+        Self { run: run.clone(), ripple: Arc::default(), bound: Arc::default() }
     }
 
     /// The same ripple's handle on another attempt.
     pub(crate) fn in_run(&self, run: &Arc<Run>) -> Self {
-        Self { run: run.clone(), ripple: self.ripple.clone() }
+        Self { run: run.clone(), ..self.clone() }
+    }
+
+    pub(crate) fn with(&self, bound: &Arc<Bound>) -> Self {
+        Self { bound: bound.clone(), ..self.clone() }
     }
 
     /// A handle for a capture: it records terminals instead of running them, and refuses direct reads and writes.
@@ -46,6 +53,7 @@ impl Pond {
         Self {
             run: recording.run.stand_in(),
             ripple: Arc::new(RippleState { recording: Some(recording.clone()), ..Default::default() }),
+            bound: Arc::default(),
         }
     }
 
@@ -55,7 +63,7 @@ impl Pond {
 
     /// The handle that trickles are planned with. Under capture, it uses the recording's run in place of the stand-in.
     pub(crate) fn planning(&self) -> Self {
-        Self { run: self.recording().map_or(&self.run, |recording| &recording.run).clone(), ripple: self.ripple.clone() }
+        self.in_run(self.recording().map_or(&self.run, |recording| &recording.run))
     }
 
     /// The pond's name.

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
+use std::time::Duration;
 
+use chrono::Utc;
+use croner::Cron;
 use semver::Version;
 use serde::Deserialize;
 use toml::{Spanned, Value};
@@ -21,9 +24,32 @@ pub(crate) struct Manifest {
     /// If `None`, every run of a failed pond executes.
     pub(crate) source_retries: Option<u32>,
     pub(crate) has_contract: bool,
+    /// When `keep_fresh` runs it, if not within that call's lag.
+    pub(crate) pace: Option<Pace>,
     pub(crate) sources: BTreeMap<String, Pin>,
     pub(crate) outside: BTreeMap<String, OutsideAddress>,
     pub(crate) tables: BTreeMap<String, ModelOptions>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Pace {
+    Lag(Duration),
+    /// In UTC.
+    Schedule(Box<Cron>),
+}
+
+impl Pace {
+    fn lag(text: &str) -> Result<Self> {
+        humantime::parse_duration(text)
+            .map(Self::Lag)
+            .map_err(|error| error!(Plan, "{text:?} is not a lag such as \"30s\": {error}"))
+    }
+
+    fn schedule(text: &str) -> Result<Self> {
+        let cron = text.parse::<Cron>().and_then(|cron| cron.find_next_occurrence(&Utc::now(), false).map(|_| cron));
+        cron.map(|cron| Self::Schedule(cron.into()))
+            .map_err(|error| error!(Plan, "{text:?} is not a schedule such as \"0 2 * * *\": {error}"))
+    }
 }
 
 #[derive(Deserialize)]
@@ -45,6 +71,8 @@ struct PondSection {
     immediate_retries: u8,
     source_retries: Option<u32>,
     contract: Option<bool>,
+    lag: Option<Spanned<String>>,
+    schedule: Option<Spanned<String>>,
 }
 
 fn version(text: &str) -> Result<Version> {
@@ -61,6 +89,7 @@ impl Manifest {
             immediate_retries: 0,
             source_retries: None,
             has_contract: true,
+            pace: None,
             sources,
             outside,
             tables,
@@ -79,6 +108,12 @@ impl Manifest {
         let mut manifest = Self::new(pond.name.get_ref(), pond.version.get_ref()).map_err(at(pond.version.span()))?;
         (manifest.immediate_retries, manifest.source_retries) = (pond.immediate_retries, pond.source_retries);
         manifest.has_contract = pond.contract.unwrap_or(true);
+        manifest.pace = match (pond.lag, pond.schedule) {
+            (Some(lag), Some(_)) => return Err(at(lag.span())(error!(Plan, "a pond has a lag or a schedule, not both"))),
+            (Some(lag), None) => Some(Pace::lag(lag.get_ref()).map_err(at(lag.span()))?),
+            (None, Some(schedule)) => Some(Pace::schedule(schedule.get_ref()).map_err(at(schedule.span()))?),
+            (None, None) => None,
+        };
         for (name, source) in sources {
             let declared = match source.get_ref() {
                 Value::String(pin) => manifest.with_source(&name, pin),

@@ -26,7 +26,7 @@ pub(crate) use graph::RippleGraph;
 pub use handle::Pond;
 pub use key::Key;
 pub(crate) use key::rows_by_key;
-pub(crate) use manifest::{Manifest, check_source};
+pub(crate) use manifest::{Manifest, Pace, check_source};
 pub(crate) use models::ModelFolder;
 pub use objects::{Contents, WrittenObject};
 pub use puddle::{Puddle, Seed};

@@ -5,7 +5,7 @@ use futures::future::join_all;
 
 use super::{Pond, Statement};
 use crate::definition::{Definition, MOST_INLINED, Reference, Source, SqlText, pond_spelling, too_many_views};
-use crate::error::{Result, fail};
+use crate::error::{ErrorKind, Result, fail};
 use crate::run::WriteReport;
 use crate::statements::{self, Reach};
 
@@ -84,8 +84,23 @@ impl Pond {
         Ok((spelt, exists))
     }
 
+    /// For a bare name: the table in the first pond of the statement's search path that has one, and that this run may read.
+    pub(crate) async fn on_search_path(&self, written: &Reference) -> Result<Option<Reference>> {
+        for pond in self.bound.search_path.iter().filter(|_| written.pond.is_none()) {
+            match self.spelt(Reference { pond: Some(pond.clone()), ..written.clone() }).await {
+                Ok((found, true)) => return Ok(Some(found)),
+                Err(error) if !matches!(error.kind(), ErrorKind::Plan | ErrorKind::Missing) => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
     /// The table that a name in a query refers to. A bare name may be a source table that the ripple has read.
     pub(crate) async fn meant_by(&self, written: Reference) -> Result<Reference> {
+        if let Some(found) = self.on_search_path(&written).await? {
+            return Ok(found);
+        }
         let (spelt, exists) = self.spelt(written.clone()).await?;
         if exists {
             self.see(&spelt.to_string())?;

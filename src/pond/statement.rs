@@ -1,18 +1,48 @@
 //! SQL text that waits for its parameters.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Poll;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::ScalarValue;
 use datafusion::dataframe::DataFrame;
-use futures::future::BoxFuture;
+use datafusion::logical_expr::ScalarUDF;
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
 use millpond_sql::Parameter;
 
 use super::Bindable;
-use crate::error::Result;
-use crate::run::{AsOf, Moment};
+use crate::error::{Result, error};
+use crate::run::{AsOf, Engine, Moment};
+use crate::statements::Bound;
 
 #[derive(Clone, Default)]
 pub(crate) struct Sql {
     pub(crate) text: String,
     pub(crate) parameters: Vec<Parameter>,
     pub(crate) pasts: AsOf,
+    pub(crate) bound: Arc<Bound>,
+    /// While this is set, dropping the statement's future might not keep it from being published.
+    is_committing: Arc<AtomicBool>,
+}
+
+impl Sql {
+    pub(crate) fn parse(&self, engine: &Engine) -> Result<millpond_sql::Statement> {
+        Ok(millpond_sql::Statement::parse(&engine.session, &self.text, &self.parameters)?)
+    }
+
+    pub(crate) fn set_committing(&self, is_committing: bool) {
+        self.is_committing.store(is_committing, Ordering::Relaxed);
+    }
+
+    /// About what it takes in memory.
+    pub(crate) fn bytes(&self) -> usize {
+        let of = |parameter: &Parameter| {
+            if let Parameter::Values(own) = parameter { own.iter().map(ScalarValue::size).sum() } else { 0 }
+        };
+        size_of::<Self>() + self.text.len() + self.parameters.iter().map(of).sum::<usize>()
+    }
 }
 
 type Finish<T> = Box<dyn FnOnce(Sql) -> BoxFuture<'static, Result<T>> + Send + Sync>;
@@ -35,6 +65,7 @@ type Finish<T> = Box<dyn FnOnce(Sql) -> BoxFuture<'static, Result<T>> + Send + S
 pub struct Statement<T> {
     sql: Sql,
     finish: Finish<T>,
+    stop: Option<Shared<BoxFuture<'static, ()>>>,
 }
 
 impl<T> Statement<T> {
@@ -42,7 +73,8 @@ impl<T> Statement<T> {
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        Self { sql: Sql { text: text.to_owned(), ..Sql::default() }, finish: Box::new(|sql| Box::pin(finish(sql))) }
+        let sql = Sql { text: text.to_owned(), ..Sql::default() };
+        Self { sql, finish: Box::new(|sql| Box::pin(finish(sql))), stop: None }
     }
 
     /// Binds a value: a number, a boolean, text, a date, or [the like](Bindable).
@@ -65,6 +97,34 @@ impl<T> Statement<T> {
         self.with(Parameter::Identifiers(names.into_iter().map(Into::into).collect()))
     }
 
+    /// Lets the statement read some rows of yours by a name, which may be `pond.table`. It hides a stored table of that name.
+    ///
+    /// The rows may be read more than once, and have to be the same each time. A view that the statement creates cannot read them.
+    pub fn table(mut self, name: &str, rows: Arc<dyn TableProvider>) -> Self {
+        Arc::make_mut(&mut self.sql.bound).tables.insert(name.to_lowercase(), rows);
+        self
+    }
+
+    /// Lets the statement call a function of yours. A view that the statement creates cannot: give that to the
+    /// [builder](crate::CatchmentBuilder::udf).
+    pub fn udf(mut self, function: ScalarUDF) -> Self {
+        Arc::make_mut(&mut self.sql.bound).functions.push(function.into());
+        self
+    }
+
+    /// The ponds in which a table with a bare name is looked for, in order. A new table goes into the first.
+    pub fn search_path(mut self, ponds: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Arc::make_mut(&mut self.sql.bound).search_path = ponds.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Gives up as `cancelled` once `stop` completes, unless the statement is being committed. So that error means that it
+    /// changed nothing, whereas a future that is dropped may be published all the same.
+    pub fn until(mut self, stop: impl Future<Output = ()> + Send + 'static) -> Self {
+        self.stop = Some(stop.boxed().shared());
+        self
+    }
+
     fn with(mut self, parameter: Parameter) -> Self {
         self.sql.parameters.push(parameter);
         self
@@ -80,11 +140,19 @@ impl Statement<DataFrame> {
     }
 }
 
-impl<T> IntoFuture for Statement<T> {
+impl<T: 'static> IntoFuture for Statement<T> {
     type Output = Result<T>;
     type IntoFuture = BoxFuture<'static, Result<T>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        (self.finish)(self.sql)
+        let (is_committing, mut work) = (self.sql.is_committing.clone(), (self.finish)(self.sql));
+        let Some(stop) = self.stop else { return work };
+        let mut stop = stop.fuse();
+        Box::pin(std::future::poll_fn(move |context| match work.poll_unpin(context) {
+            Poll::Pending if !is_committing.load(Ordering::Relaxed) && stop.poll_unpin(context).is_ready() => {
+                Poll::Ready(Err(error!(Cancelled, "the statement was cancelled")))
+            }
+            other => other,
+        }))
     }
 }

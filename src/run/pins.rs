@@ -120,19 +120,32 @@ pub(crate) struct Pins {
     others: Once<Pinned>,
     /// Their snapshots by line folder, since a line has two names.
     states: Once<Arc<Snapshot>>,
+    /// Whether a line that has no snapshot among those is taken to be empty.
+    is_closed: bool,
     pub(crate) outside: Arc<OutsidePins>,
 }
 
 impl Pins {
     /// Pins each pond when it is first read.
     pub(crate) fn any(engine: &Arc<Engine>) -> Self {
-        Self { engine: engine.clone(), declared: None, others: Once::default(), states: Once::default(), outside: Arc::default() }
+        let (others, states, outside) = Default::default();
+        Self { engine: engine.clone(), declared: None, others, states, is_closed: false, outside }
     }
 
     /// As `any`, with these snapshots for their lines.
     pub(crate) fn at<'a>(engine: &Arc<Engine>, lines: impl IntoIterator<Item = (&'a Line, Arc<Snapshot>)>) -> Self {
         let states = lines.into_iter().map(|(line, state)| (line.folder.clone(), Arc::new(OnceCell::from(state))));
         Self { states: Mutex::new(states.collect()), ..Self::any(engine) }
+    }
+
+    /// Any line that is not pinned yet did not exist at the moment that these are of.
+    pub(crate) fn closed(self) -> Self {
+        Self { is_closed: true, ..self }
+    }
+
+    /// The snapshots that are pinned so far.
+    pub(crate) fn snapshots(&self) -> PinnedSnapshots {
+        self.states.lock().iter().filter_map(|(folder, state)| Some((folder.clone(), state.get()?.clone()))).collect()
     }
 
     /// Pins these ponds now, and allows no other.
@@ -178,7 +191,9 @@ impl Pins {
         }
         let pin = async {
             let (line, _) = self.engine.catalog.served(name).await?;
-            let state = once(&self.states, &line.folder, line.latest()).await?;
+            // It is read even so, since a damaged line has to give its error.
+            let state = async { line.latest().await.map(|state| if self.is_closed { Arc::default() } else { state }) };
+            let state = once(&self.states, &line.folder, state).await?;
             Ok(Pinned { state, home: Home::Line(line), role: Some(Awaited::Required) })
         };
         once(&self.others, name, Box::pin(pin)).await

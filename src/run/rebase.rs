@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::Run;
 use super::transaction::owner_of;
+use crate::error::Result;
 use crate::storage::{Claim, Snapshot, Table};
 
 /// The names that a run has read or written in its pond, existing or not: tables, objects, ids and `read_delta` cursors.
@@ -45,6 +47,14 @@ pub(super) struct Proposal {
 
 fn owners(names: impl Iterator<Item = String>) -> BTreeSet<String> {
     names.map(|name| owner_of(&name).to_lowercase()).collect()
+}
+
+impl Run {
+    /// Whether what it has staged could be committed after `latest`, without executing it again.
+    pub(crate) fn can_follow(&self, latest: Arc<Snapshot>) -> Result<bool> {
+        let proposal = Proposal { base: self.base.clone(), state: self.staged()?.state.clone(), tidied: BTreeMap::new() };
+        Ok(latest.sequence == self.base.sequence || proposal.after(latest, &self.footprint().claim(), self.meant()).is_some())
+    }
 }
 
 impl Proposal {

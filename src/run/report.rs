@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, display_as_json};
 use crate::storage::{Cost, Edited, Io, Line, Table};
 use crate::telemetry;
+use crate::zset::Digest;
 
 /// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -107,6 +108,13 @@ pub struct WriteReport {
     pub added: u64,
     /// The rows that the table lost.
     pub retracted: u64,
+    /// For a statement that changes rows: how many it inserted, updated or deleted, even those that it left as they were. It is
+    /// not in the history.
+    #[serde(skip)]
+    pub affected: Option<u64>,
+    /// The stored rows among those, as they were before.
+    #[serde(skip)]
+    pub(crate) replaced: Digest,
     /// The stored rows that the write's scans and lookups returned, in this process.
     pub rows_read: u64,
     /// The rows of the pages that were decoded to find those. A row counts again if further columns of it are decoded later.

@@ -62,6 +62,20 @@ impl Survey {
         Ok(survey)
     }
 
+    /// As [`of`](Self::of), but no line lacks a commit of this process that came before one which another line has.
+    pub(crate) async fn at_one_moment(engine: &Engine) -> Result<Self> {
+        let mut survey = Self::of(engine).await?;
+        while survey.catch_up() {}
+        Ok(survey)
+    }
+
+    /// Takes in what this process has committed since, and returns whether there was anything.
+    pub(crate) fn catch_up(&mut self) -> bool {
+        let moves =
+            |own: &mut SurveyedLine| std::mem::replace(&mut own.state, own.line.known_state()).sequence != own.state.sequence;
+        self.lines.iter_mut().map(moves).filter(|has_moved| *has_moved).count() > 0
+    }
+
     /// Gives a line another snapshot, and returns its name.
     pub(crate) fn set(&mut self, line: &Arc<Line>, state: Arc<Snapshot>) -> String {
         let own = self.lines.iter().position(|own| Arc::ptr_eq(&own.line, line));

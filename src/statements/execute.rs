@@ -42,6 +42,7 @@ pub(super) struct Subject {
 
 impl Subject {
     pub(super) async fn new(pond: &Pond, written: Reference) -> Result<Self> {
+        let written = pond.on_search_path(&written).await?.unwrap_or(written);
         let (spelt, exists) = pond.spelt(written).await?;
         let reference = spelt.to_string();
         Ok(Self { pond: pond.clone(), name: pond.run.output_name(&reference)?, reference, exists })
@@ -52,12 +53,13 @@ impl Subject {
     }
 }
 
-pub(crate) async fn query(pond: &Pond, Sql { text, parameters, pasts }: Sql) -> Result<DataFrame> {
-    let Statement::Read(reading) = Statement::parse(&pond.run.engine.session, &text, &parameters)? else {
+pub(crate) async fn query(pond: &Pond, sql: Sql) -> Result<DataFrame> {
+    let pond = &pond.with(&sql.bound);
+    let Statement::Read(reading) = sql.parse(&pond.run.engine)? else {
         fail!(Plan, "only a query can be run here: one that starts with SELECT, FROM, WITH or VALUES");
     };
     let mut planner = Planner::within(pond);
-    planner.pasts = pasts;
+    planner.pasts = sql.pasts;
     match reading {
         Reading::Explain { subject, analyzes } => match *subject {
             Statement::Write(table, action) => {
@@ -79,8 +81,8 @@ pub(crate) async fn collected(frame: DataFrame) -> Result<RecordBatch> {
 /// Boxed, or else each program that executes a statement would compile all of this once more.
 pub(crate) fn execute<'a>(pond: &'a Pond, sql: &'a Sql, reach: Reach) -> BoxFuture<'a, Result<Executed>> {
     Box::pin(async move {
-        let done = |report| Executed { report, doomed: vec![] };
-        let (table, action) = match Statement::parse(&pond.run.engine.session, &sql.text, &sql.parameters)? {
+        let (pond, done) = (&pond.with(&sql.bound), |report| Executed { report, doomed: vec![] });
+        let (table, action) = match sql.parse(&pond.run.engine)? {
             Statement::Write(table, action) => (table, action),
             Statement::Read(Reading::Query(_)) => fail!(Plan, "a query is not executed; run it with query"),
             Statement::Read(_) => {

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use chrono::{DateTime, Utc};
 use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::common::TableReference;
 use datafusion::dataframe::DataFrame;
 use datafusion::datasource::provider_as_source;
-use datafusion::execution::SessionState;
+use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use futures::future::BoxFuture;
 use millpond_sql::{GIVEN, Query, Table};
 
+use super::Bound;
 use super::information::INFORMATION_SCHEMA;
 use crate::definition::{
     MOST_INLINED, Reference, check_size, named, narrowed, pond_spelling, references, stamps, too_many_views,
@@ -36,6 +38,7 @@ pub(crate) struct Planner {
     scope: Scope,
     pub(super) session: SessionState,
     pub(crate) pasts: AsOf,
+    pub(super) bound: Arc<Bound>,
     /// The rows of the table [`GIVEN`].
     pub(super) given: Option<RecordBatch>,
     /// How many queries have been planned, and how many views have been begun.
@@ -60,15 +63,27 @@ pub(super) fn scan_of(rows: RecordBatch) -> Result<LogicalPlan> {
 
 impl Planner {
     fn new(engine: &Arc<Engine>, scope: Scope, session: SessionState) -> Self {
-        Self { engine: engine.clone(), scope, session, pasts: AsOf::default(), given: None, queries: 0, views: 0 }
+        let (pasts, bound) = Default::default();
+        Self { engine: engine.clone(), scope, session, pasts, bound, given: None, queries: 0, views: 0 }
     }
 
     pub(crate) fn outside(engine: &Arc<Engine>, pins: Pins) -> Self {
-        Self::new(engine, Scope::Catchment(pins), clock_at(&engine.session, (engine.clock)()))
+        Self::at(engine, pins, (engine.clock)())
+    }
+
+    pub(crate) fn at(engine: &Arc<Engine>, pins: Pins, now: DateTime<Utc>) -> Self {
+        Self::new(engine, Scope::Catchment(pins), clock_at(&engine.session, now))
+    }
+
+    pub(crate) fn with(mut self, bound: &Arc<Bound>) -> Self {
+        for function in &bound.functions {
+            self.session.register_udf(function.clone()).ok();
+        }
+        Self { bound: bound.clone(), ..self }
     }
 
     pub(crate) fn within(pond: &Pond) -> Self {
-        Self::new(&pond.run.engine, Scope::Run(pond.clone()), pond.run.session())
+        Self::new(&pond.run.engine, Scope::Run(pond.clone()), pond.run.session()).with(&pond.bound)
     }
 
     pub(crate) fn into_frame(self, plan: LogicalPlan) -> DataFrame {
@@ -114,6 +129,7 @@ impl Planner {
                 None if let Some(rows) = self.given.clone().filter(|_| written.table == GIVEN) => {
                     Table { plan: scan_of(rows)?, key: None }
                 }
+                None if let Some(rows) = self.bound.table(&written) => Table { plan: scan(written.table, rows)?, key: None },
                 None if self.is_information(&written).await? => {
                     Table { plan: scan_of(self.information(&written.table).await?)?, key: None }
                 }
@@ -136,10 +152,30 @@ impl Planner {
         Ok(!self.engine.catalog.ponds().await?.iter().any(|own| own.eq_ignore_ascii_case(pond)))
     }
 
+    /// The pond in which a table is, or is to be made.
+    pub(crate) async fn home_of(&self, written: impl Into<Reference>) -> Result<String> {
+        let mut written = written.into();
+        let (mut found, is_bare) = (None, written.pond.is_none());
+        match &self.scope {
+            Scope::Run(pond) => found = pond.on_search_path(&written).await?.and_then(|found| found.pond),
+            Scope::Catchment(pins) => {
+                for pond in self.bound.search_path.iter().filter(|_| is_bare) {
+                    let pond = pond_spelling(pond, &self.engine.catalog.ponds_for(pond).await?);
+                    let pinned = pins.pond(&pond).await?;
+                    if pinned.has(Reference { pond: None, table: pinned.spelling(&written.table) }.owner()) {
+                        return Ok(pond);
+                    }
+                }
+            }
+        }
+        written.pond = written.pond.or(found).or_else(|| self.bound.search_path.first().cloned());
+        pond_of(&self.engine, &written).await
+    }
+
     /// The stored spelling of a name in SQL.
     pub(super) async fn meant_by(&mut self, written: Reference) -> Result<Reference> {
         let mut reference = match &self.scope {
-            Scope::Catchment(_) => Reference { pond: Some(pond_of(&self.engine, &written).await?), ..written },
+            Scope::Catchment(_) => Reference { pond: Some(self.home_of(written.clone()).await?), ..written },
             Scope::Run(pond) => pond.meant_by(written).await?,
         };
         reference.table = self.pin(&reference).await?.spelling(&reference.table);

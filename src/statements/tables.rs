@@ -5,7 +5,7 @@ use millpond_sql::{ColumnDefinition, Constraint, Existing, Query, Relation, Tabl
 use super::execute::Subject;
 use super::{Planner, drop_view};
 use crate::definition::Reference;
-use crate::error::{Result, fail};
+use crate::error::{Result, error, fail};
 use crate::run::{WriteReport, find_table};
 use crate::write::{Dropping, Reshaping, WriteMode, copy_table, drop_table, reshape};
 
@@ -48,7 +48,7 @@ pub(super) async fn create(
         Existing::Kept if *exists => return Ok(subject.idle()),
         Existing::Refused if *exists => subject
             .check_kind(Relation::Table)
-            .and_then(|()| fail!(Plan, "the table {reference} exists; use CREATE OR REPLACE"))?,
+            .and_then(|()| Err(error!(Plan, "the table {reference} exists; use CREATE OR REPLACE").with_sqlstate("42P07")))?,
         _ => subject.check_kind(Relation::Table)?,
     }
     let Some(rows) = rows else {

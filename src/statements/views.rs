@@ -10,7 +10,7 @@ use super::execute::Subject;
 use super::tables::kind_name;
 use crate::builder::{Merge, Trickle};
 use crate::definition::{Reference, SqlText, Start, references, stamps};
-use crate::error::{Result, fail};
+use crate::error::{Result, error, fail};
 use crate::pond::Pond;
 use crate::run::{Run, ViewName, WriteReport};
 use crate::storage::{StoredView, ViewSource};
@@ -27,10 +27,12 @@ pub(super) async fn create(
     match (subject.kind()?, existing) {
         (Some(_), Existing::Kept) => return Ok(subject.idle()),
         (Some(Relation::Table), _) => fail!(Plan, "{reference} is a table; drop it first, or give the view another name"),
-        (Some(kind), Existing::Refused) => fail!(Plan, "the {} {reference} exists; use CREATE OR REPLACE", kind_name(kind)),
+        (Some(kind), Existing::Refused) => {
+            return Err(error!(Plan, "the {} {reference} exists; use CREATE OR REPLACE", kind_name(kind)).with_sqlstate("42P07"));
+        }
         _ => {}
     }
-    let view = declared(pond, StoredView { sql, columns, is_materialized, reads: vec![] }).await;
+    let view = declared(&pond.with(&pond.bound.for_a_view()), StoredView { sql, columns, is_materialized, reads: vec![] }).await;
     let view = Arc::new(view.map_err(|error| error.within(format_args!("{}.{name}", pond.name())))?);
     if subject.kind()? == Some(Relation::MaterializedView) && !is_materialized {
         drop_view(run, name).await?;

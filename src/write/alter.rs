@@ -22,7 +22,7 @@ use crate::storage::{
     Batches, Edited, Kind, Layout, Matched, Retractions, Table, conform, position_of, remove_rows, retract, with_stamp,
 };
 use crate::structs::PLACES;
-use crate::zset::{ZSet, bytes_of, concat, naming_row, take_rows, with_leaves};
+use crate::zset::{Digest, ZSet, bytes_of, concat, naming_row, take_rows, with_leaves};
 
 /// Plans a query in the run, with some rows for the table that stands for those which a statement is at.
 pub(crate) type Planning = Arc<dyn Fn(Query, Option<RecordBatch>) -> BoxFuture<'static, Result<DataFrame>> + Send + Sync>;
@@ -97,10 +97,14 @@ impl TableWrite {
         };
         let (watch, kept, io) =
             (columns.watcher(), returning.as_ref().map(|_| Arc::new(Mutex::new((Vec::new(), 0)))), self.io.clone());
-        let keeping = kept.clone();
+        let affected = Arc::new(Mutex::new((0, Digest::default())));
+        let (keeping, counting) = (kept.clone(), affected.clone());
         let images = altering.images(opened).map(move |images| {
             let images = images?;
             images.new.iter().for_each(&watch);
+            let (count, replaced) = &mut *counting.lock();
+            *count += images.new.as_ref().or(images.old.as_ref()).map_or(0, RecordBatch::num_rows) as u64;
+            *replaced = images.old.iter().try_fold(*replaced, Digest::with)?;
             if let Some((mut kept, rows)) =
                 keeping.as_ref().map(|kept| kept.lock()).zip(images.new.as_ref().or(images.old.as_ref()))
             {
@@ -123,7 +127,7 @@ impl TableWrite {
             }
         };
         let edited = self.finish(edited, &StoredOptions { untyped: columns.untyped(), ..table.layout.options.clone() }).await?;
-        let mut outcome = WriteOutcome::from(edited);
+        let mut outcome = WriteOutcome { affected: Some(*affected.lock()), ..edited.into() };
         if let Some((query, kept)) = returning.zip(kept) {
             let rows = concat(&columns.schema, std::mem::take(&mut kept.lock().0))?;
             outcome.returned = Some(self.rows_of(plan(query, Some(rows)).await?).await?);

@@ -147,7 +147,7 @@ impl TableWrite {
             None => side_tables.extend(destination.states_columns.then_some((SideTable::Files, None))),
         }
         self.accept_first_types(&schema)?;
-        Ok(WriteOutcome { edited, side_tables, warnings: warnings.all(), returned: None })
+        Ok(WriteOutcome { side_tables, warnings: warnings.all(), ..edited.into() })
     }
 
     fn destination(

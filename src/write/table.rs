@@ -15,7 +15,7 @@ use crate::storage::{
     position_of, reconcile, supersede,
 };
 use crate::task::broke;
-use crate::zset::batch;
+use crate::zset::{Digest, batch};
 
 pub(crate) struct TableWrite {
     pub(crate) run: Arc<Run>,
@@ -31,11 +31,13 @@ pub(super) struct WriteOutcome {
     pub(crate) warnings: Vec<String>,
     /// What its `RETURNING` gives.
     pub(crate) returned: Option<RecordBatch>,
+    /// For a statement: how many rows it was at, and the stored ones among them.
+    pub(crate) affected: Option<(u64, Digest)>,
 }
 
 impl From<Edited> for WriteOutcome {
     fn from(edited: Edited) -> Self {
-        Self { edited, side_tables: vec![], warnings: vec![], returned: None }
+        Self { edited, side_tables: vec![], warnings: vec![], returned: None, affected: None }
     }
 }
 
@@ -202,11 +204,12 @@ where
         run.staged()?.check_writable(name)?;
         let write = TableWrite::new(run, name)?;
         let (old, io) = (write.old.clone(), write.io.clone());
-        let WriteOutcome { edited, side_tables, warnings, returned } = match size(old.as_deref()) {
+        let WriteOutcome { edited, side_tables, warnings, returned, affected } = match size(old.as_deref()) {
             Size::Small => AssertUnwindSafe(Box::pin(work(write))).catch_unwind().await.map_err(broke)??.into(),
             Size::Any => run.engine.workers.run(work(write)).await?.into(),
         };
         let (mut staged, mut report) = (run.staged()?, WriteReport::new(name, old.as_deref(), &edited, &io, started));
+        (report.affected, report.replaced) = (affected.map(|(rows, _)| rows), affected.unwrap_or_default().1);
         warnings.into_iter().for_each(|warning| report.warn(warning));
         let report = staged.put(edited.table, report)?;
         for (side_table, table) in side_tables {

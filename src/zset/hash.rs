@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use ahash::RandomState;
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch};
 use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow::compute::{cast, is_null};
 use arrow::datatypes::{ArrowNativeType, DataType};
@@ -28,6 +28,16 @@ enum Values {
     Wide(ScalarBuffer<u64>),
     Double(ScalarBuffer<i128>),
     Bytes(BinaryArray),
+}
+
+/// A hash of a bag of rows, whatever their order. It holds only within one process.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Digest(u64);
+
+impl Digest {
+    pub(crate) fn with(self, rows: &RecordBatch) -> Result<Self> {
+        Ok(Self(Flat::new(rows.columns())?.hashes(rows.num_rows()).into_iter().fold(self.0, u64::wrapping_add)))
+    }
 }
 
 impl Flat {

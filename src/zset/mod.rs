@@ -15,7 +15,7 @@ mod sorting;
 mod spans;
 
 pub(crate) use change::{WEIGHT, ZSet, with_weight};
-pub(crate) use hash::{Flat, PREFETCHED, prefetch};
+pub(crate) use hash::{Digest, Flat, PREFETCHED, prefetch};
 pub(crate) use interner::Interner;
 pub(crate) use keys::{Encoded, KeySet, SortedKeys};
 pub(crate) use millpond_sql::{holds_floats, normalise};

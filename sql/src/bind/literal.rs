@@ -8,7 +8,8 @@ use datafusion::sql::sqlparser::ast::{self, Value};
 use super::Binder;
 use crate::calendar::{Span, Unit};
 use crate::error::{excerpt, mistake, refuse};
-use crate::types::{INTERVAL, convert, decimal, quoted};
+use crate::syntax::UNKNOWN;
+use crate::types::{INTERVAL, convert, decimal, quoted, unknown_parameter};
 
 /// A BIGINT if it is whole and fits, and else a decimal.
 pub(super) fn number(text: &str) -> Result<Expr> {
@@ -26,6 +27,7 @@ impl Binder<'_> {
                 &convert(&ScalarValue::from(format!("\\x{digits}")).to_array()?, &arrow::datatypes::DataType::Binary)?,
                 0,
             )?),
+            Value::Placeholder(name) if let Some(number) = name.strip_prefix(UNKNOWN) => unknown_parameter(number),
             Value::Placeholder(name) => {
                 let bound = name[1..].parse::<usize>().ok().and_then(|number| self.values.get(number.checked_sub(1)?));
                 lit(bound.ok_or_else(|| mistake!("nothing is bound to {name}"))?.clone())

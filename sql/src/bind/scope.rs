@@ -84,10 +84,11 @@ pub(super) fn unknown<'c>(name: &str, columns: impl IntoIterator<Item = &'c Colu
     const MOST_LISTED: usize = 30;
     let mut known = Vec::from_iter(columns.into_iter().filter(|column| column.is_visible()).map(Column::qualified));
     known.splice(known.len().min(MOST_LISTED).., (known.len() > MOST_LISTED).then(|| "and more".to_owned()));
-    match known.is_empty() {
+    let error = match known.is_empty() {
         true => mistake!("there is no column {}; text is written in single quotes", excerpt(name)),
         false => mistake!("there is no column {}; there are {}", excerpt(name), known.join(", ")),
-    }
+    };
+    crate::error::coded("42703", error)
 }
 
 /// The calls that span rows, and that a clause may hold.

@@ -74,7 +74,8 @@ fn with_items(data_type: &DataType) -> DataType {
 }
 
 fn misfit(name: &str, types: &[DataType]) -> DataFusionError {
-    mistake!("there is no function {}({})", excerpt(name), excerpt(Vec::from_iter(types.iter().map(type_name)).join(", ")))
+    let types = excerpt(Vec::from_iter(types.iter().map(type_name)).join(", "));
+    crate::error::coded("42883", mistake!("there is no function {}({types})", excerpt(name)))
 }
 
 impl Call<'_> {

@@ -15,6 +15,7 @@ mod walk;
 pub use change::{Alteration, EXCLUDED, GIVEN, OnConflict, Part, RowChange, Steps, TargetColumn};
 pub use define::{ColumnDefinition, Constraint, Definition, Existing, Relation, Rule, TableChange};
 pub(crate) use limits::{DEEPEST, too_deep};
+pub(crate) use parse::UNKNOWN;
 pub use parse::{Parameter, parse_list, parse_order, parse_type, unique_columns};
 pub(crate) use pivot::GROUP_BY;
 pub use query::{Query, TableName, spelling};

@@ -18,11 +18,13 @@ use super::grammar::Grammar;
 use super::limits::{check_chains, check_length};
 use super::statement::Text;
 use super::tokens::respelt;
-use crate::error::{mistake, over_limit, refuse};
+use crate::error::{coded, mistake, over_limit, refuse};
 use crate::stack::with_ample_stack;
 use crate::types::Typer;
 
 const MOST_VALUES: usize = 10_000;
+/// The placeholder of an unknown parameter is this, and then the parameter's own number.
+pub(crate) const UNKNOWN: char = '?';
 
 /// What a placeholder stands for: its items, with commas between them.
 #[derive(Clone, Debug)]
@@ -31,6 +33,8 @@ pub enum Parameter {
     Values(Vec<ScalarValue>),
     /// Each is as if it were in double quotes.
     Identifiers(Vec<String>),
+    /// One value, which is yet to come. Planning the statement [infers](crate::Inference) its type.
+    Unknown,
 }
 
 /// What `whole` makes of some of a text's tokens, and the values of its placeholders `$1`, `$2` and so on.
@@ -117,6 +121,7 @@ impl Binder<'_> {
         let items: Vec<_> = match parameter {
             Parameter::Values(values) => values.iter().map(|value| Ok(vec![self.placeholder(value)?])).collect::<Result<_>>()?,
             Parameter::Identifiers(names) => names.iter().map(|name| vec![Token::make_word(name, Some('"'))]).collect(),
+            Parameter::Unknown => vec![vec![Token::Placeholder(format!("{UNKNOWN}{number}"))]],
         };
         let mut tokens = items.join(&Token::Comma);
         // SQL has no empty list.
@@ -151,8 +156,8 @@ fn syntax_error(error: ParserError, sql: &str) -> DataFusionError {
         ParserError::RecursionLimitExceeded => over_limit("SQL may nest at most 50 levels by default, and a subquery takes two"),
         ParserError::ParserError(message) if message.ends_with("EOF") => {
             let (line, last) = (sql.trim_end().lines().count().max(1), sql.trim_end().lines().last().unwrap_or_default());
-            mistake!("{error} at Line: {line}, Column: {}", last.chars().count() + 1)
+            coded("42601", mistake!("{error} at Line: {line}, Column: {}", last.chars().count() + 1))
         }
-        _ => mistake!("{error}"),
+        _ => coded("42601", mistake!("{error}")),
     }
 }

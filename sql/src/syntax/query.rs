@@ -7,11 +7,13 @@ use std::ops::ControlFlow;
 use datafusion::common::ScalarValue;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
-use datafusion::sql::sqlparser::ast::{self, Expr, ObjectName, Select, TableFactor, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    self, Expr, ObjectName, Select, SelectItem, SetExpr, TableFactor, Value, ValueWithSpan, VisitorMut,
+};
 use datafusion::sql::sqlparser::tokenizer::TokenWithSpan;
 
 use super::limits::{DEEPEST, check_parts, too_deep};
-use super::parse::{Parameter, parse_with};
+use super::parse::{Parameter, UNKNOWN, parse_with};
 use super::statement::Text;
 use super::{Reading, Statement, walk};
 use crate::error::refuse;
@@ -92,6 +94,27 @@ impl Query {
     /// The tables that it reads, in order of their names.
     pub fn tables(&self) -> &[TableName] {
         &self.tables
+    }
+
+    /// The columns of its result that are just an unknown parameter, in some row: the position of each, and the parameter's number.
+    pub fn unknown_outputs(&self) -> Vec<(usize, usize)> {
+        fn number(expr: &Expr) -> Option<usize> {
+            match expr {
+                Expr::Nested(inner) => number(inner),
+                Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) => name.strip_prefix(UNKNOWN)?.parse().ok(),
+                _ => None,
+            }
+        }
+        let of_item = |item: &SelectItem| match item {
+            SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => number(expr),
+            _ => None,
+        };
+        let outputs = match &*self.tree.body {
+            SetExpr::Values(values) => values.rows.iter().flat_map(|row| row.iter().map(number).enumerate()).collect(),
+            SetExpr::Select(select) => select.projection.iter().map(of_item).enumerate().collect(),
+            _ => vec![],
+        };
+        outputs.into_iter().filter_map(|(at, number)| Some((at, number?))).collect()
     }
 
     /// Whether an expression in it names a column, given in lowercase.

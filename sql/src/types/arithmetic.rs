@@ -14,7 +14,7 @@ use crate::error::{invalid, refuse};
 use crate::kernel::Kernel;
 
 fn nonzero<T: PartialEq + Default>(divisor: T) -> Result<T> {
-    if divisor == T::default() { Err(invalid!("division by zero")) } else { Ok(divisor) }
+    if divisor == T::default() { Err(crate::error::coded("22012", invalid!("division by zero"))) } else { Ok(divisor) }
 }
 
 impl Typer<'_> {

@@ -27,6 +27,7 @@ impl Typer<'_> {
 
     /// With `is_forgiving` it is a `TRY_CAST`.
     pub(crate) fn cast_or_null(&self, expr: Expr, to: &DataType, is_forgiving: bool) -> Result<Expr> {
+        super::inference::note_cast(self.session, &expr, to);
         // Only a count is unsigned, and a lookup has to see the one cast that makes it a BIGINT.
         let (expr, from) = match self.type_of(&expr)? {
             own if own == *to || (own.is_integer() && to.is_integer()) => (expr, own),

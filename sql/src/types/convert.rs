@@ -10,7 +10,7 @@ use datafusion::error::{DataFusionError, Result};
 
 use super::{INTERVAL, TIME, TIMESTAMP, decimal, list_of, type_name};
 use crate::calendar::{self, Span, Unit, Zone};
-use crate::error::{excerpt, invalid, refuse};
+use crate::error::{coded, excerpt, invalid, refuse};
 use crate::kernel::{Args, Row};
 
 /// The zone in which a type's values have their local time.
@@ -148,7 +148,7 @@ fn single(row: Row) -> f32 {
 }
 
 fn unreadable(text: &str, to: &DataType) -> DataFusionError {
-    invalid!("'{}' cannot be read as {}", excerpt(text), type_name(to))
+    coded("22P02", invalid!("'{}' cannot be read as {}", excerpt(text), type_name(to)))
 }
 
 fn read_decimal(text: &str, to: &DataType) -> Result<i128> {

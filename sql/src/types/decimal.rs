@@ -37,7 +37,7 @@ pub(crate) fn scale_of(data_type: &DataType) -> i32 {
 }
 
 pub(crate) fn overflow(data_type: &DataType) -> DataFusionError {
-    invalid!("overflow: a result does not fit {}", type_name(data_type))
+    crate::error::coded("22003", invalid!("overflow: a result does not fit {}", type_name(data_type)))
 }
 
 /// The digits, if a type has room for them.

@@ -10,6 +10,7 @@ mod compare;
 mod convert;
 pub(crate) mod decimal;
 mod floats;
+mod inference;
 mod retype;
 
 use std::collections::HashMap;
@@ -27,6 +28,8 @@ pub(crate) use compare::{all_of, any_of, interval_key};
 pub(crate) use convert::zone_of;
 pub use convert::{assign, convert};
 pub use floats::{holds_floats, normalise};
+pub use inference::Inference;
+pub(crate) use inference::unknown_parameter;
 
 use crate::error::{mistake, over_limit};
 use crate::kernel::Kernel;

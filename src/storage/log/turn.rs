@@ -94,6 +94,11 @@ impl Line {
         Ok(self.queue.clone().lock_owned().await)
     }
 
+    /// `None` if a run of this process has the line.
+    pub(crate) fn enqueue_if_idle(&self) -> Option<Queued> {
+        self.queue.clone().try_lock_owned().ok()
+    }
+
     /// Fails inside a run of the line.
     pub(crate) fn check_outside(&self) -> Result<()> {
         if runs().iter().any(|(line, _)| *line == self.address()) {

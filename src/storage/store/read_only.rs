@@ -8,13 +8,13 @@ use bytes::Bytes;
 use object_store::ObjectStore;
 
 use super::{DocumentStore, Durability, Store};
-use crate::error::{Result, fail};
+use crate::error::{Result, error};
 
 #[derive(Debug)]
 pub(in crate::storage) struct ReadOnly<T: ?Sized>(pub(in crate::storage) Arc<T>);
 
 fn refuse<T>() -> Result<T> {
-    fail!(Plan, "the catchment was opened as read-only")
+    Err(error!(Plan, "the catchment was opened as read-only").with_sqlstate("25006"))
 }
 
 #[async_trait]

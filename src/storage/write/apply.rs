@@ -114,12 +114,8 @@ async fn locate(io: &Io, table: &Table, key: &[usize], change: ByKey, retraction
             (Some(row), _) => retracted.push(row),
             (None, Some(row)) => {
                 let (row, columns) = (row as usize, table.layout.columns());
-                fail!(
-                    Data,
-                    "{}: the table holds it, and the change adds {}",
-                    duplicate_key(rows, key, row),
-                    show_row(rows, &columns, row)
-                );
+                let remark = format!(": the table holds it, and the change adds {}", show_row(rows, &columns, row));
+                return Err(duplicate_key(rows, key, row).followed_by(remark));
             }
             (None, None) => fail!(Corrupt, "the table holds a key twice"),
         }

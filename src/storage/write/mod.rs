@@ -35,8 +35,9 @@ use crate::error::{Error, error};
 use crate::zset::show_row;
 
 fn duplicate_key(rows: &RecordBatch, key: &[usize], row: usize) -> Error {
-    match key {
+    let error = match key {
         [] => error!(Data, "a table with an empty key holds one row, but there are more"),
         _ => error!(Data, "the key {} appears twice", show_row(rows, key, row)),
-    }
+    };
+    error.with_sqlstate("23505")
 }

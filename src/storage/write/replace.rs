@@ -6,7 +6,7 @@ use ahash::HashMap;
 use futures::TryStreamExt;
 
 use super::{Chunks, Edit, Edited, duplicate_key, fill_table};
-use crate::error::{Result, fail};
+use crate::error::Result;
 use crate::storage::{Batches, ChangeCounts, Io, Table};
 use crate::zset::{Encoded, KeySet, columns_at};
 
@@ -33,7 +33,7 @@ pub(super) async fn add_sorted(io: &Io, table: &Arc<Table>, key: &[usize], mut c
     while let Some(chunk) = chunks.next().await? {
         let found = io.lookup(table, key, &KeySet::new(&columns_at(&chunk, key), chunk.num_rows())?, &[], None).await?;
         if let Some(&row) = found.keys.first() {
-            fail!(Data, "{}{remark}", duplicate_key(&chunk, key, row as usize));
+            return Err(duplicate_key(&chunk, key, row as usize).followed_by(remark));
         }
         edit.add(chunk, |_| false).await?;
     }
