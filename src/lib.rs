@@ -41,8 +41,8 @@ pub use arguments::{Condition, Expression, Expressions, Names, On, OrderBy, uniq
 pub use arrow;
 pub use builder::{Append, Grouped, Merge, Plan, Trickle, Written};
 pub use catchment::{
-    BackupReport, Catchment, CatchmentBuilder, Check, CheckReport, CheckpointReport, Events, Freshness, KeepFresh, Listing,
-    ObjectInfo, PondState, PondStatus, Program, TableInfo, TableKind, Transaction, Watch,
+    BackupReport, Catchment, CatchmentBuilder, Check, CheckReport, CheckpointReport, Derivation, Events, Freshness, KeepFresh,
+    Listing, ObjectInfo, PondState, PondStatus, Program, TableInfo, TableKind, Transaction, Watch,
 };
 pub use chrono;
 pub use datafusion;

@@ -22,7 +22,8 @@ pub(super) struct LoadedPond {
 }
 
 impl LoadedPond {
-    pub(super) async fn new(engine: &Engine, PondCode { manifest, mut ripples, models, values, .. }: PondCode) -> Result<Self> {
+    pub(super) async fn new(engine: &Engine, code: PondCode) -> Result<Self> {
+        let (digest, PondCode { manifest, mut ripples, models, values, .. }) = (code.digest(), code);
         let manifest = manifest?;
         let in_pond = |error: Error| error.within(format_args!("pond {}", manifest.name));
         let tables = ripples.is_empty().then(|| models.keys().cloned().collect());
@@ -34,7 +35,7 @@ impl LoadedPond {
         let graph = RippleGraph::new(ripples).map_err(in_pond)?;
         // Neither this hash nor a `TypeId` is stable across builds. That is intended: another build may behave differently.
         let mut hasher = DefaultHasher::new();
-        (format!("{manifest:?}"), models).hash(&mut hasher);
+        digest.hash(&mut hasher);
         for (ripple, place) in &graph.0 {
             (&ripple.name, ripple.function, ripple.always_runs, Vec::from_iter(&place.ancestors)).hash(&mut hasher);
         }

@@ -19,8 +19,8 @@ use super::schedule::Scheduler;
 use super::waiting::wait_for;
 use super::watch::Watcher;
 use super::{
-    BackupReport, CatchmentBuilder, Check, CheckpointReport, Events, KeepFresh, Listing, ObjectInfo, PondStatus, Runner,
-    TableInfo, Transaction, Watch, reading, status, versions,
+    BackupReport, CatchmentBuilder, Check, CheckpointReport, Derivation, Events, KeepFresh, Listing, ObjectInfo, PondStatus,
+    Runner, TableInfo, Transaction, Watch, reading, status, versions,
 };
 use crate::arguments::Names;
 use crate::builder::Plan;
@@ -531,6 +531,11 @@ impl Catchment {
     pub async fn table_metadata(&self, reference: &str) -> Result<BTreeMap<String, String>> {
         let (pond, table) = Reference::qualified(reference)?;
         Ok(Pins::any(&self.engine).pond(&pond).await?.metadata(&table))
+    }
+
+    /// The SQL and the operators by which `pond.table` is kept up to date.
+    pub async fn derivation(&self, reference: &str) -> Result<Derivation> {
+        super::derivation::derivation(self, reference).await
     }
 
     /// Every table, in order of their ponds, majors and names.

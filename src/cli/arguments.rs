@@ -52,6 +52,10 @@ pub(super) struct Arguments {
 pub(super) enum Action {
     #[command(flatten)]
     Once(Command),
+    /// Keep views and folders of SQL fresh, answer PostgreSQL's clients, and show a page of the tables.
+    #[cfg(feature = "serve")]
+    #[command(after_help = examples::SERVE)]
+    Serve(Box<super::serve::ServeFlags>),
     /// Read commands from standard input, one to a line, keeping the caches warm between them.
     Shell,
     /// Print a script that completes these commands in a shell.

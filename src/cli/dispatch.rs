@@ -99,6 +99,11 @@ async fn dispatch(ponds: Vec<PondCode>, offload: Option<Offloading<'_>>) -> Exit
         (None, _) => {}
     }
     let root = Root::new(root, settings, read_only);
+    // A server answers signals itself, since it lets its commits finish.
+    #[cfg(feature = "serve")]
+    let is_a_server = matches!(action, Action::Serve(_));
+    #[cfg(not(feature = "serve"))]
+    let is_a_server = false;
     let act = async {
         let mut held = Program::default();
         if !matches!(action, Action::Completions { .. }) {
@@ -106,6 +111,10 @@ async fn dispatch(ponds: Vec<PondCode>, offload: Option<Offloading<'_>>) -> Exit
         }
         match action {
             Action::Once(command) => Ok(perform(&root, &held, command, style).await),
+            #[cfg(feature = "serve")]
+            Action::Serve(flags) => {
+                super::serve::serve(*flags, Box::pin(root.open()), read_only, &held, style).await.map(|()| Printed::default())
+            }
             Action::Shell => shell(&root, &held, style).await,
             Action::Completions { shell } => {
                 let (name, mut script) = (commands.get_bin_name().unwrap_or(commands.get_name()).to_owned(), Vec::new());
@@ -114,10 +123,8 @@ async fn dispatch(ponds: Vec<PondCode>, offload: Option<Offloading<'_>>) -> Exit
             }
         }
     };
-    let status = match until_interrupted(Box::pin(act), style)
-        .await
-        .map(|outcome| outcome.unwrap_or_else(|error| style.print(Err(error))))
-    {
+    let outcome = if is_a_server { Ok(Box::pin(act).await) } else { until_interrupted(Box::pin(act), style).await };
+    let status = match outcome.map(|outcome| outcome.unwrap_or_else(|error| style.print(Err(error)))) {
         Ok(Printed { has_failed: true, .. }) => FAILED,
         Ok(Printed { is_parked: true, .. }) => PARKED,
         Ok(_) => 0,

@@ -72,6 +72,14 @@ pub(super) const BACKUP: &str = "Examples:
   millpond backup /mnt/backups/lake
   millpond --root /mnt/backups/lake check";
 
+#[cfg(feature = "serve")]
+pub(super) const SERVE: &str = "The user is millpond. The password is that in MILLPOND_PASSWORD, or else is made up and printed.
+
+Examples:
+  millpond serve
+  millpond serve models --lag 10s
+  millpond serve --listen 0.0.0.0:5433 --tls-cert server.crt --tls-key server.key";
+
 pub(super) const COMPLETIONS: &str = "Examples:
   millpond completions bash > ~/.local/share/bash-completion/completions/millpond
   millpond completions fish > ~/.config/fish/completions/millpond.fish";

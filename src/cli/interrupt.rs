@@ -11,7 +11,7 @@ use super::print::Style;
 const GRACE: Duration = Duration::from_secs(2);
 
 /// Waits for a signal, and returns the exit status that a shell gives for it. `None` at once if no handler can be installed.
-async fn signalled() -> Option<u8> {
+pub(super) async fn signalled() -> Option<u8> {
     let interrupted = tokio::signal::ctrl_c().map(|outcome| outcome.ok().map(|()| 130));
     #[cfg(unix)]
     {

@@ -19,6 +19,8 @@ mod replicate;
 mod reply;
 mod root;
 mod rows;
+#[cfg(feature = "serve")]
+mod serve;
 mod shell;
 mod writes;
 

@@ -52,6 +52,10 @@ impl Root {
                 _ => Ok(self.settings.clone().in_memory()),
             };
         }
+        self.open().await
+    }
+
+    pub(super) async fn open(&self) -> Result<Catchment> {
         self.opened.get_or_try_init(|| self.settings.clone().open(&self.address)).await.cloned()
     }
 

@@ -1,6 +1,7 @@
 //! A pond that is a folder of SQL. Each `NAME.sql` is a model: a ripple that maintains the table `NAME`.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use datafusion::execution::SessionState;
@@ -81,6 +82,13 @@ impl PondCode {
             Ok((manifest, models)) => Self { models, ..Self::with(Ok(manifest)) },
             Err(error) => Self::with(Err(error)),
         }
+    }
+
+    /// A hash of its manifest and its SQL, by which one process can tell whether a folder has changed. It leaves out any ripples.
+    pub fn digest(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (format!("{:?}", self.manifest), &self.models).hash(&mut hasher);
+        hasher.finish()
     }
 }
 

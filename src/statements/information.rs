@@ -154,6 +154,13 @@ impl Planner {
                         .map(|(name, view)| (CATALOG, name.pond, name.table, view.sql.clone(), view.is_materialized));
                     rows!(table_catalog: String, table_schema: String, table_name: String, view_definition: String, is_materialized: bool; all)
                 }
+                "view_table_usage" => {
+                    let reads = |(view, _): (ViewName, _)| {
+                        let sources = std::collections::BTreeSet::from_iter(survey.sources(&view)).into_iter();
+                        sources.map(move |source| (view.pond.clone(), view.table.clone(), source.pond, source.table))
+                    };
+                    rows!(view_schema: String, view_name: String, table_schema: String, table_name: String; survey.views().flat_map(reads))
+                }
                 "columns" => {
                     let all = self.all_columns(&survey).await?.into_iter();
                     let all = all.map(|(name, at, own)| {
@@ -177,18 +184,19 @@ impl Planner {
                         ordinal_position: i64; all)
                 }
                 "check_constraints" => {
-                    let all =
-                        declared().filter_map(
-                            |(name, own, _, rule)| {
-                                if let Rule::Check(check) = rule { Some((name.pond, own, check)) } else { None }
-                            },
-                        );
-                    rows!(constraint_schema: String, constraint_name: String, check_clause: String; all)
+                    let all = declared().filter_map(|(name, own, _, rule)| {
+                        if let Rule::Check(check) = rule {
+                            Some((name.pond.clone(), own, check, name.pond, name.table))
+                        } else {
+                            None
+                        }
+                    });
+                    rows!(constraint_schema: String, constraint_name: String, check_clause: String, table_schema: String, table_name: String; all)
                 }
                 _ => fail!(
                     Plan,
-                    "{INFORMATION_SCHEMA} has no {table}, only schemata, tables, views, columns, table_constraints, key_column_usage \
-                     and check_constraints"
+                    "{INFORMATION_SCHEMA} has no {table}, only schemata, tables, views, view_table_usage, columns, table_constraints, \
+                     key_column_usage and check_constraints"
                 ),
             }
         })

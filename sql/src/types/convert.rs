@@ -225,6 +225,7 @@ fn show_float(float: impl std::fmt::Display + std::fmt::LowerExp, most: i32) -> 
 }
 
 fn to_text(args: &Args) -> Result<ArrayRef> {
+    const SPECIAL: [char; 11] = ['{', '}', ',', '"', '\\', ' ', '\t', '\n', '\r', '\x0b', '\x0c'];
     let (values, zone) = (&args.arrays[0], zone_of(args.type_of(0))?);
     match args.type_of(0) {
         Float64 => args.map(|row| Ok(show_float(row.float(0), 15))),
@@ -246,9 +247,7 @@ fn to_text(args: &Args) -> Result<ArrayRef> {
                 None => "NULL".to_owned(),
                 Some(text) if matches!(item.data_type(), List(_)) => text.to_owned(),
                 Some(text) if *item.data_type() == Boolean => text[..1].to_owned(),
-                Some(text)
-                    if text.is_empty() || text.eq_ignore_ascii_case("null") || text.contains(['{', '}', ',', '"', '\\', ' ']) =>
-                {
+                Some(text) if text.is_empty() || text.eq_ignore_ascii_case("null") || text.contains(SPECIAL) => {
                     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
                 }
                 Some(text) => text.to_owned(),
