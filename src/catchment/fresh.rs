@@ -53,7 +53,15 @@ pub struct Freshness {
 impl KeepFresh {
     pub(super) fn start(catchment: Catchment, lag: Duration) -> Self {
         let surveyed = (catchment.engine.clock)();
-        let keeper = Keeper { catchment, lag, shortest_lag: lag, surveyed, tried: BTreeMap::new(), trouble: None };
+        let keeper = Keeper {
+            catchment,
+            lag,
+            shortest_lag: lag,
+            surveyed,
+            tried: BTreeMap::new(),
+            fresh_at: BTreeMap::new(),
+            trouble: None,
+        };
         let shown = Arc::new(Mutex::new(keeper.clone()));
         Self { _task: SpawnedTask::spawn(keeper.run(shown.clone())), shown }
     }
@@ -71,7 +79,7 @@ impl KeepFresh {
         let of = |name: String, is_behind: bool, pace: Option<&Pace>| {
             let tried = keeper.tried.get(&name);
             let since = |time: DateTime<Utc>| (now - time).to_std().unwrap_or_default();
-            let lag = if is_behind { since(tried.map_or(keeper.surveyed, |tried| tried.fresh_at)) } else { Duration::ZERO };
+            let lag = if is_behind { since(*keeper.fresh_at.get(&name).unwrap_or(&keeper.surveyed)) } else { Duration::ZERO };
             let (waited, target) = match pace {
                 Some(Pace::Schedule(_)) => (tried.and_then(|tried| tried.not_before).map_or(lag, since).min(lag), keeper.lag),
                 Some(Pace::Lag(own)) => (lag, *own),
@@ -112,8 +120,6 @@ struct Tried {
     due: Option<DateTime<Utc>>,
     /// When a pond's own lag or schedule allows the next.
     not_before: Option<DateTime<Utc>>,
-    /// The start of the last round that found it up to date, or made it so.
-    fresh_at: DateTime<Utc>,
     failure: Option<(Error, u32)>,
 }
 
@@ -126,6 +132,8 @@ struct Keeper {
     /// When the last round began.
     surveyed: DateTime<Utc>,
     tried: BTreeMap<String, Tried>,
+    /// For each view and pond: the start of the last round that found it up to date or made it so, or else of the first that saw it.
+    fresh_at: BTreeMap<String, DateTime<Utc>>,
     /// What kept the last round from reading the catchment.
     trouble: Option<Error>,
 }
@@ -190,9 +198,7 @@ impl Keeper {
     }
 
     fn note(&mut self, name: String, basis: Basis, outcome: Result<Option<DateTime<Utc>>>) {
-        let last = self.tried.get(&name);
-        let failures = last.and_then(|tried| tried.failure.as_ref()).map_or(0, |(_, failures)| *failures);
-        let fresh_at = last.map_or(self.surveyed, |tried| tried.fresh_at);
+        let failures = self.tried.get(&name).and_then(|tried| tried.failure.as_ref()).map_or(0, |(_, failures)| *failures);
         let (due, failure) = match outcome {
             Ok(due) => (due, None),
             Err(error) => {
@@ -201,15 +207,13 @@ impl Keeper {
                 (self.after(wait), Some((error, failures.saturating_add(1))))
             }
         };
-        self.tried.insert(name, Tried { basis, due, not_before: None, fresh_at, failure });
+        self.tried.insert(name, Tried { basis, due, not_before: None, failure });
     }
 
-    fn found_fresh(&mut self, name: &str) {
-        self.tried
-            .get_mut(name)
-            .filter(|tried| tried.failure.is_none())
-            .into_iter()
-            .for_each(|tried| tried.fresh_at = self.surveyed);
+    fn found(&mut self, name: String, is_fresh: bool) {
+        if (is_fresh && !self.has_failed(&name)) || !self.fresh_at.contains_key(&name) {
+            self.fresh_at.insert(name, self.surveyed);
+        }
     }
 
     /// A pond may read views and be read by them, so those come both before and after.
@@ -231,6 +235,7 @@ impl Keeper {
             self.keep_views(&mut survey).await;
         }
         self.tried.retain(|name, _| names.contains(name));
+        self.fresh_at.retain(|name, _| names.contains(name));
         // A pond that nothing writes has no run to do its upkeep.
         let upkeep = &self.catchment.runner.upkeep;
         for own in survey.lines.iter().filter(|own| upkeep.wants_a_look(&own.line, &own.state)).collect::<Vec<_>>() {
@@ -245,7 +250,7 @@ impl Keeper {
         let views = Vec::from_iter(materialized(survey));
         self.refresh_views(survey).await;
         let failed = BTreeSet::from_iter(views.iter().filter(|name| self.has_failed(&name.to_string())).cloned());
-        views.iter().filter(|name| !reads(survey, name, &failed)).for_each(|name| self.found_fresh(&name.to_string()));
+        views.iter().for_each(|name| self.found(name.to_string(), !reads(survey, name, &failed)));
     }
 
     async fn refresh_views(&mut self, survey: &mut Survey) {
@@ -290,15 +295,12 @@ impl Keeper {
             }
         };
         if let Some(time) = not_before.filter(|time| *time > self.surveyed) {
-            let fresh_at = state.published_f.unwrap_or(self.surveyed);
-            self.tried.entry(name.clone()).or_insert(Tried { basis, due: Some(time), not_before, fresh_at, failure: None });
-            if !is_stale {
-                self.found_fresh(&name);
-            }
+            self.tried.entry(name.clone()).or_insert(Tried { basis, due: Some(time), not_before, failure: None });
+            self.found(name, !is_stale);
             return false;
         }
         let has_published = is_stale && self.run_pond(&line, &pond, editions).await;
-        self.found_fresh(&name);
+        self.found(name.clone(), true);
         let next = match pond.manifest.pace {
             Some(Pace::Lag(own)) if own > self.shortest_lag => {
                 TimeDelta::from_std(own / 2).ok().and_then(|half| self.surveyed.checked_add_signed(half))

@@ -12,7 +12,7 @@ use crate::lake::{Lake, lines, refused, with_calendar};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
-async fn until(mut holds: impl AsyncFnMut() -> bool) {
+pub(crate) async fn until(mut holds: impl AsyncFnMut() -> bool) {
     let wait = async {
         while !holds().await {
             tokio::time::sleep(Duration::from_millis(10)).await;
@@ -89,6 +89,49 @@ async fn the_clock_alone_makes_a_view_due() {
     let write = lake.execute("INSERT INTO p.t VALUES (now() + INTERVAL '2 seconds'), (now() + INTERVAL '1 day')").await.unwrap();
     lake.catchment.wait_for("q.live", &write).await.unwrap();
     until(async || lake.rows("FROM q.live").await == ["1"]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pond_with_a_schedule_or_a_lag_of_its_own_waits_for_that() {
+    for pace in ["schedule = '0 0 */2 * *'", "lag = '3days'"] {
+        let ((lake, day), folder) = (with_calendar().await, tempfile::tempdir().unwrap());
+        let manifest = |pace: &str| format!("[pond]\nname = 'q'\nversion = '1.0.0'\n{pace}\n[sources]\np = '0.0.0'");
+        std::fs::write(folder.path().join("v.sql"), "SELECT count(*) FROM p.t").unwrap();
+        for (pace, words) in
+            [("lag = 'soon'", "line 4"), ("schedule = '* *'", "line 4"), ("lag = '1s'\nschedule = '@daily'", "not both")]
+        {
+            std::fs::write(folder.path().join("pond.toml"), manifest(pace)).unwrap();
+            refused(lake.catchment.deploy(PondCode::from_folder(&folder)).await, millpond::ErrorKind::Plan, words);
+        }
+        std::fs::write(folder.path().join("pond.toml"), manifest(pace)).unwrap();
+        day.store(0, Ordering::Relaxed);
+        lake.script("CREATE TABLE p.t (n INT)").await;
+        lake.catchment.deploy(PondCode::from_folder(&folder)).await.unwrap();
+        let fresh = lake.catchment.keep_fresh(Duration::from_millis(10));
+        until(async || lake.catchment.query("FROM q.v").await.is_ok()).await;
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        day.store(1, Ordering::Relaxed);
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        lake.script("INSERT INTO p.t VALUES (1); CREATE MATERIALIZED VIEW r.v AS FROM p.t; INSERT INTO p.t VALUES (2)").await;
+        until(async || lake.rows("FROM r.v").await.len() == 2).await;
+        assert_eq!(lake.rows("FROM q.v").await, ["0"], "{pace}");
+        assert!(!fresh.freshness().await.unwrap()["q_v1"].is_late);
+        day.store(2, Ordering::Relaxed);
+        until(async || lake.rows("FROM q.v").await == ["2"]).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pond_that_nothing_writes_still_has_its_upkeep() {
+    let (lake, day) = with_calendar().await;
+    lake.script("CREATE TABLE p.t AS SELECT 1 AS n; UPDATE p.t SET n = 2").await;
+    let _fresh = lake.catchment.keep_fresh(Duration::from_millis(10));
+    until(async || {
+        day.fetch_add(1, Ordering::Relaxed);
+        lake.catchment.query("FROM p.t").as_of("p", 1).await.is_err_and(|error| error.kind() == Missing)
+    })
+    .await;
+    assert_eq!(lake.rows("FROM p.t").await, ["2"]);
 }
 
 #[tokio::test]

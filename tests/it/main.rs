@@ -66,6 +66,8 @@ mod requests;
 mod ripples;
 mod running;
 mod runs;
+#[cfg(feature = "serve")]
+mod serve;
 mod settings;
 mod site;
 mod spark;
@@ -79,6 +81,7 @@ mod structs;
 mod tables;
 mod terminal;
 mod time;
+mod transactions;
 mod trickles;
 mod twin;
 mod types;

@@ -4,6 +4,7 @@ mod once;
 mod opaque;
 mod projections;
 mod pruning;
+mod turns;
 
 use std::sync::Arc;
 
@@ -31,7 +32,7 @@ use crate::rewrite::normalised;
 /// The rules for DataFusion's operators. Those that go by a file's statistics, or that move a filter or a limit, are left out.
 pub(crate) fn rules(effort: Effort) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     // Each with whether a plan needs it to run.
-    let rules: [(Arc<dyn PhysicalOptimizerRule + Send + Sync>, bool); 13] = [
+    let rules: [(Arc<dyn PhysicalOptimizerRule + Send + Sync>, bool); 14] = [
         (Arc::new(opaque::HideOrders), true),
         (Arc::new(OutputRequirements::new_add_mode()), true),
         (Arc::new(JoinSelection::new()), true),
@@ -41,6 +42,7 @@ pub(crate) fn rules(effort: Effort) -> Vec<Arc<dyn PhysicalOptimizerRule + Send 
         (Arc::new(projections::MergeProjections), false),
         (Arc::new(pruning::PruneByJoins), false),
         (Arc::new(EnsureCooperative::new()), true),
+        (Arc::new(turns::TakeTurns), true),
         (Arc::new(SanityCheckPlan::new()), true),
         (Arc::new(opaque::CountRounds), true),
         (Arc::new(opaque::ShortenBatches), true),

@@ -58,7 +58,9 @@ impl Dialect for Grammar {
     /// This also tells a column after a comma from the clause that follows a trailing comma.
     fn is_column_alias(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
         use Keyword::*;
-        matches!(keyword, TOP | SORT | VIEW | EXPLAIN | CLUSTER | DISTRIBUTE) || GenericDialect.is_column_alias(keyword, parser)
+        // `ON` may follow the select list of an `INSERT`.
+        matches!(keyword, TOP | SORT | VIEW | EXPLAIN | CLUSTER | DISTRIBUTE)
+            || (*keyword != ON && GenericDialect.is_column_alias(keyword, parser))
     }
 
     fn prec_value(&self, precedence: Precedence) -> u8 {

@@ -5,6 +5,7 @@ mod alerts;
 mod catalog;
 mod folders;
 mod health;
+mod lanes;
 mod lobby;
 mod page;
 mod wire;
@@ -26,6 +27,7 @@ use self::access::{Access, USER};
 use self::alerts::Alerts;
 use self::folders::Folders;
 use self::health::Health;
+use self::lanes::Lane;
 use self::lobby::Lobby;
 use super::arguments::period;
 use super::interrupt::signalled;
@@ -74,6 +76,8 @@ struct Server {
     clients: wire::Clients,
     catalog: catalog::Catalog,
     health: Health,
+    reads: Lane,
+    writes: Lane,
     stopping: CancellationToken,
 }
 
@@ -119,8 +123,12 @@ pub(super) fn serve<'a>(
         let mut folders = Folders::new(folders, if is_read_only { Program::default() } else { held.clone() });
         folders.deploy(&catchment).await?;
 
+        // With more threads than cores, a few long queries leave some for the short ones.
+        let (reads, writes) = (Lane::new("reads", 4)?, Lane::new("writes", 1)?);
         let server = Arc::new(Server {
-            health: Health::new((!is_read_only).then(|| catchment.keep_fresh(lag))),
+            health: Health::new(writes.run(async { (!is_read_only).then(|| catchment.keep_fresh(lag)) }).await),
+            reads,
+            writes,
             catchment,
             is_read_only,
             access,

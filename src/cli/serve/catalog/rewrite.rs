@@ -92,10 +92,15 @@ impl Rewriter<'_> {
         numbered_type(expr).map(|own| self.call(&format!("{own}_name"), expr))
     }
 
+    /// Shows each number of a result that stands for a name as that, and calls the column of a function as PostgreSQL does.
     fn show_names(&mut self, rows: &mut SetExpr) {
         match rows {
             SetExpr::Select(select) => {
                 for item in &mut select.projection {
+                    if let SelectItem::UnnamedExpr(expr @ Expr::Function(call)) = &*item {
+                        let alias = Ident::with_quote('"', plain(&call.name).replace('"', ""));
+                        (*item, self.has_changed) = (SelectItem::ExprWithAlias { expr: expr.clone(), alias }, true);
+                    }
                     if let SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } = item {
                         let name = self.as_name(expr);
                         self.replace(expr, name);
@@ -215,7 +220,8 @@ impl VisitorMut for Rewriter<'_> {
             }
             Expr::Function(call) => match (plain(&call.name), &call.args) {
                 (name, FunctionArguments::List(list)) if name == "generate_subscripts" => {
-                    list.args.first().map(|list| format!("generate_series(1, cardinality({list}))"))
+                    let [list, dimension] = &list.args[..] else { return ControlFlow::Continue(()) };
+                    Some(format!("generate_series(1, CASE WHEN {dimension} = 1 THEN cardinality({list}) END)"))
                 }
                 (name, _) => {
                     self.found.calls.insert(name);

@@ -103,7 +103,7 @@ async fn guard(State(server): State<Arc<Server>>, request: Request, next: Next) 
 }
 
 async fn page(State(shared): State<Arc<Shared>>, Query(Choice { table }): Query<Choice>) -> (StatusCode, Markup) {
-    let (status, main) = match content(&shared, table.as_deref()).await {
+    let (status, main) = match shared.server.reads.run(content(&shared, table.as_deref())).await {
         Ok(Some(main)) => (StatusCode::OK, main),
         Ok(None) => {
             (StatusCode::NOT_FOUND, html! { p.problem { "There is no table " (table.as_deref().unwrap_or_default()) "." } })

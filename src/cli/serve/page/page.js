@@ -42,5 +42,3 @@ for (;;) {
   await new Promise((resolve) => setTimeout(resolve, 1000));
   if (!document.hidden) document.getElementById("offline")?.toggleAttribute("hidden", await refresh());
 }
-
-export {};

@@ -52,7 +52,7 @@ impl CopyFormat {
         };
         let is_on = |words: &mut Words| {
             let given = words.clone().value().ok().as_deref().and_then(switch);
-            given.inspect(|_| drop(words.next())).unwrap_or(true)
+            given.inspect(|_| _ = words.next()).unwrap_or(true)
         };
         while !words.is_done() {
             let option = words.value()?;

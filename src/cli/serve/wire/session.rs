@@ -55,7 +55,7 @@ impl Session {
 
     /// For a statement that starts now.
     pub(super) fn stop(&self) -> Stop {
-        Stop::new(self.seat.arm(), self.server.stopping.clone(), self.settings.statement_timeout())
+        Stop::new(self.seat.arm(), self.server.clone(), self.settings.statement_timeout())
     }
 
     pub(super) fn status(&self) -> TransactionStatus {
@@ -121,7 +121,7 @@ impl Session {
         if block.has_failed {
             return Ok(false);
         } else if let Some(transaction) = block.transaction {
-            transaction.commit().await?;
+            self.server.writes.run(transaction.commit()).await?;
         }
         self.settings = block.after;
         Ok(true)
