@@ -1,7 +1,8 @@
 //! Keeps long computations off the threads that answer the network.
 //!
 //! DataFusion's tasks can keep every thread of a runtime busy for seconds. Were that the connections' runtime, nobody could log in
-//! or cancel a statement meanwhile. So queries start their tasks on a second runtime, and writes and refreshes on a third.
+//! or cancel a statement meanwhile. So connections have one runtime, queries start their tasks on a second, and writes and
+//! refreshes on a third.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -10,7 +11,9 @@ use tokio::runtime::{Builder, Handle};
 
 use crate::Result;
 
-#[derive(Clone)]
+/// SQL's parser wants 32 MiB, and on a smaller stack it maps and unmaps one of its own for each statement. Little of it is ever touched.
+const STACK: usize = 40 << 20;
+
 pub(super) struct Lane(Handle);
 
 impl Lane {
@@ -18,9 +21,16 @@ impl Lane {
     pub(super) fn new(name: &str, threads_per_core: usize) -> Result<Self> {
         let threads = threads_per_core * std::thread::available_parallelism()?.get();
         Ok(Self(
-            Box::leak(Box::new(Builder::new_multi_thread().worker_threads(threads).enable_all().thread_name(name).build()?))
-                .handle()
-                .clone(),
+            Box::leak(Box::new(
+                Builder::new_multi_thread()
+                    .worker_threads(threads)
+                    .thread_stack_size(STACK)
+                    .enable_all()
+                    .thread_name(name)
+                    .build()?,
+            ))
+            .handle()
+            .clone(),
         ))
     }
 

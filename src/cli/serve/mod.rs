@@ -110,7 +110,7 @@ pub(super) fn serve<'a>(
     held: &'a Program,
     style: Style,
 ) -> BoxFuture<'a, Result<()>> {
-    Box::pin(async move {
+    let serve = async move {
         let ServeFlags { folders, listen: address, http, lag, alert, tls_cert, tls_key, max_connections } = flags;
         if is_read_only && !folders.is_empty() {
             return Err(mistake("with --read-only nothing is refreshed, so no folder can be given"));
@@ -169,7 +169,8 @@ pub(super) fn serve<'a>(
             () = stop => {}
         }
         Ok(())
-    })
+    };
+    Box::pin(async { Lane::new("network", 1)?.run(serve).await })
 }
 
 fn greeting(address: SocketAddr, http: SocketAddr, has_tls: bool, made_up: Option<String>) -> Reply {

@@ -1,11 +1,12 @@
 //! The graph of tables, from left to right.
 //!
-//! A table's column is one further than that of anything it reads. In its column it is put as near as there is room to the middle
-//! of what it reads, which keeps most lines short and few of them crossed. Tables that are joined to no other go in a grid below.
+//! A table's column is one further than that of anything it reads. Each column is sorted by the mean height of its tables' sources,
+//! and then of their readers, a few times over, which uncrosses most lines. Tables that are joined to no other go in a grid below.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use maud::{Markup, html};
+use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::algo::tarjan_scc;
 use petgraph::graphmap::DiGraphMap;
 use petgraph::visit::{Dfs, Reversed, Walker};
@@ -14,12 +15,15 @@ use super::overview::{Kind, Overview};
 use super::shortened;
 use crate::cli::serve::health::State;
 
-const WIDTH: usize = 176;
+const WIDTH: usize = 192;
 const HEIGHT: usize = 40;
-const ACROSS: usize = WIDTH + 56;
+const ACROSS: usize = WIDTH + 64;
 const DOWN: usize = HEIGHT + 10;
+/// Room for the thickest outline.
+const MARGIN: usize = 2;
 const LONGEST_NAME: usize = 24;
-const LEAST_COLUMNS: usize = 5;
+const SWEEPS: usize = 5;
+const LEAST_COLUMNS: usize = 4;
 
 type Graph<'a> = DiGraphMap<&'a str, ()>;
 
@@ -38,38 +42,41 @@ fn graph_of<'a>(overview: &'a Overview, chosen: Option<&'a str>) -> Graph<'a> {
     graph
 }
 
-/// The column and the row of each table.
+/// The top left corner of each table.
 fn arrange<'a>(graph: &Graph<'a>) -> BTreeMap<&'a str, (usize, usize)> {
-    let sources = |name| graph.neighbors_directed(name, petgraph::Incoming);
-    let (alone, joined): (BTreeSet<_>, BTreeSet<_>) =
-        graph.nodes().partition(|name| sources(name).chain(graph.neighbors(name)).count() == 0);
+    let is_alone = |name: &&str| graph.neighbors_directed(name, Incoming).chain(graph.neighbors(name)).next().is_none();
+    let (mut depths, mut columns) = (BTreeMap::<&str, usize>::new(), Vec::<Vec<&str>>::new());
     // Tables that are written directly can read each other in a circle.
-    let mut depths = BTreeMap::<&str, usize>::new();
-    for name in tarjan_scc(graph).into_iter().rev().flatten().filter(|name| joined.contains(name)) {
-        depths.insert(name, sources(name).filter_map(|source| Some(depths.get(source)? + 1)).max().unwrap_or(0));
+    for name in tarjan_scc(graph).into_iter().rev().flatten().filter(|name| !is_alone(name)) {
+        let depth =
+            graph.neighbors_directed(name, Incoming).filter_map(|source| Some(depths.get(source)? + 1)).max().unwrap_or(0);
+        depths.insert(name, depth);
+        columns.resize(columns.len().max(depth + 1), vec![]);
+        columns[depth].push(name);
     }
-    let (columns, mut places) = (depths.values().max().map_or(0, |last| last + 1), BTreeMap::<&str, (usize, usize)>::new());
-    for column in 0..columns {
-        let middle = |name| {
-            let rows = Vec::from_iter(sources(name).filter_map(|source| Some(places.get(source)?.1)));
-            (100 * rows.iter().sum::<usize>()).checked_div(rows.len()).unwrap_or(0)
-        };
-        let wanted = BTreeSet::from_iter(depths.iter().filter(|(_, own)| **own == column).map(|(name, _)| (middle(name), *name)));
-        let mut free = 0;
-        for (middle, name) in wanted {
-            free = free.max(middle / 100) + 1;
-            places.insert(name, (column, free - 1));
+    let (tallest, mut corners) = (columns.iter().map(Vec::len).max().unwrap_or(0), BTreeMap::<&str, (usize, usize)>::new());
+    for side in [Incoming, Outgoing].into_iter().cycle().take(SWEEPS) {
+        for step in 0..columns.len() {
+            let at = if side == Incoming { step } else { columns.len() - 1 - step };
+            let height = |name: &str| corners.get(name).map(|(_, y)| *y);
+            columns[at].sort_by_cached_key(|name| {
+                let heights = Vec::from_iter(graph.neighbors_directed(name, side).filter_map(height));
+                (heights.iter().sum::<usize>().checked_div(heights.len()).or(height(name)), *name)
+            });
+            let top = (tallest - columns[at].len()) * DOWN / 2;
+            corners.extend(columns[at].iter().enumerate().map(|(row, name)| (*name, (at * ACROSS, top + row * DOWN))));
         }
     }
-    let (below, across) = (places.values().map(|(_, row)| row + 2).max().unwrap_or(0), columns.max(LEAST_COLUMNS));
-    places.extend(alone.into_iter().enumerate().map(|(at, name)| (name, (at % across, below + at / across))));
-    places
+    let (below, across) = (if tallest == 0 { 0 } else { tallest * DOWN + HEIGHT }, columns.len().max(LEAST_COLUMNS));
+    let alone = BTreeSet::from_iter(graph.nodes().filter(is_alone)).into_iter().enumerate();
+    corners.extend(alone.map(|(at, name)| (name, (at % across * ACROSS, below + at / across * DOWN))));
+    corners
 }
 
 pub(super) fn draw(overview: &Overview, chosen: Option<&str>) -> Markup {
     let graph = graph_of(overview, chosen);
     let places = arrange(&graph);
-    let corner = |name: &str| (1 + places[name].0 * ACROSS, 1 + places[name].1 * DOWN);
+    let corner = |name: &str| (MARGIN + places[name].0, MARGIN + places[name].1);
     let (width, height) = places.keys().map(|name| corner(name)).fold((0, 0), |most, (x, y)| (most.0.max(x), most.1.max(y)));
     let line = |from: &str, to: &str| {
         let [(x1, y1), (x2, y2)] = [corner(from), corner(to)].map(|(x, y)| (x, y + HEIGHT / 2));
@@ -86,7 +93,7 @@ pub(super) fn draw(overview: &Overview, chosen: Option<&str>) -> Markup {
     ];
     html! {
         section.graph.near[chosen.is_some()] {
-            svg width=(width + WIDTH + 2) height=(height + HEIGHT + 2) role="group" aria-label="Tables, each after those that it reads" {
+            svg width=(width + WIDTH + MARGIN) height=(height + HEIGHT + MARGIN) role="group" aria-label="Tables, each after those that it reads" {
                 @for (from, to, ()) in graph.all_edges() {
                     path.edge.chosen[[Some(from), Some(to)].contains(&chosen)] d=(line(from, to)) {}
                 }

@@ -156,7 +156,12 @@ fn span(duration: std::time::Duration) -> String {
     }
 }
 
-/// At most `most` characters.
+/// At most `most` characters. It keeps the end, in which long names often differ.
 fn shortened(text: &str, most: usize) -> String {
-    if text.chars().nth(most).is_none() { text.to_owned() } else { text.chars().take(most - 1).chain(['…']).collect() }
+    let (count, end) = (text.chars().count(), most / 4);
+    if count <= most {
+        text.to_owned()
+    } else {
+        text.chars().take(most - end - 1).chain(['…']).chain(text.chars().skip(count - end)).collect()
+    }
 }

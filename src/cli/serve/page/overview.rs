@@ -121,7 +121,7 @@ impl Overview {
             section.problems {
                 @for (pond, standing) in troubled {
                     p.problem.(standing.state.class()) {
-                        b { (pond) ": " (standing.label().unwrap_or_default()) } " " (standing.cause.as_deref().unwrap_or_default())
+                        b { (pond) " · " (standing.label().unwrap_or_default()) } @if let Some(cause) = &standing.cause { " · " (cause) }
                     }
                 }
             }

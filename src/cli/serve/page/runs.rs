@@ -16,6 +16,7 @@ const RUNS_READ: usize = 100;
 const BARS: usize = 60;
 const LISTED: usize = 5;
 const BAR_WIDTH: usize = 9;
+const SHORTEST: Duration = Duration::from_micros(100);
 const PLOT_HEIGHT: f64 = 80.0;
 
 /// The history of each pond that has been looked at, so that a page which stays open reads only its last run.
@@ -145,15 +146,16 @@ impl Runs {
         }
     }
 
+    /// Its scale is logarithmic, since a recompute may take a thousand times as long as a change.
     fn plot(&self) -> Markup {
         let runs = &self.0[..self.0.len().min(BARS)];
         let longest = runs.iter().map(|run| run.elapsed).max().unwrap_or_default().max(Duration::from_millis(1));
         html! {
             svg.plot viewBox={ "0 -14 " (BARS * BAR_WIDTH) " " (PLOT_HEIGHT + 15.0) } role="img" aria-label="How long each run took" {
                 path.axis d={ "M0 0H" (BARS * BAR_WIDTH) "M0 " (PLOT_HEIGHT) "H" (BARS * BAR_WIDTH) } {}
-                text.note y="-4" { (span(longest)) }
+                text.note y="-4" { (span(longest)) ", on a log scale from " (span(SHORTEST)) }
                 @for (at, run) in runs.iter().rev().enumerate() {
-                    @let height = (PLOT_HEIGHT * run.elapsed.div_duration_f64(longest)).max(1.0);
+                    @let height = (PLOT_HEIGHT * run.elapsed.div_duration_f64(SHORTEST).log(longest.div_duration_f64(SHORTEST))).max(1.0);
                     rect.(run.class()) x=(at * BAR_WIDTH) y=(format!("{:.1}", PLOT_HEIGHT - height)) width=(BAR_WIDTH - 2) height=(format!("{height:.1}")) {
                         title { (run.time.format("%T")) ", " (span(run.elapsed)) ": " (run.outcome()) }
                     }
