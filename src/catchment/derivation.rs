@@ -5,7 +5,6 @@ use crate::builder::Trickle;
 use crate::definition::{Definition, Reference, Start};
 use crate::error::Result;
 use crate::pond::Pond;
-use crate::run::UserState;
 
 /// From [`Catchment::derivation`]. Both are `None` for a table that is written directly.
 #[derive(Clone, Debug)]
@@ -17,11 +16,9 @@ pub struct Derivation {
     pub operators: Option<Result<String>>,
 }
 
-/// Its run takes no place in the pond's queue, and is never committed.
 pub(super) async fn derivation(Catchment { engine, runner, .. }: &Catchment, reference: &str) -> Result<Derivation> {
     let (pond, name) = Reference::qualified(reference)?;
-    let (line, deployments) = engine.catalog.served(&pond).await?;
-    let state = line.latest().await?;
+    let state = engine.catalog.served(&pond).await?.0.latest().await?;
     let stored = state.views.get(&name).map(|view| view.sql.clone());
     let Some(steps) = state.recipes.get(&name).and_then(|recipe| recipe.steps.as_ref()) else {
         return Ok(Derivation { sql: stored, operators: None });
@@ -32,8 +29,7 @@ pub(super) async fn derivation(Catchment { engine, runner, .. }: &Catchment, ref
         _ => None,
     };
     let explain = async {
-        let run =
-            runner.begin(&line, state.clone(), (deployments.majors.contains_key(&line.major), false), &UserState::new()).await?;
+        let run = runner.look(&pond).await?;
         Trickle::of(Some(Pond::new(&run)), definition).explain().await
     };
     Ok(Derivation { sql: stored.or(whole), operators: Some(Box::pin(explain).await) })

@@ -160,7 +160,7 @@ impl Catchment {
     /// Begins a transaction of SQL statements that may stay open for long, such as one that a person types.
     ///
     /// It reads every pond as of now, and writes one. Unlike a [`transaction`](Self::transaction) it holds up no other writer, so its
-    /// commit is a `conflict` if rows that it has read or changed have been changed meanwhile.
+    /// commit is a `conflict` if rows that it has read or changed in that pond have been changed meanwhile.
     ///
     /// ```
     /// # #[tokio::main] async fn main() -> millpond::Result<()> {

@@ -20,7 +20,7 @@ use super::refresh::Round;
 use crate::error::{Error, Result};
 use crate::pond::Pace;
 use crate::run::{PinnedSnapshots, Status, Survey, ViewName};
-use crate::storage::{Line, Position, StoredView};
+use crate::storage::{Line, Position, RunInputs, StoredView};
 use crate::task::pause;
 use crate::telemetry;
 
@@ -295,7 +295,12 @@ impl Keeper {
             }
         };
         if let Some(time) = not_before.filter(|time| *time > self.surveyed) {
-            self.tried.entry(name.clone()).or_insert(Tried { basis, due: Some(time), not_before, failure: None });
+            // At a start, only the last run can tell whether it is behind.
+            let has_read =
+                |last: &Arc<RunInputs>| editions.iter().flatten().all(|own| last.sources.values().any(|read| read == own));
+            let read = if state.basis.as_ref().is_some_and(has_read) { editions.clone() } else { vec![] };
+            let waiting = Tried { basis: basis_of_pond(&line, &pond, read), due: Some(time), not_before, failure: None };
+            self.tried.entry(name.clone()).or_insert(waiting);
             self.found(name, !is_stale);
             return false;
         }

@@ -169,6 +169,12 @@ impl Runner {
         }
     }
 
+    /// A run that is never committed, and so needs no place in its pond's queue.
+    pub(super) async fn look(&self, pond: &str) -> Result<RunGuard> {
+        let (line, deployments) = self.engine.catalog.served(pond).await?;
+        self.begin(&line, line.latest().await?, (deployments.majors.contains_key(&line.major), false), &UserState::new()).await
+    }
+
     /// Boxed for the same reason as [`Finished::publish_as`](crate::run::Finished::publish_as).
     pub(crate) fn begin<'a>(
         &'a self,

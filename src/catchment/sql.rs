@@ -29,8 +29,8 @@ pub(super) async fn query_by(catchment: &Catchment, mut planner: Planner, sql: S
     match sql.parse(&catchment.engine)? {
         Statement::Write(..) => fail!(Plan, "only a query can be run here: one that starts with SELECT, FROM, WITH or VALUES"),
         Statement::Read(Reading::Explain { ref subject, .. }) if let Statement::Write(table, _) = &**subject => {
-            let pond = planner.home_of(table).await?;
-            catchment.transaction(&pond, |pond| async move { statements::query(&pond, sql).await }.boxed()).boxed().await
+            let run = catchment.runner.look(&planner.home_of(table).await?).await?;
+            statements::query(&Pond::new(&run), sql).boxed().await
         }
         Statement::Read(reading) => {
             planner.pasts = sql.pasts;

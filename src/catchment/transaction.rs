@@ -11,10 +11,11 @@
 //! Had A also counted the orders, the count would differ, and A would fail.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use chrono::{DateTime, SubsecRound, Utc};
 use datafusion::dataframe::DataFrame;
+use datafusion::logical_expr::{Limit, LogicalPlan, Projection};
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
 use millpond_sql::Reading;
@@ -32,6 +33,8 @@ use crate::zset::Digest;
 /// The statements of one transaction are kept for a second run until they take about this many bytes. A query counts for its plan.
 const MOST_KEPT: usize = 64 << 20;
 const PLAN_BYTES: usize = 64 << 10;
+/// How long its queries may take between them when they run again, since other writers wait meanwhile.
+const LONGEST_CHECK: Duration = Duration::from_secs(2);
 
 /// From [`Catchment::begin`]. Dropping it rolls it back.
 #[derive(derive_more::Debug)]
@@ -104,11 +107,23 @@ impl Transaction {
         self.statement(sql, |open, sql| async move { statements::describe(open.planner(&sql), &sql).await }.boxed())
     }
 
+    /// Whether it keeps to the pond that it writes, if it writes any. What it reads of another may have changed by its commit, so
+    /// two that each read the other's pond can both succeed.
+    pub async fn is_serializable(&self) -> bool {
+        let open = self.0.lock().await;
+        let reads_others = |run: &RunGuard| {
+            run.context().pins.read().iter().any(|(line, run_read)| *run_read > 0 && !Arc::ptr_eq(line, &run.line))
+        };
+        open.as_ref()
+            .and_then(|open| Some((open.run.as_ref()?, open.steps.is_some())))
+            .is_none_or(|(run, knows_reads)| knows_reads && !reads_others(run))
+    }
+
     /// Publishes its writes as one run.
     ///
     /// # Errors
     ///
-    /// `conflict` if rows that it has read or changed have been changed since it began; otherwise as
+    /// `conflict` if rows that it has read or changed in that pond have been changed since it began; otherwise as
     /// [`Catchment::transaction`].
     pub async fn commit(self) -> Result<Report> {
         let open = self.0.lock().await.take();
@@ -123,8 +138,20 @@ async fn execute_alone(pond: &Pond, sql: &Sql) -> Result<WriteReport> {
 }
 
 async fn digest_of(frame: DataFrame) -> Result<Digest> {
+    let mut top = frame.logical_plan();
+    while let LogicalPlan::Projection(Projection { input, .. }) | LogicalPlan::Limit(Limit { input, .. }) = top {
+        top = input;
+    }
+    let add = if matches!(top, LogicalPlan::Sort(_)) { Digest::then } else { Digest::with };
     let rows = frame.execute_stream().await?.err_into::<crate::Error>();
-    rows.try_fold(Digest::default(), async |digest, rows| digest.with(&rows)).await
+    rows.try_fold(Digest::default(), async |digest, rows| add(digest, &rows)).await
+}
+
+/// Runs a query for as much of its time as is `left`. `None` if it takes longer.
+async fn in_time<T>(left: &mut Duration, query: impl Future<Output = T>) -> Option<T> {
+    let (began, outcome) = (Instant::now(), tokio::time::timeout(*left, query).await);
+    *left = left.saturating_sub(began.elapsed());
+    outcome.ok()
 }
 
 impl Open {
@@ -181,6 +208,7 @@ impl Open {
         let (f, is_deployed) = (base.next_f(self.began), deployments.majors.contains_key(&line.major));
         let context = runner.context(&line, is_deployed, pins(), &UserState::new()).await?;
         let run = Run::begin(engine, &line, base, f, context);
+        run.set_sql_time(self.began);
         // Planning the earlier queries in the run tells it which of its tables they have read.
         let mut knows_reads = self.steps.is_some();
         for (sql, _) in self.steps.iter().flatten() {
@@ -209,19 +237,23 @@ impl Open {
                 return report;
             }
         }
-        let changed =
-            || error!(Conflict, "another run of {} has changed rows that the transaction used; run it again", line.pond);
-        let mut expected = Vec::new();
+        let changed = || error!(Conflict, "another run of {} has changed what the transaction used; run it again", line.pond);
+        let (mut expected, mut left) = (Vec::new(), LONGEST_CHECK);
         for (sql, seen) in steps.ok_or_else(changed)? {
             expected.push(match seen {
                 Seen::Rows(None) => (sql, Expected::Rows(None)),
-                Seen::Rows(Some(frame)) => (sql, Expected::Rows(digest_of(*frame).await.ok())),
+                Seen::Rows(Some(frame)) => {
+                    (sql, Expected::Rows(in_time(&mut left, digest_of(*frame)).await.ok_or_else(changed)?.ok()))
+                }
                 Seen::Write(effect) => (sql, Expected::Write(effect)),
             });
         }
         run.close().await;
         let expected = &expected;
-        let again = |pond: Pond| async move { repeats(&pond, expected).await };
+        let again = |pond: Pond| async move {
+            pond.run.set_sql_time(began);
+            repeats(&pond, expected).await
+        };
         match runner.transact(&line.name(), Author::Transaction, &UserState::new(), again).await {
             // A `conflict` of the closure's own would have it run yet again.
             Err(error) if error.sqlstate() == DIFFERS => Err(changed()),
@@ -246,10 +278,12 @@ async fn repeats(pond: &Pond, steps: &[(Sql, Expected)]) -> Result<()> {
             other => other.map(Some),
         }
     }
+    let mut left = LONGEST_CHECK;
     for (sql, expected) in steps {
         let is_same = match expected {
             Expected::Rows(rows) => {
-                answer(async { digest_of(statements::query(pond, sql.clone()).await?).await }.await)? == *rows
+                let query = async { digest_of(statements::query(pond, sql.clone()).await?).await };
+                in_time(&mut left, query).await.map(answer).transpose()? == Some(*rows)
             }
             Expected::Write(effect) => answer(execute_alone(pond, sql).await.and_then(|report| Effect::of(&report)))? == *effect,
         };

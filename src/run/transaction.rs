@@ -2,8 +2,8 @@
 
 use std::any::{Any, TypeId};
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -66,6 +66,8 @@ pub(super) struct Shared {
     context: RunContext,
     pub(super) clock: Arc<ClockWatch>,
     footprint: Footprint,
+    /// What `now()` gives in statements and queries, if not the run's own time.
+    sql_time: OnceLock<DateTime<Utc>>,
     pub(super) copies: Copies,
     /// The last value of each `next_id` counter. A failed attempt does not return its values.
     pub(super) ids: Mutex<imbl::OrdMap<String, i64>>,
@@ -102,9 +104,9 @@ impl Run {
         f: DateTime<Utc>,
         context: RunContext,
     ) -> RunGuard {
-        let (clock, footprint, copies, order, folders) = Default::default();
+        let (clock, footprint, sql_time, copies, order, folders) = Default::default();
         let ids = base.ids.clone().into();
-        let shared = Arc::new(Shared { context, clock, footprint, copies, ids, order, folders });
+        let shared = Arc::new(Shared { context, clock, footprint, sql_time, copies, ids, order, folders });
         let staged = Mutex::new(Some(Staged { state: (*base).clone(), ..Staged::default() }));
         let (drafts, engine, line) = (Drafts::new(&engine.storage), engine.clone(), line.clone());
         RunGuard(Arc::new(Self {
@@ -156,9 +158,14 @@ impl Run {
         self.check_unused().err().unwrap_or_else(ended)
     }
 
+    /// Views go by the run's own time all the same, since that never goes back.
+    pub(crate) fn set_sql_time(&self, time: DateTime<Utc>) {
+        self.shared.sql_time.get_or_init(|| time);
+    }
+
     /// The session of the `DataFrame`s that a ripple gets.
     pub(crate) fn session(&self) -> SessionState {
-        let mut session = clock_at(&self.engine.session, self.f);
+        let mut session = clock_at(&self.engine.session, *self.shared.sql_time.get().unwrap_or(&self.f));
         session.add_analyzer_rule(Arc::<ClockWatch>::clone(&self.shared.clock));
         session
     }

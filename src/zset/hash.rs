@@ -30,13 +30,19 @@ enum Values {
     Bytes(BinaryArray),
 }
 
-/// A hash of a bag of rows, whatever their order. It holds only within one process.
+/// A hash of some rows. It holds only within one process.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Digest(u64);
 
 impl Digest {
+    /// It is the same whatever their order.
     pub(crate) fn with(self, rows: &RecordBatch) -> Result<Self> {
         Ok(Self(Flat::new(rows.columns())?.hashes(rows.num_rows()).into_iter().fold(self.0, u64::wrapping_add)))
+    }
+
+    /// As [`with`](Self::with), for rows whose order counts.
+    pub(crate) fn then(self, rows: &RecordBatch) -> Result<Self> {
+        Ok(Self(Flat::new(rows.columns())?.hashes(rows.num_rows()).into_iter().fold(self.0, |so_far, row| mix(so_far) ^ row)))
     }
 }
 

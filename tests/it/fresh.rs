@@ -116,6 +116,12 @@ async fn a_pond_with_a_schedule_or_a_lag_of_its_own_waits_for_that() {
         until(async || lake.rows("FROM r.v").await.len() == 2).await;
         assert_eq!(lake.rows("FROM q.v").await, ["0"], "{pace}");
         assert!(!fresh.freshness().await.unwrap()["q_v1"].is_late);
+        // A program that starts again keeps to the schedule.
+        let fresh =
+            if pace.starts_with("lag") { fresh } else { (drop(fresh), lake.catchment.keep_fresh(Duration::from_millis(10))).1 };
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        assert_eq!(lake.rows("FROM q.v").await, ["0"], "{pace}");
+        assert!(fresh.failures().is_empty());
         day.store(2, Ordering::Relaxed);
         until(async || lake.rows("FROM q.v").await == ["2"]).await;
     }

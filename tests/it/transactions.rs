@@ -12,11 +12,11 @@ use crate::lake::{Lake, lines, refused};
 const ACCOUNTS: &str = "CREATE TABLE p.t (id INT PRIMARY KEY, n INT); INSERT INTO p.t VALUES (1, 10), (2, 20), (3, 30);
     CREATE TABLE p.u (n INT); CREATE TABLE q.t AS SELECT 1 AS n";
 
-/// Whether the statement has succeeded.
-async fn run(transaction: &Transaction, sql: &str) -> bool {
+/// A statement that fails has told its caller something too.
+async fn run(transaction: &Transaction, sql: &str) {
     match sql.starts_with("SELECT") {
-        true => async { Result::<_>::Ok(transaction.query(sql).await?.collect().await?) }.await.is_ok(),
-        false => transaction.execute(sql).await.is_ok(),
+        true => drop(transaction.query(sql).await),
+        false => drop(transaction.execute(sql).await),
     }
 }
 
@@ -36,6 +36,10 @@ async fn only_a_change_to_rows_that_a_transaction_used_is_a_conflict() {
         (&[insert, "SELECT count(*) FROM p.u"], "DELETE FROM p.t WHERE id = 1", false),
         (&["INSERT INTO p.t VALUES (1, 0)", insert], "DELETE FROM p.t WHERE id = 1", true),
         (&["SELECT * FROM p.later", insert], "CREATE TABLE p.later (n INT)", true),
+        (&["SELECT id FROM p.t ORDER BY n", insert], "UPDATE p.t SET n = 25 WHERE id = 1", true),
+        (&["SELECT id FROM p.t ORDER BY n", insert], "UPDATE p.t SET n = 15 WHERE id = 1", false),
+        (&["SELECT now()", "INSERT INTO p.t VALUES (4, 0) RETURNING now()"], "INSERT INTO p.t VALUES (5, 0)", false),
+        (&["SELECT count(*) FROM range(1000000000000000) WHERE value < 0", insert], insert, true),
         (&[insert], "DROP TABLE p.u", true),
         (&["CREATE TABLE r.t (n INT)"], "CREATE TABLE r.t (m INT)", true),
         (&["CREATE TABLE r.t (n INT)"], "CREATE TABLE r.u (m INT)", false),

@@ -117,6 +117,7 @@ impl Typer<'_> {
             (Date32 | Timestamp(..), _) if quoted(&expr).is_some_and(|text| calendar::read_moment(text).is_none()) => INTERVAL,
             _ => other.clone(),
         };
+        super::inference::note_cast(self.session, &expr, &own);
         if is_null { null(&own) } else { self.adopt(expr, &own) }
     }
 

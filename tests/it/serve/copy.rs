@@ -59,6 +59,11 @@ async fn rows_are_spelt_as_postgresql_spells_them() {
     let client = served.client(&["CREATE TABLE t (id INT, name TEXT)"]).await;
     copy_in(&client, "COPY t FROM STDIN", "1\t\\x41\\102\\t\\\\\n2\t\\N\n\\.\n").await.unwrap();
     copy_in(&client, "COPY t FROM STDIN CSV HEADER", "\u{feff}id,name\r\n3,\"\"\r\n\r\n4,\r\n5,\"a,\"\"\r\nb\"").await.unwrap();
+    let long = format!("6,\"{}\"", "\"\"a\"\": 1,\n".repeat(20_000));
+    let mut sink = pin!(client.copy_in("COPY t FROM STDIN CSV").await.unwrap());
+    sink.send(Bytes::from(long)).await.unwrap();
+    sink.finish().await.unwrap();
+    assert_eq!(rows(&client, "DELETE FROM t WHERE id = 6 RETURNING length(name)").await, ["160000"]);
     let all = async |options: &str| copy_out(&client, &format!("COPY (FROM t ORDER BY id) TO STDOUT {options}")).await;
     assert_eq!(all("").await, b"1\tAB\\t\\\\\n2\t\\N\n3\t\n4\t\\N\n5\ta,\"\\r\\nb\n");
     assert_eq!(all("CSV HEADER").await, b"id,name\n1,AB\t\\\n2,\n3,\"\"\n4,\n5,\"a,\"\"\r\nb\"\n");

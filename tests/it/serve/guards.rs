@@ -195,6 +195,15 @@ async fn all_before_a_sync_is_one_transaction() {
         assert_has(&raw.answer().await, &[answer]);
     }
     assert_eq!(rows(&client, "FROM t ORDER BY id").await, ["4", "5", "6", "7"]);
+    for (statements, answer) in [(["SET search_path = other", "SELECT 1 / 0"], "C22012"), (["FROM t", "FROM t"], "ready")] {
+        for sql in statements {
+            let steps = [bytes_of(Parse::new(None, sql.into(), vec![])), bytes_of(Bind::new(None, None, vec![], vec![], vec![]))];
+            raw.send(&[steps.concat(), bytes_of(Execute::new(None, 0))].concat()).await;
+        }
+        raw.send(&bytes_of(Sync::new())).await;
+        let said = raw.answer().await;
+        assert!(said.contains(answer) && !said.contains("C42P01"), "{said}");
+    }
 }
 
 #[tokio::test]
@@ -247,7 +256,12 @@ async fn write_until(served: &Served, signal: &str) -> BTreeSet<String> {
         let (client, mut done) = (served.client(&[]).await, Vec::new());
         for id in first * 1_000_000.. {
             let insert = format!("INSERT INTO t VALUES ({id})");
-            match client.batch_execute(&if first % 2 == 0 { insert } else { format!("BEGIN; {insert}; COMMIT") }).await {
+            let outcome = match first % 3 {
+                0 => client.batch_execute(&insert).await,
+                1 => client.batch_execute(&format!("BEGIN; {insert}; COMMIT")).await,
+                _ => client.execute(&insert, &[]).await.map(drop),
+            };
+            match outcome {
                 Ok(()) => done.push(id.to_string()),
                 Err(error) if error.code().is_none_or(|code| code.code() == "57P01") => break,
                 Err(error) => panic!("{error:?}"),

@@ -21,7 +21,9 @@ async fn a_transaction_is_one_run_on_one_snapshot_and_holds_up_no_writer() {
 
     assert_eq!(rows(&client, "BEGIN; SELECT count(*) FROM a.t").await, ["3"]);
     other.batch_execute("UPDATE b.t SET n = 3").await.unwrap();
-    assert_eq!(rows(&client, "FROM b.t; COMMIT; FROM b.t").await, ["2", "3"]);
+    other.batch_execute("ALTER TABLE b.t ADD extra INT").await.unwrap();
+    assert_eq!(client.query_one("FROM b.t", &[]).await.unwrap().len(), 1);
+    assert_eq!(rows(&client, "FROM b.t; COMMIT; FROM b.t").await, ["2", "3|NULL"]);
 }
 
 #[tokio::test]
@@ -32,6 +34,11 @@ async fn a_conflict_is_found_at_the_commit() {
     other.batch_execute("UPDATE a.t SET n = n + 10").await.unwrap();
     assert_eq!(state(client.batch_execute("COMMIT").await), "40001");
     assert_eq!(rows(&client, "FROM a.t").await, ["1|10"]);
+    other.batch_execute("CREATE TABLE b.t (n INT)").await.unwrap();
+    let serializable = |read: &str| format!("BEGIN ISOLATION LEVEL SERIALIZABLE; FROM {read}; UPDATE a.t SET n = n + 1; COMMIT");
+    client.batch_execute(&serializable("a.t")).await.unwrap();
+    assert_eq!(state(client.batch_execute(&serializable("b.t")).await), "0A000");
+    assert_eq!(rows(&client, "FROM a.t; SHOW transaction_isolation").await, ["1|11", "repeatable read"]);
 }
 
 #[tokio::test]
@@ -61,6 +68,7 @@ async fn a_savepoint_lets_a_transaction_go_on_after_an_error() {
     let mut outer = client.transaction().await.unwrap();
     for (id, is_new) in [(2, true), (1, false), (3, true)] {
         let inner = outer.transaction().await.unwrap();
+        inner.batch_execute(&format!("DECLARE c{} CURSOR FOR FROM a.t", id % 2)).await.unwrap();
         assert_eq!(inner.execute("INSERT INTO a.t VALUES ($1, 0)", &[&id]).await.is_ok(), is_new);
         if is_new { inner.commit().await } else { inner.rollback().await }.unwrap();
     }

@@ -40,14 +40,14 @@ pub(super) struct Write {
 }
 
 pub(super) enum Control {
-    /// With whether it is read-only, if it says.
-    Begin(Option<bool>),
+    Begin(Modes),
     Commit,
     Rollback,
     Savepoint(String),
     Release(String),
     RollbackTo(String),
-    SetTransaction(Option<bool>),
+    SetTransaction(Modes),
+    SetDefaults(Modes),
     /// With no values, it goes back to its default.
     Set {
         name: String,
@@ -56,6 +56,14 @@ pub(super) enum Control {
     },
     ResetAll,
     Show(String),
+}
+
+/// What a statement says of a transaction, where it says anything.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Modes {
+    pub(super) is_read_only: Option<bool>,
+    /// The other levels of isolation are all the same here.
+    pub(super) is_serializable: Option<bool>,
 }
 
 /// The statements of a text, each with the number of its parameters.
@@ -161,20 +169,17 @@ fn fetched(words: &mut Words) -> Result<(String, Option<u64>)> {
     Ok((words.value()?, count))
 }
 
-/// Every isolation level gets the same, which is as strict as any.
-fn is_read_only(words: &mut Words) -> Option<bool> {
-    const MODES: [&str; 9] = [
-        "READ ONLY",
-        "READ WRITE",
-        "ISOLATION LEVEL SERIALIZABLE",
-        "ISOLATION LEVEL REPEATABLE READ",
-        "ISOLATION LEVEL READ COMMITTED",
-        "ISOLATION LEVEL READ UNCOMMITTED",
-        "DEFERRABLE",
-        "NOT DEFERRABLE",
-        ",",
-    ];
-    std::iter::from_fn(|| words.take_any(&MODES)).filter(|mode| mode.starts_with("READ")).last().map(|mode| mode == MODES[0])
+fn modes(words: &mut Words) -> Modes {
+    const LEVELS: [&str; 4] = ["SERIALIZABLE", "REPEATABLE READ", "READ COMMITTED", "READ UNCOMMITTED"];
+    let mut modes = Modes::default();
+    while let Some(mode) = words.take_any(&["READ ONLY", "READ WRITE", "ISOLATION LEVEL", "DEFERRABLE", "NOT DEFERRABLE", ","]) {
+        match mode {
+            "READ ONLY" | "READ WRITE" => modes.is_read_only = Some(mode == "READ ONLY"),
+            "ISOLATION LEVEL" => modes.is_serializable = words.take_any(&LEVELS).map(|level| level == LEVELS[0]),
+            _ => {}
+        }
+    }
+    modes
 }
 
 fn setting(words: &mut Words) -> Result<String> {
@@ -201,7 +206,7 @@ impl Control {
             words.value()
         };
         Ok(Some(match first {
-            "BEGIN" | "START TRANSACTION" => Self::Begin(is_read_only(words)),
+            "BEGIN" | "START TRANSACTION" => Self::Begin(modes(words)),
             "COMMIT" | "END" => Self::Commit,
             "ROLLBACK" if words.take("TO") => Self::RollbackTo(savepoint(words)?),
             "ROLLBACK" | "ABORT" => Self::Rollback,
@@ -210,14 +215,8 @@ impl Control {
             "SHOW" => Self::Show(setting(words)?),
             "RESET" if words.take("ALL") => Self::ResetAll,
             "RESET" => Self::Set { name: setting(words)?, values: vec![], is_local: false },
-            _ if words.take("TRANSACTION") => Self::SetTransaction(is_read_only(words)),
-            _ if words.take("SESSION CHARACTERISTICS AS TRANSACTION") => {
-                let (name, value) = match is_read_only(words) {
-                    Some(is_read_only) => ("default_transaction_read_only", is_read_only.to_string()),
-                    None => ("default_transaction_isolation", "serializable".to_owned()),
-                };
-                Self::Set { name: name.to_owned(), values: vec![value], is_local: false }
-            }
+            _ if words.take("TRANSACTION") => Self::SetTransaction(modes(words)),
+            _ if words.take("SESSION CHARACTERISTICS AS TRANSACTION") => Self::SetDefaults(modes(words)),
             _ => {
                 let (is_local, name) = (words.take_any(&["LOCAL", "SESSION"]) == Some("LOCAL"), setting(words)?);
                 if words.take_any(&["TO", "="]).is_none() && name != "timezone" {

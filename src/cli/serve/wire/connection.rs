@@ -1,82 +1,47 @@
-//! A client's messages after its login: simple queries, and the prepared statements and portals of extended ones.
+//! A client's messages after its login: simple queries, and the steps of extended ones.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
+use futures::FutureExt;
+use futures::future::OptionFuture;
 use pgwire::api::Type;
 use pgwire::messages::data::{NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{
-    Bind, BindComplete, Close, CloseComplete, Describe, Execute, Parse, ParseComplete, PortalSuspended,
-    TARGET_TYPE_BYTE_STATEMENT,
+    Bind, BindComplete, Close, CloseComplete, Describe, Execute, ParseComplete, PortalSuspended, TARGET_TYPE_BYTE_STATEMENT,
 };
 use pgwire::messages::response::{CommandComplete, EmptyQueryResponse, ReadyForQuery, TransactionStatus};
 use pgwire::messages::{PgWireBackendMessage as Reply, PgWireFrontendMessage as Request};
 use tokio::time::sleep;
 
 use super::command::{Command, Control, parse};
+use super::portal::{Portal, Portals, State};
+use super::prepared::{Prepared, Statements};
 use super::rows::{Formats, Rows, description};
 use super::session::{Session, Written};
 use super::socket::{Inbox, Outbox, Received, hang_up};
 use super::stop::{Stop, shutting_down};
 use super::values::{null_of, parameter, pg_type};
-use super::{is_fatal, refusal, unsupported, violation};
+use super::{is_fatal, refusal, violation};
 use crate::Result;
 
-const MOST_PREPARED: usize = 10_000;
-const MOST_PREPARED_BYTES: usize = 64 << 20;
-const MOST_PORTALS: usize = 100;
+/// How long a server that is stopping waits for the `Sync` after which a client takes its statement to be done.
+const LAST_WAIT: Duration = Duration::from_secs(2);
 
 pub(super) struct Connection {
     pub(super) session: Session,
     pub(super) inbox: Inbox,
     pub(super) outbox: Outbox,
-    /// By name, which is empty for the unnamed one.
-    prepared: HashMap<String, Prepared>,
-    /// Cursors are among them.
-    portals: HashMap<String, Portal>,
-}
-
-struct Prepared {
-    /// `None` for an empty text.
-    command: Option<Arc<Command>>,
-    bytes: usize,
-    /// Those that the client has declared or been told.
-    parameters: Vec<Option<Type>>,
-    /// Those that the client has been told, and goes by from then on.
-    columns: Option<Option<SchemaRef>>,
-}
-
-struct Portal {
-    command: Option<Arc<Command>>,
-    values: Vec<ScalarValue>,
-    formats: Formats,
-    promised: Option<SchemaRef>,
-    state: State,
-}
-
-enum State {
-    New,
-    /// Its rows that are yet to be sent, and the start of its tag.
-    Open(Rows, String),
-    Done,
-}
-
-impl Portal {
-    fn new(command: Option<Arc<Command>>, state: State) -> Self {
-        Self { command, values: vec![], formats: Formats::default(), promised: None, state }
-    }
-}
-
-fn has_same_types(ours: &SchemaRef, theirs: &SchemaRef) -> bool {
-    let types = |schema: &SchemaRef| Vec::from_iter(schema.fields().iter().map(|field| pg_type(field.data_type())));
-    types(ours) == types(theirs)
+    prepared: Statements,
+    portals: Portals,
+    /// Whether a message has come since the client was last told that the server is ready.
+    is_in_a_turn: bool,
 }
 
 impl Connection {
     pub(super) fn new(session: Session, inbox: Inbox, outbox: Outbox) -> Self {
-        Self { session, inbox, outbox, prepared: HashMap::new(), portals: HashMap::new() }
+        Self { session, inbox, outbox, prepared: Statements::default(), portals: Portals::default(), is_in_a_turn: false }
     }
 
     pub(super) async fn run(mut self) {
@@ -94,7 +59,7 @@ impl Connection {
         let mut is_skipping = false;
         self.ready().await?;
         loop {
-            let Received { request, is_utf8 } = self.receive(false).await?;
+            let Received { request, is_utf8 } = self.receive().await?;
             let ends_a_turn = matches!(request, Request::Sync(_)) || (matches!(request, Request::Query(_)) && !is_skipping);
             let outcome = match request {
                 Request::Terminate(_) => return Ok(()),
@@ -122,20 +87,23 @@ impl Connection {
 
     async fn ready(&mut self) -> Result<()> {
         let status = self.session.status();
+        self.is_in_a_turn = false;
         if status == TransactionStatus::Idle {
-            self.portals.clear();
+            self.portals.0.clear();
         }
         self.outbox.push(Reply::ReadyForQuery(ReadyForQuery::new(status)))?;
         self.outbox.flush().await
     }
 
-    /// The next message. A client that is in a statement, a transaction or a result has only so long for it.
-    pub(super) async fn receive(&mut self, is_in_a_statement: bool) -> Result<Received> {
-        let holds_any = is_in_a_statement || self.session.status() != TransactionStatus::Idle || !self.portals.is_empty();
-        let patience = self.session.settings.idle_timeout();
+    /// The next message. A client that is in a statement or a transaction has only so long for it.
+    pub(super) async fn receive(&mut self) -> Result<Received> {
+        let holds_any = self.is_in_a_turn || self.session.status() != TransactionStatus::Idle;
+        let (patience, is_in_a_turn) = (self.session.settings.idle_timeout(), std::mem::replace(&mut self.is_in_a_turn, true));
+        let stopped =
+            self.session.server.stopping.cancelled().then(|()| OptionFuture::from(is_in_a_turn.then(|| sleep(LAST_WAIT))));
         tokio::select! {
             biased;
-            () = self.session.server.stopping.cancelled() => Err(shutting_down()),
+            _ = stopped => Err(shutting_down()),
             received = self.inbox.next() => received,
             () = sleep(patience), if holds_any => {
                 let patience = humantime::format_duration(patience);
@@ -147,7 +115,9 @@ impl Connection {
     async fn answer(&mut self, request: Request) -> Result<()> {
         match request {
             Request::Query(query) => self.simple_query(&query.query).await,
-            Request::Parse(parse) => self.prepare(parse),
+            Request::Parse(parse) => {
+                self.prepared.add(parse).and_then(|()| self.outbox.push(Reply::ParseComplete(ParseComplete::new())))
+            }
             Request::Bind(bind) => self.bind(bind).await,
             Request::Describe(Describe { target_type: TARGET_TYPE_BYTE_STATEMENT, name, .. }) => {
                 let prepared = self.described(&name.unwrap_or_default()).await?;
@@ -160,8 +130,8 @@ impl Connection {
             Request::Execute(execute) => self.execute(execute).await,
             Request::Close(Close { target_type, name, .. }) => {
                 match target_type {
-                    TARGET_TYPE_BYTE_STATEMENT => drop(self.prepared.remove(&name.unwrap_or_default())),
-                    _ => drop(self.portals.remove(&name.unwrap_or_default())),
+                    TARGET_TYPE_BYTE_STATEMENT => self.prepared.remove(&name.unwrap_or_default()),
+                    _ => drop(self.portals.0.remove(&name.unwrap_or_default())),
                 }
                 self.outbox.push(Reply::CloseComplete(CloseComplete::new()))
             }
@@ -212,31 +182,9 @@ impl Connection {
         })
     }
 
-    fn prepare(&mut self, Parse { name, query, type_oids, .. }: Parse) -> Result<()> {
-        let (name, mut commands) = (name.unwrap_or_default(), parse(&query)?);
-        let bytes = || query.len() + self.prepared.values().map(|own| own.bytes).sum::<usize>();
-        if commands.len() > 1 {
-            return Err(refusal("42601", "a prepared statement is one statement"));
-        } else if !name.is_empty() && self.prepared.contains_key(&name) {
-            return Err(refusal("42P05", format!("the prepared statement {name} exists")));
-        } else if !name.is_empty() && (self.prepared.len() >= MOST_PREPARED || bytes() > MOST_PREPARED_BYTES) {
-            let limit = format!("{MOST_PREPARED} prepared statements, of {} MiB in all", MOST_PREPARED_BYTES >> 20);
-            return Err(refusal("54000", format!("a connection may have {limit}")));
-        }
-        let (command, count) = commands.pop().map_or((None, 0), |(command, count)| (Some(command.into()), count));
-        let declared = |at: usize| Type::from_oid(*type_oids.get(at)?).filter(|own| *own != Type::UNKNOWN);
-        let parameters = (0..count.max(type_oids.len())).map(declared).collect();
-        self.prepared.insert(name, Prepared { command, bytes: query.len(), parameters, columns: None });
-        self.outbox.push(Reply::ParseComplete(ParseComplete::new()))
-    }
-
-    fn prepared(&self, name: &str) -> Result<&Prepared> {
-        self.prepared.get(name).ok_or_else(|| refusal("26000", format!("there is no prepared statement {name:?}")))
-    }
-
     /// Gives each parameter of a statement a type, and finds its columns under those.
     async fn described(&mut self, name: &str) -> Result<&Prepared> {
-        let Prepared { command, parameters, columns, .. } = self.prepared(name)?;
+        let Prepared { command, parameters, columns, .. } = self.prepared.get(name)?;
         if columns.is_none() {
             let (command, mut parameters, stop) = (command.clone(), parameters.clone(), self.session.stop());
             let nulls = |types: &[Option<Type>]| Vec::from_iter(types.iter().map(|own| null_of(own.as_ref())));
@@ -247,9 +195,10 @@ impl Connection {
                 }
             }
             let columns = Some(stop.unless(self.description(command.as_deref(), &nulls(&parameters))).await?.1);
-            self.prepared.entry(name.to_owned()).and_modify(|own| (own.parameters, own.columns) = (parameters, columns));
+            let own = self.prepared.get(name)?;
+            (own.parameters, own.columns) = (parameters, columns);
         }
-        self.prepared(name)
+        Ok(self.prepared.get(name)?)
     }
 
     async fn description(
@@ -261,7 +210,7 @@ impl Connection {
             Some(Command::Query(query) | Command::Declare(_, query)) => (&query.sql, Some(query)),
             Some(Command::Write(write)) if write.returns || values.contains(&ScalarValue::Null) => (&write.sql, None),
             Some(Command::Control(control)) => return Ok((vec![], self.session.columns_of(control)?)),
-            Some(Command::Fetch(cursor, _)) => return Ok((vec![], Some(self.cursor(cursor)?.schema.clone()))),
+            Some(Command::Fetch(cursor, _)) => return Ok((vec![], Some(self.portals.cursor(cursor)?.schema.clone()))),
             _ => return Ok((vec![], None)),
         };
         self.session.check_alive()?;
@@ -272,7 +221,7 @@ impl Connection {
 
     async fn bind(&mut self, bind: Bind) -> Result<()> {
         let (name, given) = (bind.statement_name.unwrap_or_default(), Formats(bind.parameter_format_codes));
-        let (mut prepared, count) = (self.prepared(&name)?, bind.parameters.len());
+        let (mut prepared, count) = (&*self.prepared.get(&name)?, bind.parameters.len());
         if prepared.parameters.len() != count {
             return Err(refusal(
                 "42P02",
@@ -294,33 +243,12 @@ impl Connection {
             promised: prepared.columns.clone().flatten(),
             ..Portal::new(prepared.command.clone(), State::New)
         };
-        self.add_portal(bind.portal_name.unwrap_or_default(), portal)?;
+        self.portals.add(bind.portal_name.unwrap_or_default(), portal, self.session.savepoints)?;
         self.outbox.push(Reply::BindComplete(BindComplete::new()))
     }
 
-    fn add_portal(&mut self, name: String, portal: Portal) -> Result<()> {
-        if !name.is_empty() && self.portals.contains_key(&name) {
-            return Err(refusal("42P03", format!("the cursor {name} exists")));
-        } else if !name.is_empty() && self.portals.len() >= MOST_PORTALS {
-            return Err(refusal("54000", format!("a connection may have {MOST_PORTALS} cursors open")));
-        }
-        self.portals.insert(name, portal);
-        Ok(())
-    }
-
-    fn take_portal(&mut self, name: &str) -> Result<Portal> {
-        self.portals.remove(name).ok_or_else(|| refusal("34000", format!("there is no cursor {name:?}")))
-    }
-
-    fn cursor(&mut self, name: &str) -> Result<&mut Rows> {
-        match self.portals.get_mut(name) {
-            Some(Portal { state: State::Open(rows, _), .. }) => Ok(rows),
-            _ => Err(refusal("34000", format!("there is no cursor {name:?}"))),
-        }
-    }
-
     async fn describe_portal(&mut self, name: String) -> Result<()> {
-        let (mut portal, stop) = (self.take_portal(&name)?, self.session.stop());
+        let (mut portal, stop) = (self.portals.take(&name)?, self.session.stop());
         // A query is planned once, for this and for its rows. In a pipeline it joins the transaction of the statements before it.
         if let (State::New, Some(Command::Query(_))) = (&portal.state, portal.command.as_deref()) {
             self.start(&mut portal, &stop).await?;
@@ -331,21 +259,19 @@ impl Connection {
             (_, command) => stop.unless(self.description(command, &portal.values)).await?.1,
         };
         self.tell_columns(columns.as_ref(), &portal.formats)?;
-        self.portals.insert(name, Portal { promised: columns, ..portal });
+        self.portals.0.insert(name, Portal { promised: columns, ..portal });
         Ok(())
     }
 
     async fn execute(&mut self, Execute { name, max_rows, .. }: Execute) -> Result<()> {
         let (name, mut tag) = (name.unwrap_or_default(), None);
-        let mut portal = self.take_portal(&name)?;
+        let mut portal = self.portals.take(&name)?;
         if portal.command.is_none() && !matches!(portal.state, State::Open(..)) {
             return self.outbox.push(Reply::EmptyQueryResponse(EmptyQueryResponse::new()));
         }
-        // All that comes before a `Sync` is one transaction. A write that comes alone needs none, and so can share its commit.
-        if let (State::New, Some(Command::Write(_))) = (&portal.state, portal.command.as_deref())
-            && self.session.status() == TransactionStatus::Idle
-        {
-            let next = self.receive(true).await?;
+        // All that comes before a `Sync` is one transaction. A statement that comes alone needs none, and so can share its commit.
+        if self.session.status() == TransactionStatus::Idle && !matches!(portal.command.as_deref(), Some(Command::Copy(_))) {
+            let next = self.receive().await?;
             if !matches!(next.request, Request::Sync(_)) {
                 self.session.enter_block();
             }
@@ -360,7 +286,7 @@ impl Connection {
         if tag.is_none() {
             tag = self.send(&mut portal, u64::try_from(max_rows).ok().filter(|most| *most > 0), &stop).await?;
         }
-        self.portals.insert(name, portal);
+        self.portals.0.insert(name, portal);
         match tag {
             Some(tag) => self.complete(tag),
             None => self.outbox.push(Reply::PortalSuspended(PortalSuspended::new())),
@@ -390,14 +316,18 @@ impl Connection {
             Command::Control(Control::Show(name)) => (Some(self.session.show(name)?.into()), "SHOW".to_owned()),
             Command::Control(control) => {
                 if matches!(control, Control::Commit | Control::Rollback) {
-                    self.portals.clear();
+                    self.portals.0.clear();
                 }
-                (None, self.session.control(control).await?.to_owned())
+                let tag = self.session.control(control).await?;
+                if let (Control::RollbackTo(_), Some(number)) = (control, self.session.last_savepoint()) {
+                    self.portals.0.retain(|_, portal| portal.savepoints < number);
+                }
+                (None, tag.to_owned())
             }
             Command::Copy(copy) => (None, format!("COPY {}", Box::pin(self.copy(copy, values, stop)).await?)),
-            Command::Fetch(cursor, count) => (Some(self.cursor(cursor)?.next_of(*count)), "FETCH".to_owned()),
+            Command::Fetch(cursor, count) => (Some(self.portals.cursor(cursor)?.next_of(*count)), "FETCH".to_owned()),
             Command::Move(cursor, count) => {
-                let moved = stop.unless(self.cursor(cursor)?.next_of(*count).count()).await?;
+                let moved = stop.unless(self.portals.cursor(cursor)?.next_of(*count).count()).await?;
                 (None, format!("MOVE {moved}"))
             }
             command => (None, self.manage(command, values, stop).await?.to_owned()),
@@ -419,21 +349,25 @@ impl Connection {
             }
             Command::Declare(name, query) => {
                 let rows = stop.unless(self.session.query(query, values)).await?;
-                self.add_portal(name.clone(), Portal::new(None, State::Open(rows, "SELECT".to_owned())))?;
+                self.portals.add(
+                    name.clone(),
+                    Portal::new(None, State::Open(rows, "SELECT".to_owned())),
+                    self.session.savepoints,
+                )?;
                 "DECLARE CURSOR"
             }
-            Command::Close(Some(name)) => self.take_portal(name).map(|_| "CLOSE CURSOR")?,
+            Command::Close(Some(name)) => self.portals.take(name).map(|_| "CLOSE CURSOR")?,
             Command::Close(None) => {
-                self.portals.clear();
+                self.portals.0.clear();
                 "CLOSE CURSOR ALL"
             }
             Command::Deallocate(Some(name)) => {
-                self.prepared(name)?;
+                self.prepared.get(name)?;
                 self.prepared.remove(name);
                 "DEALLOCATE"
             }
             Command::Deallocate(None) => {
-                self.prepared.clear();
+                self.prepared = Statements::default();
                 "DEALLOCATE ALL"
             }
             Command::Needless(tag, reason) => self.outbox.notice(reason).map(|()| *tag)?,
@@ -470,15 +404,5 @@ impl Connection {
             outcome = stop.unless(work) => outcome,
             error = self.inbox.closed() => Err(error),
         }
-    }
-}
-
-impl Portal {
-    fn check(&self, columns: &SchemaRef) -> Result<()> {
-        if self.promised.as_ref().is_some_and(|promised| !has_same_types(promised, columns)) {
-            // Drivers know these words, and prepare the statement again.
-            return Err(unsupported("cached plan must not change result type"));
-        }
-        self.formats.check(columns.fields().len())
     }
 }

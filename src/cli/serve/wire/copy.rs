@@ -1,10 +1,11 @@
 //! `COPY` from the client and to it. It never names a file of the server's.
 
+use std::fs::File;
 use std::io::BufReader;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, new_null_array};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
 use bytes::BytesMut;
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::ScalarValue;
@@ -14,17 +15,17 @@ use datafusion::physical_plan::streaming::PartitionStream;
 use pgwire::api::Type;
 use pgwire::messages::copy::{CopyData, CopyDone, CopyInResponse, CopyOutResponse};
 use pgwire::messages::{PgWireBackendMessage as Reply, PgWireFrontendMessage as Request};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 use tokio::io::{AsyncWriteExt, BufWriter};
 
 use super::command::{Query, Write};
 use super::connection::Connection;
 use super::copy_format::{CopyFormat, CopyReader};
-use super::rows::{Rows, width};
+use super::rows::width;
 use super::stop::Stop;
 use super::values::pg_type;
 use super::words::Words;
-use super::{refusal, unsupported, violation};
+use super::{refusal, violation};
 use crate::{Position, Reference, Result};
 
 pub(super) struct Copy {
@@ -67,7 +68,7 @@ impl Copy {
     }
 }
 
-fn quote(name: &str) -> String {
+pub(super) fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
@@ -103,7 +104,7 @@ impl Connection {
     }
 
     /// Returns what is to go before the first row.
-    fn begin_copy_out(&mut self, schema: &SchemaRef, format: &CopyFormat) -> Result<BytesMut> {
+    pub(super) fn begin_copy_out(&mut self, schema: &SchemaRef, format: &CopyFormat) -> Result<BytesMut> {
         let (code, columns, mut header) = (i8::from(format.is_binary()), schema.fields().len(), BytesMut::new());
         self.outbox.push(Reply::CopyOutResponse(CopyOutResponse::new(code, width(columns)?, vec![code.into(); columns])))?;
         format.put_header(schema, &mut header);
@@ -117,7 +118,7 @@ impl Connection {
         if data.is_empty() { Ok(()) } else { self.outbox.push(Reply::CopyData(CopyData::new(data.split().freeze()))) }
     }
 
-    async fn copy_out(&mut self, batch: &RecordBatch, format: &CopyFormat, unsent: &mut BytesMut) -> Result<u64> {
+    pub(super) async fn copy_out(&mut self, batch: &RecordBatch, format: &CopyFormat, unsent: &mut BytesMut) -> Result<u64> {
         let encoded = format.encode(batch)?;
         for row in 0..encoded.rows {
             format.put_row(&encoded, row, unsent)?;
@@ -133,12 +134,12 @@ impl Connection {
         let schema = self.session.describe(&all_of(table, columns).sql, None, &[]).await?.columns;
         let schema = schema.unwrap_or_else(|| Schema::empty().into());
         let (code, count) = (i8::from(format.is_binary()), schema.fields().len());
-        let file = tokio::task::spawn_blocking(NamedTempFile::new).await.map_err(std::io::Error::from)??;
-        let mut spool = BufWriter::with_capacity(1 << 20, tokio::fs::File::from_std(file.reopen()?));
+        let (file, path) = tokio::task::spawn_blocking(NamedTempFile::new).await.map_err(std::io::Error::from)??.into_parts();
+        let mut spool = BufWriter::with_capacity(1 << 20, tokio::fs::File::from_std(file));
         self.outbox.push(Reply::CopyInResponse(CopyInResponse::new(code, width(count)?, vec![code.into(); count])))?;
         self.outbox.flush().await?;
         loop {
-            match stop.unless(self.receive(true)).await?.request {
+            match stop.unless(self.receive()).await?.request {
                 Request::CopyData(data) => spool.write_all(&data.data).await?,
                 Request::CopyDone(_) => break spool.flush().await?,
                 Request::CopyFail(failure) => {
@@ -149,92 +150,12 @@ impl Connection {
             }
         }
         let types = Vec::from_iter(schema.fields().iter().map(|field| pg_type(field.data_type())));
-        let spooled = Spooled { schema: format.schema_for(&types), types, format: format.clone(), file: file.into() };
+        let spooled = Spooled { schema: format.schema_for(&types), types, format: format.clone(), file: path.into() };
         let rows = StreamingTable::try_new(spooled.schema.clone(), vec![Arc::new(spooled)])?;
         let columns = columns.map(|columns| format!("({columns})")).unwrap_or_default();
         let write =
             Write { sql: format!("INSERT INTO {table} {columns} SELECT * FROM stdin"), tag: String::new(), returns: false };
         Ok(self.session.write(&write, &[], Some(("stdin", Arc::new(rows))), stop).await?.affected)
-    }
-
-    /// Sends a table's changes until the statement is stopped.
-    async fn subscribe(&mut self, written: &Reference, after: Option<Position>, format: &CopyFormat, stop: &Stop) -> Result<u64> {
-        if self.session.has_written() {
-            return Err(unsupported("SUBSCRIBE never ends, so a transaction that has written could never be committed"));
-        }
-        let table = stop.unless(self.stored_name(written)).await?;
-        let mut watch = self.session.server.catchment.watch(&table.to_string(), after).await?;
-        let name = format!("{}.{}", quote(table.pond.as_deref().unwrap_or_default()), quote(&table.table));
-        let columns = self.session.describe(&all_of(&name, None).sql, None, &[]).await?.columns;
-        let feed = Feed::new(columns.unwrap_or_else(|| Schema::empty().into()));
-        let mut unsent = self.begin_copy_out(&feed.schema, format)?;
-        loop {
-            self.outbox.flush().await?;
-            let change = self.watching(Some(stop), watch.recv()).await?;
-            let (position, rows) = (change.position().to_string(), stop.unless(Rows::of(change.zset()?)).await?);
-            feed.check(&rows.schema, &table)?;
-            if change.is_full() {
-                self.copy_out(&feed.marker(&position, "reset")?, format, &mut unsent).await?;
-            }
-            while let Some(batch) = self.watching(Some(stop), rows.next()).await? {
-                self.copy_out(&feed.changes(&position, &batch)?, format, &mut unsent).await?;
-            }
-            self.copy_out(&feed.marker(&position, "commit")?, format, &mut unsent).await?;
-        }
-    }
-
-    /// A name in SQL may be in any letter case, and may leave out its pond.
-    async fn stored_name(&mut self, written: &Reference) -> Result<Reference> {
-        let ponds = written.pond.clone().map_or_else(|| self.session.settings.search_path(), |pond| vec![pond]);
-        let tables = self.session.server.catchment.listing().await?.tables;
-        let is_like = |own: &str, written: &str| own.to_lowercase() == written.to_lowercase();
-        let found = ponds.iter().find_map(|pond| {
-            let alike = tables.iter().filter(|own| is_like(&own.pond, pond) && is_like(&own.table, &written.table));
-            alike.max_by_key(|own| own.table == written.table)
-        });
-        let (pond, table) = found.map_or((ponds.first(), &written.table), |own| (Some(&own.pond), &own.table));
-        Ok(Reference { pond: pond.cloned(), table: table.clone() })
-    }
-}
-
-/// The rows of a subscription: a position, an event, a weight, and then the table's columns.
-struct Feed {
-    table: SchemaRef,
-    schema: SchemaRef,
-}
-
-impl Feed {
-    fn new(table: SchemaRef) -> Self {
-        let own = [("_position", DataType::Utf8), ("_event", DataType::Utf8), ("_weight", DataType::Int64)];
-        let own = own.map(|(name, data_type)| Field::new(name, data_type, true));
-        let fields = own.into_iter().chain(table.fields().iter().map(|field| (**field).clone().with_nullable(true)));
-        Self { schema: Arc::new(Schema::new(Vec::from_iter(fields))), table }
-    }
-
-    /// `change` has the table's columns, and then a weight.
-    fn check(&self, change: &SchemaRef, table: &Reference) -> Result<()> {
-        let shape =
-            |schema: &SchemaRef| Vec::from_iter(schema.fields().iter().map(|own| (own.name().clone(), pg_type(own.data_type()))));
-        match shape(change).split_last() {
-            Some((_, columns)) if columns == shape(&self.table) => Ok(()),
-            _ => Err(refusal("55000", format!("the columns of {table} have changed; subscribe to it again, without AFTER"))),
-        }
-    }
-
-    fn batch(&self, position: &str, event: &str, weights: ArrayRef, columns: &[ArrayRef]) -> Result<RecordBatch> {
-        let repeated = |text| Arc::new(StringArray::new_repeated(text, weights.len())) as ArrayRef;
-        let all = [repeated(position), repeated(event), weights.clone()].into_iter().chain(columns.iter().cloned());
-        Ok(RecordBatch::try_from_iter(self.schema.fields().iter().map(|field| field.name()).zip(all))?)
-    }
-
-    fn changes(&self, position: &str, change: &RecordBatch) -> Result<RecordBatch> {
-        let (columns, weights) = change.columns().split_at(self.table.fields().len());
-        self.batch(position, "change", weights[0].clone(), columns)
-    }
-
-    fn marker(&self, position: &str, event: &str) -> Result<RecordBatch> {
-        let nulls = Vec::from_iter(self.table.fields().iter().map(|field| new_null_array(field.data_type(), 1)));
-        self.batch(position, event, Arc::new(Int64Array::from(vec![0])), &nulls)
     }
 }
 
@@ -244,7 +165,8 @@ struct Spooled {
     schema: SchemaRef,
     types: Vec<Type>,
     format: CopyFormat,
-    file: Arc<NamedTempFile>,
+    /// It is not held open, since a transaction may have many.
+    file: Arc<TempPath>,
 }
 
 impl PartitionStream for Spooled {
@@ -256,7 +178,7 @@ impl PartitionStream for Spooled {
         let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema.clone(), 2);
         let (sender, file, format, types) = (stream.tx(), self.file.clone(), self.format.clone(), self.types.clone());
         stream.spawn_blocking(move || {
-            let mut reader = CopyReader::new(BufReader::new(file.reopen()?), format, types)?;
+            let mut reader = CopyReader::new(BufReader::new(File::open(&*file)?), format, types)?;
             while let Some(batch) = reader.next_batch()?
                 && sender.blocking_send(Ok(batch)).is_ok()
             {}

@@ -150,23 +150,34 @@ impl CopyFormat {
         out.put_u8(b'\n');
     }
 
-    /// The values of a row without its line break. `None` if that break is inside a value.
-    fn split(&self, line: &[u8]) -> Option<Vec<Option<Vec<u8>>>> {
+    /// Whether the break after a line is part of a value. `is_open` is whether the one before it was.
+    fn ends_in_a_value(&self, line: &[u8], mut is_open: bool) -> bool {
+        let Kind::Csv { quote, escape } = self.kind else {
+            return line.iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
+        };
+        let mut bytes = line.iter().peekable();
+        while let Some(&byte) = bytes.next() {
+            let is_escape = is_open && byte == escape && bytes.next_if(|next| [quote, escape].contains(next)).is_some();
+            is_open ^= !is_escape && byte == quote;
+        }
+        is_open
+    }
+
+    /// The values of a whole row, without its line break.
+    fn split(&self, line: &[u8]) -> Vec<Option<Vec<u8>>> {
         let (mut values, mut value, mut start, mut at, mut is_quoted) = (Vec::new(), Vec::new(), 0, 0, false);
         loop {
             let (byte, next) = (line.get(at).copied(), line.get(at + 1).copied());
             at += 1;
             match (byte, self.kind) {
-                (None, _) if is_quoted => return None,
-                _ if !is_quoted && byte.is_none_or(|byte| byte == self.delimiter) => {
+                _ if byte.is_none_or(|byte| !is_quoted && byte == self.delimiter) => {
                     values.push(Some(std::mem::take(&mut value)).filter(|_| &line[start..at - 1] != self.null.as_bytes()));
                     start = at;
                     if byte.is_none() {
-                        return Some(values);
+                        return values;
                     }
                 }
-                (Some(b'\\'), Kind::Text) => {
-                    let (byte, length) = unescaped(&line[at..])?;
+                (Some(b'\\'), Kind::Text) if let Some((byte, length)) = unescaped(&line[at..]) => {
                     value.push(byte);
                     at += length;
                 }
@@ -261,20 +272,19 @@ impl<R: BufRead> CopyReader<R> {
     }
 
     fn line(&mut self) -> Result<Option<Vec<Option<Vec<u8>>>>> {
-        let mut line = Vec::new();
+        let (mut line, mut is_open) = (Vec::new(), false);
         self.row += 1;
         loop {
             let start = line.len();
             let read = self.input.by_ref().take(LONGEST_ROW - start as u64).read_until(b'\n', &mut line)?;
             let bare = line.strip_suffix(b"\n").map_or(&line[..], |bare| bare.strip_suffix(b"\r").unwrap_or(bare));
-            // Only a quote can end a value of several lines, so no other line has the row split again.
-            let goes_on = matches!(self.format.kind, Kind::Csv { quote, .. } if start > 0 && !line[start..].contains(&quote));
+            is_open = self.format.ends_in_a_value(bare.get(start..).unwrap_or_default(), is_open);
             match () {
                 () if line.len() as u64 == LONGEST_ROW => return Err(too_long()),
                 () if line.is_empty() || bare == b"\\." => return Ok(None),
                 () if read == 0 => return Err(malformed("its last value is not closed")),
                 () if bare.is_empty() && self.types.len() > 1 => line.clear(),
-                () if !goes_on && let Some(values) = self.format.split(bare) => return Ok(Some(values)),
+                () if !is_open => return Ok(Some(self.format.split(bare))),
                 () => {}
             }
         }

@@ -3,7 +3,7 @@
 //! | Module | Does |
 //! |---|---|
 //! | `socket`, `login` | Frames messages within limits, and checks the password. |
-//! | `connection` | Answers simple and extended queries, and keeps prepared statements and portals. |
+//! | `connection` | Answers simple and extended queries, with `prepared` statements and each `portal` of theirs. |
 //! | `command` | Says what kind of statement a text is. The library parses those that are its own. |
 //! | `session`, `settings` | Runs a command on the catchment, or in the open transaction. |
 //! | `rows`, `values`, `copy` | Spells values as text and in binary. |
@@ -16,11 +16,14 @@ mod connection;
 mod copy;
 mod copy_format;
 mod login;
+mod portal;
+mod prepared;
 mod rows;
 mod session;
 mod settings;
 mod socket;
 mod stop;
+mod subscription;
 mod values;
 mod words;
 

@@ -11,6 +11,7 @@ use pgwire::messages::response::TransactionStatus;
 use super::command::{Control, Query, Write};
 use super::login::Seat;
 use super::rows::Rows;
+use super::settings::{SERIALIZABLE, SNAPSHOT};
 use super::stop::Stop;
 use super::{Settings, refusal, unsupported};
 use crate::cli::serve::Server;
@@ -22,6 +23,8 @@ pub(super) struct Session {
     seat: Seat,
     pub(super) settings: Settings,
     block: Option<Block>,
+    /// How many it has made.
+    pub(super) savepoints: u64,
 }
 
 /// A transaction block. An implicit one holds the statements of one message, or those up to a `Sync`.
@@ -31,12 +34,23 @@ struct Block {
     transaction: Option<Transaction>,
     has_failed: bool,
     is_read_only: bool,
+    is_serializable: bool,
     writes: usize,
-    /// The name of each, how many writes came before it, and the settings then.
-    savepoints: Vec<(String, usize, Settings, Settings)>,
+    savepoints: Vec<Savepoint>,
     /// What the session's settings are after a rollback, and after a commit.
     before: Settings,
     after: Settings,
+}
+
+#[derive(Clone)]
+struct Savepoint {
+    name: String,
+    /// Among all those of the session, from 1.
+    number: u64,
+    /// How many writes came before it.
+    writes: usize,
+    /// The session's settings then, and the block's `after`.
+    settings: [Settings; 2],
 }
 
 /// What a write has done.
@@ -50,7 +64,7 @@ const MOST_SAVEPOINTS: usize = 10_000;
 
 impl Session {
     pub(super) fn new(server: Arc<Server>, seat: Seat, settings: Settings) -> Self {
-        Self { server, seat, settings, block: None }
+        Self { server, seat, settings, block: None, savepoints: 0 }
     }
 
     /// For a statement that starts now.
@@ -89,6 +103,7 @@ impl Session {
             transaction: None,
             has_failed: false,
             is_read_only: settings.is_read_only(),
+            is_serializable: settings.is_serializable(),
             writes: 0,
             savepoints: vec![],
             before: settings.clone(),
@@ -121,6 +136,11 @@ impl Session {
         if block.has_failed {
             return Ok(false);
         } else if let Some(transaction) = block.transaction {
+            if block.is_serializable && !transaction.is_serializable().await {
+                return Err(unsupported(
+                    "a transaction that writes one pond and reads another cannot be SERIALIZABLE; use REPEATABLE READ",
+                ));
+            }
             self.server.writes.run(transaction.commit()).await?;
         }
         self.settings = block.after;
@@ -163,7 +183,8 @@ impl Session {
     /// A parameter whose value is NULL of no type gets the type that its place asks for.
     pub(super) async fn describe(&self, sql: &str, query: Option<&Query>, values: &[ScalarValue]) -> Result<Description> {
         let system = if let Some(query) = query { self.system_query(query).await? } else { None };
-        let ask = |sql: &str| self.writer().map_or_else(|| self.server.catchment.describe(sql), |writer| writer.describe(sql));
+        let begun = self.block.as_ref().and_then(|block| block.transaction.as_ref());
+        let ask = |sql: &str| begun.map_or_else(|| self.server.catchment.describe(sql), |begun| begun.describe(sql));
         self.given(system.map_or_else(|| ask(sql), |system| system.statement(ask)), values).await
     }
 
@@ -214,6 +235,10 @@ impl Session {
             "transaction_read_only" => {
                 RecordBatch::try_from_iter([(name, column(vec![if self.check_writable().is_ok() { "off" } else { "on" }]))])?
             }
+            "transaction_isolation" => {
+                let is_serializable = self.block.as_ref().map_or(self.settings.is_serializable(), |block| block.is_serializable);
+                RecordBatch::try_from_iter([(name, column(vec![if is_serializable { SERIALIZABLE } else { SNAPSHOT }]))])?
+            }
             _ => RecordBatch::try_from_iter([(name, column(vec![self.settings.get(name)?]))])?,
         })
     }
@@ -226,10 +251,14 @@ impl Session {
         self.block.as_mut().filter(|block| !block.is_implicit).ok_or_else(|| refusal("25P01", "a savepoint needs BEGIN first"))
     }
 
+    pub(super) fn last_savepoint(&self) -> Option<u64> {
+        Some(self.block.as_ref()?.savepoints.last()?.number)
+    }
+
     /// The place of the latest of that name.
     fn savepoint(&mut self, name: &str) -> Result<(&mut Block, usize)> {
         let block = self.explicit_block()?;
-        let at = block.savepoints.iter().rposition(|(own, ..)| own == name);
+        let at = block.savepoints.iter().rposition(|own| own.name == name);
         at.map(|at| (block, at)).ok_or_else(|| refusal("3B001", format!("there is no savepoint {name}")))
     }
 
@@ -239,14 +268,15 @@ impl Session {
             self.check_alive()?;
         }
         Ok(match control {
-            Control::Begin(is_read_only) | Control::SetTransaction(is_read_only) => {
+            Control::Begin(modes) | Control::SetTransaction(modes) => {
                 let begins = matches!(control, Control::Begin(_));
                 if begins {
                     self.enter_block();
                 }
                 if let Some(block) = &mut self.block {
                     block.is_implicit &= !begins;
-                    block.is_read_only = is_read_only.unwrap_or(block.is_read_only);
+                    block.is_read_only = modes.is_read_only.unwrap_or(block.is_read_only);
+                    block.is_serializable = modes.is_serializable.unwrap_or(block.is_serializable);
                 }
                 if begins { "BEGIN" } else { "SET" }
             }
@@ -256,12 +286,18 @@ impl Session {
                 "ROLLBACK"
             }
             Control::Savepoint(name) => {
-                let settings = self.settings.clone();
+                self.savepoints += 1;
+                let (settings, number) = (self.settings.clone(), self.savepoints);
                 let block = self.explicit_block()?;
                 if block.savepoints.len() == MOST_SAVEPOINTS {
                     return Err(refusal("54000", format!("a transaction may have {MOST_SAVEPOINTS} savepoints at once")));
                 }
-                block.savepoints.push((name.clone(), block.writes, settings, block.after.clone()));
+                block.savepoints.push(Savepoint {
+                    name: name.clone(),
+                    number,
+                    writes: block.writes,
+                    settings: [settings, block.after.clone()],
+                });
                 "SAVEPOINT"
             }
             Control::Release(name) => {
@@ -270,7 +306,7 @@ impl Session {
             Control::RollbackTo(name) => {
                 // A statement that fails changes nothing, so there may be nothing to undo.
                 let (block, at) = self.savepoint(name)?;
-                let (_, writes, settings, after) = block.savepoints[at].clone();
+                let Savepoint { writes, settings: [settings, after], .. } = block.savepoints[at].clone();
                 if writes < block.writes {
                     return Err(unsupported(
                         "ROLLBACK TO cannot undo a write that has succeeded; roll back the whole transaction",
@@ -291,6 +327,10 @@ impl Session {
                     _ => {}
                 }
                 "SET"
+            }
+            Control::SetDefaults(modes) => {
+                let mut all = self.block.iter_mut().map(|block| &mut block.after).chain([&mut self.settings]);
+                all.try_for_each(|settings| settings.set_defaults(*modes)).map(|()| "SET")?
             }
             Control::ResetAll => {
                 self.block.iter_mut().map(|block| &mut block.after).chain([&mut self.settings]).for_each(Settings::reset);

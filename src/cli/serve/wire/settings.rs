@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::command::Modes;
 use super::{refusal, unsupported};
 use crate::Result;
 
@@ -17,14 +18,15 @@ enum Takes {
     Anything,
     /// Anything, but it stays as it is, which is as good.
     Advice,
+    Level,
     Switch,
     Span,
 }
 
-use Takes::{Advice, Anything, Only, Span, Switch};
+use Takes::{Advice, Anything, Level, Only, Span, Switch};
 
 /// The first [`REPORTED`] are sent to each client as it connects.
-const KNOWN: [(&str, &str, Takes); 33] = [
+const KNOWN: [(&str, &str, Takes); 32] = [
     ("server_version", VERSION, Only(&[])),
     ("server_encoding", "UTF8", Only(&[])),
     ("client_encoding", "UTF8", Only(&["utf8", "unicode", "sqlascii"])),
@@ -37,10 +39,10 @@ const KNOWN: [(&str, &str, Takes); 33] = [
     ("is_superuser", "off", Only(&[])),
     ("session_authorization", "millpond", Only(&["millpond"])),
     ("in_hot_standby", "off", Only(&[])),
-    ("default_transaction_read_only", "off", Switch),
+    (READ_ONLY, "off", Switch),
     ("search_path", "public", Anything),
     ("statement_timeout", "0", Span),
-    ("idle_in_transaction_session_timeout", "5min", Span),
+    (IDLE, "5min", Span),
     ("server_version_num", "150000", Only(&[])),
     ("max_identifier_length", "63", Only(&[])),
     ("max_index_keys", "32", Only(&[])),
@@ -48,8 +50,7 @@ const KNOWN: [(&str, &str, Takes); 33] = [
     ("lc_ctype", "C", Only(&[])),
     ("default_table_access_method", "heap", Only(&["heap"])),
     ("bytea_output", "hex", Only(&["hex"])),
-    ("transaction_isolation", "serializable", Advice),
-    ("default_transaction_isolation", "serializable", Advice),
+    (ISOLATION, SNAPSHOT, Level),
     ("synchronous_commit", "on", Advice),
     ("extra_float_digits", "1", Advice),
     ("client_min_messages", "notice", Advice),
@@ -60,6 +61,9 @@ const KNOWN: [(&str, &str, Takes); 33] = [
     ("check_function_bodies", "on", Advice),
 ];
 const REPORTED: usize = 13;
+pub(super) const SNAPSHOT: &str = "repeatable read";
+pub(super) const SERIALIZABLE: &str = "serializable";
+const ISOLATION: &str = "default_transaction_isolation";
 const READ_ONLY: &str = "default_transaction_read_only";
 const IDLE: &str = "idle_in_transaction_session_timeout";
 /// An open transaction keeps its snapshot and its files, so no client can ask for more than this.
@@ -114,6 +118,7 @@ impl Settings {
             Only(spellings) if !spellings.contains(&&*plain) => return Err(unsupported(format!("{name} is always {default}"))),
             Only(_) | Advice => Some(default),
             Anything => Some(value).filter(|value| value.len() <= LONGEST_VALUE),
+            Level => Some(if plain == SERIALIZABLE { SERIALIZABLE } else { SNAPSHOT }),
             Switch => switch(value).map(|is_on| if is_on { "on" } else { "off" }),
             Span => span(value).map(|_| value),
         };
@@ -121,6 +126,15 @@ impl Settings {
             value.ok_or_else(|| refusal("22023", format!("{name} cannot take that value; its default is {default:?}")))?;
         self.changed.insert(name, value.to_owned());
         Ok(())
+    }
+
+    pub(super) fn set_defaults(&mut self, Modes { is_read_only, is_serializable }: Modes) -> Result<()> {
+        is_read_only.iter().try_for_each(|is_on| self.set(READ_ONLY, Some(&is_on.to_string())))?;
+        is_serializable.iter().try_for_each(|is_on| self.set(ISOLATION, Some(if *is_on { SERIALIZABLE } else { SNAPSHOT })))
+    }
+
+    pub(super) fn is_serializable(&self) -> bool {
+        self.get(ISOLATION).is_ok_and(|level| level == SERIALIZABLE)
     }
 
     pub(super) fn reset(&mut self) {

@@ -154,6 +154,8 @@ fn numeric(bytes: &mut &[u8]) -> Option<String> {
     let (Some(sign), weight, places) = (sign, i32::from(weight?), usize::try_from(places?).ok()?) else {
         return Some("NaN".into());
     };
+    // A few bytes can stand for a great many zeros. No decimal has room for more digits than these, or is rounded by them.
+    let (weight, places) = (Some(weight).filter(|weight| *weight <= 10)?, places.min(usize::from(MOST_DIGITS) + 2));
     let digit = |power: i32| format!("{:04}", usize::try_from(weight - power).ok().and_then(|at| digits.get(at)).unwrap_or(&0));
     let whole = String::from_iter((0..=weight).rev().map(digit));
     let fraction = String::from_iter((1..=places.div_ceil(4) as i32).map(|power| digit(-power)));

@@ -6,6 +6,8 @@ use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
 use super::refusal;
 use crate::{Error, Result};
 
+const LONGEST_VALUE: usize = 1000;
+
 /// The tokens of a text without its whitespace, each with its offset.
 pub(super) fn tokens(text: &str) -> Result<Vec<(Token, usize)>> {
     let all = Tokenizer::new(&PostgreSqlDialect {}, text)
@@ -94,7 +96,11 @@ impl<'a> Words<'a> {
             _ => return Err(self.lacks("a name or a value")),
         };
         self.next();
-        Ok(value)
+        if value.len() <= LONGEST_VALUE {
+            Ok(value)
+        } else {
+            Err(refusal("42622", format!("a name or a value may take {LONGEST_VALUE} bytes here")))
+        }
     }
 
     pub(super) fn number(&mut self) -> Result<u64> {
