@@ -111,12 +111,9 @@ impl Transaction {
     /// two that each read the other's pond can both succeed.
     pub async fn is_serializable(&self) -> bool {
         let open = self.0.lock().await;
-        let reads_others = |run: &RunGuard| {
-            run.context().pins.read().iter().any(|(line, run_read)| *run_read > 0 && !Arc::ptr_eq(line, &run.line))
-        };
-        open.as_ref()
-            .and_then(|open| Some((open.run.as_ref()?, open.steps.is_some())))
-            .is_none_or(|(run, knows_reads)| knows_reads && !reads_others(run))
+        let Some(Open { run: Some(run), steps, .. }) = &*open else { return true };
+        let pins = &run.context().pins;
+        steps.is_some() && pins.read().iter().all(|(line, run_read)| *run_read == 0 || Arc::ptr_eq(line, &run.line))
     }
 
     /// Publishes its writes as one run.
@@ -166,7 +163,9 @@ impl Open {
     fn keep(&mut self, sql: Sql, seen: Seen) {
         self.kept += sql.bytes() + if let Seen::Rows(_) = seen { PLAN_BYTES } else { 0 };
         self.steps = self.steps.take().filter(|_| self.kept <= MOST_KEPT);
-        self.steps.iter_mut().zip([(sql, seen)]).for_each(|(steps, step)| steps.push(step));
+        if let Some(steps) = &mut self.steps {
+            steps.push((sql, seen));
+        }
     }
 
     async fn query(&mut self, sql: Sql) -> Result<DataFrame> {

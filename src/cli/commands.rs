@@ -181,7 +181,7 @@ async fn read_plan(path: &Path) -> Result<Plan> {
 }
 
 /// Strips the major from a name such as `sales_v2`.
-fn pond_of(name: &str) -> &str {
+pub(super) fn pond_of(name: &str) -> &str {
     let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
     stem.strip_suffix("_v").or(stem.strip_suffix("_V")).filter(|_| stem != name).unwrap_or(name)
 }

@@ -103,11 +103,10 @@ impl TableWrite {
             let images = images?;
             images.new.iter().for_each(&watch);
             let (count, replaced) = &mut *counting.lock();
-            *count += images.new.as_ref().or(images.old.as_ref()).map_or(0, RecordBatch::num_rows) as u64;
+            let rows = images.new.as_ref().or(images.old.as_ref());
+            *count += rows.map_or(0, RecordBatch::num_rows) as u64;
             *replaced = images.old.iter().try_fold(*replaced, Digest::with)?;
-            if let Some((mut kept, rows)) =
-                keeping.as_ref().map(|kept| kept.lock()).zip(images.new.as_ref().or(images.old.as_ref()))
-            {
+            if let Some((mut kept, rows)) = keeping.as_ref().map(|kept| kept.lock()).zip(rows) {
                 kept.0.push(rows.clone());
                 kept.1 += bytes_of(rows);
                 io.admit(kept.1)?;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Server, log};
+use crate::cli::commands::pond_of;
 use crate::cli::print::mistake;
 use crate::{Catchment, PondCode, Program, Result};
 
@@ -58,7 +59,7 @@ impl Folders {
                 let digest = code.digest();
                 // Files that have changed since the last look may be half written.
                 if std::mem::replace(&mut folder.seen, digest) == digest {
-                    let pond = folder.name.rsplit_once("_v").map_or(&*folder.name, |(pond, _)| pond).to_owned();
+                    let pond = pond_of(&folder.name).to_owned();
                     server.health.note_folder(pond, folder.update(&server.catchment, code).await.err());
                 }
             }

@@ -7,10 +7,11 @@ use datafusion::dataframe::DataFrame;
 use parking_lot::Mutex;
 use pgwire::api::Type;
 
-use crate::cli::serve::wire::pg_type;
+use crate::cli::serve::wire::{numeric_modifier, pg_type, quote};
 use crate::{Result, Statement, ToStructs};
 
-pub(super) const PG_CATALOG: u32 = 11;
+pub(super) const DATABASE_NUMBER: u32 = 11;
+const PG_CATALOG: u32 = 11;
 pub(super) const PUBLIC: u32 = 2200;
 const INFORMATION_SCHEMA: u32 = 13_283;
 /// Those before it are PostgreSQL's own.
@@ -157,18 +158,14 @@ impl Model {
 
 impl Column {
     pub(super) fn modifier(&self) -> i32 {
-        self.size.map_or(-1, |(digits, places)| (digits << 16) + places + 4)
+        self.size.map_or(-1, |(digits, places)| numeric_modifier(digits, places))
     }
 }
 
 /// As PostgreSQL's `quote_ident`, but for its keywords.
 pub(super) fn quoted(name: &str) -> String {
     let is_plain = name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_');
-    if is_plain && name.starts_with(|first: char| !first.is_ascii_digit()) {
-        name.to_owned()
-    } else {
-        format!("\"{}\"", name.replace('"', "\"\""))
-    }
+    if is_plain && name.starts_with(|first: char| !first.is_ascii_digit()) { name.to_owned() } else { quote(name) }
 }
 
 impl Relation {

@@ -14,7 +14,7 @@ use datafusion_pg_catalog::pg_catalog::{
 use serde_json::{Value, json};
 
 use super::functions::{Context, type_name};
-use super::model::{Column, Constraint, PG_CATALOG, PUBLIC, Relation};
+use super::model::{Column, Constraint, DATABASE_NUMBER, PUBLIC, Relation};
 use crate::Result;
 use crate::cli::serve::access::USER;
 
@@ -220,7 +220,7 @@ fn rows(name: &str, Context { model, settings, .. }: &Context) -> Vec<Value> {
         })),
         "information_schema.columns" => model.columns().map(standard_column).collect(),
         "pg_database" => vec![json!({
-            "oid": PG_CATALOG, "datname": DATABASE, "datdba": OWNER, "encoding": 6, "datlocprovider": "c", "datallowconn": true,
+            "oid": DATABASE_NUMBER, "datname": DATABASE, "datdba": OWNER, "encoding": 6, "datlocprovider": "c", "datallowconn": true,
             "datconnlimit": -1, "dattablespace": 1663, "datcollate": "C", "datctype": "C",
         })],
         "pg_roles" => vec![json!({"oid": OWNER, "rolname": USER, "rolcanlogin": true, "rolinherit": true, "rolconnlimit": -1})],

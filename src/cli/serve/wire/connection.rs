@@ -307,7 +307,7 @@ impl Connection {
                     let columns = stop.unless(self.description(Some(&command), values)).await?.1;
                     columns.iter().try_for_each(|columns| portal.check(columns))?;
                 }
-                let Written { affected, returned, warnings } = self.session.write(write, values, None, stop).await?;
+                let Written { affected, returned, warnings } = self.session.write(&write.sql, values, None, stop).await?;
                 warnings.iter().try_for_each(|warning| self.outbox.notice(warning))?;
                 let tag =
                     if write.counts() && returned.is_none() { format!("{} {affected}", write.tag) } else { write.tag.clone() };

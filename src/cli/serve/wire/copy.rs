@@ -18,7 +18,7 @@ use pgwire::messages::{PgWireBackendMessage as Reply, PgWireFrontendMessage as R
 use tempfile::{NamedTempFile, TempPath};
 use tokio::io::{AsyncWriteExt, BufWriter};
 
-use super::command::{Query, Write};
+use super::command::Query;
 use super::connection::Connection;
 use super::copy_format::{CopyFormat, CopyReader};
 use super::rows::width;
@@ -68,7 +68,7 @@ impl Copy {
     }
 }
 
-pub(super) fn quote(name: &str) -> String {
+pub(in crate::cli::serve) fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
@@ -153,9 +153,8 @@ impl Connection {
         let spooled = Spooled { schema: format.schema_for(&types), types, format: format.clone(), file: path.into() };
         let rows = StreamingTable::try_new(spooled.schema.clone(), vec![Arc::new(spooled)])?;
         let columns = columns.map(|columns| format!("({columns})")).unwrap_or_default();
-        let write =
-            Write { sql: format!("INSERT INTO {table} {columns} SELECT * FROM stdin"), tag: String::new(), returns: false };
-        Ok(self.session.write(&write, &[], Some(("stdin", Arc::new(rows))), stop).await?.affected)
+        let sql = format!("INSERT INTO {table} {columns} SELECT * FROM stdin");
+        Ok(self.session.write(&sql, &[], Some(("stdin", Arc::new(rows))), stop).await?.affected)
     }
 }
 

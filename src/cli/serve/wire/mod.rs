@@ -27,9 +27,10 @@ mod subscription;
 mod values;
 mod words;
 
+pub(super) use copy::quote;
 pub(super) use login::{Clients, serve};
 pub(super) use settings::Settings;
-pub(super) use values::pg_type;
+pub(super) use values::{numeric_modifier, pg_type};
 
 use crate::{Error, ErrorKind};
 

@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 
 use super::refusal;
 use super::socket::without_nul;
-use super::values::{as_sent, pg_type, put_value};
+use super::values::{as_sent, numeric_modifier, pg_type, put_value};
 use crate::{Error, Result};
 
 /// Some of a result's rows. Those that share a result each go on where the last has stopped.
@@ -131,7 +131,7 @@ pub(super) fn description(schema: &SchemaRef, formats: &Formats) -> Result<RowDe
     width(schema.fields().len())?;
     let fields = schema.fields().iter().enumerate().map(|(at, field)| {
         let modifier = match field.data_type() {
-            DataType::Decimal128(digits, places @ 0..) => (i32::from(*digits) << 16) + i32::from(*places) + 4,
+            DataType::Decimal128(digits, places @ 0..) => numeric_modifier((*digits).into(), (*places).into()),
             _ => -1,
         };
         let own = pg_type(field.data_type()).oid();

@@ -8,7 +8,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use pgwire::messages::response::TransactionStatus;
 
-use super::command::{Control, Query, Write};
+use super::command::{Control, Query};
 use super::login::Seat;
 use super::rows::Rows;
 use super::settings::{SERIALIZABLE, SNAPSHOT};
@@ -200,7 +200,7 @@ impl Session {
     /// `rows` are a table that the statement reads, with its name.
     pub(super) async fn write(
         &mut self,
-        Write { sql, .. }: &Write,
+        sql: &str,
         values: &[ScalarValue],
         rows: Option<(&str, Arc<dyn TableProvider>)>,
         stop: &Stop,
@@ -264,9 +264,6 @@ impl Session {
 
     /// Returns its tag. `SHOW` is for [`show`](Self::show).
     pub(super) async fn control(&mut self, control: &Control) -> Result<&'static str> {
-        if !matches!(control, Control::Commit | Control::Rollback | Control::RollbackTo(_)) {
-            self.check_alive()?;
-        }
         Ok(match control {
             Control::Begin(modes) | Control::SetTransaction(modes) => {
                 let begins = matches!(control, Control::Begin(_));

@@ -43,6 +43,11 @@ fn types() -> [(Type, Type, DataType); 14] {
     ]
 }
 
+/// The one number in which PostgreSQL holds the size of a `numeric(digits, places)`.
+pub(in crate::cli::serve) fn numeric_modifier(digits: i32, places: i32) -> i32 {
+    (digits << 16) + places + 4
+}
+
 /// A struct, a map and a list of lists are text.
 pub(in crate::cli::serve) fn pg_type(data_type: &DataType) -> Type {
     match data_type {
