@@ -28,8 +28,9 @@ async fn refresh(catchment: &Catchment) -> Option<Strategy> {
 async fn stocked(items: u32) -> (Arc<Metered>, Catchment) {
     let store = Metered::new();
     let catchment = open(&store).await;
-    put(&catchment, "item", &format!("SELECT value AS id, value / 2 AS box, value * 7919 % 1000 AS weight FROM range({items})"))
-        .await;
+    // Requests go by the number of files. Without an order, that depends on how the cores' batches happen to interleave.
+    let rows = format!("SELECT value AS id, value / 2 AS box, value * 7919 % 1000 AS weight FROM range({items}) ORDER BY id");
+    put(&catchment, "item", &rows).await;
     put(&catchment, "box", &format!("SELECT value AS id, value / 2 AS shelf FROM range({items} / 2)")).await;
     refresh(&catchment).await;
     (store, catchment)
