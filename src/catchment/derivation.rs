@@ -5,6 +5,7 @@ use crate::builder::Trickle;
 use crate::definition::{Definition, Reference, Start};
 use crate::error::Result;
 use crate::pond::Pond;
+use crate::storage::Recipe;
 
 /// From [`Catchment::derivation`]. Both are `None` for a table that is written directly.
 #[derive(Clone, Debug)]
@@ -20,7 +21,7 @@ pub(super) async fn derivation(Catchment { engine, runner, .. }: &Catchment, ref
     let (pond, name) = Reference::qualified(reference)?;
     let state = engine.catalog.served(&pond).await?.0.latest().await?;
     let stored = state.views.get(&name).map(|view| view.sql.clone());
-    let Some(steps) = state.recipes.get(&name).and_then(|recipe| recipe.steps.as_ref()) else {
+    let Some(Recipe { steps: Some(steps), inputs }) = state.recipes.get(&name).map(|recipe| &**recipe) else {
         return Ok(Derivation { sql: stored, operators: None });
     };
     let definition = Definition::from_json(steps)?;
@@ -30,6 +31,9 @@ pub(super) async fn derivation(Catchment { engine, runner, .. }: &Catchment, ref
     };
     let explain = async {
         let run = runner.look(&pond).await?;
+        for (origin, address) in inputs {
+            address.iter().try_for_each(|address| engine.mount(run.outside(), &origin.pond, address))?;
+        }
         Trickle::of(Some(Pond::new(&run)), definition).explain().await
     };
     Ok(Derivation { sql: stored.or(whole), operators: Some(Box::pin(explain).await) })

@@ -5,7 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::array::RecordBatch;
 use datafusion::catalog::CatalogProvider;
+use datafusion::common::ScalarValue;
 use datafusion::dataframe::DataFrame;
 use serde::de::DeserializeOwned;
 
@@ -27,7 +29,7 @@ use crate::builder::Plan;
 use crate::definition::Reference;
 use crate::error::Result;
 use crate::files::{Export, Format};
-use crate::pond::{BoxError, Change, Key, Pond, PondCode, Statement, rows_by_key};
+use crate::pond::{BoxError, Change, Key, KeyedRows, Pond, PondCode, Statement, rows_by_key};
 use crate::run::{Engine, Pins, Report, Status, UserState, find_table};
 use crate::statements::Description;
 use crate::storage::{Author, Lifecycle, Position, Progress, Retention, holds_anything, split_major};
@@ -206,7 +208,17 @@ impl Catchment {
         reference: &str,
         keys: impl IntoIterator<Item = impl Key<How>>,
     ) -> Result<Vec<Option<T>>> {
-        let (keys, (pond, name)) = (Vec::from_iter(keys.into_iter().map(Key::into_scalars)), Reference::qualified(reference)?);
+        let found = self.rows_by_key(reference, Vec::from_iter(keys.into_iter().map(Key::into_scalars))).await?;
+        found.into_structs().map_err(|error| error.within(reference))
+    }
+
+    /// As [`get_many`](Self::get_many), for a program that has no struct for the rows. A key that the table lacks gives no row.
+    pub async fn get_batch(&self, reference: &str, keys: Vec<Vec<ScalarValue>>) -> Result<RecordBatch> {
+        self.rows_by_key(reference, keys).await?.into_batch()
+    }
+
+    async fn rows_by_key(&self, reference: &str, keys: Vec<Vec<ScalarValue>>) -> Result<KeyedRows> {
+        let (pond, name) = Reference::qualified(reference)?;
         let (line, _) = self.engine.catalog.served(&pond).await?;
         let table = find_table(&pond, &*line.latest().await?, &name)?;
         line.vouch_for(&name).await?;

@@ -16,10 +16,8 @@ use super::{Race, Retry, Upkeep, is_puddle};
 use crate::builder::Plan;
 use crate::error::{Result, fail};
 use crate::pond::{Pond, check_source};
-use crate::run::{Engine, OutsidePins, PinnedSnapshots, Pins, Report, Run, RunContext, RunGuard, Status, UserState};
-use crate::storage::{
-    Author, DeltaSourceFields, Deployment, Line, Outside, OutsideAddress, Pin, Retention, Snapshot, outside_at, outside_url,
-};
+use crate::run::{Engine, PinnedSnapshots, Pins, Report, Run, RunContext, RunGuard, Status, UserState};
+use crate::storage::{Author, DeltaSourceFields, Deployment, Line, OutsideAddress, Pin, Retention, Snapshot, outside_url};
 use crate::task::panicked;
 use crate::telemetry;
 
@@ -28,8 +26,6 @@ pub(crate) struct Runner {
     pub(super) retry: Retry,
     pub(crate) upkeep: Upkeep,
     pub(super) subscribers: Subscribers,
-    /// The outside sources. Each stays open, so that the next run has only the new commits to read.
-    folders: Mutex<HashMap<OutsideAddress, Arc<Outside>>>,
     /// By the address of the line, which its lobby keeps alive.
     lobbies: Mutex<HashMap<usize, Arc<Lobby>>>,
 }
@@ -37,23 +33,7 @@ pub(crate) struct Runner {
 impl Runner {
     pub(super) fn new(engine: &Arc<Engine>, retry: Retry, retention: Retention) -> Self {
         let upkeep = Upkeep { engine: engine.clone(), retry, retention: retention.into() };
-        Self {
-            engine: engine.clone(),
-            retry,
-            upkeep,
-            subscribers: Subscribers::default(),
-            folders: Mutex::default(),
-            lobbies: Mutex::default(),
-        }
-    }
-
-    fn mount(&self, outside: &OutsidePins, source: &str, address: &OutsideAddress) -> Result<()> {
-        let mut folders = self.folders.lock();
-        if !folders.contains_key(address) {
-            let folder = outside_at(&address.url).map_err(|error| error.within(format_args!("source {source}")))?;
-            folders.insert(address.clone(), Arc::new(folder.with_keys(address.keys.clone())));
-        }
-        outside.add(source, folders[address].clone())
+        Self { engine: engine.clone(), retry, upkeep, subscribers: Subscribers::default(), lobbies: Mutex::default() }
     }
 
     /// Pins the sources of a deployed pond. A puddle stands in for an outside one as it does for a pond.
@@ -66,7 +46,7 @@ impl Runner {
             }
         }
         let pins = Pins::declared(&self.engine, &ponds, seen).await?;
-        folders.into_iter().try_for_each(|(source, url)| self.mount(&pins.outside, source, url)).map(|()| pins)
+        folders.into_iter().try_for_each(|(source, url)| self.engine.mount(&pins.outside, source, url)).map(|()| pins)
     }
 
     pub(super) async fn execute_plan(&self, plan: &Plan, pond: Pond) -> Result<()> {
@@ -77,7 +57,7 @@ impl Runner {
                 fail!(Plan, "{} is deployed, so it reads only the sources that it declares, and not {source}", pond.name());
             }
             let url = outside_url(Path::new(delta), Path::new("."))?;
-            self.mount(&pins.outside, source, &OutsideAddress { url, keys: pk.clone() })?;
+            self.engine.mount(&pins.outside, source, &OutsideAddress { url, keys: pk.clone() })?;
         }
         plan.execute(&pond).await
     }

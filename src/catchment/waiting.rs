@@ -63,7 +63,7 @@ impl Waiting<'_> {
         let origins = match (state.recipes.get(name), state.views.get(name)) {
             (Some(recipe), _) => recipe.inputs.iter().map(|(origin, _)| origin.clone()).collect(),
             (None, Some(view)) => {
-                for own in &view.reads {
+                for own in view.reads.iter().filter(|own| own.outside.is_none()).collect::<Vec<_>>() {
                     let source = if let Some(pond) = &own.pond { catalog.served(pond).await?.0 } else { line.clone() };
                     sources.push((source, own.table.clone()));
                 }

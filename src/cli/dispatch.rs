@@ -1,5 +1,6 @@
 //! Runs one command, or a shell of them.
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
@@ -45,7 +46,7 @@ pub async fn main() -> ExitCode {
 /// }
 /// ```
 pub async fn main_with(ponds: impl IntoIterator<Item = PondCode>) -> ExitCode {
-    dispatch(Vec::from_iter(ponds), None).await
+    dispatch(std::env::args_os().collect(), Vec::from_iter(ponds), None).await.into()
 }
 
 /// As [`main_with`], for a program that can reach a cluster. It gains `--cluster`, whose value `connect` is given, along with
@@ -56,26 +57,31 @@ pub async fn main_with_cluster<C: Offload>(
 ) -> ExitCode {
     let offload =
         |settings: CatchmentBuilder, address: &str, parts, threshold| settings.offload(connect(address, parts), threshold);
-    dispatch(Vec::from_iter(ponds), Some(&offload)).await
+    dispatch(std::env::args_os().collect(), Vec::from_iter(ponds), Some(&offload)).await.into()
+}
+
+/// As [`main`], for a host such as an interpreter, whose own arguments are not the command's. The first names the command.
+pub async fn main_from(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
+    dispatch(arguments.into_iter().map(Into::into).collect(), vec![], None).await
 }
 
 type Offloading<'a> = &'a (dyn Fn(CatchmentBuilder, &str, Option<usize>, u64) -> CatchmentBuilder + Sync);
 
-async fn dispatch(ponds: Vec<PondCode>, offload: Option<Offloading<'_>>) -> ExitCode {
+async fn dispatch(arguments: Vec<OsString>, ponds: Vec<PondCode>, offload: Option<Offloading<'_>>) -> u8 {
     let offer = |command: clap::Command| command.hide(ponds.is_empty());
     let mut commands = Arguments::command().mut_subcommand("hydrate", offer);
     for flag in ["cluster", "cluster_threshold", "cluster_parts"] {
         commands = commands.mut_arg(flag, |flag| flag.hide(offload.is_none()));
     }
-    let matches = commands.try_get_matches_from_mut(std::env::args_os());
+    let matches = commands.try_get_matches_from_mut(&arguments);
     let Arguments { root, catalog, data_moved, read_only, json, memory_limit, cluster, cluster_threshold, cluster_parts, action } =
         match matches.and_then(|matches| Arguments::from_arg_matches(&matches)) {
             Ok(arguments) => arguments,
             Err(error) => {
-                let style = if std::env::args_os().any(|argument| argument == "--json") { Style::Json } else { Style::Text };
+                let style = if arguments.iter().any(|argument| argument == "--json") { Style::Json } else { Style::Text };
                 let status = if error.use_stderr() { WRONG_USAGE } else { 0 };
                 style.print(usage(&error));
-                return status.into();
+                return status;
             }
         };
     let style = if json { Style::Json } else { Style::Text };
@@ -94,7 +100,7 @@ async fn dispatch(ponds: Vec<PondCode>, offload: Option<Offloading<'_>>) -> Exit
         }
         (Some(_), None) => {
             style.print(Err(mistake("this program cannot reach a cluster; millpond-ballista takes the same commands, and can")));
-            return WRONG_USAGE.into();
+            return WRONG_USAGE;
         }
         (None, _) => {}
     }
@@ -131,7 +137,7 @@ async fn dispatch(ponds: Vec<PondCode>, offload: Option<Offloading<'_>>) -> Exit
         Err(signalled) => signalled,
     };
     root.close().await;
-    status.into()
+    status
 }
 
 pub(super) fn usage(error: &clap::Error) -> Result<Reply> {

@@ -24,4 +24,4 @@ mod serve;
 mod shell;
 mod writes;
 
-pub use dispatch::{main, main_with, main_with_cluster};
+pub use dispatch::{main, main_from, main_with, main_with_cluster};

@@ -14,11 +14,19 @@ use crate::error::Result;
 use crate::{acc, agg};
 
 impl Definition {
-    pub(super) fn fingerprint(&self, session: &SessionState, appends: bool) -> Result<String> {
+    pub(crate) fn fingerprint(&self, session: &SessionState, appends: bool) -> Result<String> {
         // These two settings change what some SQL means without changing its types.
         let (zone, nulls) =
             (&session.config_options().execution.time_zone, &session.config_options().sql_parser.default_null_ordering);
         Ok(blake3::hash(json!([self.canonical(session)?, appends, zone, nulls]).to_string().as_bytes()).to_hex()[..32].to_owned())
+    }
+
+    /// A stored view's definition, without the columns that its inputs had when it was created.
+    pub(crate) fn over_any_columns(mut self) -> Self {
+        if let Start::Sql(text) = &mut self.start {
+            text.forget_columns();
+        }
+        self
     }
 
     /// The JSON uses only arrays, since the order of an object's keys depends on how `serde_json` was built.

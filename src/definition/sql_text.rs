@@ -59,6 +59,13 @@ impl SqlText {
         self.columns.is_empty() && self.meanings.is_empty()
     }
 
+    pub(super) fn forget_columns(&mut self) {
+        for Meaning { table, view } in &mut self.meanings {
+            table.iter_mut().for_each(|(_, columns)| columns.clear());
+            view.iter_mut().for_each(Self::forget_columns);
+        }
+    }
+
     /// `alias` is the name of the rows so far, which are no table.
     pub(super) fn visit(&mut self, session: &SessionState, alias: Option<&str>, visit: Visit) -> Result<()> {
         let names = references(&Query::parse(session, &self.sql, &[])?);

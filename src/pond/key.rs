@@ -1,7 +1,8 @@
 //! Reads by key, which make no plan.
 
-use arrow::array::{ArrayRef, UInt32Array};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::concat;
+use arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
 use serde::de::DeserializeOwned;
 
@@ -57,7 +58,16 @@ impl Pond {
         reference: &str,
         keys: impl IntoIterator<Item = impl Key<How>>,
     ) -> Result<Vec<Option<T>>> {
-        let keys = Vec::from_iter(keys.into_iter().map(Key::into_scalars));
+        let found = self.rows_by_key(reference, Vec::from_iter(keys.into_iter().map(Key::into_scalars))).await?;
+        self.noting(found.into_structs().map_err(|error| error.within(reference)))
+    }
+
+    /// As [`Catchment::get_batch`](crate::Catchment::get_batch), with this run's own writes.
+    pub async fn get_batch(&self, reference: &str, keys: Vec<Vec<ScalarValue>>) -> Result<RecordBatch> {
+        self.rows_by_key(reference, keys).await?.into_batch()
+    }
+
+    async fn rows_by_key(&self, reference: &str, keys: Vec<Vec<ScalarValue>>) -> Result<KeyedRows> {
         let rows = async {
             let input = self.run.read(&self.see(reference)?).await?;
             self.run.staged()?.consulted.insert(input.origin());
@@ -68,19 +78,38 @@ impl Pond {
     }
 }
 
+/// What some keys have found.
+pub(crate) struct KeyedRows {
+    schema: SchemaRef,
+    /// A row for each key that the table has, in the order of the keys.
+    columns: Vec<ArrayRef>,
+    is_found: Vec<bool>,
+}
+
+impl KeyedRows {
+    pub(crate) fn into_structs<T: DeserializeOwned>(self) -> Result<Vec<Option<T>>> {
+        let mut structs =
+            if self.is_found.contains(&true) { structs_of(self.schema.fields(), &self.columns)? } else { vec![] }.into_iter();
+        Ok(self.is_found.iter().map(|is_found| is_found.then(|| structs.next()).flatten()).collect())
+    }
+
+    pub(crate) fn into_batch(self) -> Result<RecordBatch> {
+        Ok(if self.is_found.contains(&true) {
+            RecordBatch::try_new(self.schema, self.columns)?
+        } else {
+            RecordBatch::new_empty(self.schema)
+        })
+    }
+}
+
 /// `home` is the folder of the line that keeps any index which this needs.
-pub(crate) async fn rows_by_key<T: DeserializeOwned>(
-    engine: &Engine,
-    home: &str,
-    table: &Table,
-    keys: Vec<Vec<ScalarValue>>,
-) -> Result<Vec<Option<T>>> {
+pub(crate) async fn rows_by_key(engine: &Engine, home: &str, table: &Table, keys: Vec<Vec<ScalarValue>>) -> Result<KeyedRows> {
     let (layout, schema) = (&table.layout, table.layout.visible());
     let Some(by) = &layout.key else { fail!(Plan, "it has no key; query it with SQL") };
     if let Some(other) = keys.iter().find(|own| own.len() != by.len()) {
         fail!(Plan, "its key is ({}), and is given {} value(s)", layout.key_names().unwrap_or_default().join(", "), other.len());
     } else if keys.is_empty() {
-        return Ok(vec![]);
+        return Ok(KeyedRows { schema, columns: vec![], is_found: vec![] });
     }
     telemetry::read_keys(keys.len());
     let column = |(part, &column): (usize, &usize)| {
@@ -96,11 +125,8 @@ pub(crate) async fn rows_by_key<T: DeserializeOwned>(
     if keys.len() == 1
         && let Some(row) = engine.storage.row_at_hand(table, &columns)
     {
-        return Ok(vec![if row.iter().any(|values| values.is_empty()) {
-            None
-        } else {
-            structs_of(schema.fields(), &row)?.into_iter().next()
-        }]);
+        let is_found = vec![!row.iter().any(|values| values.is_empty())];
+        return Ok(KeyedRows { schema, columns: row, is_found });
     }
     let io = Io { home: Some(home.into()), ..Io::reading(engine.storage.clone(), engine.context.clone()) };
     let (distinct, numbers) = KeySet::group(&columns, keys.len())?;
@@ -108,6 +134,6 @@ pub(crate) async fn rows_by_key<T: DeserializeOwned>(
         (Box::pin(io.lookup(table, by, &distinct, &layout.visible_columns(), None)).await?, vec![None; distinct.len()]);
     (0..).zip(&found.keys).for_each(|(row, &key)| _ = rows[key as usize].get_or_insert(row));
     let in_order = UInt32Array::from_iter_values(numbers.iter().filter_map(|&key| rows[key as usize]));
-    let mut structs = structs_of(schema.fields(), &take_columns(found.rows.columns(), &in_order)?)?.into_iter();
-    Ok(numbers.iter().map(|&key| rows[key as usize].and_then(|_| structs.next())).collect())
+    let is_found = numbers.iter().map(|&key| rows[key as usize].is_some()).collect();
+    Ok(KeyedRows { schema, columns: take_columns(found.rows.columns(), &in_order)?, is_found })
 }

@@ -25,7 +25,7 @@ pub use code::{PondCode, Registration};
 pub(crate) use graph::RippleGraph;
 pub use handle::Pond;
 pub use key::Key;
-pub(crate) use key::rows_by_key;
+pub(crate) use key::{KeyedRows, rows_by_key};
 pub(crate) use manifest::{Manifest, Pace, check_source};
 pub(crate) use models::ModelFolder;
 pub use objects::{Contents, WrittenObject};

@@ -8,6 +8,7 @@ use crate::definition::{Definition, MOST_INLINED, Reference, Source, SqlText, po
 use crate::error::{ErrorKind, Result, fail};
 use crate::run::WriteReport;
 use crate::statements::{self, Reach};
+use crate::storage::StoredView;
 
 impl Pond {
     /// Plans a query in Millpond's SQL. It is run in full each time; [`trickle_sql`](Self::trickle_sql) is not.
@@ -66,7 +67,12 @@ impl Pond {
     async fn plain_view(&self, name: &Reference) -> Option<SqlText> {
         let pinned = self.run.pinned(name).await.ok()?;
         let view = pinned.plain_view(&name.table)?;
-        self.run.check_visible(&pinned, name).ok().map(|()| SqlText::of(view, name.pond.as_deref()))
+        self.run.check_visible(&pinned, name).and_then(|()| self.text_of(view, name.pond.as_deref())).ok()
+    }
+
+    /// A stored view's query, whose outside tables the run can then read. `home` is what the run calls the view's pond.
+    pub(crate) fn text_of(&self, view: &StoredView, home: Option<&str>) -> Result<SqlText> {
+        self.run.engine.mount_all(self.run.outside(), &view.reads).map(|()| SqlText::of(view, home))
     }
 
     /// Resolves a name in SQL to the stored letter case of its pond and table, and says whether that table or view exists.

@@ -1,5 +1,6 @@
 //! SQL text that waits for its parameters.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
@@ -13,6 +14,7 @@ use futures::future::{BoxFuture, Shared};
 use millpond_sql::Parameter;
 
 use super::Bindable;
+use crate::arguments::Names;
 use crate::error::{Result, error};
 use crate::run::{AsOf, Engine, Moment};
 use crate::statements::Bound;
@@ -102,6 +104,23 @@ impl<T> Statement<T> {
     /// The rows may be read more than once, and have to be the same each time. A view that the statement creates cannot read them.
     pub fn table(mut self, name: &str, rows: Arc<dyn TableProvider>) -> Self {
         Arc::make_mut(&mut self.sql.bound).tables.insert(name.to_lowercase(), rows);
+        self
+    }
+
+    /// Lets the statement read a Delta table that something else writes, by a name, which may be `pond.table`. `pk` is its key,
+    /// or `()` for none.
+    ///
+    /// A view that the statement creates remembers the address, and follows that table's changes from then on.
+    pub fn delta_table(mut self, name: &str, address: impl Into<PathBuf>, pk: impl Into<Names>) -> Self {
+        Arc::make_mut(&mut self.sql.bound).outside.insert(name.to_lowercase(), (address.into(), pk.into().0));
+        self
+    }
+
+    /// Lets the statement replace, alter or drop what views read, even if that breaks them. It is for a tool that replaces those next.
+    ///
+    /// A broken materialized view keeps its rows, and fails at each refresh until it is replaced or its input is mended.
+    pub fn may_break_views(mut self) -> Self {
+        Arc::make_mut(&mut self.sql.bound).may_break_views = true;
         self
     }
 

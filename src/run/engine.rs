@@ -1,20 +1,24 @@
 //! What all the runs of one open catchment share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::SchemaRef;
 use chrono::{DateTime, Utc};
 use datafusion::catalog::TableProvider;
 use datafusion::execution::{SessionState, TaskContext};
+use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::{Home, Input};
+use super::{Home, Input, OutsidePins};
 use crate::condition::{BoundCondition, Constraint, Proof};
 use crate::definition::{Compiled, Definition, checked_key};
 use crate::error::Result;
 use crate::offload::Cluster;
-use crate::storage::{Catalog, IndexSet, Kind, Layout, Scanner, Seeking, Snapshot, Stamps, Storage, Table};
+use crate::storage::{
+    Catalog, IndexSet, Kind, Layout, Outside, OutsideAddress, Scanner, Seeking, Snapshot, Stamps, Storage, Table, ViewSource,
+    outside_at,
+};
 use crate::task::{Workers, blocking};
 
 const CACHED_PLANS: usize = 1024;
@@ -36,6 +40,8 @@ pub(crate) struct Engine {
     pub(crate) cluster: Option<Cluster>,
     pub(crate) context: Arc<TaskContext>,
     pub(super) plans: quick_cache::sync::Cache<PlanKey, Arc<Compiled>>,
+    /// The outside sources. Each stays open, so that the next run has only the new commits to read.
+    folders: Mutex<HashMap<OutsideAddress, Arc<Outside>>>,
     conditions: quick_cache::sync::Cache<(String, SchemaRef), Arc<BoundCondition>>,
     /// A table's columns stay the same throughout a generation.
     constraints: quick_cache::sync::Cache<(Uuid, Vec<Constraint>), Vec<Arc<BoundCondition>>>,
@@ -58,6 +64,7 @@ impl Engine {
             clock,
             cluster,
             plans: quick_cache::sync::Cache::new(CACHED_PLANS),
+            folders: Mutex::default(),
             conditions: quick_cache::sync::Cache::new(CACHED_PLANS),
             constraints: quick_cache::sync::Cache::new(CACHED_PLANS),
         })
@@ -70,6 +77,21 @@ impl Engine {
             LazyLock::force(&engine.session);
             Ok(())
         }));
+    }
+
+    /// Makes an outside source readable by a name.
+    pub(crate) fn mount(&self, outside: &OutsidePins, source: &str, address: &OutsideAddress) -> Result<()> {
+        let mut folders = self.folders.lock();
+        if !folders.contains_key(address) {
+            let folder = outside_at(&address.url).map_err(|error| error.within(format_args!("source {source}")))?;
+            folders.insert(address.clone(), Arc::new(folder.with_keys(address.keys.clone())));
+        }
+        outside.add(source, folders[address].clone())
+    }
+
+    /// The same for the outside tables that a stored view names.
+    pub(crate) fn mount_all(&self, outside: &OutsidePins, reads: &[ViewSource]) -> Result<()> {
+        reads.iter().flat_map(|own| &own.outside).try_for_each(|address| self.mount(outside, &address.url, address))
     }
 
     pub(crate) fn next_f(&self, base: &Snapshot) -> DateTime<Utc> {

@@ -43,7 +43,7 @@ impl Dependents {
         let (run, state) = (&pond.run, Arc::new(pond.run.staged()?.state.clone()));
         let columns =
             |state: &Snapshot| (state.tables.get(name).map(|table| table.layout.visible()), state.views.get(name).cloned());
-        if !exists || columns(&self.found) == columns(&state) {
+        if !exists || (pond.bound.may_break_views && self.cascades != Some(true)) || columns(&self.found) == columns(&state) {
             return Ok(vec![]);
         }
         let after = Planner::within(pond).survey().await?;

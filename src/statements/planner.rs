@@ -125,11 +125,12 @@ impl Planner {
         let (stamps, mut tables, views) = (stamps(query), Vec::new(), self.views);
         for (at, written) in references(query).into_iter().enumerate() {
             tables.push(match reads.get(at) {
-                Some(source) => narrowed(self.table(&source.reference(home), stamps).await?, &source.columns)?,
+                Some(source) => narrowed(self.source(source, home, stamps).await?, &source.columns)?,
                 None if let Some(rows) = self.given.clone().filter(|_| written.table == GIVEN) => {
                     Table { plan: scan_of(rows)?, key: None }
                 }
                 None if let Some(rows) = self.bound.table(&written) => Table { plan: scan(written.table, rows)?, key: None },
+                None if let Some(source) = self.bound.outside(&written)? => self.source(&source, None, stamps).await?,
                 None if self.is_information(&written).await? => {
                     Table { plan: scan_of(self.information(&written.table).await?)?, key: None }
                 }
@@ -186,7 +187,10 @@ impl Planner {
         match &self.scope {
             Scope::Catchment(pins) => {
                 let name = reference.pond.as_deref().unwrap_or_default();
-                self.pasts.rewind(name, pins.pond(name).await?).await
+                match Box::pin(pins.outside.pin(&self.engine.storage, name, reference.owner())).await? {
+                    Some(outside) => Ok(outside),
+                    None => self.pasts.rewind(name, pins.pond(name).await?).await,
+                }
             }
             Scope::Run(pond) => {
                 let name = reference.pond.as_deref().unwrap_or(pond.name());
@@ -196,7 +200,17 @@ impl Planner {
         }
     }
 
-    pub(super) async fn table(&mut self, reference: &Reference, stamps: Stamps) -> Result<Table> {
+    /// One of the tables that a view reads.
+    pub(super) async fn source(&mut self, source: &ViewSource, home: Option<&str>, stamps: Stamps) -> Result<Table> {
+        let outside = match &self.scope {
+            Scope::Catchment(pins) => &pins.outside,
+            Scope::Run(pond) => pond.run.outside(),
+        };
+        self.engine.mount_all(outside, std::slice::from_ref(source))?;
+        self.table(&source.reference(home), stamps).await
+    }
+
+    async fn table(&mut self, reference: &Reference, stamps: Stamps) -> Result<Table> {
         let (pinned, name) = (self.pin(reference).await?, &reference.table);
         if let Some(view) = pinned.plain_view(name) {
             let plan = self.view(view, reference.pond.as_deref()).await;

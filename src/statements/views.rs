@@ -9,7 +9,7 @@ use super::Planner;
 use super::execute::Subject;
 use super::tables::kind_name;
 use crate::builder::{Merge, Trickle};
-use crate::definition::{Reference, SqlText, Start, references, stamps};
+use crate::definition::{Reference, Start, references, stamps};
 use crate::error::{Result, error, fail};
 use crate::pond::Pond;
 use crate::run::{Run, ViewName, WriteReport};
@@ -55,10 +55,17 @@ async fn declared(pond: &Pond, mut view: StoredView) -> Result<StoredView> {
     let mut planner = Planner::within(pond);
     let query = Query::parse(&planner.session, &view.sql, &[])?;
     for written in references(&query) {
-        let reference = planner.meant_by(written).await?;
-        let rows = planner.table(&reference, stamps(&query)).await?.plan;
+        let source = match pond.bound.outside(&written)? {
+            Some(source) => source,
+            None => {
+                let reference = planner.meant_by(written).await?;
+                let pond = pond.run.source_of(&reference).map(str::to_owned);
+                ViewSource { pond, table: reference.table, columns: vec![], outside: None }
+            }
+        };
+        let rows = planner.source(&source, None, stamps(&query)).await?.plan;
         let columns = rows.schema().fields().iter().map(|field| field.name().clone()).collect();
-        view.reads.push(ViewSource { pond: pond.run.source_of(&reference).map(str::to_owned), table: reference.table, columns });
+        view.reads.push(ViewSource { columns, ..source });
     }
     check_names(Planner::within(pond).view(&view, None).await?.schema().as_arrow()).map(|()| view)
 }
@@ -75,7 +82,7 @@ fn check_names(schema: &Schema) -> Result<()> {
 pub(crate) fn stored_merge(pond: &Pond, name: &str) -> Result<Merge> {
     let state = &pond.run.staged()?.state;
     let text = match state.views.get(name) {
-        Some(view) if view.is_materialized => SqlText::of(view, None),
+        Some(view) if view.is_materialized => pond.text_of(view, None)?,
         Some(_) => fail!(Plan, "{}.{name} is a view that stores no rows, so it is always fresh", pond.name()),
         None if state.tables.contains_key(name) => fail!(Plan, "{}.{name} is a table, not a materialized view", pond.name()),
         None => fail!(Missing, "the materialized view {}.{name} does not exist", pond.name()),

@@ -8,6 +8,7 @@ mod dialect;
 mod history;
 mod indexes;
 mod recompute;
+mod redefined;
 mod refresh;
 mod slices;
 mod staging;

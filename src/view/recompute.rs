@@ -122,7 +122,7 @@ impl Refresh {
                 }
             }
             None if self.view.keeps_history() => Box::pin(self.recompute_versions(target, rows)).await,
-            None => self.write.merge(shape, rows).await,
+            None => Box::pin(self.carry_history(self.write.merge(shape, rows).await?)).await,
         }
     }
 }

@@ -61,6 +61,7 @@ enum RefreshPlan<'a> {
 impl Refresh {
     pub(crate) async fn run(mut self) -> Result<Refreshed> {
         let target = self.target()?;
+        self.overlook_unread_columns(&target)?;
         let (retyped, keeps_rows) = (self.retyped(&target), self.view.appends && self.meets_new_dialect());
         let is_as_left =
             self.write.old.as_ref().zip(self.cursor.as_ref()).is_some_and(|(old, cursor)| old.position() == cursor.output);

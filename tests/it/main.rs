@@ -59,6 +59,7 @@ mod proofs;
 mod puddles;
 mod queries;
 mod races;
+mod redefinitions;
 mod replica;
 #[cfg(feature = "postgres")]
 mod replication;

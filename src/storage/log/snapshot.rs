@@ -117,11 +117,13 @@ pub(crate) struct StoredView {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ViewSource {
-    /// As in `sales` or `sales_v2`. `None` is the view's own line.
+    /// As in `sales` or `sales_v2`, or the URL of an outside table. `None` is the view's own line.
     pub(crate) pond: Option<String>,
     pub(crate) table: String,
     /// The columns that it had. The view never sees any that are added later.
     pub(crate) columns: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) outside: Option<OutsideAddress>,
 }
 
 /// The basis of a run of ripples: all that it worked from. A run with the same basis would do the same.

@@ -75,7 +75,12 @@ impl Outside {
     }
 
     /// The table that `source.name` means. A source that is one table gives that under its own name, and under its folder's.
+    /// One whose name is its URL has to be a table.
     pub(crate) async fn named(&self, storage: &Arc<Storage>, source: &str, name: &str) -> Result<Option<Arc<Table>>> {
+        if source == self.url.as_str() {
+            let table = self.table(storage, "").await?;
+            return table.ok_or_else(|| error!(Missing, "there is no Delta table at {source}")).map(Some);
+        }
         let folder = path_of(&self.url)?;
         let may_be_whole =
             [Some(source), folder.filename()].iter().flatten().any(|own| own.to_lowercase() == name.to_lowercase());
