@@ -1,0 +1,3 @@
+sources:
+  - name: raw
+    tables: [{name: customers}, {name: products}, {name: orders}, {name: items}, {name: payments}]

@@ -1,0 +1,95 @@
+"""A catchment as the connection and the cursor that dbt expects."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import sqlparse
+
+import millpond
+
+from .sources import Links
+
+_WRITES = {"INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "CREATE", "ALTER", "DROP", "REFRESH"}
+# Each statement commits by itself, a pond comes with its first table, and Millpond keeps its own indexes and does its own upkeep.
+_NEEDLESS = re.compile(r"$|(BEGIN|COMMIT|ANALYZE|VACUUM|CREATE SCHEMA|CREATE INDEX)\b")
+
+
+def _statements(sql: str) -> list[str]:
+    return list(sqlparse.split(sql)) if ";" in sql.rstrip().rstrip(";") else [sql]
+
+
+def _opening(statement: str) -> list[str]:
+    tokens = sqlparse.lexer.tokenize(statement)
+    kept = (text for kind, text in tokens if kind not in sqlparse.tokens.Comment and text.strip() not in ("", ";"))
+    return [word for text in islice(kept, 2) for word in text.upper().split()]
+
+
+class Handle:
+    def __init__(self, lake: millpond.Catchment, links: Links) -> None:
+        self.lake, self.links = lake, links
+        self.writer: millpond.Catchment | millpond.Transaction = lake
+
+    def cursor(self) -> "Cursor":
+        return Cursor(self)
+
+    def link_sources_of(self, sql: str) -> None:
+        self.links.make(lambda source: source.rendered in sql)
+
+    @contextmanager
+    def one_run(self, pond: str) -> Iterator[millpond.Transaction]:
+        """The statements within are published together."""
+        with self.lake.transaction(pond) as transaction:
+            self.writer = transaction
+            try:
+                yield transaction
+            finally:
+                self.writer = self.lake
+
+    def rollback(self) -> None:
+        """No run outlasts a call, so there is never one to roll back."""
+
+
+class Cursor:
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+        self._rows: pa.Table | None = None
+        self.verb = ""
+        self.write: millpond.WriteReport | None = None
+        self.affected: int | None = None
+
+    def execute(self, sql: str, bindings: Sequence[object] | None = None) -> None:
+        """Runs each statement of a script. The rows and the report are those of the last."""
+        self._handle.link_sources_of(sql)
+        for statement in _statements(sql):
+            words, writer = _opening(statement), self._handle.writer
+            if _NEEDLESS.match(" ".join(words)):
+                continue
+            self.verb, self.write, self.affected = words[0], None, None
+            if self.verb not in _WRITES:
+                self._rows = writer.query(statement, *bindings or ()).to_arrow()
+                continue
+            # dbt goes on to the models that read this one, so they may be broken for now.
+            report = writer.execute(statement, *bindings or (), may_break_views=True)
+            writes = report.writes if isinstance(report, millpond.Report) else [report]
+            self._rows, self.write, self.affected = report.returned, writes[-1] if writes else None, report.affected
+
+    @property
+    def description(self) -> list[tuple[str, str]] | None:
+        return None if self._rows is None else [(own.name, str(own.type)) for own in self._rows.schema]
+
+    def fetchmany(self, size: int | None) -> list[tuple[Any, ...]]:
+        if self._rows is None:
+            return []
+        taken = self._rows.slice(0, size)
+        self._rows = self._rows.slice(len(taken))
+        return list(zip(*(column.to_pylist() for column in taken.columns), strict=True))
+
+    def fetchall(self) -> list[tuple[Any, ...]]:
+        return self.fetchmany(None)
+
+    def fetchone(self) -> tuple[Any, ...] | None:
+        return next(iter(self.fetchmany(1)), None)

@@ -1,0 +1,3 @@
+name: dbt_millpond
+config-version: 2
+macro-paths: ["macros"]
