@@ -5,7 +5,7 @@
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, UInt32Array, make_comparator};
-use arrow::compute::{SortOptions, take, take_arrays};
+use arrow::compute::{SortOptions, partition, take, take_arrays};
 use arrow::row::{RowConverter, Rows, SortField};
 
 use super::numbering::Numbering;
@@ -128,6 +128,11 @@ impl KeySet {
         let numbers = UInt32Array::from(in_order(&[(self.columns[part].clone(), SortOptions::default())], self.len)?);
         let values = take(&self.columns[part], &numbers, None)?;
         Ok(self.sorted[part].get_or_init(|| SortedKeys { values, numbers }))
+    }
+
+    /// How many values the keys have in their column `part`.
+    pub(crate) fn distinct_values(&self, part: usize) -> Result<usize> {
+        Ok(partition(std::slice::from_ref(&self.sorted(part)?.values))?.len())
     }
 
     /// For each range `mins[i]..=maxes[i]`, whether column `part` of some key may lie in it. A NULL bound is unknown.

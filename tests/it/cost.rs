@@ -223,3 +223,15 @@ async fn a_group_whose_columns_span_a_join_is_found_without_the_lines_of_other_g
     let report = lake.check(view, "incremental", query).await;
     assert!(report.added == 1 && report.rows_read < 200, "{report:?}");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn many_keys_that_share_their_first_column_skip_pages_by_their_second() {
+    let mut lake = Lake::new().await;
+    let rows = "SELECT value // 40000 AS shop, value // 400 % 100 AS day, value % 400 AS n, 0 AS v FROM range(160000)";
+    lake.script(&format!("CREATE TABLE p.t (PRIMARY KEY (shop, day, n)) AS {rows}")).await;
+    lake.reopen().await;
+    let today = "SELECT value % 4 AS shop, 99 AS day, value // 4 AS n, 1 AS v FROM range(400)";
+    let report = lake.write(today, |pond, rows| pond.upsert("t", rows)).await.unwrap();
+    assert!(report.retracted == 400 && report.rows_decoded < 20_000, "{report:?}");
+    assert_eq!(lake.rows("SELECT count(*), sum(v) FROM p.t").await, ["160000 400"]);
+}

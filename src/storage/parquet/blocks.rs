@@ -19,6 +19,8 @@ use crate::task::{aside_if_long, cores};
 
 /// This many blocks of each column are fetched in one request, and held together.
 const BLOCKS_AT_ONCE: usize = 128;
+/// A shorter list of blocks is not split among the cores.
+const WORTH_A_CORE: usize = 32;
 /// A column whose values take more bytes than this on average is read by the row, and is not cached.
 const WIDEST: i64 = 256;
 
@@ -88,7 +90,9 @@ impl Reader {
         let each = self.block_rows() as usize;
         let mut numbers = Vec::from_iter(ranges.flat_map(|rows| (rows.start / each) as u32..rows.end.div_ceil(each) as u32));
         numbers.dedup();
-        numbers.chunks(BLOCKS_AT_ONCE).map(<[u32]>::to_vec).collect()
+        // Each list is decoded on one core.
+        let most = if self.storage.is_remote() { BLOCKS_AT_ONCE } else { numbers.len().div_ceil(cores()) };
+        numbers.chunks(most.clamp(WORTH_A_CORE, BLOCKS_AT_ONCE)).map(<[u32]>::to_vec).collect()
     }
 
     /// As [`blocks_of`](Self::blocks_of) for rows that are in order, with the rows of each list.
@@ -178,7 +182,7 @@ impl Reader {
             cache.put(key, touches + lists.iter().map(|(numbers, _)| numbers.len()).sum::<usize>());
         }
         let picks = Vec::from_iter(lists.into_iter().map(|(numbers, rows)| async move {
-            const MANY_ROWS: usize = 8;
+            const MANY_ROWS: usize = 16;
             if is_busy || rows.len() >= MANY_ROWS * numbers.len() || self.has_blocks(columns[0], &numbers) {
                 let blocks = self.blocks(columns, numbers, true).await?;
                 return aside_if_long(rows.len(), move || blocks.pick(&rows)).await;

@@ -174,10 +174,12 @@ impl Search {
         let (mut ranges, mut is_ordered) = (vec![Range { start: 0, end: reader.file.rows as usize }], None);
         let parts = if self.ordered.is_empty() { Vec::from_iter(0..self.by.len()) } else { self.ordered.clone() };
         let is_flat = |part: &usize| !self.layout.schema.field(self.by[*part]).data_type().is_nested();
+        let mut last = None;
         for part in Vec::from_iter(parts.into_iter().filter(is_flat).take(PARTS_THAT_PRUNE)) {
-            // A further column costs more to consult than it saves, once a key has about a page.
+            // A further column costs more to consult than it saves, once each value of the last has about a page.
             let left = ranges.iter().map(Range::len).sum::<usize>();
-            if reader.is_small() || (is_ordered.is_some() && left <= 2 * self.keys.len() * reader.block_rows() as usize) {
+            let values = last.replace(part).map(|last| self.keys.distinct_values(last)).transpose()?;
+            if reader.is_small() || values.is_some_and(|values| left <= 2 * values * reader.block_rows() as usize) {
                 break;
             }
             let (narrowed, is_in_order) = reader.narrow(&ranges, self.by[part], &self.keys, part).await?;
