@@ -55,7 +55,8 @@ pub use node::{Changes, DeltaSink, DeltaSource, MemorySource, Node, NodeStatus, 
 pub use object_store;
 pub use options::Options;
 pub use pond::{
-    Bindable, Change, ColumnInfo, Contents, Key, Pond, PondCode, Puddle, Ripple, Seed, Statement, ToStructs, Write, WrittenObject,
+    Bindable, Change, ColumnInfo, Contents, Key, Pond, PondCode, Puddle, Ripple, Seed, Statement, ToStructs, Write,
+    WrittenObject, split_script,
 };
 #[cfg(feature = "postgres")]
 pub use replication::{Replication, ReplicationReport};

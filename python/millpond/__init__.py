@@ -11,6 +11,7 @@ from . import _native
 from ._catchment import Catchment, Transaction, open
 from ._changes import Change, Watch
 from ._errors import Error, WriteWarning
+from ._native import split_script
 from ._options import FileOptions, Files, Rows, WriteOptions, files
 from ._reports import Report, Reports, WriteReport
 from ._result import Result
@@ -36,4 +37,5 @@ __all__ = [
     "WriteWarning",
     "files",
     "open",
+    "split_script",
 ]

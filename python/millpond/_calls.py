@@ -1,5 +1,6 @@
 """The calls that a catchment and a transaction both take."""
 
+import os
 import re
 import warnings
 from abc import ABC, abstractmethod
@@ -7,7 +8,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Generic, TypeVar, Unpack
 
-from . import _native, _options, _sql
+from . import _arrow, _native, _options, _sql
 from ._errors import WriteWarning
 from ._options import Names, Path, Rows, WriteOptions
 from ._reports import Report, Told, WriteReport
@@ -24,6 +25,12 @@ class Calls(ABC, Generic[Done]):
 
     @abstractmethod
     def _report(self, told: Told) -> Done: ...
+
+    def _qualified(self, name: str) -> str:
+        return name
+
+    def _names(self, name: str) -> tuple[_sql.Identifier, ...]:
+        return tuple(map(_sql.Identifier, _native.qualified(self._qualified(name))))
 
     def query(
         self, sql: str, *parameters: object, tables: _sql.Tables | None = None, as_of: Mapping[str, int | datetime] | None = None
@@ -45,7 +52,7 @@ class Calls(ABC, Generic[Done]):
     def get(self, table: str, *key: object) -> dict[str, Any] | None:
         """The row that has a key, with no SQL and no plan. A key of several columns is several arguments, or a tuple."""
         values = key[0] if len(key) == 1 and isinstance(key[0], tuple) else key
-        return next(iter(self._session.get(table, [_sql.value(own) for own in values]).to_pylist()), None)
+        return next(iter(self._session.get(table, [_arrow.column([own]) for own in values]).to_pylist()), None)
 
     def upsert(self, table: str, rows: Rows, **options: Unpack[WriteOptions]) -> Done:
         """Replaces the rows that have these keys, and adds the rest."""
@@ -69,15 +76,13 @@ class Calls(ABC, Generic[Done]):
 
     def link(self, view: str, address: Path, *, pk: Names = (), may_break_views: bool = False) -> Done:
         """Makes a plain view of a Delta table that something else writes. Nothing is copied, and its changes are followed."""
-        pond, name = _native.qualified(view)
-        names = [_sql.Identifier(pond), _sql.Identifier(name)]
-        sql = _sql.bound("CREATE OR REPLACE VIEW $1.$2 AS SELECT * FROM delta", names, None, may_break_views)
-        sql.delta_tables.append(("delta", address, _options.names(pk)))
+        sql = _sql.bound("CREATE OR REPLACE VIEW $1.$2 AS SELECT * FROM delta", self._names(view), None, may_break_views)
+        sql.delta_tables.append(("delta", os.path.expanduser(address), _options.names(pk)))
         return self._report(self._writer().execute(sql))
 
     def rebuild(self, view: str) -> Done:
         """Discards a materialized view's rows and state, and computes it again, in one run."""
-        return self._report(self._writer().rebuild(view))
+        return self._report(self._writer().rebuild(self._qualified(view)))
 
     def explain(self, subject: str, *parameters: object, analyze: bool = False) -> str:
         """The operators of a statement, or given the name of a materialized view, how that is maintained.
@@ -85,12 +90,16 @@ class Calls(ABC, Generic[Done]):
         With `analyze` it also runs them, keeps nothing, and says what each read.
         """
         if re.fullmatch(r"(?:`[^`]*`|[^\s`])+", subject):
-            parameters = tuple(map(_sql.Identifier, _native.qualified(subject)))
+            parameters = self._names(subject)
             subject = "REFRESH MATERIALIZED VIEW $1.$2"
         lines = self.query(f"EXPLAIN {'ANALYZE ' if analyze else ''}{subject}", *parameters).to_arrow()
         return "\n".join(lines.column(0).to_pylist())
 
     def _write(self, mode: str, table: str, rows: Rows, options: WriteOptions) -> Done:
+        if isinstance(rows, list | tuple) and not rows:
+            # An empty list has no columns of its own.
+            weight = ", 1 AS _duckstring_d" if mode == "zset" else ""
+            rows = self.query(f"SELECT *{weight} FROM $1.$2 LIMIT 0", *self._names(table))
         report = self._report(self._writer().write(_options.request(mode, table, options), _options.source(rows)))
         for write in report.writes if isinstance(report, Report) else [report]:
             if write.warning:

@@ -18,10 +18,13 @@ from ._reports import Report, Reports, Told, WriteReport
 class Transaction(Calls[WriteReport]):
     """One run of one pond, from `Catchment.transaction`. It sees its own writes, and a bare name is a table of its pond."""
 
-    def __init__(self, session: _native.Session) -> None:
-        self._session = session
+    def __init__(self, session: _native.Session, pond: str) -> None:
+        self._session, self._pond = session, pond
         self.report: Report | None = None
         """The run's report, once it is committed."""
+
+    def _qualified(self, name: str) -> str:
+        return name if "." in "".join(name.split("`")[::2]) else f"`{self._pond}`.{name}"
 
     def _writer(self) -> _native.Session:
         return self._session
@@ -49,7 +52,7 @@ class Catchment(Calls[Report]):
         The pond's other writers in this process wait for it. If another process changes what it used, its end raises `conflict`.
         """
         session, thread = self._writer().begin(pond), threading.get_ident()
-        transaction = Transaction(session)
+        transaction = Transaction(session, pond)
         try:
             self._threads_in_transactions.add(thread)
             yield transaction
@@ -114,6 +117,7 @@ def open(
     if root is None and catalog is not None:
         raise Error("a catchment in memory has no catalog; give a root", "plan")
     limit = None if memory_limit is None else str(memory_limit)
+    root, catalog = (None if own is None else os.path.expanduser(own) for own in (root, catalog))
     settings = {"root": root, "catalog": catalog, "read_only": read_only, "memory_limit": limit}
     shows = _progress.is_watched() if progress is None else progress
     return Catchment(_native.Session(settings, _progress.Bar if shows else None))

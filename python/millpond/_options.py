@@ -2,15 +2,15 @@
 
 import json
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Protocol, TypedDict, Unpack, runtime_checkable
+from typing import Any, TypedDict, Unpack
 
 import pyarrow as pa
 
 from . import _native
+from ._arrow import Tabular, stream
 from ._result import Result
 
 Names = str | Sequence[str]
@@ -67,12 +67,7 @@ class Files:
     _json: str
 
 
-@runtime_checkable
-class ArrowStream(Protocol):
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
-
-
-Rows = ArrowStream | Files | Path | Sequence[Mapping[str, Any]]
+Rows = Tabular | Files | Path
 """What a write takes: any Arrow stream, files, or a list of dictionaries."""
 
 _LISTS = {"pk", "latest_by", "ensures", "cluster_by", "partition_by", "columns", "null_text", "date_format"}
@@ -95,7 +90,7 @@ def _checked(options: Mapping[str, Any], known: type) -> dict[str, Any]:
 
 def files(path: Path, *more: Path, **options: Unpack[FileOptions]) -> Files:
     """CSV, JSON Lines or Parquet files, as the rows of a write. A path may be a folder, or a pattern such as `drop/*.csv`."""
-    return Files(json.dumps({"paths": [os.fspath(own) for own in (path, *more)], **_checked(options, FileOptions)}))
+    return Files(json.dumps({"paths": [os.path.expanduser(own) for own in (path, *more)], **_checked(options, FileOptions)}))
 
 
 def request(mode: str, table: str, options: WriteOptions) -> str:
@@ -104,18 +99,7 @@ def request(mode: str, table: str, options: WriteOptions) -> str:
     return json.dumps({"mode": mode, "table": table, "options": stated, **apart})
 
 
-def source(rows: Rows) -> _native.Frame | str | ArrowStream:
+def source(rows: Rows) -> _native.Frame | str | pa.RecordBatchReader:
     if isinstance(rows, str | os.PathLike):
         rows = files(rows)
     return rows._frame if isinstance(rows, Result) else rows._json if isinstance(rows, Files) else stream(rows)
-
-
-def stream(rows: ArrowStream | Sequence[Mapping[str, Any]]) -> ArrowStream:
-    if isinstance(rows, list | tuple):
-        rows = pa.table({name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)})
-    elif "pandas" in sys.modules and isinstance(rows, sys.modules["pandas"].DataFrame):
-        # Left to itself, pandas exports an index as a column unless it happens to be a range, whether or not it has a name.
-        rows = pa.Table.from_pandas(rows, preserve_index=any(rows.index.names))
-    if not isinstance(rows, ArrowStream):
-        raise TypeError(f"rows are an Arrow stream such as a DataFrame, or a list of dictionaries, and not {type(rows).__name__}")
-    return rows

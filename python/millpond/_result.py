@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, cast
 import pyarrow as pa
 
 from . import _html, _native
+from ._errors import Error
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,6 +44,8 @@ class Result:
 
     def to_list(self) -> list[dict[str, Any]]:
         """All its rows, each as a dictionary."""
+        for name in (name for name in self.schema.names if self.schema.names.count(name) > 1):
+            raise Error(f"the query has two columns called {name}, and a dictionary can hold only one; rename one", "plan")
         return list(self.to_arrow().to_pylist())
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:

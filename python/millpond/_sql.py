@@ -1,16 +1,13 @@
 """A statement and its parameters, as the compiled module takes them."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
-from uuid import UUID
 
 import pyarrow as pa
 
-from ._options import ArrowStream, stream
+from . import _arrow
 
-Tables = Mapping[str, ArrowStream | Sequence[Mapping[str, Any]]]
+Tables = Mapping[str, _arrow.Tabular]
 
 
 class Identifier:
@@ -20,24 +17,22 @@ class Identifier:
         self.names = list(names)
 
 
-def value(given: object) -> pa.Array:
-    return pa.array([str(given) if isinstance(given, UUID) else given])
-
-
 @dataclass
 class Sql:
     text: str
     parameters: list[Identifier | list[pa.Array]]
-    tables: list[tuple[str, ArrowStream]]
+    tables: list[tuple[str, pa.RecordBatchReader]]
     may_break_views: bool
-    delta_tables: list[tuple[str, str | os.PathLike[str], list[str]]] = field(default_factory=list)
+    delta_tables: list[tuple[str, str, list[str]]] = field(default_factory=list)
+
+
+def _parameter(given: object) -> Identifier | list[pa.Array]:
+    if isinstance(given, Identifier):
+        return given
+    is_one = isinstance(given, str | bytes | bytearray | memoryview | Mapping)
+    return [_arrow.column([own]) for own in (given if isinstance(given, Iterable) and not is_one else [given])]
 
 
 def bound(text: str, parameters: Sequence[object], tables: Tables | None = None, may_break_views: bool = False) -> Sql:
-    def parameter(given: object) -> Identifier | list[pa.Array]:
-        if isinstance(given, Identifier):
-            return given
-        return [value(own) for own in (given if isinstance(given, list | tuple | set | frozenset) else [given])]
-
-    streams = [(name, stream(rows)) for name, rows in (tables or {}).items()]
-    return Sql(text, [parameter(given) for given in parameters], streams, may_break_views)
+    streams = [(name, _arrow.stream(rows)) for name, rows in (tables or {}).items()]
+    return Sql(text, list(map(_parameter, parameters)), streams, may_break_views)

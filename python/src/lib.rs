@@ -32,11 +32,18 @@ fn qualified(name: &str) -> PyResult<(String, String)> {
     millpond::Reference::qualified(name).map_err(error::raised)
 }
 
+/// The statements of a script, each without the comments around it.
+#[pyfunction]
+fn split_script(script: &str) -> PyResult<Vec<&str>> {
+    millpond::split_script(script).map_err(error::raised)
+}
+
 #[pymodule(name = "_native")]
 fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(qualified, module)?)?;
+    module.add_function(wrap_pyfunction!(split_script, module)?)?;
     module.add_class::<changes::Watch>()?;
     module.add_class::<changes::Change>()?;
     module.add_class::<frame::Frame>()?;

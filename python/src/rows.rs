@@ -119,6 +119,8 @@ pub(crate) struct FileOptions {
     allow_empty: bool,
 }
 
+type Switch = fn(Files) -> Files;
+
 impl FileOptions {
     fn files(self, pond: &Pond) -> Result<Files> {
         let Some((first, others)) = self.paths.split_first() else { return Err(Error::new(ErrorKind::Plan, "name a file")) };
@@ -130,7 +132,7 @@ impl FileOptions {
         files = self.date_format.into_iter().fold(files, Files::date_format);
         files = self.thousands.into_iter().fold(files, Files::thousands);
         files = self.skip_footer.into_iter().fold(files, Files::skip_footer);
-        let switches: [(bool, fn(Files) -> Files); 6] = [
+        let switches: [(bool, Switch); 6] = [
             (self.quotes == Some(false), Files::no_quotes),
             (self.header == Some(true), Files::header),
             (self.header == Some(false), Files::no_header),

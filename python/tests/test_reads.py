@@ -7,6 +7,7 @@ from pathlib import Path
 from uuid import UUID
 
 import duckdb
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -103,3 +104,12 @@ def test_reports_and_results_show_names_as_text(lake: millpond.Catchment) -> Non
     assert "Aggregate" in lake.explain("marts.`<b> v`")
     assert "rows read" in lake.explain("marts.`<b> v`", analyze=True)
     assert lake.explain("FROM shop.t WHERE id = $1", 1)
+
+
+def test_a_frame_that_is_given_lends_a_result_only_its_values() -> None:
+    frame = pd.DataFrame({"id": [1, 2], "n": pd.array([1, 3], dtype="Int64")})
+    query = "SELECT id, n / 2.0::DOUBLE AS n FROM given WHERE id IN ($1) AND $2::TIMESTAMP IS NULL"
+    result = millpond.open().query(query, frame["id"][1:], pd.NaT, tables={"given": frame.set_index("id")})
+    assert result.to_pandas().to_dict("list") == {"id": [2], "n": [1.5]}
+    with pytest.raises(millpond.Error, match="two columns called id"):
+        millpond.open().query("FROM given a, given b", tables={"given": frame}).to_list()

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 import duckdb
 import numpy as np
@@ -154,3 +155,50 @@ def test_a_linked_table_is_followed_by_any_process(lake: millpond.Catchment, tmp
     assert rows(lake, "marts.daily") == [(1, 13, 2)]
     assert lake.rebuild("marts.daily").writes[-1].strategy == "comprehensive"
     assert rows(lake, "marts.daily") == [(1, 13, 2)]
+
+
+KEY, NESTED = UUID("61616161-6161-6161-6161-616161616161"), [{"s": {"x": {"y": n}}} for n in range(4)]
+PAIR = pd.DataFrame({"id": [1], "n": pd.array([2], dtype="Int64")})
+
+
+@pytest.mark.parametrize(
+    ("given", "stored"),
+    [
+        (pa.Table.from_pylist(NESTED).slice(2), NESTED[2:]),
+        ([{"id": KEY}], [{"id": str(KEY)}]),
+        (pa.table({"id": pa.array([KEY.bytes, None], pa.uuid())}), [{"id": str(KEY)}, {"id": None}]),
+        ([{"at": date(2020, 1, 1)}, {"at": datetime(2020, 1, 1, 5)}], [{"at": datetime(2020, 1, 1, hour)} for hour in (0, 5)]),
+        (PAIR.set_index("id", drop=False), [{"id": 1, "n": 2}]),
+        (PAIR.set_index("id", append=True), [{"id": 1, "n": 2}]),
+    ],
+)
+def test_awkward_rows_are_stored_as_they_are_meant(lake: millpond.Catchment, given: Any, stored: Any) -> None:
+    lake.merge("shop.t", given, keyless=True)
+    assert lake.query("FROM shop.t ORDER BY 1").to_list() == stored
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        pd.DataFrame({"month": pd.period_range("2020-01", periods=1, freq="M")}),
+        [{"n": 1}, {"n": "a"}],
+        [{"n": 2**70}],
+        pl.Series([1]),
+    ],
+)
+def test_rows_that_cannot_be_stored_are_refused(lake: millpond.Catchment, given: Any) -> None:
+    with pytest.raises(millpond.Error, match=r"Arrow|periods"):
+        lake.append("shop.t", given)
+
+
+def test_a_column_of_none_has_the_type_that_is_stored(lake: millpond.Catchment) -> None:
+    lake.merge("shop.t", PAIR, pk="id")
+    lake.upsert("shop.t", pl.DataFrame([{"id": 1, "n": None}]))
+    assert rows(lake, "shop.t") == [(1, None)]
+
+
+def test_an_empty_list_is_no_rows(lake: millpond.Catchment) -> None:
+    lake.merge("shop.t", PAIR, pk="id")
+    assert [write("shop.t", []).status for write in (lake.upsert, lake.apply_zset)] == ["passed", "passed"]
+    with lake.transaction("shop") as run:
+        assert run.merge("t", []).retracted == 1

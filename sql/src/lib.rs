@@ -41,9 +41,9 @@ pub use physical::{MOST_ROUNDS, too_many_rounds, with_short_batches};
 pub use session::{new_session, plain_session};
 pub use stack::{with_ample_stack, with_stack};
 pub use syntax::{
-    Action, Alteration, ColumnDefinition, Constraint, Definition, EXCLUDED, Existing, GIVEN, OnConflict, Parameter, Part, Query,
-    Reading, Relation, RowChange, Rule, Statement, Steps, TableChange, TableName, TargetColumn, parse_list, parse_order,
-    parse_type, quoted, spelling, unique_columns, with_column_renamed,
+    Action, Alteration, CATALOG, ColumnDefinition, Constraint, Definition, EXCLUDED, Existing, GIVEN, OnConflict, Parameter,
+    Part, Query, Reading, Relation, RowChange, Rule, Statement, Steps, TableChange, TableName, TargetColumn, parse_list,
+    parse_order, parse_type, quoted, spelling, split, unique_columns, with_column_renamed,
 };
 pub use types::decimal::check_digits;
 pub use types::{Inference, assign, common_type, convert, holds_floats, is_lossless, normalise, type_name};

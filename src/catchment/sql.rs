@@ -5,6 +5,7 @@ use std::time::Instant;
 use datafusion::dataframe::DataFrame;
 use futures::FutureExt;
 use millpond_sql::{Action, Reading, Statement};
+use parking_lot::Mutex;
 
 use super::Catchment;
 use super::refresh::refresh_upstream_of;
@@ -40,8 +41,8 @@ pub(super) async fn query_by(catchment: &Catchment, mut planner: Planner, sql: S
 }
 
 pub(super) async fn execute(catchment: &Catchment, sql: Sql) -> Result<Report> {
-    let (table, refreshes) = match sql.parse(&catchment.engine)? {
-        Statement::Write(table, action) => (table, matches!(action, Action::Refresh)),
+    let (table, action) = match sql.parse(&catchment.engine)? {
+        Statement::Write(table, action) => (table, action),
         Statement::Read(Reading::Query(_)) => fail!(Plan, "a query is not executed; run it with query"),
         Statement::Read(_) => {
             let (started, report) = (Instant::now(), Report::idle((catchment.engine.clock)()));
@@ -54,13 +55,15 @@ pub(super) async fn execute(catchment: &Catchment, sql: Sql) -> Result<Report> {
         Some(_) => statements::pond_of(&catchment.engine, &(&table).into()).await?,
         None => planner(catchment, &sql).home_of(&table).await?,
     };
-    if refreshes {
+    if matches!(action, Action::Refresh) {
         refresh_upstream_of(catchment, &pond, &table.table).boxed().await?;
     }
-    let sql = &sql;
+    // The first attempt uses it up.
+    let (sql, parsed) = (&sql, &Mutex::new(Some(Statement::Write(table, action))));
     let execute = |pond: Pond| async move {
         sql.set_committing(false);
-        statements::execute(&pond, sql, Reach::Catchment).await.inspect(|_| sql.set_committing(true))
+        let parsed = parsed.lock().take();
+        statements::execute(&pond, sql, parsed, Reach::Catchment).await.inspect(|_| sql.set_committing(true))
     };
     let (done, report) = catchment.transaction_with_report(&pond, execute).boxed().await?;
     for view in &done.doomed {

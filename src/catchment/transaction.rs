@@ -131,7 +131,7 @@ impl Transaction {
 /// What earlier statements have read is no part of the table's lineage.
 async fn execute_alone(pond: &Pond, sql: &Sql) -> Result<WriteReport> {
     pond.run.staged()?.consulted.clear();
-    Ok(statements::execute(pond, sql, Reach::Pond).await?.report)
+    Ok(statements::execute(pond, sql, None, Reach::Pond).await?.report)
 }
 
 async fn digest_of(frame: DataFrame) -> Result<Digest> {

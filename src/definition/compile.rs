@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use chrono::{DateTime, Utc};
+use datafusion::common::ScalarValue;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 use millpond_sql::Effort;
 
 use super::outline::Outline;
@@ -102,7 +103,12 @@ impl Definition {
     ) -> Result<Compiled> {
         let setting = Setting { session, ids: Cell::new(0), queries: Cell::new(0), inputs, appends };
         let relation = self.relation(&setting, 0)?;
-        let columns: Vec<_> = relation.scope.visible().map(|column| (column.clone(), column.expr())).collect();
+        // As in PostgreSQL, a query's bare NULL is text.
+        let is_bare = |expr: &Expr| {
+            matches!(self.start, Start::Sql(_)) && expr.get_type(relation.plan.schema()).is_ok_and(|own| own.is_null())
+        };
+        let typed = |expr: Expr| if is_bare(&expr) { lit(ScalarValue::Utf8(None)) } else { expr };
+        let columns: Vec<_> = relation.scope.visible().map(|column| (column.clone(), typed(column.expr()))).collect();
         relation.scope.check_names()?;
         let Relation { plan, scope, .. } = relation.project(columns)?;
         let position = |id: &String| scope.columns.iter().position(|column| &column.id == id);

@@ -35,6 +35,6 @@ pub(crate) use read::frame;
 pub use ripple::Ripple;
 pub(crate) use ripple::{BoxError, guarded};
 pub(crate) use statement::Sql;
-pub use statement::Statement;
+pub use statement::{Statement, split_script};
 pub use structs::ToStructs;
 pub use write::Write;

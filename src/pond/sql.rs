@@ -41,7 +41,7 @@ impl Pond {
     pub fn execute(&self, sql: &str) -> Statement<WriteReport> {
         let pond = self.clone();
         Statement::new(sql, |sql| async move {
-            pond.noting(statements::execute(&pond, &sql, Reach::Pond).await).map(|done| done.report)
+            pond.noting(statements::execute(&pond, &sql, None, Reach::Pond).await).map(|done| done.report)
         })
     }
 

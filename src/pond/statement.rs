@@ -47,6 +47,20 @@ impl Sql {
     }
 }
 
+/// The statements of a script, for [`execute`](crate::Catchment::execute) or `query` to take one by one.
+///
+/// ```
+/// assert_eq!(millpond::split_script("-- First;\nSELECT 'a;b'; FROM t;")?, ["SELECT 'a;b'", "FROM t"]);
+/// # Ok::<(), millpond::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// `plan` if a quote or a comment is never closed.
+pub fn split_script(script: &str) -> Result<Vec<&str>> {
+    Ok(millpond_sql::split(script)?)
+}
+
 type Finish<T> = Box<dyn FnOnce(Sql) -> BoxFuture<'static, Result<T>> + Send + Sync>;
 
 /// A `query` or an `execute`, on a [`Catchment`](crate::Catchment) or a [`Pond`](crate::Pond). Bind its parameters, and await it.

@@ -78,11 +78,18 @@ pub(crate) async fn collected(frame: DataFrame) -> Result<RecordBatch> {
     concat(&batches.first().map_or(schema, RecordBatch::schema), batches)
 }
 
+/// `parsed` is the statement, if the caller has had to parse it.
+///
 /// Boxed, or else each program that executes a statement would compile all of this once more.
-pub(crate) fn execute<'a>(pond: &'a Pond, sql: &'a Sql, reach: Reach) -> BoxFuture<'a, Result<Executed>> {
+pub(crate) fn execute<'a>(
+    pond: &'a Pond,
+    sql: &'a Sql,
+    parsed: Option<Statement>,
+    reach: Reach,
+) -> BoxFuture<'a, Result<Executed>> {
     Box::pin(async move {
         let (pond, done) = (&pond.with(&sql.bound), |report| Executed { report, doomed: vec![] });
-        let (table, action) = match sql.parse(&pond.run.engine)? {
+        let (table, action) = match parsed.map_or_else(|| sql.parse(&pond.run.engine), Ok)? {
             Statement::Write(table, action) => (table, action),
             Statement::Read(Reading::Query(_)) => fail!(Plan, "a query is not executed; run it with query"),
             Statement::Read(_) => {

@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{FieldRef, Schema};
 use datafusion::dataframe::DataFrame;
 use futures::future::BoxFuture;
-use millpond_sql::{Reading, Relation, Statement, type_name};
+use millpond_sql::{CATALOG, Reading, Relation, Statement, type_name};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,6 @@ use crate::storage::{Layout, Snapshot};
 use crate::write::Rows;
 
 pub(super) const INFORMATION_SCHEMA: &str = "information_schema";
-const CATALOG: &str = "millpond";
 
 /// A batch of these columns, from an iterator of tuples.
 macro_rules! rows {

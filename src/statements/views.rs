@@ -32,8 +32,14 @@ pub(super) async fn create(
         }
         _ => {}
     }
-    let view = declared(&pond.with(&pond.bound.for_a_view()), StoredView { sql, columns, is_materialized, reads: vec![] }).await;
-    let view = Arc::new(view.map_err(|error| error.within(format_args!("{}.{name}", pond.name())))?);
+    let place = |error: crate::Error| error.within(format_args!("{}.{name}", pond.name()));
+    let own = &pond.with(&pond.bound.for_a_view());
+    let view = Arc::new(declared(own, StoredView { sql, columns, is_materialized, reads: vec![] }).await.map_err(place)?);
+    // Its refresh plans it anyway.
+    if is_materialized && run.staged()?.state.views.get(name) == Some(&view) {
+        return refresh_view(pond, name).await;
+    }
+    Planner::within(own).view(&view, None).await.and_then(|plan| check_names(plan.schema().as_arrow())).map_err(place)?;
     if subject.kind()? == Some(Relation::MaterializedView) && !is_materialized {
         drop_view(run, name).await?;
     }
@@ -50,7 +56,7 @@ pub(super) async fn create(
     Ok(report)
 }
 
-/// The view with what each of its names means now, once it is known to be a valid one.
+/// The view with what each of its names means now.
 async fn declared(pond: &Pond, mut view: StoredView) -> Result<StoredView> {
     let mut planner = Planner::within(pond);
     let query = Query::parse(&planner.session, &view.sql, &[])?;
@@ -67,7 +73,7 @@ async fn declared(pond: &Pond, mut view: StoredView) -> Result<StoredView> {
         let columns = rows.schema().fields().iter().map(|field| field.name().clone()).collect();
         view.reads.push(ViewSource { columns, ..source });
     }
-    check_names(Planner::within(pond).view(&view, None).await?.schema().as_arrow()).map(|()| view)
+    Ok(view)
 }
 
 fn check_names(schema: &Schema) -> Result<()> {

@@ -138,6 +138,18 @@ async fn a_stored_view_follows_an_outside_table_in_any_process() {
 }
 
 #[tokio::test]
+async fn a_view_takes_a_bare_null_and_a_name_with_its_database() {
+    let lake = Lake::new().await;
+    lake.script("CREATE TABLE millpond.p.t (id INT PRIMARY KEY); INSERT INTO Millpond.p.t VALUES (1)").await;
+    replace(&lake, "millpond.q.v", "SELECT t.id, NULL AS note FROM millpond.p.t").await;
+    lake.script("UPDATE millpond.p.t SET id = t.id + 1").await;
+    assert_eq!(lake.refresh_all().await, ["q.v incremental"]);
+    assert_eq!(lake.rows("FROM q.v").await, ["2 NULL"]);
+    assert_eq!(lake.rows("SELECT data_type FROM millpond.information_schema.columns WHERE column_name = 'note'").await, ["TEXT"]);
+    refused(lake.catchment.query("FROM other.p.t").await, Plan, "too many parts");
+}
+
+#[tokio::test]
 async fn rows_by_key_come_as_a_batch_in_the_order_of_their_keys() {
     let lake = Lake::new().await;
     lake.merge("t", "SELECT value AS id, value * 2 AS v FROM range(5)").await;

@@ -251,3 +251,27 @@ def test_the_manuals_profile_and_source(project: Project, monkeypatch: pytest.Mo
     project.model("clicks", "select count(*) as clicks from {{ source('web', 'clicks') }}")
     project.run("build")
     assert (project.rows("main.clicks"), project.rows("web.clicks")) == ([(2,)], [(1,), (2,)])
+
+
+def test_sql_is_cut_only_at_its_own_semicolons(project: Project) -> None:
+    project.model("odd", "select id, '\\' slash, 'a; b' go -- don't keep 2;\nfrom {{ ref('orders') }} where id = 1")
+    project.run("build")
+    assert project.rows("shop.odd") == [(1, "\\", "a; b")]
+    project.model("odd", "select id from {{ ref('orders') }}; where id = 1")
+    assert "one query" in project.run("run", succeeds=False)["odd"]
+    project.model("odd", "{{ config(pre_hook='begin; delete from shop.raw_orders; rollback') }} select 1")
+    assert "none of it was run" in project.run("run", succeeds=False)["odd"]
+    assert (len(project.rows("shop.odd")), len(project.rows("shop.raw_orders"))) == (1, 3)
+
+
+def test_names_in_any_case_and_with_a_database(project: Project) -> None:
+    project.write("dbt_project.yml", "{name: shop, profile: shop, quoting: {identifier: false}, models: {+materialized: table}}")
+    sql = """select count(*) as n, null as note -- {{ ref('orders') }}
+        from {{ target.database }}.{{ target.schema }}.orders"""
+    project.model("Mixed", sql)
+    project.write("tests/ponds.sql", "from {{ ref('best').information_schema('schemata') }} where schema_name <> 'shop'")
+    project.run("build")
+    millpond.open(project.folder / "lake").execute("alter table shop.raw_orders add primary key (id)")
+    project.write("seeds/raw_orders.csv", ORDERS + "4,cy,1\n")
+    assert project.run("build")["raw_orders"] == "MERGE +1 -0"
+    assert project.rows("shop.mixed") == [(4, None)]

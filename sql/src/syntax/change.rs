@@ -112,8 +112,10 @@ impl RowChange {
         let alias = take_insert_alias(&mut tokens);
         let (statement, values) = parse_with(text, tokens, |parser| Ok(parser.parse_statement()?))?;
         let (name, alias) = with_ample_stack(|| target(&statement).map(|(name, own)| (name.clone(), own.cloned().or(alias))))?;
-        let qualifier = alias.map_or_else(|| parts(&name).into_iter().map(name_of).collect(), |alias| vec![alias]);
-        Ok((written_table(&name)?, Self { statement, values, qualifier }))
+        let table = written_table(&name)?;
+        let qualifier =
+            alias.map_or_else(|| table.pond.iter().chain([&table.table]).map(|own| name_of(own)).collect(), |alias| vec![alias]);
+        Ok((table, Self { statement, values, qualifier }))
     }
 
     /// `columns` are those of the table, in order.

@@ -58,10 +58,16 @@ pub(super) fn parse_with<T>(
 }
 
 /// The tokens as they are written, without whitespace.
-pub(super) fn lexed(sql: &str) -> Result<Vec<TokenWithSpan>> {
+pub(super) fn tokens_of(sql: &str) -> Result<Vec<TokenWithSpan>> {
     check_length(sql)?;
     let mut tokens = Tokenizer::new(&Grammar, sql).tokenize_with_location().map_err(|error| syntax_error(error.into(), sql))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    Ok(tokens)
+}
+
+/// The tokens of one statement, which is within the limits.
+pub(super) fn lexed(sql: &str) -> Result<Vec<TokenWithSpan>> {
+    let tokens = tokens_of(sql)?;
     check_chains(&tokens).map(|()| tokens)
 }
 

@@ -42,6 +42,9 @@ pub(crate) fn parts(name: &ObjectName) -> Vec<&str> {
     name.0.iter().filter_map(|part| Some(part.as_ident()?.value.as_str())).collect()
 }
 
+/// What `information_schema` calls the one database. It may stand before a pond.
+pub const CATALOG: &str = "millpond";
+
 /// A table, as a statement spells it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TableName {
@@ -56,7 +59,10 @@ impl TableName {
         match parts(name)[..] {
             [table] => Ok(Self { pond: None, table: table.to_owned() }),
             [pond, table] => Ok(Self { pond: Some(pond.to_owned()), table: table.to_owned() }),
-            _ => refuse!("{name} has too many parts; a table is pond.table"),
+            [catalog, pond, table] if is_named(catalog, CATALOG) => {
+                Ok(Self { pond: Some(pond.to_owned()), table: table.to_owned() })
+            }
+            _ => refuse!("{name} has too many parts; a table is pond.table, or {CATALOG}.pond.table"),
         }
     }
 }

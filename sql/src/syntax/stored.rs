@@ -1,4 +1,4 @@
-//! SQL text that a table or a view stores.
+//! SQL as its author wrote it: the text that a table or a view stores, and the statements of a script.
 
 use std::ops::{ControlFlow, Range};
 
@@ -6,7 +6,7 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::sql::sqlparser::ast::{Expr, Ident, VisitorMut};
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
-use super::parse::{lexed, parse_part};
+use super::parse::{lexed, parse_part, tokens_of};
 use super::{is_named, unique_columns, walk};
 use crate::error::refuse;
 
@@ -22,6 +22,12 @@ pub(super) fn as_written(sql: &str, first: &TokenWithSpan, last: &TokenWithSpan,
         refuse!("{what} is stored as text, so it cannot take a parameter");
     }
     Ok(text.to_owned())
+}
+
+/// The statements of a script, each without the comments around it and its semicolon.
+pub fn split(script: &str) -> Result<Vec<&str>> {
+    let text = |own: &[TokenWithSpan]| script.get(offset(script, own.first()?.span.start)..offset(script, own.last()?.span.end));
+    Ok(tokens_of(script)?.split(|own| own.token == Token::SemiColon).filter_map(text).collect())
 }
 
 /// A name as SQL text that means just that.

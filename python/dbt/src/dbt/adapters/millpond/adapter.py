@@ -104,6 +104,10 @@ class MillpondAdapter(SQLAdapter):
                     return self.Relation.create(database, schema, identifier, RelationType.View)
         return found
 
+    def _make_match(self, relations_list: list[BaseRelation], database: str, schema: str, identifier: str) -> list[BaseRelation]:
+        """A name matches in any letter case, quoted or not. The relations are all of the schema."""
+        return [own for own in relations_list if str(own.identifier).lower() == str(identifier).lower()]
+
     def drop_relation(self, relation: BaseRelation) -> None:
         """The models that read it keep their rows, as tables do elsewhere."""
         self.cache_dropped(relation)
@@ -162,6 +166,8 @@ class MillpondAdapter(SQLAdapter):
     def store_view(self, relation: BaseRelation, statement: str, starts_afresh: bool) -> AdapterResponse:
         """Runs a model's `CREATE OR REPLACE`. To start afresh, the same run first drops whatever has the name."""
         with self.connections.exception_handler(statement):
+            if len(millpond.split_script(statement)) > 1:
+                raise DbtDatabaseError("a model is one query, but a semicolon ends this one early")
             self._handle.link_sources_of(statement)
             with self._handle.one_run(str(relation.schema)) if starts_afresh else nullcontext():
                 if starts_afresh:
@@ -183,7 +189,10 @@ class MillpondAdapter(SQLAdapter):
             given = seeds.arrow_of(table)
             described = run.query(f"describe {sql}", tables={"seed": given}).to_list()
             columns = [MillpondColumn.described(own["column_name"], own["column_type"]) for own in described]
+            # A table that stays keeps any key that a hook has given it.
+            options: millpond.WriteOptions = {}
             if starts_afresh or self.get_columns_in_relation(relation) != columns:
                 self._drop(relation)
-            write = run.merge(f"`{relation.identifier}`", run.query(sql, tables={"seed": given}), keyless=True)
+                options["keyless"] = True
+            write = run.merge(f"`{relation.identifier}`", run.query(sql, tables={"seed": given}), **options)
         return MillpondResponse.of(write, "MERGE" if write.changed else "unchanged", len(table.rows))

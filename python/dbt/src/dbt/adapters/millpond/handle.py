@@ -3,29 +3,21 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from typing import Any
 
 import pyarrow as pa
-import sqlparse
 
 import millpond
 
 from .sources import Links
 
 _WRITES = {"INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "CREATE", "ALTER", "DROP", "REFRESH"}
-# Each statement commits by itself, a pond comes with its first table, and Millpond keeps its own indexes and does its own upkeep.
-_NEEDLESS = re.compile(r"$|(BEGIN|COMMIT|ANALYZE|VACUUM|CREATE SCHEMA|CREATE INDEX)\b")
+# Each statement commits by itself, a pond comes with its first table, and Millpond sees to its own indexes and upkeep.
+_NEEDLESS = re.compile(r"(BEGIN|COMMIT|ANALYZE|VACUUM|GRANT|COMMENT\s+ON|CREATE\s+(SCHEMA|INDEX))\b", re.IGNORECASE)
 
 
-def _statements(sql: str) -> list[str]:
-    return list(sqlparse.split(sql)) if ";" in sql.rstrip().rstrip(";") else [sql]
-
-
-def _opening(statement: str) -> list[str]:
-    tokens = sqlparse.lexer.tokenize(statement)
-    kept = (text for kind, text in tokens if kind not in sqlparse.tokens.Comment and text.strip() not in ("", ";"))
-    return [word for text in islice(kept, 2) for word in text.upper().split()]
+def _verb(statement: str) -> str:
+    return re.split(r"\W", statement, maxsplit=1)[0].upper()
 
 
 class Handle:
@@ -37,7 +29,9 @@ class Handle:
         return Cursor(self)
 
     def link_sources_of(self, sql: str) -> None:
-        self.links.make(lambda source: source.rendered in sql)
+        self.links.make(
+            lambda source: source.rendered in sql and re.search(rf"(?<!\w){re.escape(source.rendered)}(?!\w)", sql) is not None
+        )
 
     @contextmanager
     def one_run(self, pond: str) -> Iterator[millpond.Transaction]:
@@ -63,12 +57,12 @@ class Cursor:
 
     def execute(self, sql: str, bindings: Sequence[object] | None = None) -> None:
         """Runs each statement of a script. The rows and the report are those of the last."""
+        statements, writer = millpond.split_script(sql), self._handle.writer
+        if "ROLLBACK" in map(_verb, statements):
+            raise millpond.Error("each statement commits by itself, so a script cannot ROLLBACK; none of it was run", "plan")
         self._handle.link_sources_of(sql)
-        for statement in _statements(sql):
-            words, writer = _opening(statement), self._handle.writer
-            if _NEEDLESS.match(" ".join(words)):
-                continue
-            self.verb, self.write, self.affected = words[0], None, None
+        for statement in (own for own in statements if not _NEEDLESS.match(own)):
+            self.verb, self.write, self.affected = _verb(statement), None, None
             if self.verb not in _WRITES:
                 self._rows = writer.query(statement, *bindings or ()).to_arrow()
                 continue
