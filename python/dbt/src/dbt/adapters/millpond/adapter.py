@@ -25,10 +25,7 @@ _CATALOG = """
 select t.table_schema, t.table_name, t.table_type, c.column_name, c.ordinal_position, c.data_type
 from information_schema.tables t join information_schema.columns c using (table_schema, table_name)
 """
-_CATALOG_COLUMNS = [
-    *["table_database", "table_schema", "table_name", "table_type", "table_comment", "table_owner"],
-    *["column_name", "column_index", "column_type", "column_comment"],
-]
+_CATALOG_COLUMNS = ["table_database", "table_schema", "table_name", "table_type", "column_name", "column_index", "column_type"]
 
 
 class MillpondAdapter(SQLAdapter):
@@ -144,20 +141,10 @@ class MillpondAdapter(SQLAdapter):
         with self.connection_named("catalog"), self.connections.exception_handler(_CATALOG):
             self._handle.links.make(lambda _: True, if_exists=True)
             rows = [
-                (
-                    database,
-                    schema,
-                    table,
-                    kind,
-                    None,
-                    None,
-                    column,
-                    at,
-                    MillpondColumn.described(column, sql_type).data_type,
-                    None,
-                )
+                (database, schema, table, kind, column, at, MillpondColumn.described(column, sql_type).data_type)
                 for schema, table, kind, column, at, sql_type in self._rows(_CATALOG)
-                for database in [database for database, used in used_schemas if used.lower() == schema.lower()]
+                for database, used in used_schemas
+                if used.lower() == schema.lower()
             ]
         types = [agate.Number() if name == "column_index" else agate.Text(cast_nulls=False) for name in _CATALOG_COLUMNS]
         return agate.Table(rows, _CATALOG_COLUMNS, types), []
