@@ -33,13 +33,9 @@ def column(values: Sequence[object]) -> pa.Array:
     has_times = any(isinstance(own, datetime) for own in values)
 
     def plain(value: object) -> object:
-        return (
-            str(value)
-            if isinstance(value, UUID)
-            else datetime.combine(value, time())
-            if has_times and type(value) is date
-            else value
-        )
+        if isinstance(value, UUID):
+            return str(value)
+        return datetime.combine(value, time()) if has_times and type(value) is date else value
 
     with _converting():
         # NaT is NULL, but a float's NaN is a value.
@@ -84,8 +80,10 @@ def stream(rows: Tabular) -> pa.RecordBatchReader:
             )
         reader = pa.RecordBatchReader.from_stream(given)
     extensions = {own.name: getattr(own.type, "extension_name", None) for own in reader.schema}
-    for name in (name for name, extension in extensions.items() if extension == "pandas.period"):
-        raise Error(f"the column {name} holds periods, for which SQL has no type; convert it with .dt.to_timestamp()", "plan")
+    if periods := [name for name, extension in extensions.items() if extension == "pandas.period"]:
+        raise Error(
+            f"the column {periods[0]} holds periods, for which SQL has no type; convert it with .dt.to_timestamp()", "plan"
+        )
     if "arrow.uuid" not in extensions.values() and all(_structs_deep(own.type) < 2 for own in reader.schema):
         return reader
     schema = pa.schema((own.name, pa.string() if extensions[own.name] == "arrow.uuid" else own.type) for own in reader.schema)

@@ -27,6 +27,7 @@ class Calls(ABC, Generic[Done]):
     def _report(self, told: Told) -> Done: ...
 
     def _qualified(self, name: str) -> str:
+        """A table's name with its pond, which a transaction supplies if the name is bare."""
         return name
 
     def _names(self, name: str) -> tuple[_sql.Identifier, ...]:

@@ -83,8 +83,8 @@ def _checked(options: Mapping[str, Any], known: type) -> dict[str, Any]:
             return f"{value // timedelta(microseconds=1)}us"
         return names(value) if name in _LISTS else dict(value) if isinstance(value, Mapping) else value
 
-    for name in options.keys() - known.__annotations__.keys():
-        raise TypeError(f"there is no option {name!r}, only {', '.join(known.__annotations__)}")
+    if unknown := [name for name in options if name not in known.__annotations__]:
+        raise TypeError(f"there is no option {unknown[0]!r}, only {', '.join(known.__annotations__)}")
     return {name: plain(name, value) for name, value in options.items() if value is not None}
 
 

@@ -44,8 +44,9 @@ class Result:
 
     def to_list(self) -> list[dict[str, Any]]:
         """All its rows, each as a dictionary."""
-        for name in (name for name in self.schema.names if self.schema.names.count(name) > 1):
-            raise Error(f"the query has two columns called {name}, and a dictionary can hold only one; rename one", "plan")
+        names = self.schema.names
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise Error(f"the query has two columns called {repeated[0]}, and a dictionary can hold only one; rename one", "plan")
         return list(self.to_arrow().to_pylist())
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:

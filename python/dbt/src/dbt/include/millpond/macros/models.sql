@@ -21,6 +21,11 @@
   {% do write(statement) %}
   {% do store_result('main', adapter.store_view(target, statement, starts_afresh)) %}
 
+  {{ return(millpond_finish(target, existing)) }}
+{% endmacro %}
+
+{# The last steps of a model or a seed. dbt's cache forgets what was there, since that may have been of another kind. #}
+{% macro millpond_finish(target, existing) %}
   {% do apply_grants(target, config.get('grants'), should_revoke=False) %}
   {{ run_hooks(post_hooks, inside_transaction=True) }}
   {{ run_hooks(post_hooks, inside_transaction=False) }}

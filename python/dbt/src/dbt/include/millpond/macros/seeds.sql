@@ -10,9 +10,5 @@
   {% set starts_afresh = should_full_refresh() or (existing is not none and (existing.is_view or existing.is_maintained)) %}
   {% do store_result('main', adapter.store_seed(target, rows, config.get('column_types') or {}, starts_afresh)) %}
 
-  {% do apply_grants(target, config.get('grants'), should_revoke=False) %}
-  {{ run_hooks(post_hooks, inside_transaction=True) }}
-  {{ run_hooks(post_hooks, inside_transaction=False) }}
-  {% do adapter.cache_dropped(existing) if existing is not none %}
-  {{ return({'relations': [target]}) }}
+  {{ return(millpond_finish(target, existing)) }}
 {% endmaterialization %}
