@@ -22,7 +22,7 @@ pub enum ErrorKind {
     Data,
     /// Wait for a source: a table does not exist yet.
     Missing,
-    /// Release a new version: this one breaks a promise to readers.
+    /// Release a new major version: this one breaks the pond's schema contract.
     Contract,
     /// Try again: another writer got there first.
     Conflict,
@@ -30,11 +30,11 @@ pub enum ErrorKind {
     Storage,
     /// Raise a limit, or send less.
     Limit,
-    /// Call a person: what is stored is not what Millpond wrote.
+    /// Restore the file: what is stored is not what Millpond wrote.
     Corrupt,
     /// Run the ripple as it is: no plan says exactly what it does.
     NonCapturable,
-    /// Look before trying again: a commit got no answer, so its run may or may not be published.
+    /// Check the history before trying again: a commit got no answer, so its run may or may not be published.
     UnknownOutcome,
     /// Nothing: the caller [stopped](crate::Statement::until) the statement, and it has changed nothing.
     Cancelled,
@@ -59,6 +59,9 @@ pub struct Error {
     cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
     #[serde(skip)]
     sqlstate: Option<[u8; 5]>,
+    /// The line of the SQL text at which planning failed.
+    #[serde(skip)]
+    pub(crate) line: Option<u64>,
     #[serde(skip)]
     pub(crate) awaits: Option<Awaited>,
     /// Lets the `Pond` that returned the error tell whether anything still holds it.
@@ -82,7 +85,7 @@ pub(crate) enum Awaited {
 impl Error {
     /// An error of the caller's own, such as a transaction's closure returns to give up.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), cause: None, sqlstate: None, awaits: None, tether: None }
+        Self { kind, message: message.into(), cause: None, sqlstate: None, line: None, awaits: None, tether: None }
     }
 
     /// What to do about it.
@@ -140,6 +143,11 @@ impl Error {
     /// Strips a `within` prefix that would mean nothing to the user.
     pub(crate) fn without_place(mut self, place: &str) -> Self {
         self.message = self.message.strip_prefix(&format!("{place}: ")).map_or(self.message.clone(), str::to_owned);
+        self
+    }
+
+    pub(crate) fn at_line(mut self, line: Option<u64>) -> Self {
+        self.line = line;
         self
     }
 
@@ -261,7 +269,7 @@ impl From<DataFusionError> for Error {
         };
         let code = if let DataFusionError::ArrowError(inner, _) = root { arrow_sqlstate(inner) } else { None };
         let own = Self::new(kind, message).with_sqlstate(code.or(millpond_sql::sqlstate_of(&error)).unwrap_or_default());
-        Self { cause: Some(Arc::new(error)), ..own }
+        Self { line: millpond_sql::line_of(&error), cause: Some(Arc::new(error)), ..own }
     }
 }
 

@@ -12,8 +12,8 @@ use crate::error::{Error, ErrorKind, Result};
 /// Each entry is a field, a key in plans and manifests, and (from its brackets) a CLI flag, whose help is its doc comment.
 macro_rules! options {
     ($($(#[$attribute:meta])* $visibility:vis $name:ident: $value:ty [$($flag:tt)*],)+) => {
-        /// The options of a write or a terminal as data, for [`Write::options`](crate::Write::options) and
-        /// [`Merge::options`](crate::Merge::options). Each is `None` unless it is stated, and means what the method of its name does.
+        /// The options of a write or a view as data, for [`Write::options`](crate::Write::options) and
+        /// [`Merge::options`](crate::Merge::options). Each is `None` unless it is set, and means what the method of its name does.
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
         #[cfg_attr(feature = "cli", derive(clap::Args), command(about = None, long_about = None))]
         #[serde(deny_unknown_fields)]
@@ -31,18 +31,18 @@ macro_rules! options {
 options! {
     /// Only in a JSON plan: the table's name.
     pub(crate) table: String [skip],
-    /// The key's columns.
+    /// The primary key's columns.
     pub pk: Vec<String> [long, value_delimiter = ',', value_name = "A,B"],
-    /// Make a merge table a bag of rows.
+    /// Give a merge table no key, so that it may hold duplicate rows.
     pub keyless: bool [long, num_args = 0, default_missing_value = "true", conflicts_with = "pk"],
-    /// Make a terminal's table a bag of rows if no key is stated, remembered or inferred.
+    /// Make a view's table keyless if no key is given, saved or inferred.
     #[serde(skip)]
     pub key_is_optional: bool [skip],
     /// Refuse a query that cannot be maintained incrementally.
     pub strict: bool [skip],
     /// Keep every version of each key, with valid_from and valid_to.
     pub history: bool [skip],
-    /// Keep what the rows that expire from an append table have contributed.
+    /// Keep expired rows of an append table in the view's totals.
     pub keep_expired: bool [skip],
     /// With false, recompute the query this time.
     pub ivm: bool [skip],
@@ -50,11 +50,11 @@ options! {
     pub key_filter: bool [skip],
     /// A part of the definition that changes when a closure or a UDF does.
     pub revision: String [skip],
-    /// A predicate that every row has to meet, or unique(A, B). Repeat it for more.
+    /// A data check: a SQL predicate that every row has to meet, or unique(A, B). Can be repeated.
     pub ensures: Vec<Condition> [long, value_name = "CONDITION"],
     /// Refuse a condition that cannot be proved.
     pub must_prove: bool [skip],
-    /// Order each file's rows so that a filter on any of these columns skips most of it.
+    /// Cluster each file's rows, so that a filter on any of these columns skips most of the file.
     pub cluster_by: Vec<String> [long, value_delimiter = ',', value_name = "A,B"],
     /// With false, cluster by a plain sort.
     pub interleave: bool [long, value_name = "BOOL"],
@@ -64,15 +64,15 @@ options! {
     pub partition_by: Vec<String> [long, value_delimiter = ',', value_name = "A,B"],
     /// The table's metadata.
     pub metadata: BTreeMap<String, String> [skip],
-    /// Keep a merge table free of deletion vectors.
+    /// Rewrite files instead of using deletion vectors, for Delta readers that lack them.
     pub copy_on_write: bool [long, num_args = 0, default_missing_value = "true"],
-    /// Keep other ponds from reading the table.
+    /// Hide the table from other ponds.
     pub private: bool [long, num_args = 0, default_missing_value = "true"],
-    /// Keep history for this long, such as 7d.
-    pub retain_t: String [long, value_name = "SPAN", value_parser = |text: &str| humantime::parse_duration(text).map(|_| text.to_owned())],
-    /// Keep the history of this many runs.
+    /// Keep an append table's rows, or a merge table's changes, for this long, such as 7d.
+    pub retain_t: String [long, value_name = "DURATION", value_parser = |text: &str| humantime::parse_duration(text).map(|_| text.to_owned())],
+    /// Keep an append table's rows, or a merge table's changes, from this many runs.
     pub retain_n: u64 [long, value_name = "RUNS"],
-    /// Forget the options of earlier writes.
+    /// Clear the options that earlier writes saved.
     pub reset_options: bool [long, num_args = 0, default_missing_value = "true"],
     /// With false, an append drops its conflicts, or if it is given its rows may repeat a key.
     pub fail_on_conflict: bool [skip],
@@ -177,7 +177,7 @@ macro_rules! table_setters {
         /// Orders the rows of each data file, so that a filter on any of these columns skips most of it.
         ///
         /// Two or more are interleaved along a Hilbert curve over their ranks. Changing them rewrites the table's files,
-        /// which its readers do not see as a change.
+        /// which downstream views do not see as a change.
         pub fn cluster_by(mut self, columns: impl Into<$crate::Names>) -> Self {
             self.$($options).+.cluster_by = Some(columns.into().0);
             self
@@ -197,7 +197,7 @@ macro_rules! table_setters {
 
         /// Makes these integer, date, text or boolean columns the Delta table's partition columns.
         ///
-        /// Changing them rewrites the table, and its readers start again.
+        /// Changing them rewrites the table, and downstream views are recomputed.
         pub fn partition_by(mut self, columns: impl Into<$crate::Names>) -> Self {
             self.$($options).+.partition_by = Some(columns.into().0);
             self
@@ -212,16 +212,16 @@ macro_rules! table_setters {
         /// Keeps a merge table free of deletion vectors, for readers that lack them. A change then rewrites each file that
         /// loses a row.
         ///
-        /// A table that had them moves to a new folder, and its readers start again.
+        /// A table that had them moves to a new folder, and downstream views are recomputed.
         pub fn copy_on_write(mut self) -> Self {
             self.$($options).+.copy_on_write = Some(true);
             self
         }
 
-        /// States all of the table's [conditions](crate::Condition), which it remembers. A write that would break one is a `data`
+        /// Sets all of the table's [data checks](crate::Condition), which are saved with it. A write that would break one is a `data`
         /// error with the count and a few of the rows.
         ///
-        /// A condition that is not proved is checked on the rows that each write adds, and on the whole table when first stated.
+        /// A condition that is not proved is checked on the rows that each write adds, and on the whole table when it is first set.
         pub fn ensures(mut self, conditions: impl IntoIterator<Item = $crate::Condition>) -> Self {
             self.$($options).+.ensures.get_or_insert_default().extend(conditions);
             self
@@ -235,8 +235,8 @@ macro_rules! table_setters {
 
         /// Keeps history for this long, counted back from each write.
         ///
-        /// An append table loses its older rows. A merge table loses only its older changes, so a reader that is further
-        /// behind recomputes.
+        /// An append table loses its older rows. A merge table loses only its older changes, so a view that is further
+        /// behind is recomputed.
         pub fn retain_t(mut self, span: std::time::Duration) -> Self {
             self.$($options).+.retain_t = Some(humantime::format_duration(span).to_string());
             self
@@ -248,25 +248,25 @@ macro_rules! table_setters {
             self
         }
 
-        /// Forgets the options that the table remembers from earlier writes, other than its key.
+        /// Clears the options that earlier writes saved with the table, other than its key.
         pub fn reset_options(mut self) -> Self {
             self.$($options).+.reset_options = Some(true);
             self
         }
 
-        /// Sets the key: unique columns, in which NULL equals NULL. The table remembers it, as it does each option here.
+        /// Sets the key: unique columns, in which NULL equals NULL. It is saved with the table, as is each option here.
         pub fn pk(mut self, columns: impl Into<$crate::Names>) -> Self {
             (self.$($options).+.pk, self.$($options).+.keyless) = (Some(columns.into().0), None);
             self
         }
 
-        /// Makes the table a bag of rows, in which duplicates count.
+        /// Gives the table no key, so that it may hold duplicate rows.
         pub fn keyless(mut self) -> Self {
             (self.$($options).+.pk, self.$($options).+.keyless) = (None, Some(true));
             self
         }
 
-        /// States every option at once, in place of any that were given so far.
+        /// Sets every option at once, in place of any that were given so far.
         pub fn options(mut self, options: $crate::Options) -> Self {
             self.$($options).+ = options;
             self

@@ -148,5 +148,5 @@ fn report(mut curves: Vec<Curve>) -> anyhow::Result<()> {
         |share: usize, way: usize| (queries.iter().map(|curve| curve[share][way].ln()).sum::<f64>() / queries.len() as f64).exp();
     curves.push((0..PERCENTS.len()).map(|share| [0, 1, 2].map(|way| mean(share, way))).collect());
     let titles = VIEWS.iter().map(|view| view.name).chain(["TPC-H, geometric mean"]);
-    chart::draw(&Vec::from_iter(titles.zip(curves)))
+    chart::draw_crossover(&Vec::from_iter(titles.zip(curves)))
 }

@@ -15,7 +15,7 @@ use crate::data::Base;
 /// Rounds that fill the caches, before any is timed.
 const WARM_UP_ROUNDS: usize = 5;
 /// How many line items, and a quarter as many orders, take turns to be updated.
-const POOL: usize = 400_000;
+const POOL: usize = 2_000_000;
 
 type Source<'a> = &'a dyn Fn(&str) -> Trickle;
 
@@ -142,11 +142,12 @@ impl Lake {
     }
 
     async fn refresh(&self, view: &View) -> Result<Option<Strategy>> {
-        let refresh = |pond: Pond| (view.trickle)(&|table| pond.trickle(table).p(1.0)).into_future();
+        let refresh = |pond: Pond| (view.trickle)(&|table| pond.trickle(table)).into_future();
         Ok(self.catchment.transaction("views", refresh).await?.report().strategy)
     }
 
     async fn round(&mut self, view: &View, lines: usize) -> Result<Duration> {
+        let is_small = lines <= 1_000;
         let (orders, lines) = (self.orders.next(lines / 4, "o_totalprice")?, self.lines.next(lines, "l_extendedprice")?);
         let edit = |pond: Pond| async move {
             pond.upsert("lineitem", lines).await?;
@@ -154,8 +155,12 @@ impl Lake {
         };
         self.catchment.transaction("tpch", edit).await?;
         let started = Instant::now();
-        assert_eq!(self.refresh(view).await?, Some(Strategy::Incremental));
-        Ok(started.elapsed())
+        let (strategy, elapsed) = (self.refresh(view).await?, started.elapsed());
+        assert!(
+            strategy == Some(Strategy::Incremental) || !is_small && strategy == Some(Strategy::Comprehensive),
+            "{strategy:?}"
+        );
+        Ok(elapsed)
     }
 }
 
@@ -176,7 +181,7 @@ impl Pool {
 
     /// The next rows, with a price that they have not had before.
     fn next(&mut self, len: usize, price: &str) -> Result<millpond::datafusion::dataframe::DataFrame> {
-        let (all, len) = (self.rows.num_rows(), len.min(self.rows.num_rows() / 4));
+        let (all, len) = (self.rows.num_rows(), len.min(self.rows.num_rows()));
         let start = (self.taken % all).min(all - len);
         self.taken += len;
         let rows = self.session.read_batch(self.rows.slice(start, len))?;

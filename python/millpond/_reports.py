@@ -45,7 +45,7 @@ class WriteReport:
 
     def _how(self) -> str:
         why = ": ".join(filter(None, [self.reason, self.construct]))
-        return (self.strategy or "written") + (f" ({why})" if why else "")
+        return f"recomputed ({why})" if why else self.strategy or "written"
 
 
 @dataclass(frozen=True, repr=False)

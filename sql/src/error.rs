@@ -2,8 +2,11 @@
 
 use std::fmt;
 
-use datafusion::common::Diagnostic;
+use datafusion::common::{Diagnostic, Span};
 use datafusion::error::DataFusionError;
+use datafusion::sql::sqlparser::tokenizer;
+
+use crate::stack::with_ample_stack;
 
 /// The cause of an error that a statement gets for being past a limit.
 #[derive(Debug)]
@@ -23,7 +26,23 @@ pub(crate) fn over_limit(message: impl Into<String>) -> DataFusionError {
 
 /// Gives an error the SQLSTATE that PostgreSQL has for it. That is kept as a diagnostic, which no message shows.
 pub(crate) fn coded(sqlstate: &str, error: DataFusionError) -> DataFusionError {
-    error.with_diagnostic(Diagnostic::new_error(sqlstate, None))
+    let span = error.diagnostic().and_then(|own| own.span);
+    error.with_diagnostic(Diagnostic::new_error(sqlstate, span))
+}
+
+/// Notes where in the text an error arose, unless a smaller part of the text has been noted already.
+pub(crate) fn located(error: DataFusionError, span: impl FnOnce() -> tokenizer::Span) -> DataFusionError {
+    if line_of(&error).is_some() {
+        return error;
+    }
+    let span = Span::try_from_sqlparser_span(with_ample_stack(span));
+    let diagnostic = Diagnostic::new_error(sqlstate_of(&error).unwrap_or_default(), span);
+    error.with_diagnostic(diagnostic)
+}
+
+/// The line of the text at which an error arose, from 1. A syntax error has it in its message instead.
+pub fn line_of(error: &DataFusionError) -> Option<u64> {
+    Some(error.diagnostic()?.span?.start.line)
 }
 
 /// The SQLSTATE that an error was given.

@@ -33,7 +33,7 @@ mod types;
 
 pub use bind::{Resolver, Table, bind_expression, type_expression};
 pub use calendar::iso_moment;
-pub use error::{OverLimit, sqlstate_of};
+pub use error::{OverLimit, line_of, sqlstate_of};
 pub use functions::is_own;
 pub use kernel::{is_cast, operator_of};
 pub use optimise::{Effort, constant, only_overflows, optimise};

@@ -71,6 +71,6 @@ pub(super) fn encode(state: &impl Serialize) -> Result<Vec<u8>> {
 }
 
 pub(super) fn decode<S: DeserializeOwned>(bytes: &[u8]) -> Result<S> {
-    let place = "its stored state cannot be read; if the state's type has changed, give the terminal a new revision";
+    let place = "its stored state cannot be read; if the state's type has changed, give its merge or append a new revision";
     ciborium::from_reader(bytes).map_err(|error| Error::caused(ErrorKind::Plan, error).within(place))
 }

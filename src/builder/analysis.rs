@@ -33,7 +33,7 @@ impl Pond {
         }
         let (name, trickle) = match state.recipes.get(view).map(|recipe| &recipe.steps) {
             Some(Some(steps)) => (Some(view), Trickle::of(Some(pond.clone()), Definition::from_json(steps)?)),
-            Some(None) => fail!(Plan, "{view} holds a closure, so only its own terminal can explain it"),
+            Some(None) => fail!(Plan, "{view} uses a Rust closure, so only the code that defines it can explain it"),
             None => {
                 let own = query.compiled().await?.0.fingerprint.clone();
                 let same = state.cursors.iter().find(|(_, cursor)| cursor.fingerprint.split(' ').next() == Some(&own));

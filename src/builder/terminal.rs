@@ -11,25 +11,38 @@ use crate::options::{Options, table_setters};
 use crate::pond::Pond;
 use crate::view::View;
 
-/// A trickle's terminal, from [`Trickle::merge`]. Await it.
+/// Stores a trickle as a materialized view, or refreshes it. It comes from [`Trickle::merge`], and runs when it is awaited.
 ///
-/// Without a key that is stated or remembered, the table's key is the group columns of an aggregate, or another that the
+/// Unless a key is given, or saved from an earlier run, the table's key is the group columns of an aggregate, or another that the
 /// steps keep unique.
+///
+/// ```
+/// # use millpond::{Strategy, prelude::*};
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// let catchment = Catchment::in_memory();
+/// catchment.execute("CREATE TABLE shop.sale (id BIGINT PRIMARY KEY, day INT)").await?;
+/// let refresh = |pond: Pond| pond.trickle("shop.sale").aggregate("day", [agg::count()]).merge("daily").strict().into_future();
+/// catchment.transaction("marts", refresh).await?; // The first run builds the view.
+///
+/// catchment.execute("INSERT INTO shop.sale VALUES (1, 31)").await?;
+/// assert_eq!(catchment.transaction("marts", refresh).await?.report().strategy, Some(Strategy::Incremental));
+/// # Ok(()) }
+/// ```
 ///
 /// # Errors
 ///
 /// `plan` for a mistake in a step or an option, or for lack of a key. `missing` if an input does not exist. `data` for a
-/// duplicate key, an overflow or an expression that fails. The table and its cursor are then as they were, so the next
+/// duplicate key, an overflow or an expression that fails. The table is then unchanged, so the next
 /// run catches up.
 #[derive(Debug)]
-#[must_use = "a terminal does nothing until it is awaited"]
+#[must_use = "a view is not written until this is awaited"]
 pub struct Merge {
     /// `None` in a transform.
     pond: Option<Pond>,
     pub(crate) view: View,
 }
 
-/// A trickle's terminal, from [`Trickle::append`]. Await it.
+/// Stores a trickle's new rows in an insert-only table. It comes from [`Trickle::append`], and runs when it is awaited.
 ///
 /// The table only gains rows, and ignores [`p`](Trickle::p). A row that leaves the result is a conflict, and so is a key
 /// that is stored with other values. Its key is found as that of a [`Merge`] is, but it can do without one.
@@ -52,7 +65,7 @@ pub struct Merge {
 /// As for a [`Merge`]. Also `data` for a conflict, and for a row that [`accumulate`](Trickle::accumulate) would have to
 /// put before rows that are written.
 #[derive(Debug)]
-#[must_use = "a terminal does nothing until it is awaited"]
+#[must_use = "a view is not written until this is awaited"]
 pub struct Append {
     pond: Option<Pond>,
     view: View,
@@ -193,7 +206,7 @@ impl Append {
 
     /// `false` forgets the conflicts that are dropped, instead of adding them to the table `name__droplog`.
     ///
-    /// Changes to a joined table's values, which could only bring conflicts, are then not followed at all.
+    /// Changes to a joined table's values, which could only bring conflicts, are then ignored.
     pub fn log_drops(mut self, logs: bool) -> Self {
         self.view.options.log_drops = (!logs).then_some(false);
         self

@@ -13,10 +13,10 @@ use crate::options::Options;
 use crate::pond::Pond;
 use crate::{acc, agg};
 
-/// A query that is maintained incrementally, from [`Pond::trickle`] to [`merge`](Self::merge) or [`append`](Self::append).
+/// The query of a materialized view. It starts at [`Pond::trickle`], and ends with [`merge`](Self::merge) or [`append`](Self::append).
 ///
-/// Up to 100 steps compose in any order and to any depth. Each returns a new trickle and never fails: a mistake surfaces at the
-/// terminal, before any write, as a `plan` error that names the step.
+/// Up to 100 steps compose in any order and to any depth. Each returns a new trickle and never fails: a mistake is reported when
+/// the result is awaited, before any write, as a `plan` error that names the step.
 ///
 /// ```
 /// # use millpond::prelude::*;
@@ -39,7 +39,7 @@ use crate::{acc, agg};
 /// # }
 /// ```
 #[derive(Clone, Debug)]
-#[must_use = "a trickle does nothing until its terminal is awaited"]
+#[must_use = "a trickle does nothing until its merge or append is awaited"]
 pub struct Trickle {
     /// `None` in a transform.
     pub(crate) pond: Option<Pond>,
@@ -181,7 +181,7 @@ impl Trickle {
     /// Adds [running values](crate::acc) to every row, within each group and in the order of [`along`](Self::along).
     ///
     /// Rows after a group's end continue from its state. Under [`merge`](Self::merge), any other change folds the group
-    /// again. Under [`append`](Self::append), a row level with the group's last follows it, and an earlier one, or one
+    /// again. Under [`append`](Self::append), a new row that ties with its group's latest row is placed after it. An earlier one, or one
     /// with a NULL in `along`, is a `data` error.
     pub fn accumulate(&self, by: impl Into<Names>, metrics: impl IntoIterator<Item = acc::Metric>) -> Self {
         self.then(Step::Accumulate { along: self.along.clone(), by: by.into().0, metrics: metrics.into_iter().collect() })
@@ -223,7 +223,7 @@ impl Trickle {
         pond.noting(compiled.await)
     }
 
-    /// The columns, as a terminal would store them.
+    /// The columns, as the view's table would store them.
     ///
     /// # Errors
     ///
@@ -232,7 +232,7 @@ impl Trickle {
         Ok(self.compiled().await?.0.schema.clone())
     }
 
-    /// The operators as an indented tree, each with how it follows a change and what state it keeps. A line
+    /// The operators as an indented tree, each with how it handles a change and what state it keeps. A line
     /// that starts with `!` says when the operator above it reads a whole table.
     ///
     /// It fails as [`schema`](Self::schema) does.

@@ -7,7 +7,7 @@ use crate::definition::Reference;
 use crate::pond::Pond;
 use crate::run::WriteReport;
 
-/// A finished write. It is also a [`Trickle`] over the table just written, so a chain can go on from it.
+/// A finished write. It is also a [`Trickle`] over the table just written, so you can add further steps to it.
 #[derive(Clone, Debug, Deref)]
 pub struct Written {
     report: WriteReport,

@@ -16,7 +16,7 @@ use crate::storage::{Backup, Pool, Storage, Store, Stores, outside_url, store_at
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct BackupReport {
-    /// For each major of each pond, named as in `sales_v1`: the number of the last run that the copy holds.
+    /// For each major version of each pond, named as in `sales_v1`: the number of the last run that the copy holds.
     pub runs: BTreeMap<String, u64>,
     /// How many files were copied, apart from Delta logs. A file that the copy already had is skipped.
     pub files: u64,
@@ -35,7 +35,7 @@ pub(super) async fn backup(runner: &Runner, destination: &Path) -> Result<Backup
     let here = Path::new(".");
     let own = outside_url(runner.engine.storage.root().as_ref(), here);
     if own.is_ok_and(|own| outside_url(destination, here).is_ok_and(|other| format!("{other}/").starts_with(&own))) {
-        fail!(Plan, "a backup has to be outside its catchment");
+        fail!(Plan, "a backup cannot go inside the folder that it copies");
     }
     backup_to(runner, store_at(destination).await?).await
 }

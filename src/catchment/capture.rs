@@ -33,7 +33,7 @@ impl Capture<'_> {
         while let Some(answers) = next {
             paths += 1;
             if paths > MOST_PATHS {
-                fail!(NonCapturable, "the ripple has over {MOST_PATHS} ways to go by was_changed, which are too many to try");
+                fail!(NonCapturable, "the ripple has over {MOST_PATHS} branches on was_changed, which are too many to try");
             }
             let other;
             (other, next) = self.record(ripple.clone(), answers).await?;

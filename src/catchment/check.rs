@@ -27,7 +27,7 @@ pub struct Check {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct CheckReport {
-    /// How many tables were checked, not counting hidden ones.
+    /// How many tables were checked, not counting the state tables of views.
     pub tables: u64,
     /// How many data files, change files, deletion vectors and objects were checked, over all unexpired snapshots.
     pub files: u64,
@@ -51,7 +51,7 @@ impl fmt::Display for CheckReport {
             write!(formatter, "; {} tables equal their recomputes", self.recomputed)?;
         }
         self.repaired.iter().try_for_each(|path| write!(formatter, "\nrepaired {path}"))?;
-        self.left_out.iter().try_for_each(|run| write!(formatter, "\nleft out, for lack of its record: {run}"))?;
+        self.left_out.iter().try_for_each(|run| write!(formatter, "\nleft out, because its commit record is missing: {run}"))?;
         self.skipped.iter().try_for_each(|note| write!(formatter, "\nskipped {note}"))
     }
 }
@@ -61,7 +61,7 @@ impl Check {
         Self { catchment, pond: None, recomputes: false }
     }
 
-    /// Checks only this pond, with all its majors.
+    /// Checks only this pond, with all its major versions.
     pub fn pond(self, name: impl Into<String>) -> Self {
         Self { pond: Some(name.into()), ..self }
     }
@@ -93,7 +93,7 @@ impl Check {
         if !audit.faults.is_empty() {
             let shown: String = audit.faults.iter().take(FAULTS_SHOWN).map(|fault| format!("\n{fault}")).collect();
             let left_out: String =
-                audit.left_out.iter().map(|run| format!("\nleft out, for lack of its record: {run}")).collect();
+                audit.left_out.iter().map(|run| format!("\nleft out, because its commit record is missing: {run}")).collect();
             fail!(Corrupt, "the check found {} fault(s):{shown}{left_out}", audit.faults.len());
         }
         match storage.read_only {

@@ -42,7 +42,7 @@ impl fmt::Display for CheckpointReport {
         write!(formatter, "compacted {files_compacted} files, expired {snapshots_expired} snapshots, ")?;
         write!(formatter, "deleted {files_deleted} files ({bytes_deleted} bytes)")?;
         if !kept.is_empty() {
-            write!(formatter, "\nkept {files_kept} files ({bytes_kept} bytes) that no table has now:")?;
+            write!(formatter, "\nkept {files_kept} files ({bytes_kept} bytes) that no table uses any more:")?;
         }
         kept.iter().try_for_each(|reason| write!(formatter, "\n  {reason}"))
     }
@@ -164,7 +164,7 @@ impl Upkeep {
         {
             (plan.earliest, plan.keeps_none) = (since, false);
             kept.push(format!(
-                "the changes of {} that {reader} has yet to read; run that, or give --expire-older-than to expire them even so",
+                "the changes to {} that {reader} has not read yet; refresh it, or pass --expire-older-than to expire them anyway",
                 line.pond
             ));
         }

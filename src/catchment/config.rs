@@ -142,7 +142,7 @@ impl CatchmentBuilder {
     /// not passed it starts again. The default is seven days, but a catchment that format 1 created keeps every snapshot.
     ///
     /// A pond's writers expire its snapshots as they go, sparing the changes that an append output has yet to read. A
-    /// [`checkpoint`](Catchment::checkpoint) spares those changes only if this span has never been set.
+    /// [`checkpoint`](Catchment::checkpoint) spares those changes only if this period has never been set.
     ///
     /// The catchment remembers it for every process. [`Duration::MAX`] keeps everything.
     pub fn expire_older_than(mut self, span: Duration) -> Self {

@@ -5,10 +5,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use uuid::Uuid;
 
+use super::Runner;
 use super::versions::readers;
 use crate::error::{Error, Result, fail};
-use crate::pond::{Manifest, ModelFolder, PondCode, RippleGraph};
-use crate::run::{Engine, UserState};
+use crate::pond::{Manifest, ModelFolder, Models, PondCode, RippleGraph};
+use crate::run::{Run, RunContext, UserState};
 use crate::storage::{Catalog, Deployment, Deployments, Lifecycle};
 
 pub(super) struct LoadedPond {
@@ -17,22 +18,30 @@ pub(super) struct LoadedPond {
     pub(crate) values: UserState,
     /// Differs whenever the ripples might do something else.
     pub(crate) code: String,
+    pub(super) models: Models,
     /// The tables of its SQL files, if it has no other ripples.
-    models: Option<BTreeSet<String>>,
+    modelled: Option<BTreeSet<String>>,
 }
 
 impl LoadedPond {
-    pub(super) async fn new(engine: &Engine, code: PondCode) -> Result<Self> {
+    pub(super) async fn new(runner: &Runner, code: PondCode) -> Result<Self> {
         let (digest, PondCode { manifest, mut ripples, models, values, .. }) = (code.digest(), code);
-        let manifest = manifest?;
-        let in_pond = |error: Error| error.within(format_args!("pond {}", manifest.name));
-        let tables = ripples.is_empty().then(|| models.keys().cloned().collect());
-        if !models.is_empty() || !manifest.tables.is_empty() {
-            let state = engine.catalog.line(&manifest.name, manifest.version.major).latest().await?;
-            let folder = ModelFolder { manifest: &manifest, models: &models, session: &engine.session, state: &state };
-            ripples.extend(folder.ripples().map_err(in_pond)?);
-        }
-        let graph = RippleGraph::new(ripples).map_err(in_pond)?;
+        let (manifest, modelled) = (manifest?, ripples.is_empty().then(|| models.keys().cloned().collect()));
+        let graph = async {
+            if !models.is_empty() || !manifest.tables.is_empty() {
+                let state = runner.engine.catalog.line(&manifest.name, manifest.version.major).latest().await?;
+                let session = &runner.engine.session;
+                ripples.extend(ModelFolder { manifest: &manifest, models: &models, session, state: &state }.ripples()?);
+            }
+            RippleGraph::new(ripples)
+        };
+        let graph = match graph.await {
+            Ok(graph) => graph,
+            Err(error) => {
+                let mistakes = model_mistakes(runner, &manifest, &models).await;
+                return Err(mistakes.unwrap_or_else(|| error.within(format_args!("pond {}", manifest.name))));
+            }
+        };
         // Neither this hash nor a `TypeId` is stable across builds. That is intended: another build may behave differently.
         let mut hasher = DefaultHasher::new();
         digest.hash(&mut hasher);
@@ -42,7 +51,7 @@ impl LoadedPond {
         // Where the linker has left no id, any start of the program may be a new build.
         let build = buildid::build_id().map_or_else(|| Uuid::new_v4().into_bytes().to_vec(), <[u8]>::to_vec);
         let code = blake3::Hasher::new().update(&build).update(&hasher.finish().to_le_bytes()).finalize().to_hex().to_string();
-        Ok(Self { manifest, graph, values, code, models: tables })
+        Ok(Self { manifest, graph, values, code, models, modelled })
     }
 
     /// The deployment of this code's major, or an error if it is removed, asleep or of another version.
@@ -51,7 +60,7 @@ impl LoadedPond {
         match deployment {
             None => fail!(Plan, "{name} {version} has been removed; deploy it again to restore it"),
             Some(other) if !self.is(other) => {
-                fail!(Plan, "this program holds {name} {version}, but another has deployed {} since", other.version)
+                fail!(Plan, "this program contains {name} {version}, but another program has deployed {} since", other.version)
             }
             Some(deployment) if deployment.life == Lifecycle::Asleep => fail!(Plan, "{name} {version} is asleep; wake it first"),
             Some(deployment) => Ok(deployment),
@@ -64,12 +73,41 @@ impl LoadedPond {
     }
 }
 
+/// The deployment that a manifest asks for, on a major version that has none yet.
+fn deployment_of(manifest: &Manifest) -> Deployment {
+    Deployment {
+        version: manifest.version.clone(),
+        sources: manifest.sources.clone(),
+        outside: manifest.outside.clone(),
+        life: Lifecycle::Awake,
+        epoch: 0,
+        models: None,
+        waives_contract: !manifest.has_contract,
+    }
+}
+
+/// Every mistake in a pond's SQL files, as one error. It is `None` if there is none, or if the sources cannot be read.
+pub(super) async fn model_mistakes(runner: &Runner, manifest: &Manifest, models: &Models) -> Option<Error> {
+    if models.is_empty() {
+        return None;
+    }
+    let (engine, deployment) = (&runner.engine, deployment_of(manifest));
+    let line = engine.catalog.line(&manifest.name, manifest.version.major);
+    let (state, pins) = (line.latest().await.ok()?, runner.pins(&deployment, &mut Default::default()).await.ok()?);
+    let context = runner.context(&line, false, pins, &UserState::new()).await.ok()?;
+    let run =
+        Run::begin(engine, &line, state.clone(), engine.next_f(&state), RunContext { deployment: Some(deployment), ..context });
+    let folder = ModelFolder { manifest, models, session: &engine.session, state: &state };
+    Some(Box::pin(folder.mistakes(&run)).await?.within(format_args!("pond {}", manifest.name)))
+}
+
 /// Records a pond's version and sources in the catalog, unless they are there already.
 pub(super) async fn record(catalog: &Catalog, pond: &LoadedPond, may_roll_back: bool) -> Result<()> {
-    let Manifest { name, version, sources, outside, .. } = &pond.manifest;
+    let Manifest { name, version, .. } = &pond.manifest;
     let waives_contract = !pond.manifest.has_contract;
-    let is_alike =
-        |current: &Deployment| pond.is(current) && (&current.models, current.waives_contract) == (&pond.models, waives_contract);
+    let is_alike = |current: &Deployment| {
+        pond.is(current) && (&current.models, current.waives_contract) == (&pond.modelled, waives_contract)
+    };
     let is_current = |deployments: &Deployments| deployments.live(version.major).is_some_and(is_alike);
     if !is_current(&*catalog.deployments(name).await?) {
         check_sources(catalog, &pond.manifest).await?;
@@ -92,15 +130,8 @@ pub(super) async fn record(catalog: &Catalog, pond: &LoadedPond, may_roll_back: 
             }
             next.served = next.highest_live().map_or(version.major, |_| next.served);
             let life = next.live(version.major).map_or(Lifecycle::Awake, |current| current.life);
-            let deployment = Deployment {
-                version: version.clone(),
-                sources: sources.clone(),
-                outside: outside.clone(),
-                life,
-                epoch: next.sequence,
-                models: pond.models.clone(),
-                waives_contract,
-            };
+            let deployment =
+                Deployment { life, epoch: next.sequence, models: pond.modelled.clone(), ..deployment_of(&pond.manifest) };
             next.majors.insert(version.major, deployment);
             Ok(())
         };

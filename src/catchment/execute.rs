@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use futures::future::try_join;
 
-use super::deploy::LoadedPond;
+use super::deploy::{LoadedPond, model_mistakes};
 use super::merging::merge_later;
 use super::{JournalNote, LastError, Race, Runner, blocker};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::run::{OutsidePins, PinnedSnapshots, Pins, Report, Run, RunContext, Status};
 use crate::storage::{Author, Deployment, Line, RunInputs, Snapshot};
 
@@ -125,8 +125,8 @@ impl<'a> ScheduledRun<'a> {
         let budget = self.pond.manifest.source_retries.filter(|_| start.follows_sources())?;
         let failure = start.standing_trouble().filter(|trouble| trouble.is_failure)?;
         let until = match failure.failures > budget {
-            true => "it is woken or deployed anew, since its source_retries are spent",
-            false if failure.basis == start.basis => "a source publishes, or it is woken",
+            true => "you wake it or deploy it again, because its source_retries are used up",
+            false if failure.basis == start.basis => "a source changes, or you wake it",
             false => return None,
         };
         Some(failure.cause.clone().within(format_args!("{} has failed, and does not run until {until}", self.line.pond)))
@@ -152,7 +152,12 @@ impl<'a> ScheduledRun<'a> {
             RunContext { pins, deployment, sources_changed, values: pond.values.clone(), patience, follows_group: false };
         let run = Run::begin(&self.runner.engine, line, base.clone(), f, context);
         let attempt = async {
-            pond.graph.execute(&run, pond.manifest.immediate_retries, &mut report.ripples).await?;
+            match pond.graph.execute(&run, pond.manifest.immediate_retries, &mut report.ripples).await {
+                Err(error) if error.awaits.is_none() && error.kind() != ErrorKind::Conflict => {
+                    return Err(Box::pin(model_mistakes(self.runner, &pond.manifest, &pond.models)).await.unwrap_or(error));
+                }
+                outcome => outcome?,
+            }
             run.finish(Author::Ripples(Arc::new(basis.clone())), report.clone(), started)?.publish().await
         };
         race.attempt(&run, attempt).await

@@ -95,7 +95,7 @@ impl Catchment {
     /// within a process they queue, and those that wait together share a commit. One that loses a race with another process is committed after the winner, or is run again if
     /// the winner changed something that it used. Dropping the future stops its work, and deletes its files.
     ///
-    /// On a deployed pond it obeys the contract and runs no ripples. It writes the served major, or the one that a name such
+    /// On a deployed pond it obeys the contract and runs no ripples. It writes the served major version, or the one that a name such
     /// as `sales_v2` gives.
     ///
     /// # Errors
@@ -122,7 +122,7 @@ impl Catchment {
 
     /// Plans a query in Millpond's SQL, over tables named as `pond.table`. It sees each pond as of one run.
     ///
-    /// A pond's name means its served major, and `sales_v2` means major 2 of `sales`. A query cannot write, or read anything
+    /// A pond's name means its served major version, and `sales_v2` means major 2 of `sales`. A query cannot write, or read anything
     /// but the catchment's tables, its views and `information_schema`. It may be a `DESCRIBE`, a `SHOW` or an `EXPLAIN`.
     ///
     /// # Errors
@@ -302,14 +302,14 @@ impl Catchment {
         Ok(Arc::new(Ponds::new(&self.engine).await?))
     }
 
-    /// Executes a JSON plan as one run of its pond. It fails as its terminals and [`transaction`](Self::transaction) do.
+    /// Executes a JSON plan as one run of its pond. It fails as its views and [`transaction`](Self::transaction) do.
     pub async fn run_plan(&self, plan: &Plan) -> Result<Report> {
         Ok(self.transaction_with_report(plan.pond(), |pond| self.runner.execute_plan(plan, pond)).await?.1)
     }
 
     /// Discards the output `pond.table` in a run of its own, as [`Pond::rebuild`] does. It is missing until its pond next runs.
     ///
-    /// While a pond serves a major other than its highest, the name has to say which is meant, as `sales_v1.daily` does.
+    /// While a pond serves a major version other than its highest, the name has to say which is meant, as `sales_v1.daily` does.
     ///
     /// # Errors
     ///
@@ -320,9 +320,9 @@ impl Catchment {
     }
 
     /// Publishes a pond's tables and objects again as one of its [runs](Report::run) left them. That is a run like any other:
-    /// readers see the difference, and the runs between stay in the history.
+    /// downstream views see the difference, and the runs between stay in the history.
     ///
-    /// It reads the whole of each table that has changed since. While a pond serves a major other than its highest, the name has
+    /// It reads the whole of each table that has changed since. While a pond serves a major version other than its highest, the name has
     /// to say which is meant, as `sales_v1` does.
     ///
     /// # Errors
@@ -336,7 +336,7 @@ impl Catchment {
     /// Records a pond's version and sources, and hands its ripples to this catchment for [`run`](Self::run).
     ///
     /// A program deploys as it starts, so deploying the current version again is harmless. Any other version replaces that of
-    /// its major, and clears a failure. Each major has tables of its own, and the first that is deployed is served.
+    /// its major version, and clears a failure. Each major version has tables of its own, and the first that is deployed is served.
     ///
     /// # Errors
     ///
@@ -350,7 +350,7 @@ impl Catchment {
     /// Runs a pond that this program has deployed, and publishes all that its ripples wrote as one run.
     ///
     /// Its sources that this program has deployed run first, each once. Ripples that do not depend on each other run
-    /// concurrently. The name means the highest major that the program holds, unless it is one such as `sales_v1`.
+    /// concurrently. The name means the highest major version that the program holds, unless it is one such as `sales_v1`.
     ///
     /// The run is [published](Status::Published), [passed](Status::Passed) or [parked](Status::Parked).
     ///
@@ -402,7 +402,7 @@ impl Catchment {
     ///
     /// [`NonCapturable`](crate::ErrorKind::NonCapturable) if the plan would not be exact: for a direct read or write, the run's
     /// time, a write's report, a closure metric, or an `Expr` that SQL cannot spell. Otherwise the ripple's own, and its
-    /// terminals'.
+    /// views'.
     pub async fn capture<F, Fut, E>(&self, pond: &str, ripple: F) -> Result<Plan>
     where
         F: FnOnce(Pond) -> Fut + Clone,
@@ -414,29 +414,29 @@ impl Catchment {
         Capture { runner: &self.runner, line, is_deployed, values }.plan(pond, ripple).await
     }
 
-    /// Makes a major the one that its pond's bare name means in queries and transactions.
+    /// Makes a major version the one that its pond's bare name means in queries and transactions.
     ///
-    /// This, `sleep`, `wake`, `reset_contract`, `remove` and `wipe` take a pond's name for its highest major, or a name such as
-    /// `sales_v1` for that major. Each fails as `missing` if there is no such major.
+    /// This, `sleep`, `wake`, `reset_contract`, `remove` and `wipe` take a pond's name for its highest major version, or a name such as
+    /// `sales_v1` for that major version. Each fails as `missing` if there is no such major version.
     ///
     /// # Errors
     ///
-    /// `contract` unless it publishes every public table of the major that is served now.
+    /// `contract` unless it publishes every public table of the major version that is served now.
     pub async fn promote(&self, pond: &str) -> Result<()> {
         versions::promote(&self.engine.catalog, pond).await
     }
 
-    /// Keeps a line's ripples from running. Its tables can still be read, and written by transactions.
+    /// Pauses a pond's major version, so that its ripples do not run. Its tables can still be read, and written by transactions.
     pub async fn sleep(&self, pond: &str) -> Result<()> {
         versions::set_life(&self.engine.catalog, pond, Lifecycle::Asleep).await
     }
 
-    /// Lets a line run again, and clears its failure and its spent retries.
+    /// Resumes a pond's major version, clears its failure, and resets its retries.
     pub async fn wake(&self, pond: &str) -> Result<()> {
         versions::set_life(&self.engine.catalog, pond, Lifecycle::Awake).await
     }
 
-    /// Makes a line forget the schemas that it has promised, so that its next run sets them anew.
+    /// Clears a major version's schema contract, so that its next run records a new one.
     pub async fn reset_contract(&self, pond: &str) -> Result<()> {
         let (line, _) = self.engine.catalog.highest(pond).await?;
         let forget = |pond: Pond| async move {
@@ -446,9 +446,9 @@ impl Catchment {
         self.transaction(&line.name(), forget).await
     }
 
-    /// Retires a line, so that it neither runs nor can be read. Its data and history stay, and deploying it again restores it.
+    /// Retires a major version, so that it neither runs nor can be read. Its data and history stay, and deploying it again restores it.
     ///
-    /// If it was served, the highest major that is left is served.
+    /// If it was served, the highest major version that is left is served.
     ///
     /// # Errors
     ///
@@ -457,12 +457,12 @@ impl Catchment {
         versions::remove(&self.engine.catalog, pond).await
     }
 
-    /// As [`remove`](Self::remove), and deletes the line's tables, objects, contract and history for good.
+    /// As [`remove`](Self::remove), and deletes the major version's tables, objects, contract and history permanently.
     pub async fn wipe(&self, pond: &str) -> Result<()> {
         versions::wipe(&self.engine.catalog, pond, &self.engine.clock).await
     }
 
-    /// Each major line of each pond, in order.
+    /// Each major version of each pond, in order.
     ///
     /// # Errors
     ///
@@ -471,7 +471,7 @@ impl Catchment {
         status::of_all(&self.engine.catalog).await
     }
 
-    /// As [`status`](Self::status), for each major of one pond, or for the one that a name such as `sales_v1` gives.
+    /// As [`status`](Self::status), for each major version of one pond, or for the one that a name such as `sales_v1` gives.
     /// It is empty if there is no such pond.
     pub async fn status_of(&self, pond: &str) -> Result<Vec<PondStatus>> {
         status::of_pond(&self.engine.catalog, split_major(pond).0).await.map(|mut statuses| {
@@ -482,7 +482,7 @@ impl Catchment {
 
     /// Up to `limit` runs of a pond by any process, the latest first: every run of its ripples, and each published transaction.
     /// Of consecutive runs that all passed, were all parked or were all blocked, the earlier ones may be dropped. The name means
-    /// the pond's highest major, unless it is one such as `sales_v1`.
+    /// the pond's highest major version, unless it is one such as `sales_v1`.
     ///
     /// # Errors
     ///
@@ -550,7 +550,7 @@ impl Catchment {
         super::derivation::derivation(self, reference).await
     }
 
-    /// Every table, in order of their ponds, majors and names.
+    /// Every table, in order of their ponds, major versions and names.
     ///
     /// # Errors
     ///
@@ -559,7 +559,7 @@ impl Catchment {
         self.listing().await?.whole().map(|listing| listing.tables)
     }
 
-    /// Every object, in order of their ponds, majors and names. It fails as [`tables`](Self::tables) does.
+    /// Every object, in order of their ponds, major versions and names. It fails as [`tables`](Self::tables) does.
     pub async fn objects(&self) -> Result<Vec<ObjectInfo>> {
         self.listing().await?.whole().map(|listing| listing.objects)
     }
@@ -615,7 +615,7 @@ impl Catchment {
         self.checkpoint_with(None, None).await
     }
 
-    /// A [`checkpoint`](Self::checkpoint) that first sets each retention span that is given. The catchment remembers them.
+    /// A [`checkpoint`](Self::checkpoint) that first sets each retention period that is given. The catchment remembers them.
     pub async fn checkpoint_with(
         &self,
         expire_older_than: Option<Duration>,
@@ -668,6 +668,11 @@ impl Catchment {
     /// Counters that rise during long work, for a progress display.
     pub fn progress(&self) -> Progress {
         self.engine.storage.progress.now()
+    }
+
+    /// The views that this process is refreshing now, as `pond.table`, in the order that they began.
+    pub fn refreshing(&self) -> Vec<String> {
+        self.engine.storage.progress.refreshing.lock().clone()
     }
 
     /// Waits for the work that runs have left to the background, and until any work that was dropped has deleted its files.

@@ -28,7 +28,20 @@ use crate::telemetry;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(60);
 
-/// From [`Catchment::keep_fresh`]. Dropping it stops the work, and loses nothing.
+/// The background task that refreshes views, from [`Catchment::keep_fresh`]. Dropping it stops the work, and loses nothing.
+///
+/// ```
+/// # use millpond::prelude::*;
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// let catchment = Catchment::in_memory();
+/// catchment.execute("CREATE TABLE shop.sale (id BIGINT PRIMARY KEY, amount BIGINT)").await?;
+/// catchment.execute("CREATE MATERIALIZED VIEW marts.total AS SELECT sum(amount) AS amount FROM shop.sale").await?;
+/// let fresh = catchment.keep_fresh(std::time::Duration::from_millis(100));
+/// let sale = catchment.execute("INSERT INTO shop.sale VALUES (1, 50)").await?;
+/// catchment.wait_for("marts.total", &sale).await?;
+/// assert!(fresh.failures().is_empty());
+/// # Ok(()) }
+/// ```
 #[derive(derive_more::Debug)]
 #[debug("KeepFresh")]
 #[must_use = "views are kept fresh only for as long as this is held"]
@@ -146,7 +159,7 @@ impl Keeper {
             self.surveyed = self.now();
             news.mark_unchanged();
             self.trouble =
-                self.round(&shown).await.err().inspect(|error| tracing::warn!(%error, "the catchment could not be surveyed"));
+                self.round(&shown).await.err().inspect(|error| tracing::warn!(%error, "the views could not be listed"));
             telemetry::failing(self.failures().len());
             *shown.lock() = self.clone();
             // Only this process's commits wake it. Those of others are found by the next survey.

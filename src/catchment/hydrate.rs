@@ -66,7 +66,11 @@ pub(super) async fn hydrate(runner: &Runner, code: &PondCode) -> Result<Vec<Repo
         let (is_deployed, puddles) = (!runner.engine.catalog.deployments(&source).await?.majors.is_empty(), &puddles);
         let fill = move |pond: Pond| async move {
             if is_deployed || !(pond.run.base.is_puddle || pond.run.base.is_blank()) {
-                fail!(Plan, "this catchment holds the real pond {}; hydrate another, so as not to overwrite it", pond.name());
+                fail!(
+                    Plan,
+                    "this catchment holds the real pond {}; hydrate a separate catchment, so that the test data does not overwrite it",
+                    pond.name()
+                );
             }
             for (table, code) in puddles {
                 let puddle = Puddle::new(Pond::new(&pond.run), table.clone());

@@ -9,12 +9,12 @@ use crate::storage::{Pin, split_major, with_major};
 
 /// A set of ponds that are deployed and run in dependency order.
 ///
-/// A name means the highest major in the program, unless it is one such as `sales_v1`. An unknown name is a `plan` error.
+/// A name means the highest major version in the program, unless it is one such as `sales_v1`. An unknown name is a `plan` error.
 #[derive(Clone, Debug, Default)]
 pub struct Program(Vec<(Manifest, PondCode)>);
 
 impl Program {
-    /// Adds a pond in place of any other of its major, and returns a name such as `sales_v1`. It fails if the manifest is bad.
+    /// Adds a pond in place of any other of its major version, and returns a name such as `sales_v1`. It fails if the manifest is bad.
     pub fn add(&mut self, code: PondCode) -> Result<String> {
         let manifest = code.manifest.clone()?;
         let name = with_major(&manifest.name, manifest.version.major);
@@ -67,7 +67,7 @@ impl Program {
         let named = (0..self.0.len()).filter(|&at| is_named(&self.0[at].0));
         named.max_by_key(|&at| &self.0[at].0.version).ok_or_else(|| {
             let names: Vec<_> = self.0.iter().map(|(manifest, _)| format!("{} {}", manifest.name, manifest.version)).collect();
-            error!(Plan, "this program holds no pond {name}, only {}", names.join(", "))
+            error!(Plan, "this program has no pond {name}; it has {}", names.join(", "))
         })
     }
 

@@ -9,7 +9,7 @@ use crate::error::{Error, Result, display_as_json, or_damage};
 use crate::run::{Engine, Pins};
 use crate::storage::{Kind, Object, Origin, with_major};
 
-/// Which writes a table takes, and what its readers see of them.
+/// Which writes a table takes, and what downstream views see of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -28,7 +28,7 @@ display_as_json!(TableKind);
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct TableInfo {
-    /// Its pond's name, which is as in `sales_v2` for a major that is not served.
+    /// Its pond's name, which is as in `sales_v2` for a major version that is not served.
     pub pond: String,
     /// Its name in the pond.
     pub table: String,
@@ -52,7 +52,7 @@ pub struct TableInfo {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct ObjectInfo {
-    /// Its pond's name, which is as in `sales_v2` for a major that is not served.
+    /// Its pond's name, which is as in `sales_v2` for a major version that is not served.
     pub pond: String,
     /// Its name in the pond.
     pub name: String,
@@ -62,11 +62,11 @@ pub struct ObjectInfo {
     pub bytes: u64,
 }
 
-/// From [`Catchment::listing`](crate::Catchment::listing). Each list is in order of ponds, majors and names.
+/// From [`Catchment::listing`](crate::Catchment::listing). Each list is in order of ponds, major versions and names.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Listing {
-    /// The tables, without hidden ones.
+    /// The tables, without the state tables of views.
     pub tables: Vec<TableInfo>,
     /// The objects, both files and folders.
     pub objects: Vec<ObjectInfo>,

@@ -60,7 +60,10 @@ fn named(survey: &Survey, name: &str) -> Result<Vec<ViewName>> {
         _ if pond.is_none() => Ok(own.state.views.keys().map(|table| view(table)).collect()),
         table if own.state.views.contains_key(table) => Ok(vec![view(table)]),
         table if own.state.tables.contains_key(table) => {
-            fail!(Plan, "{name} is no view that SQL has created, so only what writes it can refresh it")
+            fail!(
+                Plan,
+                "{name} was not created by CREATE MATERIALIZED VIEW; to update it, run the model, command or program that writes it"
+            )
         }
         _ => fail!(Missing, "the view {name} does not exist"),
     }

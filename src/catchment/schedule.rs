@@ -29,7 +29,7 @@ impl Scheduler {
 
     pub(super) async fn deploy(&self, code: PondCode) -> Result<()> {
         let (engine, may_roll_back) = (&self.runner.engine, code.may_roll_back);
-        let pond = Box::pin(LoadedPond::new(engine, code)).await?;
+        let pond = Box::pin(LoadedPond::new(&self.runner, code)).await?;
         record(&engine.catalog, &pond, may_roll_back).await?;
         self.deployed.lock().insert((pond.manifest.name.clone(), pond.manifest.version.major), Arc::new(pond));
         engine.storage.news.send_replace(());

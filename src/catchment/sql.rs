@@ -43,7 +43,7 @@ pub(super) async fn query_by(catchment: &Catchment, mut planner: Planner, sql: S
 pub(super) async fn execute(catchment: &Catchment, sql: Sql) -> Result<Report> {
     let (table, action) = match sql.parse(&catchment.engine)? {
         Statement::Write(table, action) => (table, action),
-        Statement::Read(Reading::Query(_)) => fail!(Plan, "a query is not executed; run it with query"),
+        Statement::Read(Reading::Query(_)) => fail!(Plan, "execute does not take a SELECT; run it with query"),
         Statement::Read(_) => {
             let (started, report) = (Instant::now(), Report::idle((catchment.engine.clock)()));
             let returned = Some(collected(query(catchment, sql).boxed().await?).await?);

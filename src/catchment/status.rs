@@ -7,7 +7,7 @@ use super::{JournalNote, blocker};
 use crate::error::{Error, Result, display_as_json, or_damage};
 use crate::storage::{Catalog, Deployments, Lifecycle, Line};
 
-/// What a line is doing, or what holds it up.
+/// What a major version of a pond is doing, or what stops it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -32,7 +32,7 @@ pub enum PondState {
 
 display_as_json!(PondState);
 
-/// One major line of a pond, as [`Catchment::status`](crate::Catchment::status) lists it.
+/// One major version of a pond, as [`Catchment::status`](crate::Catchment::status) lists it.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct PondStatus {
@@ -42,7 +42,7 @@ pub struct PondStatus {
     pub major: u64,
     /// The version that is deployed on it.
     pub version: Option<String>,
-    /// Whether the pond's bare name means this major.
+    /// Whether the pond's bare name means this major version.
     pub served: bool,
     /// What it is doing.
     pub state: PondState,

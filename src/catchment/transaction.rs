@@ -36,7 +36,20 @@ const PLAN_BYTES: usize = 64 << 10;
 /// How long its queries may take between them when they run again, since other writers wait meanwhile.
 const LONGEST_CHECK: Duration = Duration::from_secs(2);
 
-/// From [`Catchment::begin`]. Dropping it rolls it back.
+/// An open SQL transaction, from [`Catchment::begin`]. Dropping it rolls it back.
+///
+/// ```
+/// # use millpond::prelude::*;
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// let catchment = Catchment::in_memory();
+/// catchment.execute("CREATE TABLE shop.sale (id BIGINT PRIMARY KEY, amount BIGINT)").await?;
+/// let transaction = catchment.begin().await?;
+/// transaction.execute("INSERT INTO shop.sale VALUES (1, 50)").await?;
+/// assert_eq!(catchment.query("FROM shop.sale").await?.count().await?, 0);
+/// transaction.commit().await?;
+/// assert_eq!(catchment.query("FROM shop.sale").await?.count().await?, 1);
+/// # Ok(()) }
+/// ```
 #[derive(derive_more::Debug)]
 #[debug("Transaction")]
 #[must_use = "nothing is written until it is committed"]
@@ -180,7 +193,7 @@ impl Open {
     async fn execute(&mut self, sql: Sql) -> Result<WriteReport> {
         let table = match sql.parse(&self.catchment.engine)? {
             millpond_sql::Statement::Write(table, _) => table,
-            millpond_sql::Statement::Read(Reading::Query(_)) => fail!(Plan, "a query is not executed; run it with query"),
+            millpond_sql::Statement::Read(Reading::Query(_)) => fail!(Plan, "execute does not take a SELECT; run it with query"),
             millpond_sql::Statement::Read(_) => {
                 let returned = Some(statements::collected(self.query(sql).await?).await?);
                 return Ok(WriteReport { returned, ..WriteReport::default() });
@@ -236,7 +249,8 @@ impl Open {
                 return report;
             }
         }
-        let changed = || error!(Conflict, "another run of {} has changed what the transaction used; run it again", line.pond);
+        let changed =
+            || error!(Conflict, "another transaction on {} has changed rows that this one used; run it again", line.pond);
         let (mut expected, mut left) = (Vec::new(), LONGEST_CHECK);
         for (sql, seen) in steps.ok_or_else(changed)? {
             expected.push(match seen {

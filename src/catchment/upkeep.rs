@@ -93,7 +93,7 @@ impl Upkeep {
             match self.step(line, &state, now).await {
                 Ok(true) => return line.latest().await,
                 Ok(false) => {}
-                Err(error) => tracing::warn!(%error, pond = line.pond, "the upkeep is left for a later run"),
+                Err(error) => tracing::warn!(%error, pond = line.pond, "maintenance is left for a later run"),
             }
             *line.tended.lock() = Some((state.sequence, now));
             Ok(line.known_state())

@@ -20,7 +20,7 @@ pub(super) async fn promote(catalog: &Catalog, pond: &str) -> Result<()> {
             let (name, tables) = (line.name(), lacking.join(", "));
             fail!(
                 Contract,
-                "{name} does not publish {tables}, which {} serves; run it first, or remove the served major",
+                "{name} does not publish {tables}, which {} serves; run it first, or remove the served major version",
                 line.pond
             );
         }
@@ -54,14 +54,23 @@ pub(super) async fn wipe(catalog: &Catalog, pond: &str, clock: &Clock) -> Result
 pub(super) async fn only_meaning(catalog: &Catalog, pond: &str) -> Result<String> {
     let (line, deployments) = catalog.highest(pond).await?;
     if pond == line.pond && line.major != deployments.served && deployments.is_open(deployments.served) {
-        fail!(Plan, "{pond} could be either of two majors; say {} or {}", with_major(pond, deployments.served), line.name());
+        fail!(
+            Plan,
+            "{pond} could be either of two major versions; write {} or {}",
+            with_major(pond, deployments.served),
+            line.name()
+        );
     }
     Ok(line.name())
 }
 
 async fn retire(catalog: &Catalog, line: &Arc<Line>) -> Result<()> {
     if let Some((reader, _)) = readers(catalog, &line.pond, line.major).await?.iter().find(|(_, pin)| !pin.optional) {
-        fail!(Contract, "{} cannot be removed while {reader} requires it; move that pin, or remove that pond", line.name());
+        fail!(
+            Contract,
+            "{} cannot be removed while {reader} requires it; change that pond's [sources], or remove it",
+            line.name()
+        );
     }
     let retire = |next: &mut Deployments| {
         next.majors.entry(line.major).and_modify(|deployment| deployment.life = Lifecycle::Removed);
@@ -97,5 +106,5 @@ pub(super) async fn readers(catalog: &Catalog, source: &str, major: u64) -> Resu
 }
 
 fn not_deployed(line: &Line) -> crate::Error {
-    error!(Missing, "major {} of {} is not deployed", line.major, line.pond)
+    error!(Missing, "major version {} of {} is not deployed", line.major, line.pond)
 }

@@ -23,6 +23,20 @@ use crate::zset::ZSet;
 /// A table's changes, from [`Catchment::watch`](crate::Catchment::watch). It is a [`Stream`] too, which never ends.
 ///
 /// After an error it can be polled again, and continues from the same position.
+///
+/// ```
+/// # use millpond::prelude::*;
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// let catchment = Catchment::in_memory();
+/// catchment.execute("CREATE TABLE shop.sale (id BIGINT PRIMARY KEY, amount BIGINT)").await?;
+/// let mut watch = catchment.watch("shop.sale", None).await?;
+/// assert!(watch.recv().await?.is_full()); // The first change is the whole table.
+///
+/// catchment.execute("INSERT INTO shop.sale VALUES (1, 50)").await?;
+/// let change = watch.recv().await?;
+/// assert_eq!(change.upserts()?.to_structs::<(i64, i64)>().await?, [(1, 50)]);
+/// # Ok(()) }
+/// ```
 #[derive(derive_more::Debug)]
 #[debug("Watch")]
 pub struct Watch(BoxStream<'static, Result<Change>>);

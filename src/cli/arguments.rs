@@ -13,35 +13,35 @@ use crate::{Moment, Position};
 
 const GLOBAL: &str = "Global options";
 
-/// Keeps derived Delta tables up to date from the changes to their inputs.
+/// Materialized views on Delta Lake tables, refreshed incrementally.
 #[derive(Parser)]
 #[command(name = "millpond", version, after_help = examples::ALL)]
 pub(super) struct Arguments {
-    /// The catchment's folder, or a URL such as s3://BUCKET/PREFIX, az://CONTAINER/PREFIX or gs://BUCKET/PREFIX.
+    /// The catchment, or database: a folder, or a URL such as s3://BUCKET/PREFIX, az://CONTAINER/PREFIX or gs://BUCKET/PREFIX.
     #[arg(long, help_heading = GLOBAL, global = true, env = "MILLPOND_ROOT", default_value = "./lake", hide_env_values = true, value_name = "DIR|URL")]
     pub(super) root: PathBuf,
-    /// Where the log of runs is, if not with the data: a folder, a bucket's URL, or postgres://USER@HOST/DATABASE.
+    /// Where the commit log is, if it is not stored with the data: a folder, a bucket's URL, or postgres://USER@HOST/DATABASE.
     #[arg(long, help_heading = GLOBAL, global = true, env = "MILLPOND_CATALOG", hide_env_values = true, value_name = "DIR|URL")]
     pub(super) catalog: Option<PathBuf>,
-    /// With --catalog: this root has taken the place of the catalog's own for good.
+    /// With --catalog: confirm that the data has moved to this root permanently.
     #[arg(long, help_heading = GLOBAL, global = true)]
     pub(super) data_moved: bool,
-    /// Write nothing to the catchment.
+    /// Refuse every write.
     #[arg(long, help_heading = GLOBAL, global = true)]
     pub(super) read_only: bool,
-    /// Answer each command with one line of JSON.
+    /// Print each result as one line of JSON.
     #[arg(long, help_heading = GLOBAL, global = true)]
     pub(super) json: bool,
-    /// What the cache and the work in progress may take between them, such as 512MiB. [default: 4GiB]
+    /// The memory for the cache and running queries together, such as 512MiB. [default: 4GiB]
     #[arg(long, help_heading = GLOBAL, global = true, value_name = "SIZE")]
     pub(super) memory_limit: Option<ByteSize>,
     /// Run recomputes on the cluster whose scheduler is at HOST:PORT, or http://HOST:PORT.
     #[arg(long, help_heading = GLOBAL, global = true, value_name = "URL")]
     pub(super) cluster: Option<String>,
-    /// Keep a recompute in this process if its inputs' files come to no more than this. [default: 0]
+    /// Recompute locally if the input files are no larger than this in total. [default: 0]
     #[arg(long, help_heading = GLOBAL, global = true, value_name = "SIZE", requires = "cluster")]
     pub(super) cluster_threshold: Option<ByteSize>,
-    /// Split each stage into at least this many tasks: give the cores of all the executors.
+    /// Split each stage into at least this many tasks. Use the executors' total number of cores.
     #[arg(long, help_heading = GLOBAL, global = true, value_name = "N", requires = "cluster")]
     pub(super) cluster_parts: Option<usize>,
     #[command(subcommand)]
@@ -52,13 +52,13 @@ pub(super) struct Arguments {
 pub(super) enum Action {
     #[command(flatten)]
     Once(Command),
-    /// Keep views and folders of SQL fresh, answer PostgreSQL's clients, and show a page of the tables.
+    /// Run a server that refreshes views, accepts PostgreSQL clients and shows a status page.
     #[cfg(feature = "serve")]
     #[command(after_help = examples::SERVE)]
     Serve(Box<super::serve::ServeFlags>),
-    /// Read commands from standard input, one to a line, keeping the caches warm between them.
+    /// Read commands from standard input, one per line, and keep the cache between them.
     Shell,
-    /// Print a script that completes these commands in a shell.
+    /// Print a shell completion script.
     #[command(after_help = examples::COMPLETIONS)]
     Completions { shell: clap_complete::Shell },
 }
@@ -73,118 +73,120 @@ pub(super) struct ShellLine {
 
 #[derive(Subcommand, Clone)]
 pub(super) enum Command {
-    /// Write CSV, JSON Lines or Parquet files to a table, as one run.
+    /// Load CSV, JSON Lines or Parquet files into a table, in one transaction.
     #[command(after_help = examples::IMPORT)]
     Import(Box<Import>),
-    /// Keep a pond's tables equal to those of a PostgreSQL database.
+    /// Replicate PostgreSQL tables into a pond.
     #[cfg(feature = "postgres")]
     #[command(after_help = examples::REPLICATE)]
     Replicate(super::replicate::ReplicateFlags),
-    /// Run a folder of SQL, a JSON plan, or a pond that this program holds.
+    /// Run a folder of SQL models, a JSON plan, or a pond compiled into this program.
     #[command(after_help = examples::RUN)]
     Run {
+        /// What to run.
         #[arg(value_name = "DIR | PLAN.json | POND")]
         target: PathBuf,
-        /// The pond's major, if not the highest.
+        /// The pond's major version. [default: the highest]
         #[arg(long, value_name = "N")]
         major: Option<u64>,
         /// Run again at this interval, such as 1m, until interrupted.
-        #[arg(long, value_name = "SPAN", value_parser = period)]
+        #[arg(long, value_name = "DURATION", value_parser = period)]
         every: Option<Duration>,
     },
-    /// Create or refresh a table that is kept equal to a query, as one run of its pond.
+    /// Create or refresh one view from the query given here. Run the same command again to refresh it.
     #[command(after_help = examples::VIEW)]
     View(Box<ViewFlags>),
-    /// Show how a query would be maintained, and where a change would cause a scan.
+    /// Show how a query would be refreshed, and where a change would cause a full scan.
     #[command(after_help = examples::EXPLAIN)]
     Explain {
-        /// The pond in which a bare name is looked for.
+        /// The pond in which to look up unqualified table names.
         pond: String,
+        /// The query, or with --analyze the name of a view or a model.
         sql: String,
-        /// Also say whether this condition on its rows is proved. Repeat it for more.
+        /// Also show whether this data check can be proved from the query. Can be repeated.
         #[arg(long, value_name = "CONDITION")]
         ensures: Vec<String>,
-        /// Also refresh it, keep nothing, and say what each operator read. A view's name will then do for its SQL.
+        /// Also do the next refresh without committing it, and show what each operator read.
         #[arg(long, conflicts_with = "ensures")]
         analyze: bool,
     },
-    /// Run a SQL query over tables named as pond.table.
+    /// Run a SQL query, and print or export its rows.
     #[command(after_help = examples::QUERY)]
     Query {
         #[command(flatten)]
         sql: SqlArguments,
-        /// Read a pond as one of its runs left it, or as it was at a time, which is in UTC unless it has a zone.
+        /// Read a pond as of an earlier run or time. A time without an offset is UTC.
         #[arg(long, value_name = "POND=RUN|TIME", value_parser = past)]
         as_of: Vec<(String, Moment)>,
         #[command(flatten)]
         export: ExportFlags,
     },
-    /// Run a SQL statement that changes rows, or creates, alters or drops a table or a view, as one run of its pond.
+    /// Run one SQL statement, such as INSERT, UPDATE or CREATE MATERIALIZED VIEW, in a transaction.
     #[command(after_help = examples::EXECUTE)]
     Execute {
         #[command(flatten)]
         sql: SqlArguments,
     },
-    /// Bring materialized views up to date, each after those that it reads.
+    /// Refresh materialized views, in dependency order.
     #[command(after_help = examples::REFRESH)]
     Refresh {
-        /// A view as pond.name, or a pond for all its views. With none, every view is refreshed.
-        #[arg(value_name = "TABLE")]
+        /// A view, or a pond to refresh all its views. [default: every view]
+        #[arg(value_name = "POND.VIEW | POND")]
         tables: Vec<String>,
     },
-    /// Show a table's changes, a run at a time.
+    /// Print a table's change feed, one run at a time.
     #[command(after_help = examples::CHANGES)]
     Changes {
         #[arg(value_name = "POND.TABLE")]
         table: String,
-        /// Start after this change. Without it, the first change is the whole table.
+        /// Start after the change with this position. Without it, the first change is the whole table.
         #[arg(long, value_name = "POSITION")]
         after: Option<Position>,
-        /// Go on as runs are published, until interrupted.
+        /// Keep printing new changes until interrupted.
         #[arg(long)]
         follow: bool,
     },
-    /// Publish a pond's tables and objects again as an earlier run left them.
+    /// Restore a pond's tables and objects to an earlier run.
     #[command(after_help = examples::RESTORE)]
     Restore {
         #[command(flatten)]
         line: PondArgument,
-        /// Its number in the history.
+        /// The run's number, as the history command shows it.
         run: u64,
     },
-    /// Compact every table, expire old snapshots, and delete the files that nothing needs. The catchment remembers both spans.
+    /// Compact every table, expire old history, and delete unused files.
     #[command(after_help = examples::CHECKPOINT)]
     Checkpoint {
-        /// Expire the snapshots that were replaced this long ago, such as 30d. A new catchment starts with 7d.
-        #[arg(long, value_name = "SPAN", value_parser = humantime::parse_duration)]
+        /// How long to keep history, such as 30d. The setting is saved, and starts at 7d.
+        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
         expire_older_than: Option<Duration>,
-        /// Delete the files that nothing has needed for this long. A new catchment starts with 1d.
-        #[arg(long, value_name = "SPAN", value_parser = humantime::parse_duration)]
+        /// How long to keep files after their history has expired. The setting is saved, and starts at 1d.
+        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
         delete_older_than: Option<Duration>,
     },
-    /// Read every file that the catchment needs, report any damage, and repair the Delta logs.
+    /// Verify the checksum of every file, and repair the Delta logs.
     #[command(after_help = examples::CHECK)]
     Check {
         /// Only this pond.
         pond: Option<String>,
-        /// Also compare each trickle's table with a recompute.
+        /// Also compare each view with a full recompute.
         #[arg(long)]
         recompute: bool,
     },
-    /// Copy the catchment, beside its writers. Another backup to the same place copies only what is new.
+    /// Back up the catchment, even while it is being written. Repeat it to copy only what is new.
     #[command(after_help = examples::BACKUP)]
     Backup {
         #[arg(value_name = "DIR|URL")]
         destination: PathBuf,
     },
-    /// Discard a trickle's table with its state, so that the next run builds it afresh.
+    /// Discard a view's rows and state, so that its next refresh builds it from scratch.
     Rebuild {
         #[arg(value_name = "POND.TABLE")]
         table: String,
     },
-    /// List the tables, and where a Delta reader finds each.
+    /// List the tables, with the location of each for other Delta readers.
     Tables,
-    /// Draw which tables are made from which.
+    /// Show the lineage: which tables each table is computed from.
     Graph {
         #[arg(long, default_value = "text")]
         format: GraphFormat,
@@ -194,7 +196,7 @@ pub(super) enum Command {
         #[command(flatten)]
         line: AnyLine,
     },
-    /// List a pond's runs, the latest first.
+    /// List a pond's runs, newest first.
     History {
         #[command(flatten)]
         line: PondArgument,
@@ -202,9 +204,9 @@ pub(super) enum Command {
         #[arg(long, default_value_t = 20, value_name = "RUNS")]
         limit: usize,
     },
-    /// List the objects.
+    /// List the objects: the files that ripples have published next to their tables.
     Objects,
-    /// Copy an object of the served major to a file or a folder.
+    /// Copy an object to a local file or folder.
     GetObject {
         #[command(flatten)]
         line: PondArgument,
@@ -213,13 +215,13 @@ pub(super) enum Command {
         #[arg(long, value_name = "PATH")]
         output: Option<PathBuf>,
     },
-    /// Delete an object of the served major, until a ripple writes it again.
+    /// Delete an object. A ripple may write it again.
     DeleteObject {
         #[command(flatten)]
         line: PondArgument,
         name: String,
     },
-    /// Record the version of a folder of SQL, or of one or all of the ponds that this program holds.
+    /// Register the version of a folder of SQL models, or of ponds compiled into this program, without running it.
     Deploy {
         #[command(flatten)]
         line: AnyLine,
@@ -227,36 +229,36 @@ pub(super) enum Command {
         #[arg(long)]
         rollback: bool,
     },
-    /// Write a pond's puddles in place of its sources.
+    /// Load a pond's test data (its puddles) in place of its sources.
     Hydrate {
         #[command(flatten)]
         line: PondArgument,
     },
-    /// Make a major the one that its pond's bare name means.
+    /// Make a major version the one that queries get when they name the pond.
     Promote {
         #[command(flatten)]
         line: PondArgument,
     },
-    /// Forget the schemas that a pond has promised, so that its next run sets them anew.
+    /// Clear a pond's schema contract, so that its next run may drop or change columns.
     ResetContract {
         #[command(flatten)]
         line: PondArgument,
     },
-    /// Keep a pond from running.
+    /// Pause a pond, so that it does not run.
     Sleep {
         #[command(flatten)]
         line: PondArgument,
     },
-    /// Let a pond run again, and clear its failure.
+    /// Resume a paused or failed pond.
     Wake {
         #[command(flatten)]
         line: PondArgument,
     },
-    /// Retire a pond's major. Deploying it again restores it.
+    /// Retire a major version of a pond. Deploying it again restores it.
     Remove {
         #[command(flatten)]
         line: PondArgument,
-        /// Delete its tables, objects and history for good.
+        /// Also delete its tables, objects and history permanently.
         #[arg(long)]
         wipe: bool,
     },
@@ -264,9 +266,10 @@ pub(super) enum Command {
 
 #[derive(Args, Clone)]
 pub(super) struct SqlArguments {
+    /// One statement, in which a table is named POND.TABLE.
     #[arg(value_name = "SQL")]
     pub(super) text: String,
-    /// The value of $1, then of $2 and so on: text, or in JSON a number, a boolean, null, a string, a list or {"identifier": NAME}.
+    /// The value of $1; repeat it for $2 and so on. It is text, unless it is JSON: a number, a boolean, null, a string, a list or {"identifier": NAME}.
     #[arg(long = "param", value_name = "VALUE", allow_hyphen_values = true)]
     pub(super) parameters: Vec<String>,
 }
@@ -275,13 +278,13 @@ fn past(text: &str) -> Result<(String, Moment), &'static str> {
     let (pond, moment) = entry(text)?;
     let time = || arrow::compute::kernels::cast_utils::string_to_datetime(&chrono::Utc, &moment).map(Moment::Time);
     let moment = moment.parse().map(Moment::Run).or_else(|_| time());
-    Ok((pond, moment.map_err(|_| "a run is a number from the pond's history, and a time is as in 2024-03-04T09:30:00Z")?))
+    Ok((pond, moment.map_err(|_| "expected a run number from the pond's history, or a time such as 2024-03-04T09:30:00Z")?))
 }
 
 #[derive(Args, Clone)]
 pub(super) struct PondArgument {
     pub(super) pond: String,
-    /// Which major of the pond. Unless the command says otherwise, the default is the highest.
+    /// The pond's major version. [default: the highest, or for an object the served one]
     #[arg(long, value_name = "N")]
     pub(super) major: Option<u64>,
 }
@@ -296,7 +299,7 @@ impl PondArgument {
 pub(super) struct AnyLine {
     /// Only this pond.
     pub(super) pond: Option<String>,
-    /// Only this major of it.
+    /// Only this major version.
     #[arg(long, value_name = "N", requires = "pond")]
     pub(super) major: Option<u64>,
 }
@@ -317,5 +320,8 @@ pub(super) enum GraphFormat {
 pub(super) fn period(text: &str) -> Result<Duration, String> {
     const YEAR: Duration = Duration::from_secs(366 * 24 * 60 * 60);
     let period = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    (Duration::from_millis(1)..=YEAR).contains(&period).then_some(period).ok_or("it has to be from 1ms to a year".to_owned())
+    (Duration::from_millis(1)..=YEAR)
+        .contains(&period)
+        .then_some(period)
+        .ok_or("expected a duration from 1ms to a year".to_owned())
 }

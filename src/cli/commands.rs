@@ -98,7 +98,7 @@ impl Session<'_> {
             }
             Command::Deploy { .. } | Command::Hydrate { .. } if held.is_empty() => {
                 return Err(mistake(
-                    "name a folder of SQL; this program holds no ponds, as one that calls millpond::cli::main_with does",
+                    "name a folder of SQL models; only a program built with millpond::cli::main_with has ponds of its own",
                 ));
             }
             Command::Deploy { line, rollback } => {
@@ -143,7 +143,9 @@ impl Session<'_> {
             }
             Err(error) if !self.held.is_empty() && target.extension().is_none() && !target.exists() => return Err(error),
             Err(_) if major.is_some() => {
-                return Err(mistake("--major is for a pond that the program holds; a folder or a plan names its own"));
+                return Err(mistake(
+                    "--major is for a pond that is compiled into the program; a folder or a plan has its own version",
+                ));
             }
             Err(_) => self.catchment.run_plan(&read_plan(&target).await.map_err(|error| error.within(target.display()))?).await?,
         }))

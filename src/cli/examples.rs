@@ -1,12 +1,15 @@
 //! The examples under each `--help`.
 
-pub(super) const ALL: &str = "Examples:
+pub(super) const ALL: &str = "A table is named POND.TABLE. A pond is a schema, and a run is one transaction on a pond.
+
+Examples:
   millpond import shop.line lines.csv --pk id
-  millpond view marts.daily 'SELECT day, sum(units) AS units FROM shop.line GROUP BY day'
+  millpond execute 'CREATE MATERIALIZED VIEW marts.daily AS SELECT day, sum(units) AS units FROM shop.line GROUP BY day'
+  millpond refresh
   millpond run models/ --every 1m
   millpond query 'FROM marts.daily ORDER BY day'
 
-`millpond COMMAND --help` has more.";
+`millpond COMMAND --help` shows a command's options.";
 
 pub(super) const IMPORT: &str = "Examples:
   millpond import shop.line lines.csv --pk id
@@ -16,7 +19,8 @@ pub(super) const IMPORT: &str = "Examples:
   millpond import crm.user events.jsonl --mode upsert --pk id --latest-by lsn --delete-when \"op = 'd'\"";
 
 #[cfg(feature = "postgres")]
-pub(super) const REPLICATE: &str = "The server needs wal_level = logical. It keeps its log for the pond until --drop-slot.
+pub(super) const REPLICATE: &str =
+    "The server needs wal_level = logical. It retains WAL for the replica until you use --drop-slot.
 
 Examples:
   millpond replicate shop postgres://app@db/shop --table public.orders public.customers
@@ -24,7 +28,7 @@ Examples:
   millpond replicate shop postgres://app@db/shop --table archive.orders=old_orders
   millpond replicate shop postgres://app@db/shop --drop-slot";
 
-pub(super) const RUN: &str = "A folder holds a pond.toml, and a NAME.sql with the query of each table.
+pub(super) const RUN: &str = "A folder of SQL models holds a pond.toml, and one NAME.sql file with the query of each table.
 
 Examples:
   millpond run models/
@@ -73,7 +77,8 @@ pub(super) const BACKUP: &str = "Examples:
   millpond --root /mnt/backups/lake check";
 
 #[cfg(feature = "serve")]
-pub(super) const SERVE: &str = "The user is millpond. The password is that in MILLPOND_PASSWORD, or else is made up and printed.
+pub(super) const SERVE: &str =
+    "The user is millpond. The password is that in MILLPOND_PASSWORD, or else one is generated and printed.
 
 Examples:
   millpond serve

@@ -71,7 +71,9 @@ async fn write(pond: Pond, import: Import, piped: Option<Arc<TempPath>>) -> Resu
     let mode = match import.mode {
         Some(mode) => mode,
         _ if before.is_some() => {
-            return Err(mistake(format!("{table} exists, so say what to do with --mode: a guess could delete rows")));
+            return Err(mistake(format!(
+                "{table} exists, so choose --mode upsert, merge, append or overwrite: a guess could delete rows"
+            )));
         }
         _ if options.latest_by.is_some() || options.delete_when.is_some() => ModeFlag::Upsert,
         _ if import.new_files_only && options.pk.is_some() => ModeFlag::Upsert,

@@ -49,7 +49,7 @@ pub(super) async fn until_interrupted<T>(work: impl Future<Output = T>, style: S
     };
     watcher.abort();
     if outcome.is_err() && style == Style::Text {
-        writeln!(std::io::stderr(), "interrupted; a run that was under way is published whole or not at all").ok();
+        writeln!(std::io::stderr(), "interrupted; a run that was in progress is either committed in full or not at all").ok();
     }
     outcome
 }

@@ -22,6 +22,7 @@ mod rows;
 #[cfg(feature = "serve")]
 mod serve;
 mod shell;
+mod summary;
 mod writes;
 
 pub use dispatch::{main, main_from, main_with, main_with_cluster};

@@ -43,7 +43,16 @@ async fn draw(bar: ProgressBar, catchment: Catchment, before: Progress) {
             state.set_len(to_read);
             state.set_pos(read);
         });
-        bar.set_message(if written > 0 { format!(", {} rows written", HumanCount(written)) } else { String::new() });
+        bar.set_message(message(&catchment.refreshing(), written));
         tokio::time::sleep(EVERY).await;
     }
+}
+
+fn message(refreshing: &[String], written: u64) -> String {
+    let views = match refreshing {
+        [] => String::new(),
+        [view] => format!(", refreshing {view}"),
+        [view, others @ ..] => format!(", refreshing {view} and {} more", others.len()),
+    };
+    if written > 0 { format!("{views}, {} rows written", HumanCount(written)) } else { views }
 }

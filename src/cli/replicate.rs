@@ -15,18 +15,18 @@ const SUMMARY: Duration = Duration::from_secs(5);
 
 #[derive(Args, Clone)]
 pub(super) struct ReplicateFlags {
-    /// The pond that is to hold the tables.
+    /// The pond to replicate into.
     pond: String,
     /// The database, as postgres://USER@HOST/DATABASE. The password can be in PGPASSWORD.
     url: String,
-    /// A table to add, as the server's SQL names it. The pond remembers its tables.
+    /// A table to add, by its name in PostgreSQL. The list is saved, so later commands can leave it out.
     #[arg(long = "table", value_name = "SCHEMA.TABLE[=NAME]", num_args = 1..)]
     tables: Vec<String>,
-    /// Catch up and exit. Without it, go on until interrupted.
+    /// Catch up and exit. Without it, replicate until interrupted.
     #[arg(long)]
     once: bool,
-    /// Start a run no more often than this. [default: 250ms]
-    #[arg(long, value_name = "SPAN", value_parser = period)]
+    /// The shortest time between two commits. [default: 250ms]
+    #[arg(long, value_name = "DURATION", value_parser = period)]
     interval: Option<Duration>,
     /// The name of the replication slot and of the publication.
     #[arg(long, value_name = "NAME")]
@@ -34,7 +34,7 @@ pub(super) struct ReplicateFlags {
     /// Start from a new slot, and copy every table again.
     #[arg(long)]
     new_snapshot: bool,
-    /// Drop the slot and the publication. The tables stay, as ordinary ones.
+    /// Drop the slot and the publication. The tables remain as ordinary tables.
     #[arg(long, conflicts_with_all = ["tables", "once", "interval", "new_snapshot"])]
     drop_slot: bool,
 }

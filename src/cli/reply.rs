@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::import::Imported;
+use super::summary::summarised;
 use crate::{Error, ObjectInfo, PondStatus, Report, Result, TableInfo, json_rows};
 
 pub(super) enum Reply {
@@ -61,15 +62,13 @@ impl Reply {
             Self::Run(report) => match &report.returned {
                 Some(rows) if report.pond.is_empty() => grid(std::slice::from_ref(rows)),
                 Some(rows) => Ok(format!("{}\n{report}", grid(std::slice::from_ref(rows))?)),
-                None => Ok(report.to_string()),
+                None => Ok(summarised(std::slice::from_ref(report))),
             },
             Self::Imported(imported) => Ok(imported.to_string()),
             Self::Piped(_) => Ok(String::new()),
             Self::Hydrated(reports) if reports.is_empty() => Ok("the pond has no puddles".to_owned()),
             Self::Refreshed(reports) if reports.is_empty() => Ok("there is no materialized view".to_owned()),
-            Self::Hydrated(reports) | Self::Refreshed(reports) => {
-                Ok(reports.iter().map(Report::to_string).collect::<Vec<_>>().join("\n"))
-            }
+            Self::Hydrated(reports) | Self::Refreshed(reports) => Ok(summarised(reports)),
             Self::Rest(rest, _) => Ok(rest.clone()),
             Self::Partial(listing, _) => listing.text(),
             Self::Shown(text, _) | Self::Help(text) => Ok(text.trim_end().to_owned()),

@@ -43,7 +43,10 @@ impl Root {
             && !Catchment::exists(&self.address).await?
         {
             if needs_one {
-                return Err(Error::new(ErrorKind::Missing, format!("there is no catchment at {}", self.address.display())));
+                return Err(Error::new(
+                    ErrorKind::Missing,
+                    format!("there is no catchment at {}; check --root", self.address.display()),
+                ));
             }
             // A catalog that is apart has its say first, since it may be out of reach, or know of data at another root.
             let nothing = Arc::new(InMemory::new());

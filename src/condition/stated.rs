@@ -67,7 +67,7 @@ impl Test {
         }
         let call = unrepeatable_call(&compiled.written)?.map(|function| format!("the function {function}()"));
         if let Some(construct) = call.as_ref().or(compiled.tree.as_ref().err()) {
-            fail!(Plan, "it has to say the same of a row on every run, so it cannot hold {construct}");
+            fail!(Plan, "it has to be deterministic, so it cannot contain {construct}");
         }
         Ok(Self::Row(compiled.into()))
     }

@@ -83,7 +83,10 @@ impl Definition {
         f: DateTime<Utc>,
     ) -> Result<Compiled> {
         if self.is_too_long() {
-            fail!(Limit, "a trickle may have at most {MOST_STEPS} steps; store part of it with merge, and go on from there");
+            fail!(
+                Limit,
+                "a trickle may have at most {MOST_STEPS} steps; store part of it with merge, and continue from that table"
+            );
         }
         let compiled = self.compile_as_written(session, appends, inputs, f)?;
         // Prefer the SQL spelling: both forms then share a fingerprint, so a captured plan replaces its ripple with no recompute.

@@ -122,7 +122,7 @@ impl<T> Op<T> {
             Self::Distinct {} => Step::Distinct,
             Self::UnionAll { with } => Step::UnionAll(operand(with)?),
             Self::Top { n, order } => Step::Top { n: *n, order: vec![Sort::Sql(order.clone())] },
-            Self::Merge(_) | Self::Append(_) => fail!(Plan, "a terminal is no step"),
+            Self::Merge(_) | Self::Append(_) => fail!(Plan, "merge and append have to come last in their chain"),
         })
     }
 }
@@ -189,7 +189,7 @@ fn text(expression: Expression) -> Result<String> {
     match expression.0 {
         ExpressionSource::Sql(sql) => Ok(sql),
         ExpressionSource::Expr(expr) => {
-            fail!(NonCapturable, "{expr}, or a later Expr of the trickle, has no exact spelling in SQL; write it as SQL")
+            fail!(NonCapturable, "{expr}, or a later Expr of the trickle, has no exact equivalent in SQL; write it as SQL")
         }
     }
 }
@@ -201,7 +201,7 @@ fn list(items: impl Iterator<Item = Result<String>>) -> Result<String> {
 }
 
 fn holds_a_closure(name: &str) -> crate::Error {
-    error!(NonCapturable, "the metric {name} is a closure, which cannot be written down")
+    error!(NonCapturable, "the metric {name} is a closure, which a plan cannot store")
 }
 
 impl MetricJson {

@@ -5,7 +5,7 @@ use millpond_sql::{Query, Table, TableName};
 
 use super::compile::Setting;
 use super::{Reference, Relation, Scope, SqlText, check_size, named, narrowed};
-use crate::error::{Result, fail};
+use crate::error::{Error, Result, fail};
 use crate::plan::{keys, scan_input};
 use crate::storage::{Kind, Layout, STAMP, Stamps};
 
@@ -35,16 +35,17 @@ impl Setting<'_> {
     fn plan(&self, text: &SqlText, earlier: Option<&(&str, Relation)>, next: &mut usize) -> Result<LogicalPlan> {
         let (query, mut tables) = (Query::parse(self.session, &text.sql, &[])?, Vec::new());
         if let Some((alias, _)) = earlier.filter(|(alias, _)| !references(&query).iter().any(|name| name.is_alias(alias))) {
-            fail!(Plan, "the query does not read the rows so far, which are called {alias}");
+            fail!(Plan, "the query does not read {alias}, the result of the earlier steps");
         }
         for (at, name) in references(&query).iter().enumerate() {
             let meaning = text.meanings.get(at);
             let table = match (earlier, meaning.and_then(|meaning| meaning.view.as_ref())) {
                 (Some((alias, rows)), _) if name.is_alias(alias) => Table { plan: rows.under_own_names()?, key: None },
-                (_, Some(view)) => Table {
-                    plan: self.plan(view, None, next).map_err(|error| error.within(format_args!("the view {name}")))?,
-                    key: None,
-                },
+                (_, Some(view)) => {
+                    let in_view =
+                        |error: Error| error.within(format_args!("the view {name}")).at_line(Some(query.table_lines()[at]));
+                    Table { plan: self.plan(view, None, next).map_err(in_view)?, key: None }
+                }
                 _ => {
                     let input = std::mem::replace(next, *next + 1);
                     Table { plan: scan_input(input, &self.inputs[input].1)?, key: checked_key(&self.inputs[input].1) }

@@ -137,6 +137,6 @@ impl Scope {
 
     pub(super) fn unknown(&self, name: &str) -> crate::Error {
         let known: Vec<_> = self.visible().map(Column::qualified).collect();
-        error!(Plan, "there is no column {name}; there are {}", known.join(", "))
+        error!(Plan, "there is no column {name}; the columns are {}", known.join(", "))
     }
 }

@@ -149,7 +149,7 @@ impl Definition {
             |step: &&Step| matches!(step, Step::Alias(_) | Step::Pipe(_) | Step::Join { .. } | Step::UnionAll(_) | Step::Sql(_));
         match self.steps[..step].iter().rfind(names_or_adds) {
             Some(Step::Alias(alias) | Step::Pipe(alias)) => Ok(alias),
-            _ => fail!(Plan, "the query needs a name for the rows so far; give them one with alias"),
+            _ => fail!(Plan, "the query needs a name for the result of the earlier steps; give it one with alias"),
         }
     }
 

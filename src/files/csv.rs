@@ -96,7 +96,7 @@ impl Cutter for Csv {
                 true => "a quote protects a separator only if no space comes before it",
                 false if is_trailing => "either every row ends with a separator, as the first does, or none does",
                 false => {
-                    "a field that holds the separator needs quotes, lines above the names need --skip-rows, and lines below the rows \
+                    "a field that holds the separator needs quotes, lines above the header need --skip-rows, and lines below the rows \
                      need --skip-footer"
                 }
             };

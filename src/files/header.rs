@@ -48,7 +48,7 @@ impl FirstLines<'_> {
         match (given, width(rows), width(&others[0].1)) {
             _ if is_sure(rows) => {}
             (Some(_), 1, 2..) if self.dialect.header == Header::Likely => {
-                Err(error!(Data, "with {first:?} it is one column full of {second:?}; say --separator {second:?}"))?
+                Err(error!(Data, "with {first:?} it is one column full of {second:?}; pass --separator {second:?}"))?
             }
             (None, own @ 2.., next) if own == next => {
                 Err(error!(Data, "both {first:?} and {second:?} could separate its columns; choose one with --separator"))?
@@ -85,7 +85,7 @@ impl FirstLines<'_> {
         match value.filter(|_| is_like_below && !is_numbered && !first.iter().any(|name| (self.is_known)(name))) {
             Some((name, kind)) => Err(error!(
                 Data,
-                "its first line seems to be a row, since {name:?} is {kind}; say --no-header, or --header if it names the columns"
+                "its first line seems to be a row, since {name:?} is {kind}; pass --no-header, or --header if it names the columns"
             )),
             None => Ok(()),
         }
@@ -113,7 +113,7 @@ impl FirstLines<'_> {
         };
         Err(error!(
             Data,
-            "a title seems to sit above the columns' names, which are on line {line}; say --skip-rows {}{doubt}",
+            "there seems to be a title above the header, which is on line {line}; pass --skip-rows {}{doubt}",
             line - 1
         ))
     }

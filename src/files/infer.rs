@@ -167,7 +167,7 @@ impl NumberEvidence {
                 ("numbers that may be a spreadsheet's times; if so, save them as dates", "DOUBLE")
             }
             DataType::Float64 if self.may_be_thousands => {
-                ("points that may be between thousands; if so, say --decimal-comma --thousands .", "DOUBLE")
+                ("points that may be between thousands; if so, pass --decimal-comma --thousands .", "DOUBLE")
             }
             DataType::Float64 if self.are_whole => ("whole numbers that are written as floats, so it is DOUBLE", "BIGINT"),
             _ => return None,

@@ -78,7 +78,11 @@ fn files_in(path: PathBuf) -> Result<Vec<PathBuf>> {
     for entry in WalkDir::new(&path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown) {
         let entry = entry.map_err(bad_file)?;
         if entry.file_name() == "_delta_log" {
-            fail!(Plan, "{} holds a Delta table, whose files may have deleted rows; read it as an outside table", path.display());
+            fail!(
+                Plan,
+                "{} holds a Delta table, whose files may have deleted rows; declare it as an external source instead",
+                path.display()
+            );
         }
         files.extend(entry.file_type().is_file().then(|| entry.into_path()));
     }
@@ -127,7 +131,7 @@ impl InputFile {
             Some("csv" | "tsv" | "txt") => FileFormat::Csv,
             Some("jsonl" | "ndjson" | "json") => FileFormat::JsonLines,
             Some("parquet" | "pq") if !is_gzip => FileFormat::Parquet,
-            _ => fail!(Plan, "a file to read ends in .csv, .tsv, .txt or .jsonl, with or without .gz, or in .parquet"),
+            _ => fail!(Plan, "a file's name has to end in .csv, .tsv, .txt or .jsonl, with or without .gz, or in .parquet"),
         };
         let (name, bytes) = (path.display().to_string(), path.metadata().map_err(bad_file)?.len());
         Ok(Self { path: path.to_owned(), name, format, bytes, is_gzip, progress: progress.clone(), ..Self::default() })

@@ -38,7 +38,10 @@ impl Files {
 
     async fn into_frame(self) -> Result<DataFrame> {
         if self.skips_taken {
-            fail!(Plan, "new_files_only goes by a table's record, so give the files to a write without awaiting them");
+            fail!(
+                Plan,
+                "new_files_only uses a table's list of imported files, so give the files to a write without awaiting them"
+            );
         }
         let inputs = self.find().await?;
         let (incoming, read) = open(inputs.clone(), self.dialect, Destination::default()).await?;

@@ -40,12 +40,12 @@ impl<R: Read> Read for Quotes<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let Some(separator) = self.separator else { return self.text.read(buffer) };
         if self.state == QuoteState::Stray {
-            let rule = "a quote within quotes is doubled, unless --escape '\\' says otherwise, and if quotes are only text here, say --no-quotes";
+            let rule = "a quote within quotes is doubled, unless --escape '\\' says otherwise, and if quotes are only text here, pass --no-quotes";
             return Err(io::Error::other(format!("a quoted field goes on after its closing quote; {rule}")));
         }
         let len = self.text.read(buffer)?;
         if len == 0 && !buffer.is_empty() && self.state == QuoteState::Quoted {
-            return Err(io::Error::other("a quote is never closed; if quotes are only text here, say --no-quotes"));
+            return Err(io::Error::other("a quote is never closed; if quotes are only text here, pass --no-quotes"));
         }
         for (at, &byte) in buffer[..len].iter().enumerate() {
             self.state = match (self.state, byte) {

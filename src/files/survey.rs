@@ -74,7 +74,7 @@ impl Texts {
         match self.known.stored(name) {
             _ if is_json && !has_rows => Ok(true),
             Some(_) if is_needed && !is_replaced => {
-                fail!(Data, "no file has the column {name}, by which the table tells its rows apart")
+                fail!(Data, "no file has the column {name}, which is part of the table's key")
             }
             Some(_) => Ok(is_json && !is_replaced),
             None if is_json => Ok(true),
@@ -113,7 +113,7 @@ impl Texts {
         let cells = lots.cells;
         if !has_rows && input.format == FileFormat::JsonLines && !dialect.allows_empty {
             return Err(
-                error!(Data, "the file is empty, as a failed export leaves one; --allow-empty takes it for no rows").into()
+                error!(Data, "the file is empty, as a failed export leaves one; --allow-empty reads it as no rows").into()
             );
         }
         let mut names = HashMap::new();

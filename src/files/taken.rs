@@ -69,10 +69,10 @@ pub(super) async fn sift(
             let warning = match if entries.contains_key(&id) { FileStatus::Taken } else { standing } {
                 FileStatus::Taken if skips_taken => continue,
                 FileStatus::Taken => {
-                    Some("has been taken before, so its rows are now there twice; --new-files-only skips it".to_owned())
+                    Some("has been imported before, so its rows are now there twice; --new-files-only skips it".to_owned())
                 }
-                FileStatus::Changed => Some("has been taken before with other contents, and those rows stay".to_owned()),
-                FileStatus::Copy(path) => Some(format!("has the same contents as {path}, which has been taken before")),
+                FileStatus::Changed => Some("has been imported before with other contents, and those rows stay".to_owned()),
+                FileStatus::Copy(path) => Some(format!("has the same contents as {path}, which has been imported before")),
                 FileStatus::New => None,
             };
             warning.filter(|_| is_append).inspect(|warning| destination.warnings.add(format!("{} {warning}", input.name)));

@@ -59,9 +59,9 @@ pub(super) fn open(
 fn check(dialect: &Dialect, has_json: bool) -> Result<()> {
     const MOST_FOOTER_ROWS: usize = 1000;
     if dialect.thousands == Some(dialect.decimal_mark()) {
-        fail!(Plan, "one mark cannot come both between thousands and before the decimals");
+        fail!(Plan, "the thousands separator and the decimal separator have to differ");
     } else if has_json && (dialect.has_decimal_comma || dialect.thousands.is_some()) {
-        fail!(Plan, "JSON spells its numbers in one way, so it takes neither a decimal comma nor a mark between thousands");
+        fail!(Plan, "JSON has one number format, so it takes neither a decimal comma nor a thousands separator");
     } else if has_json && (dialect.header != Header::Likely || dialect.escape.is_some() || dialect.footer_rows.is_some()) {
         fail!(Plan, "JSON Lines has no header, footer or escape to choose");
     } else if dialect.footer_rows > Some(MOST_FOOTER_ROWS) {

@@ -110,9 +110,9 @@ impl Dialect {
     }
 
     fn misfit(&self, text: &str, data_type: &DataType) -> Error {
-        let remedy = self.remedy(text.trim(), data_type).unwrap_or(
-            "it would not be stored whole, so the column needs another --type, or --add-columns to widen a stored one",
-        );
+        let remedy = self
+            .remedy(text.trim(), data_type)
+            .unwrap_or("it would lose precision, so the column needs another --type, or --add-columns to widen a stored one");
         error!(Data, "{:?} is not a value of {}; {remedy}", String::from_iter(text.chars().take(100)), type_name(data_type))
     }
 
@@ -150,7 +150,7 @@ impl Dialect {
     }
 }
 
-/// Values as SQL's `CAST` gives them. Text is spelt as PostgreSQL reads and writes it.
+/// Values as SQL's `CAST` gives them. Text is formatted as PostgreSQL reads and writes it.
 pub fn cast(values: &ArrayRef, to: &DataType) -> Result<ArrayRef, Error> {
     Ok(millpond_sql::convert(values, to)?)
 }

@@ -15,7 +15,7 @@ use crate::task::spawned;
 use crate::write::Rows;
 use crate::zset::{Flat, ZSet, show_row};
 
-/// A [`Node`] that is a bag of rows in memory. Creating it again, as after a restart, makes the stored nodes over it recompute.
+/// A [`Node`] that is a keyless table in memory. Creating it again, as after a restart, makes the stored nodes over it recompute.
 #[derive(Clone, Debug, derive_more::Deref)]
 pub struct MemorySource(Node);
 

@@ -40,7 +40,7 @@ impl Node {
     ///
     /// # Errors
     ///
-    /// `data` if a condition is broken, with the count and a few of the rows; otherwise as a [terminal](crate::Merge). The node
+    /// `data` if a condition is broken, with the count and a few of the rows; otherwise as a [`Merge`](crate::Merge). The node
     /// that fails publishes nothing, and its next refresh catches up.
     pub fn refresh(&self) -> BoxFuture<'_, Result<Report>> {
         async move {
@@ -97,8 +97,8 @@ impl Node {
     }
 
     /// Runs a [checkpoint](crate::Catchment::checkpoint) on this node and on all that it reads, other than a
-    /// [`DeltaSource`](crate::DeltaSource). History expires after this span, and its files are deleted one span later. Each node
-    /// remembers the span, in place of the defaults of seven days and one day.
+    /// [`DeltaSource`](crate::DeltaSource). History expires after this period, and its files are deleted one period later. Each node
+    /// saves the period, in place of the defaults of seven days and one day.
     pub async fn checkpoint(&self, older_than: Duration) -> Result<CheckpointReport> {
         let (given, mut report) = (Retention::given(Some(older_than), Some(older_than)), Default::default());
         for node in self.stored_inputs().into_iter().chain([self]) {

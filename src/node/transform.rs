@@ -80,7 +80,7 @@ impl Transform {
         Self { must_prove: true, ..self }
     }
 
-    /// Adds a tag to the definition, as a terminal's [`revision`](crate::Merge::revision) does.
+    /// Adds a tag to the definition, as a view's [`revision`](crate::Merge::revision) does.
     pub fn revision(self, revision: impl Into<String>) -> Self {
         Self { revision: Some(revision.into()), ..self }
     }

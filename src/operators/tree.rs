@@ -123,7 +123,7 @@ impl Lowering<'_> {
     /// Adds the operator that stands for a plan's top node.
     pub(super) fn add(&mut self, plan: &LogicalPlan, operator: impl Operator, children: Vec<NodeId>) -> Result<NodeId, Stop> {
         if operator.states().iter().any(|state| self.tree.keeper_of(&state.name).is_some()) {
-            return Err(Stop::NotIncremental("a step whose hidden table has the name of another step's".into()));
+            return Err(Stop::NotIncremental("a step whose state table has the name of another step's".into()));
         }
         Ok(self.push(operator, children, arrow_schema(plan.schema()), detail(plan)))
     }

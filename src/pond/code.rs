@@ -90,7 +90,7 @@ impl PondCode {
         found.fold(Self::parsed(path, text), |code, found| (found.add)(code))
     }
 
-    /// Declares a source. `1.2.0` pins its major line 1, at that version or later, and `1.2.0?` makes it optional too.
+    /// Declares a source. `1.2.0` pins its major version 1, at that version or later, and `1.2.0?` makes it optional too.
     pub fn with_source(self, name: &str, pin: &str) -> Self {
         Self { manifest: self.manifest.and_then(|manifest| manifest.with_source(name, pin)), ..self }
     }
@@ -149,7 +149,7 @@ impl PondCode {
         self
     }
 
-    /// Lets this code be deployed in place of a later version of its major.
+    /// Lets this code be deployed in place of a later version of its major version.
     pub fn rollback(self) -> Self {
         Self { may_roll_back: true, ..self }
     }

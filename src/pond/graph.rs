@@ -9,7 +9,7 @@ use tracing::Instrument;
 
 use super::Ripple;
 use crate::dependencies::{Ordered, dependencies_first};
-use crate::error::{ErrorKind, Result, error, fail};
+use crate::error::{Error, ErrorKind, Result, error, fail};
 use crate::run::{RipplePosition, RippleReport, Run};
 use crate::storage::inheriting;
 use crate::task::unfinished;
@@ -44,8 +44,7 @@ impl RippleGraph {
         let parents = ripples.iter().map(parents_of).collect::<Result<Vec<_>>>()?;
         let Ordered { items, cycle } = dependencies_first(&parents, 0..ripples.len());
         if let Some(cycle) = cycle {
-            let names: Vec<_> = cycle.into_iter().map(|number| ripples[number].name.as_str()).collect();
-            fail!(Plan, "these wait for each other in a cycle: {}", names.join(" -> "));
+            return Err(cycle_of(cycle.into_iter().map(|number| ripples[number].name.as_str())));
         }
         let (mut places, mut ordered) = (vec![None::<Arc<RipplePosition>>; ripples.len()], Vec::new());
         for number in items {
@@ -81,6 +80,10 @@ impl RippleGraph {
             .min_by_key(|(number, error)| (error.awaits.is_some(), error.kind() == ErrorKind::Missing, *number));
         first.map_or(Ok(()), |(_, error)| Err(error))
     }
+}
+
+pub(super) fn cycle_of<'a>(names: impl Iterator<Item = &'a str>) -> Error {
+    error!(Plan, "these depend on each other in a cycle: {}", Vec::from_iter(names).join(" -> "))
 }
 
 async fn attempts(ripple: Ripple, place: Arc<RipplePosition>, run: Arc<Run>, retries: u8) -> (u32, RippleReport, Result<()>) {

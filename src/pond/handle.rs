@@ -17,6 +17,19 @@ use crate::statements::Bound;
 /// A table is referred to as `table`, in this pond, or as `source.table`; backticks protect a dot in a name. The run
 /// reads its own writes, and every other pond as of one moment. Nobody else sees a write until the run is published,
 /// after which every call that can fail returns a `plan` error. So does one after its ripple has returned.
+///
+/// ```
+/// # use millpond::prelude::*;
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// let catchment = Catchment::in_memory();
+/// catchment.transaction("shop", |pond: Pond| async move {
+///     pond.upsert("stock", pond.sql("SELECT 1 AS id, 5 AS units").await?).pk("id").await?;
+///     pond.execute("UPDATE stock SET units = units - 1 WHERE id = $1").bind(1).await?;
+///     assert_eq!(pond.sql("FROM stock WHERE units = 4").await?.count().await?, 1);
+///     Ok(()) // Both writes are committed together.
+/// }).await
+/// # }
+/// ```
 #[derive(Clone, derive_more::Debug)]
 #[debug("Pond({:?}, {:?})", self.name(), run.f)]
 pub struct Pond {
@@ -125,7 +138,7 @@ impl Pond {
         has_changed
     }
 
-    /// Lets the run end as [passed](crate::Status::Passed), so that the ponds which read this one pass too.
+    /// Lets the run end as [passed](crate::Status::Passed), so that downstream ponds skip their runs too.
     ///
     /// It has no effect on a run that changes a table or an object, or that reads puddles.
     pub fn skip(&self) {
@@ -136,7 +149,7 @@ impl Pond {
 
     /// The next of 1, 2, 3 and so on under some name. No two of a pond's published runs get the same value, in any process.
     ///
-    /// An unpublished run's values are given out again, so expose none before the transaction has returned. Each major has
+    /// An unpublished run's values are given out again, so expose none before the transaction has returned. Each major version has
     /// counters of its own. It fails only once the run has ended.
     pub fn next_id(&self, name: &str) -> Result<i64> {
         self.noting(self.run.next_id(name))

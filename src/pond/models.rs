@@ -10,7 +10,7 @@ use serde::Deserialize;
 use walkdir::WalkDir;
 
 use super::{Manifest, Pond, PondCode, Ripple};
-use crate::builder::{Trickle, Written};
+use crate::builder::Merge;
 use crate::definition::{Reference, pond_spelling, references};
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::options::Options;
@@ -20,12 +20,12 @@ const MANIFEST: &str = "pond.toml";
 
 #[derive(Clone, Hash)]
 pub(crate) struct Model {
-    file: String,
-    sql: String,
+    pub(super) file: String,
+    pub(super) sql: String,
 }
 
 /// By the name of its table.
-pub(super) type Models = BTreeMap<String, Model>;
+pub(crate) type Models = BTreeMap<String, Model>;
 
 fn unreadable(path: &Path) -> impl Fn(std::io::Error) -> Error {
     move |error| Error::caused(ErrorKind::Plan, error).within(path.display())
@@ -62,7 +62,7 @@ fn read(folder: &Path) -> Result<(Manifest, Models)> {
         let file = path.strip_prefix(folder).unwrap_or(&path).to_string_lossy().into_owned();
         let table = &*path.file_stem().unwrap_or_default().to_string_lossy();
         if let Some((_, other)) = models.iter().find(|(other, _)| other.to_lowercase() == table.to_lowercase()) {
-            fail!(Plan, "{} and {file} would write tables of one name, letter case aside", other.file);
+            fail!(Plan, "{} and {file} would write the same table, since names ignore case", other.file);
         }
         models.insert(table.to_owned(), Model { sql: text_of(&path)?, file });
     }
@@ -110,17 +110,24 @@ impl ModelFolder<'_> {
     }
 
     fn ripple(&self, table: &str, model: &Model) -> Result<Ripple> {
-        let mut parents = Vec::new();
-        for reference in references(&Query::parse(self.session, &model.sql, &[])?) {
-            parents.extend(self.model_of(&reference)?.map(|parent| parent.file.clone()));
-        }
-        let (options, sql) = (self.manifest.tables.get(table).cloned().unwrap_or_default(), model.sql.clone());
-        let table = Reference { pond: None, table: table.to_owned() }.to_string();
+        let parents = Vec::from_iter(self.parents(model)?.into_iter().map(|parent| parent.file.clone()));
+        let (options, sql, table) = (self.options(table), model.sql.clone(), table.to_owned());
         let refresh = move |pond: Pond| {
-            let (options, sql, table) = (options.clone(), sql.clone(), table.clone());
-            async move { options.store(pond.trickle_sql(sql), &table).await.map(|_| pond.skip()) }
+            let output = options.output(&pond, &table, &sql);
+            async move { output.await.map(|_| pond.skip()) }
         };
         Ok(Ripple::new(&model.file, refresh).parents(parents))
+    }
+
+    pub(super) fn options(&self, table: &str) -> ModelOptions {
+        self.manifest.tables.get(table).cloned().unwrap_or_default()
+    }
+
+    /// The models whose tables this one reads.
+    pub(super) fn parents(&self, model: &Model) -> Result<Vec<&Model>> {
+        let query = Query::parse(self.session, &model.sql, &[])?;
+        let tables = references(&query).into_iter().zip(query.table_lines());
+        tables.filter_map(|(name, &line)| self.model_of(&name).map_err(|error| error.at_line(Some(line))).transpose()).collect()
     }
 
     /// `None` if the table is a source's, or was written by a transaction.
@@ -131,7 +138,7 @@ impl ModelFolder<'_> {
             match split_major(&pond) {
                 (pond, major) if pond == name && major.is_none_or(|major| major == version.major) => {}
                 (pond, _) if sources.contains_key(pond) || outside.contains_key(pond) => return Ok(None),
-                _ => fail!(Plan, "it reads {reference}, but {written} is not among the [sources] in {MANIFEST}"),
+                _ => fail!(Plan, "it reads {reference}, but {written} is not listed under [sources] in {MANIFEST}"),
             }
         }
         if let Some(model) = self.models.get(reference.owner()) {
@@ -142,10 +149,7 @@ impl ModelFolder<'_> {
         match self.models.get(table) {
             None if self.state.views.contains_key(table) || outside.contains_key(spelling(table, outside.keys())) => Ok(None),
             None if !self.state.tables.contains_key(table) || self.state.cursors.contains_key(table) => {
-                fail!(
-                    Plan,
-                    "it reads the table {table}, but there is no {table}.sql; a source's table is named as source.{table}"
-                )
+                fail!(Plan, "it reads the table {table}, but there is no {table}.sql; for a source's table, write SOURCE.{table}")
             }
             model => Ok(model),
         }
@@ -174,15 +178,18 @@ impl ModelOptions {
         let kind = options.remove("kind").map(toml::Value::try_into).transpose().map_err(invalid)?.unwrap_or_default();
         let p = options.remove("p").map(toml::Value::try_into).transpose().map_err(invalid)?;
         match options.try_into().map_err(invalid)? {
-            Options { table: Some(_), .. } => fail!(Plan, "a table has the name of its file"),
+            Options { table: Some(_), .. } => fail!(Plan, "a model's table is always named after its file"),
             options => Ok(Self { kind, p, options }),
         }
     }
 
     /// The manifest states all of the table's options, so an option that is removed from it is reset.
-    async fn store(self, rows: Trickle, table: &str) -> Result<Written> {
-        let options =
-            Options { reset_options: self.options.reset_options.or(Some(true)), key_is_optional: Some(true), ..self.options };
-        self.p.into_iter().fold(rows, |rows, p| rows.p(p)).store(table, self.kind == ModelKind::Append, options).await
+    pub(super) fn output(&self, pond: &Pond, table: &str, sql: &str) -> Merge {
+        let reset_options = self.options.reset_options.or(Some(true));
+        let options = Options { reset_options, key_is_optional: Some(true), ..self.options.clone() };
+        let rows = self.p.into_iter().fold(pond.trickle_sql(sql), |rows, p| rows.p(p));
+        let mut output = rows.merge(Reference { pond: None, table: table.to_owned() }.to_string()).options(options);
+        output.view.appends = self.kind == ModelKind::Append;
+        output
     }
 }

@@ -15,8 +15,24 @@ use crate::task::panicked;
 
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// One step of a pond. [`#[ripple]`](macro@crate::ripple) makes these, and
+/// One task in a pond's pipeline: an async function that reads and writes tables. [`#[ripple]`](macro@crate::ripple) makes these, and
 /// [`PondCode::with_ripple`](crate::PondCode::with_ripple) takes one made by hand.
+///
+/// ```
+/// # use millpond::{PondCode, Ripple, prelude::*};
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// let days = Ripple::new("days", |pond: Pond| async move {
+///     pond.write_table("day", pond.sql("SELECT value AS day FROM range(7)").await?).await.map(drop)
+/// });
+/// let total = Ripple::new("total", |pond: Pond| async move {
+///     pond.trickle_sql("SELECT count(*) AS n FROM day").merge("total").await.map(drop)
+/// });
+///
+/// let catchment = Catchment::in_memory();
+/// catchment.deploy(PondCode::new("calendar", "1.0.0").with_ripple(days).with_ripple(total.parents("days"))).await?;
+/// assert_eq!(catchment.run("calendar").await?.writes.len(), 2);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, derive_more::Debug)]
 #[debug("Ripple({name:?}, {parents:?})")]
 #[must_use]

@@ -32,7 +32,7 @@ impl Pond {
     /// Carries out one statement on this pond: `INSERT`, `UPDATE`, `DELETE`, `MERGE` or `TRUNCATE`; `CREATE`, `ALTER` or `DROP` of a
     /// table or a view; `REFRESH`; or `DESCRIBE`, `SHOW` or `EXPLAIN`. Any rows that it gives are [returned](WriteReport::returned).
     ///
-    /// The first five take a table of any kind, and its readers see the difference. A statement that fails changes nothing.
+    /// The first five take a table of any kind, and downstream views see the difference. A statement that fails changes nothing.
     ///
     /// # Errors
     ///

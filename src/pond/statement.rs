@@ -132,7 +132,7 @@ impl<T> Statement<T> {
 
     /// Lets the statement replace, alter or drop what views read, even if that breaks them. It is for a tool that replaces those next.
     ///
-    /// A broken materialized view keeps its rows, and fails at each refresh until it is replaced or its input is mended.
+    /// A broken materialized view keeps its rows, and fails at each refresh until it is replaced or its input is fixed.
     pub fn may_break_views(mut self) -> Self {
         Arc::make_mut(&mut self.sql.bound).may_break_views = true;
         self

@@ -12,7 +12,7 @@ use crate::run::WriteReport;
 use crate::write::{Dropping, Rows, Warnings, WriteMode, WriteRequest, delete_where, drop_table};
 
 impl Pond {
-    /// Replaces the table, with its schema and its kind. Its readers start again, unless the rows are the same as before.
+    /// Replaces the table, with its schema and its kind. Downstream views are recomputed, unless the rows are the same as before.
     pub fn write_table(&self, name: impl Into<String>, rows: impl Into<Rows>) -> Write {
         self.write(WriteMode::Overwrite, name, rows)
     }
@@ -40,7 +40,7 @@ impl Pond {
         self.write(WriteMode::ZSet, name, zset)
     }
 
-    /// Removes the rows for which the predicate is true, from a table of any kind. Its readers see their retraction.
+    /// Removes the rows for which the predicate is true, from a table of any kind. Downstream views see the deletes.
     ///
     /// # Errors
     ///
@@ -49,9 +49,9 @@ impl Pond {
         Ok(Written::new(self, self.noting(Box::pin(delete_where(&self.run, name, predicate.into())).await)?))
     }
 
-    /// Discards a trickle's table with its options, its state and its droplog, so that its terminal starts afresh.
+    /// Discards a trickle's table with its options, its state and its droplog, so that its next refresh builds it from scratch.
     ///
-    /// If that terminal follows in the same run, no reader finds the table missing. The new table has a new folder.
+    /// If that refresh comes later in the same run, no reader finds the table missing. The new table has a new folder.
     ///
     /// # Errors
     ///
@@ -151,7 +151,7 @@ impl Write {
     }
 
     /// Lets the rows bring columns that the table lacks, which are NULL in its rows so far. No file is rewritten. A trickle
-    /// that does not read them goes on from its changes, and other readers start again.
+    /// that does not read them stays incremental, and other views are recomputed.
     ///
     /// A struct may gain fields too. And if the rows are files, batches or structs, a column in which one of their numbers or
     /// times does not fit gets a wider type. Both rewrite the table.

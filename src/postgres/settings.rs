@@ -39,7 +39,7 @@ impl Settings {
             error!(
                 Plan,
                 "{server} is not a connection string such as postgres://USER@HOST:5432/DATABASE?sslmode=require; \
-                 signs in a password are percent-encoded"
+                 special characters in a password have to be percent-encoded"
             )
         })?;
         let is_system = roots.as_deref() == Some("system");

@@ -252,7 +252,7 @@ impl Replication {
         } else if is_ordinary && !self.replaces {
             return Err(error!(
                 Plan,
-                "{}.{name} exists, and is no replica; drop it, or replace its rows with --new-snapshot", self.pond
+                "{}.{name} exists, and is not a replica; drop it, or replace its rows with --new-snapshot", self.pond
             ));
         }
         Ok(own.table)

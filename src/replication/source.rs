@@ -140,7 +140,7 @@ impl Described {
             } else if !part.is_full && (part.key.is_none() || columns(part) != columns(table)) {
                 fail!(
                     Plan,
-                    "{quoted} has no replica identity that will do, and publishing it would make its updates and deletes fail; \
+                    "{quoted} has no usable replica identity, and publishing it would make its updates and deletes fail; \
                      give it a primary key that is not deferrable, or run: ALTER TABLE {quoted} REPLICA IDENTITY FULL"
                 );
             }

@@ -38,7 +38,7 @@ impl ContractCheck {
             }
         }
         if let Some((since, breach)) = self.breach(state) {
-            let remedy = "release that as a new major version, or reset the contract if no reader would mind";
+            let remedy = "release that as a new major version, or use reset-contract if nothing downstream depends on it";
             return Err(error!(Contract, "{pond} {} breaks the contract of {since}: {breach}; {remedy}", self.version()));
         }
         let mut own = state.contracts.get(self.version()).map(|own| (**own).clone()).unwrap_or_default();
@@ -126,7 +126,7 @@ fn narrowing(table: &str, promised: &Schema, now: &Schema) -> Option<String> {
         let (column, from) = (field.name(), field.data_type());
         match now.field_with_name(column).map(|field| field.data_type()) {
             Ok(to) if is_widening(from, to) => None,
-            Ok(to) => Some(format!("the column {column} of {table} has gone from {from} to {to}")),
+            Ok(to) => Some(format!("the column {column} of {table} has changed from {from} to {to}")),
             Err(_) => Some(format!("the column {column} of {table} is gone")),
         }
     })
@@ -167,7 +167,7 @@ impl Retyped {
 
     pub(crate) fn warning(&self) -> String {
         format!(
-            "the column {} has gone from {} to {}, as SQL's rules now have it",
+            "the column {} has changed from {} to {}, because this release has new SQL type rules",
             self.column,
             type_name(&self.from),
             type_name(&self.to)

@@ -93,7 +93,7 @@ impl Pinned {
 
 pub(crate) fn find_table(pond: &str, state: &Snapshot, name: &str) -> Result<Arc<Table>> {
     if let Some(owner) = name.strip_suffix(CHANGELOG) {
-        fail!(Plan, "{name} can only be read as rows; for the changes of {owner}, follow that table itself");
+        fail!(Plan, "{name} can only be read as rows; for the changes to {owner}, read that table itself");
     }
     if state.views.get(name).is_some_and(|view| !view.is_materialized) {
         fail!(Plan, "{pond}.{name} is a view that stores no rows; query it, or make it a materialized view");
@@ -159,8 +159,10 @@ impl Pins {
             pins.push(async move {
                 let role = Some(if pin.optional { Awaited::Optional } else { Awaited::Required });
                 let Some(major) = engine.catalog.deployments(pond).await?.meeting(pin) else {
-                    let unmet =
-                        error!(Missing, "the source {pond} is not deployed at {}, or a later version of that major", pin.least);
+                    let unmet = error!(
+                        Missing,
+                        "the source {pond} is not deployed at {}, or a later version with the same major number", pin.least
+                    );
                     return Ok((pond.clone(), Err(unmet.awaiting(role))));
                 };
                 let line = engine.catalog.line(pond, major);
@@ -185,7 +187,7 @@ impl Pins {
             let pinned = declared.get(pond).ok_or_else(|| error!(Plan, "{pond} is not a declared source; {remedy}"))?.clone()?;
             let pinned_major = pinned.home.line()?.major;
             if major.is_some_and(|major| major != pinned_major) {
-                fail!(Plan, "{name} is not a declared source: pond.toml pins major {pinned_major} of {pond}");
+                fail!(Plan, "{name} is not a declared source: pond.toml pins major version {pinned_major} of {pond}");
             }
             return Ok(pinned);
         }

@@ -40,7 +40,7 @@ pub enum Strategy {
     Unchanged,
     /// From the changes to its inputs.
     Incremental,
-    /// By a recompute that was compared with the stored table, for some [`Reason`].
+    /// By a full recompute, of which only the difference was written. A [`Reason`] says why.
     Comprehensive,
 }
 
@@ -62,7 +62,7 @@ pub enum Reason {
     HistoryExpired,
     /// More of an input changed than its [`p`](crate::Trickle::p) allows.
     OverThreshold,
-    /// The terminal has [`ivm(false)`](crate::Merge::ivm).
+    /// The view has [`ivm(false)`](crate::Merge::ivm).
     Requested,
     /// The plan cannot be maintained, as when it calls `random()`.
     NotIncremental,
@@ -139,7 +139,7 @@ pub struct WriteReport {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Estimates {
-    /// If it followed the change.
+    /// If it refreshed incrementally.
     #[serde(rename = "incremental_ms", with = "as_milliseconds")]
     pub incremental: Duration,
     /// If it recomputed.
@@ -193,16 +193,14 @@ impl WriteReport {
 
     fn how(&self) -> String {
         let strategy = match (self.strategy, self.reason) {
-            (Some(strategy), Some(reason)) if let Some(construct) = &self.construct => {
-                format!("{strategy} ({reason}: {construct})")
-            }
-            (Some(strategy), Some(Reason::Cheaper)) if let Some(Estimates { incremental, recompute }) = self.estimates => {
+            (_, Some(reason)) if let Some(construct) = &self.construct => format!("recomputed ({reason}: {construct})"),
+            (_, Some(Reason::Cheaper)) if let Some(Estimates { incremental, recompute }) = self.estimates => {
                 let [incremental, recompute] = [incremental, recompute].map(milliseconds);
-                format!("{strategy} (cheaper: about {recompute:.0} ms, against {incremental:.0})")
+                format!("recomputed (cheaper: about {recompute:.0} ms, against {incremental:.0})")
             }
-            (Some(strategy), Some(reason)) => format!("{strategy} ({reason})"),
+            (_, Some(reason)) => format!("recomputed ({reason})"),
             (Some(strategy), None) => strategy.to_string(),
-            (None, _) => "written".to_owned(),
+            (None, None) => "written".to_owned(),
         };
         self.cluster.iter().fold(strategy, |strategy, cluster| format!("{strategy} on {cluster}"))
     }
@@ -242,12 +240,23 @@ pub struct RippleReport {
 }
 
 /// What one run did. It displays as a table, with a line for each write.
+///
+/// ```
+/// # use millpond::{Status, prelude::*};
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// let catchment = Catchment::in_memory();
+/// catchment.execute("CREATE TABLE shop.sale (id BIGINT PRIMARY KEY, amount BIGINT)").await?;
+/// let report = catchment.execute("INSERT INTO shop.sale VALUES (1, 50), (2, 80)").await?;
+/// assert_eq!((report.status, report.run, report.writes[0].added), (Status::Published, Some(2), 2));
+/// println!("{report}");
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {
     /// The pond's name.
     pub pond: String,
-    /// The major line that ran, which is 0 for a pond that was never deployed.
+    /// The major version that ran, which is 0 for a pond that was never deployed.
     pub major: u64,
     /// The version that was deployed on that line.
     pub version: Option<String>,
@@ -256,9 +265,9 @@ pub struct Report {
     /// Why it was parked or blocked, or failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<Error>,
-    /// Its number in the line's log, if it was published. Transactions that shared a commit have the same.
+    /// Its number in the pond's history, if it was published. Transactions that shared a commit have the same.
     pub run: Option<u64>,
-    /// For each other pond that it read: the last run of that which it took in. A major other than 0 is named as in `sales_v2`.
+    /// For each other pond that it read: the last run of that which it took in. A major version other than 0 is named as in `sales_v2`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub sources: BTreeMap<String, u64>,
     /// Its [time](crate::Pond::f).
@@ -333,7 +342,7 @@ impl fmt::Display for Report {
             write.warning.iter().try_for_each(|warning| write!(formatter, "\n  warning: {}: {warning}", write.table))?;
         }
         for table in &self.stale {
-            write!(formatter, "\n  warning: {table}: no model refreshes it; bring back its file, or drop the table")?;
+            write!(formatter, "\n  warning: {table}: no model refreshes it; restore its SQL file, or drop the table")?;
         }
         self.objects.iter().try_for_each(|name| write!(formatter, "\n  object {name}"))
     }

@@ -246,7 +246,7 @@ impl Staged {
 
     pub(crate) fn check_unread(&self, name: &str) -> Result<()> {
         if self.followed.contains(name) {
-            fail!(Plan, "a trickle or read_delta has already read it in this run; write it first");
+            fail!(Plan, "a view or read_delta has already read it in this run; write it first");
         }
         Ok(())
     }

@@ -91,7 +91,7 @@ pub(crate) fn execute<'a>(
         let (pond, done) = (&pond.with(&sql.bound), |report| Executed { report, doomed: vec![] });
         let (table, action) = match parsed.map_or_else(|| sql.parse(&pond.run.engine), Ok)? {
             Statement::Write(table, action) => (table, action),
-            Statement::Read(Reading::Query(_)) => fail!(Plan, "a query is not executed; run it with query"),
+            Statement::Read(Reading::Query(_)) => fail!(Plan, "execute does not take a SELECT; run it with query"),
             Statement::Read(_) => {
                 let rows = collected(query(pond, sql.clone()).await?).await?;
                 return Ok(done(WriteReport { returned: Some(rows), ..WriteReport::default() }));

@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use parking_lot::Mutex;
+
 #[derive(Debug, Default)]
 pub(crate) struct Counter(AtomicU64);
 
@@ -20,6 +22,20 @@ pub(crate) struct Counters {
     pub(crate) rows_written: Counter,
     pub(crate) bytes_read: Counter,
     pub(crate) bytes_to_read: Counter,
+    /// The views that are being refreshed, in the order that they began.
+    pub(crate) refreshing: Mutex<Vec<String>>,
+}
+
+/// Keeps a view among those that are being refreshed, until it is dropped.
+pub(crate) struct Refreshing<'a>(&'a Counters, String);
+
+impl Drop for Refreshing<'_> {
+    fn drop(&mut self) {
+        let mut views = self.0.refreshing.lock();
+        if let Some(at) = views.iter().position(|view| *view == self.1) {
+            views.remove(at);
+        }
+    }
 }
 
 /// What a catchment has done since it was opened, from [`Catchment::progress`](crate::Catchment::progress).
@@ -35,6 +51,11 @@ pub struct Progress {
 }
 
 impl Counters {
+    pub(crate) fn begin_refresh(&self, view: String) -> Refreshing<'_> {
+        self.refreshing.lock().push(view.clone());
+        Refreshing(self, view)
+    }
+
     pub(crate) fn now(&self) -> Progress {
         Progress {
             rows_written: self.rows_written.get(),

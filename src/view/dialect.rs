@@ -20,7 +20,8 @@ use crate::run::{Retyped, Run};
 use crate::storage::{Cursor, DIALECT, Origin, Shape, Table, TableChanges, append_rows, conform};
 use crate::zset::batch;
 
-pub(crate) const KEPT_ROWS: &str = "it keeps its rows so far, though SQL now gives other answers to some queries (see the changelog); rebuild it to work them out again";
+pub(crate) const KEPT_ROWS: &str =
+    "it keeps its existing rows, though some SQL now gives different results (see the changelog); rebuild it to recompute them";
 
 /// The upstream views that still hold rows of an earlier dialect, and are yet to be recomputed.
 pub(crate) async fn awaited(run: &Run, cursor: Option<&Cursor>, sources: &[(Reference, usize)]) -> Result<BTreeSet<Origin>> {

@@ -97,7 +97,12 @@ impl View {
             let mut task = self.refresh(run, &name, inputs, &sources)?;
             task.awaits = awaited(run, task.cursor.as_deref(), &sources).await?;
             let (io, old) = (task.write.io.clone(), task.write.old.clone());
-            let (vouched, refreshed) = join(vouched, run.engine.workers.run(async move { task.run().await })).await;
+            let (engine, shown) = (run.engine.clone(), format!("{}.{name}", run.line.pond));
+            let refresh = async move {
+                let _refreshing = engine.storage.progress.begin_refresh(shown);
+                task.run().await
+            };
+            let (vouched, refreshed) = join(vouched, run.engine.workers.run(refresh)).await;
             let Refreshed {
                 edited,
                 droplog,
@@ -174,10 +179,10 @@ impl View {
     /// The caller has to [vouch](Input::vouch) for them, which it can do alongside its own reads.
     async fn inputs(&self, run: &Run, sources: &[(Reference, usize)], output: &str) -> Result<Vec<Input>> {
         if let Some(share) = self.shares.iter().flatten().find(|share| !(0.0..=1.0).contains(*share)) {
-            fail!(Plan, "p is a share from 0 to 1, not {share}");
+            fail!(Plan, "p has to be a fraction from 0 to 1, not {share}");
         }
         if sources.iter().any(|(reference, _)| run.source_of(reference).is_none() && reference.owner() == output) {
-            fail!(Plan, "a trickle cannot read its own output");
+            fail!(Plan, "a view cannot read its own table");
         }
         join_all(Vec::from_iter(sources.iter().map(|(reference, _)| run.follow_unvouched(reference)))).await.into_iter().collect()
     }

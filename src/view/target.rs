@@ -70,7 +70,7 @@ impl Refresh {
     /// A table that no trickle wrote may be the only copy of its rows. So a trickle takes one over only if kind and key match,
     /// and the table is empty or (in a ripple) is one that the pond's ripples have written in every run.
     fn check_takeover(&self, kind: Kind, key: &TableKey, schema: &Schema) -> Result<()> {
-        const REMEDY: &str = "give the trickle another name, or first discard the table with DROP TABLE";
+        const REMEDY: &str = "give the view another name, or first discard the table with DROP TABLE";
         let (TableWrite { run, name, old, .. }, None) = (&self.write, &self.cursor) else { return Ok(()) };
         let is_always_written = run.ripple.is_some()
             && run
@@ -85,7 +85,9 @@ impl Refresh {
             Some((old, _)) if !remembered_key(old, schema).is_some_and(|stored| is_same_key(&stored, key)) => {
                 fail!(Plan, "it has {}; {REMEDY}", describe_key(old))
             }
-            Some((_, rows @ 1..)) if !is_always_written => fail!(Plan, "it holds {rows} rows that no trickle wrote; {REMEDY}"),
+            Some((_, rows @ 1..)) if !is_always_written => {
+                fail!(Plan, "it holds {rows} rows that were written directly, not by a view; {REMEDY}")
+            }
             _ => Ok(()),
         }
     }

@@ -44,9 +44,9 @@ pub(crate) async fn verify(
     let skipped = |reason: &str| Ok(Comparison::Skipped(reason.to_owned()));
     let (Some(table), Some(cursor), Some(recipe)) = (state.tables.get(name), state.cursors.get(name), state.recipes.get(name))
     else {
-        return skipped("no trickle writes it");
+        return skipped("it is not a view's table");
     };
-    let Some(steps) = &recipe.steps else { return skipped("it holds a closure, or an Expr that SQL cannot spell") };
+    let Some(steps) = &recipe.steps else { return skipped("it holds a closure, or an Expr that has no equivalent in SQL") };
     if table.layout.kind == Kind::Append {
         return skipped("an append output keeps rows that a recompute lacks");
     } else if table.position() != cursor.output {
@@ -60,7 +60,9 @@ pub(crate) async fn verify(
     for ((origin, address), &position) in recipe.inputs.iter().zip(&cursor.inputs) {
         match input_at(storage, catalog, origin, address.as_ref(), position).await? {
             Some(input) => inputs.push((origin.table.clone(), input)),
-            None => return skipped(&format!("{}.{} is no longer to be had as it was last read", origin.pond, origin.table)),
+            None => {
+                return skipped(&format!("{}.{} can no longer be read as of the view's last refresh", origin.pond, origin.table));
+            }
         }
     }
     let (definition, session) = (Definition::from_json(steps)?, engine.session.clone());

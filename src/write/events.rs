@@ -28,7 +28,7 @@ impl TableWrite {
         let predicate = predicate.map(|predicate| self.predicate(table, &predicate)).transpose();
         let predicate = predicate.map_err(|error| error.within("delete_when"))?;
         if predicate.as_ref().is_some_and(|predicate| !predicate.is_repeatable) {
-            fail!(Plan, "delete_when has to say the same of a row on every run, so it cannot call a function such as now()");
+            fail!(Plan, "delete_when has to be deterministic, so it cannot call a function such as now()");
         }
         let deletes = |rows: &RecordBatch| {
             predicate.as_ref().map_or(Ok(vec![false; rows.num_rows()]), |predicate| predicate.tree.holds(rows))

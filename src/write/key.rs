@@ -47,7 +47,7 @@ pub(crate) fn describe_key(layout: &Layout) -> String {
 }
 
 pub(crate) fn key_needed() -> Error {
-    error!(Plan, "a merge table needs a key: name its columns with pk, or say keyless to store a bag of rows")
+    error!(Plan, "a merge table needs a key: name its columns with pk, or use keyless to allow duplicate rows")
 }
 
 /// The order of a key's columns does not count.

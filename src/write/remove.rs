@@ -43,7 +43,7 @@ pub(super) fn unstage(run: &Run, name: &str, dropping: Dropping) -> Result<Write
     if dropping == Dropping::ForGood {
         staged.dropped.insert(name.to_owned());
     } else if !staged.state.cursors.contains_key(name) {
-        fail!(Plan, "no trickle writes it, so nothing would build it again");
+        fail!(Plan, "it is not a view's table, so nothing would build it again");
     }
     staged.forget_cursor(name);
     staged.set_table(name, None);

@@ -73,7 +73,7 @@ impl WriteRequest {
         let Self { mode, options, within, .. } = self;
         let Options { strict, ivm, key_filter, must_prove, log_drops, revision, .. } = options;
         if [strict, ivm, key_filter, must_prove, log_drops].iter().any(|flag| flag.is_some()) || revision.is_some() {
-            fail!(Plan, "only a trickle takes strict, ivm, key_filter, must_prove, log_drops and revision");
+            fail!(Plan, "only a view takes strict, ivm, key_filter, must_prove, log_drops and revision");
         }
         if *mode != WriteMode::Upsert && (options.latest_by.is_some() || options.delete_when.is_some()) {
             fail!(Plan, "only an upsert takes latest_by and delete_when");
@@ -204,7 +204,7 @@ impl TableWrite {
         let stated = places_of(&self.io, table, self.matching(table, within).await?).await?;
         let columns = table.layout.columns();
         let check = move |rows: RecordBatch| match predicate.tree.holds(&rows)?.iter().position(|holds| !holds) {
-            Some(row) => fail!(Data, "the row {} is not within the rows that are stated", show_row(&rows, &columns, row)),
+            Some(row) => fail!(Data, "the row {} does not match the within predicate", show_row(&rows, &columns, row)),
             None => Ok(rows),
         };
         let rows = rows.map(move |rows| check(rows?)).boxed();

@@ -178,7 +178,7 @@ impl Reshaping {
         if self.find(&to).is_some_and(|other| other != at) {
             fail!(Plan, "the table has a column {to} already");
         } else if self.options.latest_by.contains(&from) || (self.is_keyed_by(&from) && !self.options.latest_by.is_empty()) {
-            fail!(Plan, "{from} cannot be renamed, since the table remembers its events by that name");
+            fail!(Plan, "{from} cannot be renamed, because the table's latest_by or delete_when state uses that name");
         }
         let StoredOptions { cluster, partition_by, conditions, constraints, defaults, delete_when, .. } = &mut self.options;
         let mut names = Vec::from_iter(cluster.by.iter_mut().chain(partition_by).chain(self.key.iter_mut().flatten()));

@@ -23,6 +23,20 @@ use crate::zset::{batch, concat, nullable};
 /// The rows of a write: a [`DataFrame`], one or more [`RecordBatch`]es, a stream of them, structs, or [`Files`](crate::Files).
 ///
 /// Making one never fails. A mistake surfaces at the write.
+///
+/// ```
+/// # use millpond::prelude::*;
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Product { id: i64, name: String }
+///
+/// let catchment = Catchment::in_memory();
+/// catchment.transaction("shop", |pond| async move {
+///     pond.upsert("product", Rows::from_structs(&[Product { id: 7, name: "tea".into() }])).pk("id").await
+/// }).await?;
+/// assert_eq!(catchment.query("FROM shop.product").await?.count().await?, 1);
+/// # Ok(()) }
+/// ```
 #[derive(derive_more::Debug, derive_more::From)]
 #[from(DataFrame, Vec<RecordBatch>)]
 #[debug("Rows")]

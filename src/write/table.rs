@@ -80,7 +80,7 @@ impl TableWrite {
                 let column = format!("{} ({})", field.name(), field.data_type());
                 fail!(
                     Plan,
-                    "its rows so far have the column {column}, which the new columns cannot hold; rebuild it to discard them"
+                    "its existing rows have the column {column}, which the new columns cannot hold; rebuild it to discard them"
                 );
             }
         }

@@ -73,7 +73,7 @@ async fn a_conflict_after_a_new_definition_names_rebuild() {
     refused(lake.catchment.query("FROM p.v").await, ErrorKind::Missing, "p.v");
     lake.check(doubled, "first_run", "SELECT id, n * 2 FROM p.t").await;
     assert_eq!(lake.refresh(reader).await.unwrap().reason, Some(millpond::Reason::SourceReplaced));
-    refused(lake.catchment.rebuild("p.t").await, ErrorKind::Plan, "no trickle writes it");
+    refused(lake.catchment.rebuild("p.t").await, ErrorKind::Plan, "it is not a view's table");
 }
 
 #[tokio::test(flavor = "multi_thread")]

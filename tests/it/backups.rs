@@ -54,7 +54,7 @@ async fn a_backup_beside_writers_has_no_view_ahead_of_its_source() {
     execute(&backup.catchment, "DELETE FROM p.t").await;
     assert_eq!(refresh(&backup.catchment).await, Some(Strategy::Incremental));
     refused(catchment.backup(backup.path("")).await, Plan, "that this catchment lacks");
-    refused(backup.catchment.backup(backup.path("inside")).await, Plan, "outside its catchment");
+    refused(backup.catchment.backup(backup.path("inside")).await, Plan, "cannot go inside the folder that it copies");
     assert_eq!(rows(&catchment, "FROM a.v").await, ["40"]);
 }
 

@@ -115,7 +115,7 @@ async fn what_a_plan_cannot_say_is_refused() {
         let total = agg::reduce(0.0, |sum: &mut f64, row: Row| std::mem::replace(sum, *sum + row.x)).alias("total");
         pond.trickle("p.line").along("id").aggregate((), [total]).merge("v").await?
     });
-    refuses!("no exact spelling", |pond| {
+    refuses!("no exact equivalent", |pond| {
         let float = millpond::arrow::datatypes::DataType::Float64;
         let own_abs =
             create_udf("abs", vec![float.clone()], float, Volatility::Immutable, std::sync::Arc::new(|x| Ok(x[0].clone())));

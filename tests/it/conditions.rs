@@ -68,7 +68,7 @@ async fn a_new_condition_is_checked_on_the_rows_so_far() {
     refused(with("UNIQUE(\"v\")").await, Data, "broken by 10000 rows, such as: (id, v) = (0, 0); (id, v) = (15000, 0)");
     for (mistake, words) in [
         ("v + 1", "true or false"),
-        ("v < random()", "on every run"),
+        ("v < random()", "has to be deterministic"),
         ("unique(w)", "no column w"),
         ("sum(v) > 0", "one row at a time"),
     ] {

@@ -131,7 +131,7 @@ async fn an_analysis_measures_the_next_refresh_and_leaves_it_to_be_done() {
         text
     };
     let first = analyse(PEAKS).await;
-    assert!(first.contains("comprehensive (first_run)") && first.contains("\n  Scan item  "), "{first}");
+    assert!(first.contains("recomputed (first_run)") && first.contains("\n  Scan item  "), "{first}");
     lake.refresh(peaks).await.unwrap();
     lake.refresh(|pond| pond.trickle_sql(PEAKS).merge("w").revision("2")).await.unwrap();
     lake.upsert("person", "SELECT 'u7' AS id, 99 AS team").await;

@@ -90,7 +90,7 @@ fn a_view_does_not_take_over_a_loaded_table() {
         "view raw.t 'FROM u'",
         "query 'SELECT count(*) FROM raw.t'",
     ]);
-    assert_error(&refusal, "plan", "9 rows that no trickle wrote");
+    assert_error(&refusal, "plan", "9 rows that were written directly");
     assert_eq!(rows["rows"], json!([[9]]));
 }
 
@@ -103,7 +103,7 @@ async fn nor_one_that_ripples_load_unless_it_is_their_next_version() {
     let view = |pond: Pond| async move { pond.trickle_sql("SELECT 2 AS id").merge("t").pk("id").await.map(drop) };
     let catchment = crate::cast::deployed([code("p 1.0.0", load)]).await;
     catchment.run("p").await.unwrap();
-    crate::lake::refused(catchment.transaction("p", view).await, millpond::ErrorKind::Plan, "rows that no trickle wrote");
+    crate::lake::refused(catchment.transaction("p", view).await, millpond::ErrorKind::Plan, "rows that were written directly");
     catchment.deploy(code("p 1.1.0", Ripple::new("view", view))).await.unwrap();
     catchment.run("p").await.unwrap();
     assert_eq!(crate::cast::rows(&catchment, "FROM p.t").await, ["2"]);

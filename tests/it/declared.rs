@@ -44,7 +44,7 @@ async fn a_mistake_in_a_definition_creates_nothing() {
         ("(a INT PRIMARY KEY, b INT PRIMARY KEY)", "key already"),
         ("(a INT, PRIMARY KEY (b))", "no column b"),
         ("(a INT CHECK (b > 0))", "b"),
-        ("(a DATE CHECK (a < current_date))", "every run"),
+        ("(a DATE CHECK (a < current_date))", "has to be deterministic"),
         ("(a INT, b INT DEFAULT a)", "a"),
         ("(a INT REFERENCES other (a))", "foreign key"),
         ("(a INT COLLATE x)", "COLLATE"),

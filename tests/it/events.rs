@@ -117,7 +117,11 @@ async fn events_without_a_date_delete_and_may_not_repeat_a_key() {
     assert_eq!(lake.rows("FROM p.t").await, ["2 0 u", "3 0 u"]);
     let twice = rows("(1, 0, 'd'), (1, 1, 'u')");
     refused(lake.write(&twice, undated).await, Data, "(id) = (1) appears twice");
-    refused(lake.write(&twice, |pond, rows| pond.upsert("t", rows).delete_when("random() < 1")).await, Plan, "on every run");
+    refused(
+        lake.write(&twice, |pond, rows| pond.upsert("t", rows).delete_when("random() < 1")).await,
+        Plan,
+        "has to be deterministic",
+    );
     refused(lake.write(&twice, |pond, rows| pond.upsert("t", rows).delete_when("at + 1")).await, Plan, "true or false");
     refused(lake.write(&twice, |pond, rows| pond.merge_table("t", rows).latest_by("at")).await, Plan, "only an upsert");
 }
@@ -142,7 +146,11 @@ async fn within_states_one_day_and_reads_no_other() {
     assert_eq!((report.added, report.retracted, lake.info("t").await.rows), (2, 9, 199993));
     assert!(report.rows_read < 10000, "{report:?}");
     assert_eq!(lake.rows("SELECT * FROM p.t WHERE day = 7").await, ["-1 7 2", "70 7 0", "71 7 1"]);
-    refused(lake.write("SELECT 70 AS id, NULL AS day, 0 AS v", day).await, Data, "(70, NULL, 0) is not within");
+    refused(
+        lake.write("SELECT 70 AS id, NULL AS day, 0 AS v", day).await,
+        Data,
+        "(70, NULL, 0) does not match the within predicate",
+    );
     refused(lake.write("SELECT 5 AS id, 7 AS day, 0 AS v", day).await, Data, "the table holds (id, day, v) = (5, 0, 0)");
     refused(lake.write("SELECT 70 AS id, 7 AS day", day).await, Plan, "lack the column v");
     assert_eq!(lake.write("SELECT * FROM p.t WHERE false", day).await.unwrap().retracted, 3);

@@ -101,8 +101,8 @@ async fn a_file_that_would_be_misread_is_refused_with_the_cause() {
         ),
         (with("3,a,2024-01-01,\"1,5\""), PLAIN, "--decimal-comma"),
         (with("3,a,2024-01-01,\"1,5\""), |files| files.thousands(','), "line 5: column price"),
-        (with("3,a,2024-01-01,1e999"), PLAIN, "would not be stored whole"),
-        (with("3.5,a,2024-01-01,1"), PLAIN, "would not be stored whole"),
+        (with("3,a,2024-01-01,1e999"), PLAIN, "would lose precision"),
+        (with("3.5,a,2024-01-01,1"), PLAIN, "would lose precision"),
         (with("3.000,a,2024-01-01,1"), PLAIN, "line 5: column id"),
         (with("3,\"a,2024-01-01,1\n4,\"b\",2024-01-01,2"), PLAIN, "line 5: a quoted field goes on after its closing quote"),
         (with("3,a,b,2024-01-01,"), PLAIN, "line 5: the row has 5 fields"),
@@ -115,9 +115,9 @@ async fn a_file_that_would_be_misread_is_refused_with_the_cause() {
         (with("3,a,01/01/2024 9,1"), |files| files.date_format("%d/%m/%Y %-H"), "line 5: column day"),
         (with("3,a"), PLAIN, "line 5: the row has 2 fields"),
         (with("3,a,2024-01-01,\"1\n4,b,2024-01-01,2"), PLAIN, "line 5: a quote is never closed"),
-        (format!("Prices,,,\n\n{CLEAN}").into(), PLAIN, "on line 3; say --skip-rows 2"),
+        (format!("Prices,,,\n\n{CLEAN}").into(), PLAIN, "on line 3; pass --skip-rows 2"),
         (format!("Prices\n{}", CLEAN.replace(',', ";")).into(), PLAIN, "--skip-rows 1"),
-        (CLEAN.replace(',', ";").into(), |files| files.separator(','), "one column full of ';'; say --separator"),
+        (CLEAN.replace(',', ";").into(), |files| files.separator(','), "one column full of ';'; pass --separator"),
         (CLEAN.chars().map(|c| c as u8).collect(), PLAIN, "line 2: it is not UTF-8; name its encoding, as in --encoding"),
         (CLEAN.replace("price", "ID").into(), PLAIN, "id and ID name the same column"),
         (vec![], PLAIN, "the file is empty"),
@@ -139,7 +139,7 @@ async fn a_file_that_would_be_misread_is_refused_with_the_cause() {
     refused(import(&lake, "t.csv.gz", &gzip(CLEAN)[..40], PLAIN).await, Data, "t.csv.gz");
     refused(import(&lake, "t.csv", CLEAN, |files| files.encoding("klingon")).await, Plan, "not an encoding");
     refused(import(&lake, "t.csv", CLEAN, |files| files.date_format("%F %Z")).await, Plan, "only an offset");
-    refused(import(&lake, "t.jsonl", "{}", Files::decimal_comma).await, Plan, "JSON spells its numbers in one way");
+    refused(import(&lake, "t.jsonl", "{}", Files::decimal_comma).await, Plan, "JSON has one number format");
     refused(import(&lake, "t.csv", "x,".repeat(20000), PLAIN).await, Limit, "10000 columns");
     assert_eq!(lake.rows("FROM p.t").await, ROWS);
     refused(import(&Lake::new().await, "t.csv", "Prices of March\nid;price\n1;2\n", PLAIN).await, Data, "--skip-rows 1");
@@ -216,6 +216,6 @@ async fn a_pattern_reads_its_files_as_one_frame_with_the_given_types() {
     assert_eq!(read("*.csv").await.unwrap(), ["123 1.50", "456 0.20"]);
     refused(read("[ac].*").await, Data, "c.txt: it lacks the column price");
     refused(read("c.txt").await, Data, "the column price, which no file has");
-    refused(read("d.tsv").await, Data, "would not be stored whole");
+    refused(read("d.tsv").await, Data, "would lose precision");
     refused(read("*.jsonl").await, Data, "there is no file");
 }

@@ -31,7 +31,7 @@ async fn data_opens_only_with_its_own_catalog() {
     publish(&Catchment::open(at("whole")).await.unwrap(), "p", 2).await;
     assert!(!at("data/p/v0/_runs").exists() && !at("catalog/p/v0/t").exists());
 
-    refused(Catchment::open(at("data")).await, Plan, "apart from its data");
+    refused(Catchment::open(at("data")).await, Plan, "stored separately from its data");
     refused(apart("data", "new catalog").await, Plan, "not that of the data");
     refused(apart("new data", "catalog").await, Plan, "belongs to the data first put at");
     refused(apart("whole", "new catalog").await, Plan, "keeps its catalog with its data");

@@ -261,7 +261,7 @@ fn a_first_line_is_not_lost_for_want_of_names() {
         "import p.c a.csv --header",
         "import p.d years.csv",
     ]);
-    assert_error(&refused, "data", "say --no-header");
+    assert_error(&refused, "data", "pass --no-header");
     assert_eq!(
         [types(&unnamed), types(&named)].concat(),
         ["column1 BIGINT", "column2 DATE", "column3 TEXT", "id BIGINT", "day DATE", "note TEXT"]
@@ -314,7 +314,7 @@ fn hive_folders_are_columns() {
     ]);
     assert_eq!(types(&created), ["n BIGINT", "month BIGINT", "shop TEXT"]);
     assert_error(&misfit, "data", "month=soon/shop=x/part.csv: column month");
-    assert_error(&delta, "plan", "outside table");
+    assert_error(&delta, "plan", "external source");
     assert_eq!(rows["rows"], json!([[1, 1, "A/B"], [2, 2, "007"], [3, 3, "x"], [1, 10, null]]));
 }
 
@@ -362,7 +362,7 @@ fn a_file_is_taken_once() {
         "restore p 1",
         "checkpoint --delete-older-than 0s --expire-older-than 0s",
     ]);
-    assert_warning(&again, "moved/2.csv has been taken before");
+    assert_warning(&again, "moved/2.csv has been imported before");
     assert_eq!((tidied["error"].is_null(), added("moved")), (true, 2), "a restore takes the record back with the rows");
     folder.write("moved/3.csv", "n\n4\n");
     assert_warning(&nightly("moved"), "with other contents");

@@ -88,7 +88,7 @@ async fn the_manual_lists_just_the_metrics_that_there_are() {
         [Some(4), Some(1)]
     );
     assert_eq!([count("millpond_rows_added_total", &["p"]), count("millpond_conflicts_total", &["p"])], [Some(3), Some(1)]);
-    let listed = include_str!("../../docs/monitoring.md").split('`').filter(|word| word.starts_with("millpond_"));
+    let listed = include_str!("../../docs/reference/monitoring.md").split('`').filter(|word| word.starts_with("millpond_"));
     // Those of replication need a server.
     let is_local = |name: &&str| !name.starts_with("millpond_replica");
     assert_eq!(BTreeSet::from_iter(listed.filter(is_local)), BTreeSet::from_iter(seen.keys().map(Key::name).filter(is_local)));

@@ -70,7 +70,7 @@ async fn only_a_recompute_over_the_threshold_leaves_the_process() {
         lake.delete("t", "id = 1").await;
         assert_eq!(lake.check(view, "incremental", TOTALS).await.cluster, None);
         let shown = lake.catchment.history("p", 9).await.unwrap().iter().map(ToString::to_string).collect::<String>();
-        assert_eq!(shown.contains("comprehensive (first_run) on loopback"), cluster.is_some());
+        assert_eq!(shown.contains("recomputed (first_run) on loopback"), cluster.is_some());
     }
 }
 

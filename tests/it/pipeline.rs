@@ -40,7 +40,7 @@ fn each_command_reaches_its_pond() {
     assert_eq!(ask("deploy sales")["ponds"][0]["version"], "1.0.0");
     assert_eq!(ask("deploy")["ponds"].as_array().unwrap().len(), 3);
     assert_eq!(ask("run reports --major 1")["objects"][0], "revenue.md");
-    assert!(refusal("run reports --major 2").contains("holds no pond reports_v2, only shop 1.0.0"));
+    assert!(refusal("run reports --major 2").contains("has no pond reports_v2; it has shop 1.0.0"));
     assert!(refusal("hydrate sales").contains("holds the real pond shop"));
     assert!(refusal("remove sales").contains("while reports 1.0.0 requires it"));
     assert_eq!(ask("objects")["objects"][0]["name"], "revenue.md");
@@ -61,7 +61,7 @@ fn each_command_reaches_its_pond() {
     assert!(refusal("status reports").contains("there is no pond reports"));
 
     let plain = reply(Path::new(env!("CARGO_BIN_EXE_millpond")), folder.path(), "deploy");
-    assert!(plain["error"]["message"].as_str().unwrap().contains("holds no ponds"));
+    assert!(plain["error"]["message"].as_str().unwrap().contains("name a folder of SQL models"));
 }
 
 #[test]

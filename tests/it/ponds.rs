@@ -133,7 +133,7 @@ async fn a_malformed_pond_is_refused_at_deploy() {
         (empty().with_ripple(idle("a").parents("b")).with_ripple(idle("b").parents("a")), "cycle"),
         (code("p", "one", ""), "pond.toml: line 3: \"one\" is not a version"),
         (code("../p", "1.0.0", ""), "line 2: \"../p\" cannot name a pond"),
-        (code("p_v2", "1.0.0", ""), "line 2: p_v2 cannot name a pond, since it means major 2 of p"),
+        (code("p_v2", "1.0.0", ""), "line 2: p_v2 cannot name a pond, because it means major version 2 of p"),
         (code("p", "1.0.0", "q = '1.0.0'\np = '1.0.0'"), "line 6: p cannot be its own source"),
         (code("p", "1.0.0", "q = '1.0?'"), "line 5: \"1.0\" is not a version"),
         (code("p", "1.0.0", "'a/b' = '1.0.0'"), "line 5: \"a/b\" cannot name a pond"),
@@ -155,6 +155,6 @@ async fn a_manifest_saved_on_windows_gives_its_retries_and_its_optional_source()
     let catchment = deployed([PondCode::from_toml(text).with_ripple(probe.writes("t", "SELECT 1"))]).await;
     probe.fail_next(9);
     refused(catchment.run("p").await, Data, "the feed is down");
-    refused(catchment.run("p").await, Data, "source_retries are spent");
+    refused(catchment.run("p").await, Data, "source_retries are used up");
     assert_eq!(probe.count(), 2);
 }

@@ -197,7 +197,7 @@ async fn source_retries_are_spent_one_for_each_publication_until_the_pond_is_wok
     let catchment = deployed([reader(probe.writes("copy", "FROM shop.t")).source_retries(1)]).await;
     probe.fail_next(2);
     for (n, executions, words) in
-        [(1, 1, "feed is down"), (1, 1, "until a source publishes"), (2, 2, "feed is down"), (3, 2, "are spent")]
+        [(1, 1, "feed is down"), (1, 1, "until a source changes"), (2, 2, "feed is down"), (3, 2, "are used up")]
     {
         publish(&catchment, "shop", n).await;
         refused(catchment.run("p").await, Data, words);

@@ -160,10 +160,10 @@ async fn steps_and_queries_compose() {
     lake.upsert("b", "SELECT 2 AS id, 0 AS k, 1 AS n").await;
     lake.check(composed("select t.k, sum(n) as total -- respelt\n from T, b group by 1"), "incremental", "SELECT 1, 22, 'x'")
         .await;
-    refused(lake.refresh(composed("FROM b")).await, Plan, "does not read the rows so far");
-    refused(lake.refresh(|pond| pond.trickle("a").sql("FROM a").merge("v")).await, Plan, "give them one with alias");
+    refused(lake.refresh(composed("FROM b")).await, Plan, "the result of the earlier steps");
+    refused(lake.refresh(|pond| pond.trickle("a").sql("FROM a").merge("v")).await, Plan, "give it one with alias");
     refused(lake.refresh(view("FROM nothing")).await, ErrorKind::Missing, "p.nothing");
-    refused(lake.refresh(view("FROM v")).await, Plan, "its own output");
+    refused(lake.refresh(view("FROM v")).await, Plan, "its own table");
 }
 
 #[tokio::test]

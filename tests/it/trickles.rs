@@ -139,7 +139,7 @@ async fn a_mistake_names_its_step_and_writes_nothing() {
     let lake = hundred().await;
     type View = fn(Trickle, Trickle) -> Trickle;
     let views: [(View, &str); 14] = [
-        (|t, _| t.alias("x").filter("nope > 1"), "step 2 (filter): there is no column nope; there are x.id, x.k, x.v"),
+        (|t, _| t.alias("x").filter("nope > 1"), "step 2 (filter): there is no column nope; the columns are x.id, x.k, x.v"),
         (|_, d| d.filter("\"na me\" = ''"), "no column \"na me\""),
         (|t, _| t.filter("v +"), "Expected: an expression"),
         (|t, _| t.filter("v; DROP TABLE t"), "Expected: EOF"),
@@ -157,7 +157,7 @@ async fn a_mistake_names_its_step_and_writes_nothing() {
     for (view, words) in views {
         refused(lake.refresh(|pond| view(pond.trickle("t"), pond.trickle("d")).merge("v")).await, Plan, words);
     }
-    refused(lake.refresh(|pond| pond.trickle("t").merge("t")).await, Plan, "its own output");
+    refused(lake.refresh(|pond| pond.trickle("t").merge("t")).await, Plan, "its own table");
     refused(lake.refresh(|pond| pond.trickle("shop.nothing").merge("v")).await, Missing, "shop.nothing");
     assert_eq!(lake.catchment.tables().await.unwrap().len(), 2);
 }
@@ -285,7 +285,7 @@ async fn a_new_trickle_takes_over_only_an_empty_table_of_its_kind_and_key() {
     refused(lake.refresh(|pond| pond.trickle("t").merge("v").pk("v")).await, Plan, "DROP TABLE");
     refused(lake.refresh(|pond| pond.trickle("t").select("k").distinct().merge("v")).await, Plan, "DROP TABLE");
     assert_eq!((lake.rows("FROM p.log").await, lake.rows("FROM p.v").await), (vec!["1".to_owned()], vec!["500".to_owned()]));
-    refused(lake.refresh(|pond| pond.trickle("t").merge("v")).await, Plan, "rows that no trickle wrote");
+    refused(lake.refresh(|pond| pond.trickle("t").merge("v")).await, Plan, "rows that were written directly");
     lake.delete("v", "true").await;
     lake.check(|pond| pond.trickle("t").merge("v"), "first_run", "FROM p.t").await;
 

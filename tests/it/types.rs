@@ -36,7 +36,7 @@ async fn what_cannot_be_stored_is_refused_with_a_way_out() {
     for (list, words) in [
         ("NULL AS x", "CAST(NULL AS BIGINT)"),
         ("CAST(1 AS DECIMAL(50, 2)) AS x", "38 digits"),
-        ("1 AS x, 2 AS \"X\"", "letter case"),
+        ("1 AS x, 2 AS \"X\"", "ignoring case"),
         ("1 AS _duckstring_f", "reserved"),
         ("1 AS _change_type", "reserved"),
     ] {

@@ -66,8 +66,8 @@ async fn each_view_is_recomputed_once_though_nothing_has_changed() -> Result<()>
     assert_eq!(stored.rows("FROM marts.gross").await, ["1 4.521", "2 21.989", "3 2.750"]);
     assert_eq!(stored.rows("FROM marts.total").await, ["29.260"]);
     assert_eq!(warning(&report, "cheap"), "");
-    assert!(warning(&report, "gross").contains("gross has gone from DOUBLE to DECIMAL("), "{report}");
-    assert!(warning(&report, "places").contains("place has gone from DECIMAL(20, 0) to BIGINT"), "{report}");
+    assert!(warning(&report, "gross").contains("gross has changed from DOUBLE to DECIMAL("), "{report}");
+    assert!(warning(&report, "places").contains("place has changed from DECIMAL(20, 0) to BIGINT"), "{report}");
 
     stored.lake.execute("INSERT INTO shop.line VALUES (4, 'mug', 4.11)").await?;
     let report = stored.run("marts").await?;
@@ -106,7 +106,7 @@ async fn a_reader_may_change_its_types_when_its_source_does_whichever_runs_first
         }
         stored.run("marts").await?;
         let report = stored.run("report").await?;
-        assert!(warning(&report, "copy").contains("gross has gone from DOUBLE"), "{report}");
+        assert!(warning(&report, "copy").contains("gross has changed from DOUBLE"), "{report}");
         assert_eq!(stored.rows("FROM report.copy").await, ["1 4.521", "2 21.989", "3 2.750"]);
     }
     Ok(())

@@ -78,7 +78,7 @@ async fn the_default_expiry_spares_what_an_append_output_has_yet_to_read() {
         }
     }
     let kept = lake.catchment.checkpoint().await.unwrap().kept;
-    assert!(kept[0].contains("q.log has yet to read"), "{kept:?}");
+    assert!(kept[0].contains("q.log has not read yet"), "{kept:?}");
     refused(lake.catchment.query("FROM p.t").as_of("p", 1).await, Missing, "has expired");
     assert_eq!(lake.catchment.transaction("q", log).await.unwrap(), Some(Strategy::Incremental));
     assert_eq!(lake.rows("SELECT count(*), min(id) FROM q.log").await, ["18 2"]);

@@ -120,7 +120,7 @@ async fn a_type_may_only_widen() {
 async fn reset_contract_lets_the_next_run_set_it_anew() {
     let catchment = Catchment::in_memory();
     release(&catchment, p("1.0.0", "SELECT 1::BIGINT AS x")).await.unwrap();
-    refused(release(&catchment, p("1.0.1", "SELECT 1::INT AS x")).await, Contract, "x of t has gone from Int64 to Int32");
+    refused(release(&catchment, p("1.0.1", "SELECT 1::INT AS x")).await, Contract, "x of t has changed from Int64 to Int32");
     catchment.reset_contract("p").await.unwrap();
     assert_eq!(ran(&catchment, "p").await, Published);
     refused(release(&catchment, p("1.0.2", "SELECT 1::SMALLINT AS x")).await, Contract, "contract of 1.0.1");
@@ -195,7 +195,7 @@ async fn a_program_cannot_run_a_version_that_another_has_replaced() {
     let (lake, reads) = (Lake::new().await, |version, sql| pond(version, &["p 1.0.0"]).with_ripple(writes("t", sql)));
     release(&lake.catchment, p("1.0.0", "SELECT 1 AS x")).await.unwrap();
     release(&lake.another().await, p("1.1.0", "SELECT 2 AS x")).await.unwrap();
-    refused(lake.catchment.run("p").await, Plan, "holds p 1.0.0, but another has deployed 1.1.0");
+    refused(lake.catchment.run("p").await, Plan, "contains p 1.0.0, but another program has deployed 1.1.0");
     lake.catchment.deploy(reads("q 1.0.0", "FROM p_v1.t")).await.unwrap();
     ran(&lake.catchment, "q").await;
     assert_eq!(lake.rows("FROM q.t").await, ["2"]);
@@ -294,5 +294,5 @@ async fn a_first_type_breaks_no_contract_and_a_wider_one_may() {
     };
     import("id,n\n1,\n").await.unwrap();
     import("id,n\n2,7\n").await.unwrap();
-    refused(import("id,n\n3,0.5\n").await, Contract, "the column n of u has gone from Int64 to Float64");
+    refused(import("id,n\n3,0.5\n").await, Contract, "the column n of u has changed from Int64 to Float64");
 }

@@ -4,13 +4,13 @@ use arrow::datatypes::DataType;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, Operator, lit};
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, Expr as Sql, Ident, Subscript, TrimWhereField,
+    AccessExpr, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, Expr as Sql, Ident, Spanned, Subscript, TrimWhereField,
     UnaryOperator, Value, ValueWithSpan,
 };
 
 use super::Binder;
 use super::literal::number;
-use crate::error::{excerpt, refuse};
+use crate::error::{excerpt, located, refuse};
 use crate::stack::with_stack;
 use crate::syntax::{DEEPEST, too_deep};
 use crate::types::{again, any_of, list_of, quoted, type_name};
@@ -85,7 +85,7 @@ impl Binder<'_> {
         self.depth += 1;
         let bound = with_stack(|| self.bound(expr));
         self.depth -= 1;
-        bound
+        bound.map_err(|error| located(error, || expr.span()))
     }
 
     pub(super) fn exprs<'s>(&mut self, exprs: impl IntoIterator<Item = &'s Sql>) -> Result<Vec<Expr>> {
@@ -95,7 +95,7 @@ impl Binder<'_> {
     /// One that has to be true or false.
     pub(super) fn test(&mut self, expr: &Sql, what: &str) -> Result<Expr> {
         let value = self.expr(expr)?;
-        self.typer.truth(value, what)
+        self.typer.truth(value, what).map_err(|error| located(error, || expr.span()))
     }
 
     fn builtin<'s>(&mut self, name: &str, args: impl IntoIterator<Item = &'s Sql>) -> Result<Expr> {

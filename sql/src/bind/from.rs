@@ -3,14 +3,14 @@
 use datafusion::common::{JoinType, TableReference};
 use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::sql::sqlparser::ast::{FunctionArg, ObjectName, TableAlias, TableFactor, TableWithJoins};
+use datafusion::sql::sqlparser::ast::{FunctionArg, ObjectName, Spanned, TableAlias, TableFactor, TableWithJoins};
 
 use super::call::argument;
 use super::query::refuse_any;
 use super::scope::Column;
 use super::series::one_row;
 use super::{Binder, Rows};
-use crate::error::{excerpt, mistake, refuse};
+use crate::error::{excerpt, located, mistake, refuse};
 use crate::nodes::columns_of;
 use crate::syntax::{TableName, closest, parts};
 
@@ -24,7 +24,8 @@ impl Binder<'_> {
     }
 
     pub(super) fn joined(&mut self, tables: &TableWithJoins) -> Result<Rows> {
-        tables.joins.iter().try_fold(self.factor(&tables.relation)?, |left, join| self.join(left, join))
+        let first = self.factor(&tables.relation).map_err(|error| located(error, || tables.relation.span()))?;
+        tables.joins.iter().try_fold(first, |left, join| self.join(left, join).map_err(|error| located(error, || join.span())))
     }
 
     pub(super) fn factor(&mut self, factor: &TableFactor) -> Result<Rows> {

@@ -151,7 +151,7 @@ impl Binder<'_> {
             .iter()
             .any(|[key, all]| !key.is_empty() && key.iter().all(is_in_every_set) && all.iter().any(|own| own == id))
         {
-            refuse!("the column {name} has to be in GROUP BY, or within an aggregate function");
+            refuse!("the column {name} has to be in GROUP BY, or inside an aggregate function");
         }
         groups.sets.iter_mut().for_each(|set| set.push(groups.values.len()));
         groups.values.push((ident(id), ident(id)));

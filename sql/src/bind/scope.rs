@@ -86,7 +86,7 @@ pub(super) fn unknown<'c>(name: &str, columns: impl IntoIterator<Item = &'c Colu
     known.splice(known.len().min(MOST_LISTED).., (known.len() > MOST_LISTED).then(|| "and more".to_owned()));
     let error = match known.is_empty() {
         true => mistake!("there is no column {}; text is written in single quotes", excerpt(name)),
-        false => mistake!("there is no column {}; there are {}", excerpt(name), known.join(", ")),
+        false => mistake!("there is no column {}; the columns are {}", excerpt(name), known.join(", ")),
     };
     crate::error::coded("42703", error)
 }

@@ -15,7 +15,7 @@ use super::query::refuse_any;
 use super::scope::{Allowed, Column, Scope};
 use super::subquery::only_if_true;
 use super::{Binder, Rows};
-use crate::error::{excerpt, refuse};
+use crate::error::{excerpt, located, refuse};
 use crate::syntax::{closest, is_named};
 
 /// The clauses that follow `FROM`.
@@ -65,8 +65,8 @@ impl Binder<'_> {
             qualify: select.qualify.as_ref(),
             order,
         };
-        let rows = self.from(&select.from)?;
-        self.selected(rows, &clauses)
+        let rows = self.from(&select.from).and_then(|rows| self.selected(rows, &clauses));
+        rows.map_err(|error| located(error, || select.select_token.0.span))
     }
 
     pub(super) fn selected(&mut self, rows: Rows, select: &Select) -> Result<Rows> {
@@ -249,7 +249,7 @@ impl Binder<'_> {
             let replace = |part: Expr| match values.iter().position(|value| *value == part) {
                 Some(at) => Ok(Transformed::new(columns[at].clone(), true, TreeNodeRecursion::Jump)),
                 None if part.try_as_col().is_some() => {
-                    refuse!("with DISTINCT, what ORDER BY goes by has to be in the select list")
+                    refuse!("with DISTINCT, each ORDER BY expression has to be in the select list")
                 }
                 None => Ok(Transformed::no(part)),
             };

@@ -6,12 +6,12 @@ use arrow::datatypes::{DataType, Field};
 use datafusion::common::{DFSchema, JoinConstraint, JoinType, NullEquality, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Distinct, Expr, Join, LogicalPlan, Operator, Union, Values, lit};
-use datafusion::sql::sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier};
+use datafusion::sql::sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier, Spanned};
 
 use super::scope::{Column, Scope, bare};
 use super::series::one_row;
 use super::{Binder, Rows};
-use crate::error::{excerpt, over_limit, refuse};
+use crate::error::{excerpt, located, over_limit, refuse};
 use crate::nodes::{self, columns_of};
 use crate::rewrite::has_subquery;
 use crate::stack::with_stack;
@@ -23,7 +23,7 @@ impl Binder<'_> {
             SetExpr::Select(select) => self.select(select, None),
             SetExpr::Query(query) => self.query(query),
             SetExpr::Values(values) => self.values(values),
-            SetExpr::SetOperation { op, set_quantifier: quantifier, .. } => {
+            SetExpr::SetOperation { op, set_quantifier: quantifier, right: last, .. } => {
                 // A chain of one kind of union is one operation.
                 let (mut terms, mut rest) = (Vec::new(), body);
                 while let SetExpr::SetOperation { left, op: own, set_quantifier, right } = rest
@@ -34,7 +34,7 @@ impl Binder<'_> {
                 }
                 let terms = [rest].into_iter().chain(terms.into_iter().rev()).map(|term| with_stack(|| self.set(term)));
                 let terms = terms.collect::<Result<_>>()?;
-                self.combined(*op, *quantifier, terms)
+                self.combined(*op, *quantifier, terms).map_err(|error| located(error, || last.span()))
             }
             other => refuse!("only a query can be run here, not {}", excerpt(other)),
         }

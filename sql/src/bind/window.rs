@@ -91,7 +91,7 @@ impl Binder<'_> {
             let found = self.noted_window(function, vec![value, count.clone()], window)?;
             return self.typer.case(vec![(has_row, found)], Some(default));
         }
-        let WindowFunctionDefinition::WindowUDF(own) = &function else { refuse!("{name} is no window function") };
+        let WindowFunctionDefinition::WindowUDF(own) = &function else { refuse!("{name} is not a window function") };
         let result = self.noted_window(function.clone(), self.typer.coerced(&**own, args)?, window)?;
         self.typer.result(result)
     }

@@ -31,7 +31,7 @@ pub(super) fn call(call: &Call) -> Result<Option<Expr>> {
         ("get_field" | "struct_extract", [Struct(fields), _]) => {
             let (written, names) = (call.constant_text(1)?, Vec::from_iter(fields.iter().map(|field| field.name().clone())));
             let found = fields.find(crate::syntax::spelling(&written, &names));
-            let (_, field) = found.ok_or_else(|| mistake!("there is no field {written}; there are {}", names.join(", ")))?;
+            let (_, field) = found.ok_or_else(|| mistake!("there is no field {written}; the fields are {}", names.join(", ")))?;
             let kernel = Kernel::total("field", field.data_type().clone(), |args| {
                 let (structs, name) = (args.whole(0)?, args.arrays[1].as_string::<i32>().value(0));
                 let at = structs.as_struct().fields().find(name).ok_or_else(|| invalid!("there is no field {name}"))?.0;

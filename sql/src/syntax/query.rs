@@ -1,6 +1,6 @@
 //! A query that is parsed, and knows which tables it needs before it can be planned.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::ControlFlow;
 
@@ -8,7 +8,7 @@ use datafusion::common::ScalarValue;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    self, Expr, ObjectName, Select, SelectItem, SetExpr, TableFactor, Value, ValueWithSpan, VisitorMut,
+    self, Expr, ObjectName, Select, SelectItem, SetExpr, Spanned, TableFactor, Value, ValueWithSpan, VisitorMut,
 };
 use datafusion::sql::sqlparser::tokenizer::TokenWithSpan;
 
@@ -16,7 +16,7 @@ use super::limits::{DEEPEST, check_parts, too_deep};
 use super::parse::{Parameter, UNKNOWN, parse_with};
 use super::statement::Text;
 use super::{Reading, Statement, walk};
-use crate::error::refuse;
+use crate::error::{located, refuse};
 
 /// Whether two names are the same, letter case aside.
 pub(crate) fn is_named(written: &str, name: &str) -> bool {
@@ -74,6 +74,8 @@ pub struct Query {
     /// Those of its placeholders.
     pub(crate) values: Vec<ScalarValue>,
     tables: Vec<TableName>,
+    /// The first line that names each of those.
+    lines: Vec<u64>,
     /// The last part of each name in an expression, in lowercase.
     columns: BTreeSet<String>,
 }
@@ -94,12 +96,18 @@ impl Query {
     pub(super) fn new(mut tree: Box<ast::Query>, values: Vec<ScalarValue>) -> Result<Self> {
         let mut survey = Survey::default();
         walk(&mut tree, &mut survey)?;
-        Ok(Self { tree, values, tables: survey.tables.into_iter().collect(), columns: survey.columns })
+        let (tables, lines) = survey.tables.into_iter().unzip();
+        Ok(Self { tree, values, tables, lines, columns: survey.columns })
     }
 
     /// The tables that it reads, in order of their names.
     pub fn tables(&self) -> &[TableName] {
         &self.tables
+    }
+
+    /// For each of its [`tables`](Self::tables), the first line of the text that names it.
+    pub fn table_lines(&self) -> &[u64] {
+        &self.lines
     }
 
     /// The columns of its result that are just an unknown parameter, in some row: the position of each, and the parameter's number.
@@ -138,7 +146,7 @@ impl fmt::Display for Query {
 /// Collects a query's names, and measures it.
 #[derive(Default)]
 struct Survey {
-    tables: BTreeSet<TableName>,
+    tables: BTreeMap<TableName, u64>,
     columns: BTreeSet<String>,
     depth: usize,
     parts: usize,
@@ -201,9 +209,13 @@ impl VisitorMut for Survey {
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Self::Break> {
         let TableFactor::Table { name, args: None, .. } = factor else { return self.add(1) };
-        let name = TableName::of(name).map_or_else(ControlFlow::Break, ControlFlow::Continue)?;
+        let span = name.span();
+        let name = TableName::of(name).map_err(|error| located(error, || span));
+        let name = name.map_or_else(ControlFlow::Break, ControlFlow::Continue)?;
         let cte = self.cte(&name.table).filter(|_| name.pond.is_none());
-        self.tables.extend(cte.is_none().then_some(name));
+        if cte.is_none() {
+            self.tables.entry(name).or_insert(span.start.line);
+        }
         self.add(1 + cte.unwrap_or(0))
     }
 

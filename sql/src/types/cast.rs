@@ -121,7 +121,7 @@ impl Typer<'_> {
                 ExactNumberInfo::PrecisionAndScale(digits @ 1..=38, scale @ 0..) if scale as u64 <= digits => {
                     Decimal128(digits as u8, scale as i8)
                 }
-                _ => refuse!("a decimal has 1 to 38 digits, and no more places than digits; {written} has not"),
+                _ => refuse!("a decimal has 1 to 38 digits, and a scale no larger than that; {written} does not"),
             },
             Sql::Varchar(_) | Sql::CharacterVarying(_) | Sql::Char(_) | Sql::Character(_) | Sql::Nvarchar(_) => Utf8,
             Sql::Text | Sql::String(_) | Sql::JSON | Sql::JSONB | Sql::Uuid => Utf8,

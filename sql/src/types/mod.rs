@@ -91,7 +91,7 @@ pub(crate) fn again(expr: &Expr) -> Result<Expr> {
         parts += 1;
         match parts {
             ..=MOST_PARTS => Ok(TreeNodeRecursion::Continue),
-            _ => Err(over_limit(format!("an expression may come to at most {MOST_PARTS} parts; work it out in steps"))),
+            _ => Err(over_limit(format!("an expression may come to at most {MOST_PARTS} parts; split it into steps"))),
         }
     })?;
     Ok(expr.clone())

@@ -36,7 +36,7 @@ impl Ticket {
             biased;
             done = work => Ok(done),
             () = self.ended.cancelled() => Err("too many connections are waiting, or the server is shutting down"),
-            () = sleep_until(self.deadline) => Err("the connection has taken too long to say what it wants"),
+            () = sleep_until(self.deadline) => Err("the connection has taken too long to send its request"),
         }
     }
 }

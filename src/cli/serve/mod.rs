@@ -40,22 +40,22 @@ const LONGEST_REQUEST: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub(super) struct ServeFlags {
-    /// Folders of SQL to keep fresh. An edit is picked up within a second or two.
+    /// Folders of SQL models to keep up to date. An edit is picked up within a second or two.
     #[arg(value_name = "DIR")]
     folders: Vec<PathBuf>,
-    /// Where PostgreSQL's clients connect. Any address but loopback needs TLS.
+    /// The address for PostgreSQL clients. Any address but loopback needs TLS.
     #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:5433")]
     listen: String,
-    /// Where the page, /metrics and /health are.
+    /// The address of the status page, /metrics and /health.
     #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:8433")]
     http: String,
-    /// How far a view or a pond may fall behind what it reads.
-    #[arg(long, value_name = "SPAN", default_value = "1s", value_parser = period)]
+    /// How far a view or a pond may fall behind its inputs.
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = period)]
     lag: Duration,
     /// Post JSON here when a pond fails, falls behind or recovers.
     #[arg(long, value_name = "URL")]
     alert: Option<url::Url>,
-    /// A certificate and its issuers, in PEM. With it, the page is served over HTTPS.
+    /// A certificate chain, in PEM. With it, the page is served over HTTPS.
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
     /// The certificate's private key, in PEM.
@@ -158,7 +158,7 @@ pub(super) fn serve<'a>(
                 never = alerts.watch(&server) => match never {},
                 never = metrics.tend() => match never {},
             }
-            log("stopping, once the commits under way are done");
+            log("stopping, once the commits in progress are done");
             server.stopping.cancel();
             server.health.stop();
             signalled().await;
@@ -177,7 +177,7 @@ fn greeting(address: SocketAddr, http: SocketAddr, has_tls: bool, made_up: Optio
     let (url, page) =
         (format!("postgresql://{USER}@{address}/millpond"), format!("http{}://{http}/", if has_tls { "s" } else { "" }));
     let password = made_up.as_ref().map_or("that in MILLPOND_PASSWORD".to_owned(), |own| {
-        format!("{own} (made up for this run; set MILLPOND_PASSWORD to keep one)")
+        format!("{own} (generated for this run; set MILLPOND_PASSWORD to keep one)")
     });
     let text = format!("SQL:      {url}\nPage:     {page}\nUser:     {USER}\nPassword: {password}");
     Reply::Shown(text, json!({"url": url, "page": page, "user": USER, "password": made_up}))

@@ -182,6 +182,6 @@ impl WindowUDFImpl for Untied {
     }
 
     fn partition_evaluator(&self, _: PartitionEvaluatorArgs) -> Result<Box<dyn PartitionEvaluator>> {
-        internal_err!("a trickle's window is evaluated by Millpond's own operator, which sorts its ties")
+        internal_err!("a view's window is evaluated by Millpond's own operator, which sorts its ties")
     }
 }

@@ -35,7 +35,7 @@ impl Catalog {
             );
         }
         if let (other, Some(major)) = split_major(pond) {
-            fail!(Plan, "{pond} cannot name a pond, since it means major {major} of {other}");
+            fail!(Plan, "{pond} cannot name a pond, because it means major version {major} of {other}");
         }
         Ok(())
     }
@@ -146,7 +146,7 @@ impl Catalog {
         let deployments = join(self.deployments(pond), guess.starting_point()).await.0?;
         let major = major.unwrap_or(deployments.served);
         if !deployments.is_open(major) {
-            fail!(Missing, "major {major} of {pond} is not deployed");
+            fail!(Missing, "major version {major} of {pond} is not deployed");
         }
         Ok((self.line(pond, major), deployments))
     }

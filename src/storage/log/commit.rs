@@ -260,7 +260,9 @@ impl Line {
 }
 
 fn unknown(error: Error) -> Error {
-    error.with_kind(ErrorKind::UnknownOutcome).within("the run may or may not be published; look before repeating it")
+    error
+        .with_kind(ErrorKind::UnknownOutcome)
+        .within("the run may or may not be published; check the history before you repeat it")
 }
 
 /// Whether the file at an entry's path is another program's commit, and not our entry torn or damaged.

@@ -50,7 +50,7 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8], place: impl Fn() -> Stri
 }
 
 /// The remedy that an error suggests when a file of the catalog is lost or damaged.
-pub(super) const RESTORE: &str = "restore it from a backup, or do without it as docs/recovery.md says";
+pub(super) const RESTORE: &str = "restore it from a backup, or do without it as docs/reference/recovery.md says";
 
 pub(in crate::storage) async fn read_document<T: DeserializeOwned>(
     documents: &dyn DocumentStore,

@@ -85,7 +85,7 @@ impl Line {
             }
         }
         let folder = self.storage.catalog.location(&self.summaries.folder);
-        fail!(Corrupt, "{folder} has no summary in place of the deleted records; restore it from a backup")
+        fail!(Corrupt, "{folder} has no log summary to replace its deleted commit records; restore it from a backup")
     }
 
     /// Advances the cached snapshot to a summary, if that is ahead. Returns false if it is ahead but has been deleted.

@@ -104,7 +104,7 @@ impl Line {
         if runs().iter().any(|(line, _)| *line == self.address()) {
             fail!(
                 Plan,
-                "this is inside a run of {}, so it would wait for that for ever; use that run's Pond, or do it afterwards",
+                "this is inside a run of {}, so it would wait for that run forever; use that run's Pond, or do it afterwards",
                 self.pond
             );
         }
@@ -145,7 +145,7 @@ impl Line {
             if polls == POLLS_PER_BEAT * BEATS_MISSED {
                 return self.storage.catalog.delete(vec![self.lease_path()]).await.map(|()| true);
             } else if started.elapsed() >= patience {
-                fail!(Conflict, "another run of {} has its turn, since it kept losing races", self.pond);
+                fail!(Conflict, "another run of {} has priority, because it kept losing write conflicts", self.pond);
             }
             last = lease;
             pause(POLL).await;
@@ -166,7 +166,7 @@ impl Line {
         let ((held, dropped), (ending, ended), line, id) = (oneshot::channel(), oneshot::channel::<()>(), self.clone(), lease.id);
         self.storage.chores.start(async move {
             if let Err(error) = line.hold(&mut lease, dropped).await {
-                tracing::warn!(%error, pond = line.pond, "a run has lost its turn");
+                tracing::warn!(%error, pond = line.pond, "a run has lost its priority");
             }
             drop(ending);
         });

@@ -47,7 +47,10 @@ impl Stores {
         let (data, root) = (&*self.data as &dyn DocumentStore, self.data.location(""));
         let Some(catalog) = self.catalog.as_deref() else {
             if data.read(PAIRING).await?.is_some() {
-                fail!(Plan, "the catalog of {root} is apart from its data; give both, as when it was first opened");
+                fail!(
+                    Plan,
+                    "the catalog of {root} is stored separately from its data; pass both --root and --catalog, as when it was first opened"
+                );
             }
             return Ok(());
         };
@@ -100,8 +103,8 @@ async fn check_place(data: &dyn DocumentStore, catalog: &dyn DocumentStore, pair
     if let Some(original) = original.filter(|_| !has_moved) {
         fail!(
             Plan,
-            "{} is a copy of the data that the catalog has at {original}; open it as read-only, or if it has taken the \
-             original's place for good, open it once with --data-moved or data_moved()",
+            "{} is a copy of the data that the catalog has at {original}; open it as read-only, or if it has replaced \
+             the original permanently, open it once with --data-moved or data_moved()",
             now.data.location
         );
     }

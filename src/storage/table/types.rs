@@ -37,7 +37,7 @@ fn stored_fields(fields: &Fields) -> Result<Fields> {
             fail!(Plan, "a column has no name");
         }
         if let Some(other) = seen.insert(name.to_lowercase(), name) {
-            fail!(Plan, "the columns {other} and {name} have the same name, letter case aside; rename one");
+            fail!(Plan, "the columns {other} and {name} have the same name, ignoring case; rename one");
         }
         Ok(Field::new(name, stored_type(field.data_type()).map_err(|error| error.within(format_args!("column {name}")))?, true))
     });

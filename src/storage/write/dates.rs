@@ -67,7 +67,7 @@ impl Dates {
                 }
                 (Part::Text(ours), Part::Text(theirs)) => ours.is_valid(row).cmp(&theirs.is_valid(other)),
                 (Part::Other(ours), Part::Other(theirs)) => ours.row(row).cmp(theirs.row(other)),
-                _ => fail!(Corrupt, "its events are dated by columns of different types"),
+                _ => fail!(Corrupt, "its latest_by columns have changed type"),
             };
             if order.is_ne() {
                 return Ok(order);

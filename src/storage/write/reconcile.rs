@@ -50,7 +50,7 @@ pub(crate) async fn reconcile(
             let stored = show_row(&found.rows, &columns, row);
             fail!(
                 Data,
-                "{}: the table holds {stored}, which is not within the rows that are stated",
+                "{}: the table holds {stored}, which does not match the within predicate",
                 duplicate_key(&found.rows, &by, row)
             );
         }

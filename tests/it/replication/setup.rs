@@ -138,7 +138,7 @@ async fn a_snapshot_waits_for_a_transaction_and_those_that_were_given_up_do_not_
 async fn only_one_process_writes_a_replica_until_it_is_dropped() {
     let pair = Pair::new(&format!("{TABLE}; CREATE TABLE u (id int PRIMARY KEY)")).await;
     pair.catchment.execute("CREATE TABLE r.t AS SELECT 'mine' AS id").await.unwrap();
-    refused(pair.request(&["t"]).catch_up().await, Plan, "is no replica");
+    refused(pair.request(&["t"]).catch_up().await, Plan, "is not a replica");
     pair.request(&["t", "u"]).new_snapshot().catch_up().await.unwrap();
     for sql in
         ["INSERT INTO r.t VALUES (5)", "DELETE FROM r.t", "ALTER TABLE r.t ADD n INT", "CREATE OR REPLACE TABLE r.t AS SELECT 1"]

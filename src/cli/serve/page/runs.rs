@@ -59,10 +59,10 @@ fn why(write: &WriteReport) -> Option<String> {
         Reason::OutputModified => "something else had written the table",
         Reason::HistoryExpired => "the changes to an input had expired",
         Reason::OverThreshold => "more of an input had changed than its p allows",
-        Reason::Requested => "that was asked for",
-        Reason::NotIncremental => "the query cannot be maintained from its changes",
+        Reason::Requested => "a recompute was requested",
+        Reason::NotIncremental => "the query cannot be maintained incrementally",
         Reason::OverMemory => "the change did not fit the memory limit",
-        Reason::Cheaper => "so much had changed that this was quicker",
+        Reason::Cheaper => "so much had changed that a recompute was faster",
         other => return Some(format!("recomputed: {other}")),
     };
     Some(format!(

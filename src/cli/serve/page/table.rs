@@ -72,8 +72,7 @@ async fn rows_of(catchment: &Catchment, sql: &str, table: &Table) -> Markup {
             } }
         } } })
     };
-    let rows =
-        tokio::time::timeout(LONGEST_QUERY, rows).await.unwrap_or_else(|_| Err(mistake("They take too long to work out.")));
+    let rows = tokio::time::timeout(LONGEST_QUERY, rows).await.unwrap_or_else(|_| Err(mistake("They take too long to compute.")));
     rows.unwrap_or_else(|error| html! { p.problem { (error) } })
 }
 
