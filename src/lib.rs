@@ -1,4 +1,4 @@
-#![doc = include_str!("../README.md")]
+#![doc = include_str!("overview.md")]
 
 pub mod acc;
 pub mod agg;
@@ -76,21 +76,25 @@ pub mod prelude {
 /// The pages whose Rust is run as doctests.
 #[cfg(doctest)]
 mod manual {
-    #[doc = include_str!("../docs/database.md")]
-    mod database {}
-    #[doc = include_str!("../docs/dialect.md")]
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+    #[doc = include_str!("../docs/guides/pipeline.md")]
+    mod pipeline {}
+    #[doc = include_str!("../docs/guides/rust-service.md")]
+    mod rust_service {}
+    #[doc = include_str!("../docs/reference/aggregates.md")]
+    mod aggregates {}
+    #[doc = include_str!("../docs/reference/dialect.md")]
     mod dialect {}
-    #[doc = include_str!("../docs/metrics.md")]
-    mod metrics {}
-    #[doc = include_str!("../docs/nodes.md")]
+    #[doc = include_str!("../docs/reference/nodes.md")]
     mod nodes {}
-    #[doc = include_str!("../docs/sql.md")]
-    mod sql {}
-    #[doc = include_str!("../docs/statements.md")]
+    #[doc = include_str!("../docs/reference/statements.md")]
     mod statements {}
-    #[doc = include_str!("../docs/time.md")]
+    #[doc = include_str!("../docs/reference/time.md")]
     mod time {}
-    #[doc = include_str!("../docs/views.md")]
+    #[doc = include_str!("../docs/reference/transactions.md")]
+    mod transactions {}
+    #[doc = include_str!("../docs/reference/views.md")]
     mod views {}
 }
 

@@ -1,4 +1,4 @@
-//! Every counter, gauge and histogram that goes to the `metrics` facade. `docs/monitoring.md` lists them.
+//! Every counter, gauge and histogram that goes to the `metrics` facade. `docs/reference/monitoring.md` lists them.
 
 use std::time::Duration;
 

@@ -207,3 +207,20 @@ async fn the_command_builds_on_the_cluster_and_cancels_its_job_when_it_is_interr
     assert_eq!(endless.wait().unwrap().code(), Some(130));
     scheduler.logs("Job cancelled", 0).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_manuals_command_keeps_a_small_recompute_at_home() {
+    let Cluster { alone, executors, address, folder, .. } = &Cluster::start().await;
+    let models = folder.path().join("models");
+    std::fs::create_dir(&models).unwrap();
+    std::fs::write(models.join("pond.toml"), "[pond]\nname = 'm'\nversion = '1.0.0'\n[sources]\nshop = '1.0.0'").unwrap();
+    std::fs::write(models.join("n.sql"), "SELECT count(*) AS n FROM shop.orders").unwrap();
+    let shown = as_in_the_manual("millpond-ballista ");
+    let mut arguments: Vec<_> = shown.split(' ').collect();
+    assert_eq!([arguments[0], arguments[2]], ["--root", "--cluster"]);
+    (arguments[1], arguments[3]) = ("lake", address);
+    let output = Command::new(env!("CARGO_BIN_EXE_millpond-ballista")).args(arguments).current_dir(folder).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert_eq!(alone.query("FROM m.n").await.unwrap().to_structs::<(i64,)>().await.unwrap(), [(12_000,)]);
+    assert_eq!(executors.iter().map(|executor| executor.count(PART)).sum::<usize>(), 0);
+}

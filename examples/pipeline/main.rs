@@ -1,4 +1,4 @@
-//! Three ponds in one program, with the whole command line. `docs/pipeline.md` walks through it.
+//! Three ponds in one program, with the whole command line. `docs/guides/pipeline.md` walks through it.
 //!
 //! `cargo run --example pipeline -- run reports`
 

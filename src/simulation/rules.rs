@@ -1,4 +1,4 @@
-//! The rules of a commit that only a failing store can show. `docs/guarantees.md` lists the test of each rule.
+//! The rules of a commit that only a failing store can show. `docs/internals/testing.md` lists the test of each rule.
 
 use super::actors::{Step, within};
 use super::simulate;

@@ -242,15 +242,15 @@ def test_a_model_that_cannot_be_maintained_says_why(project: Project) -> None:
     assert project.rows("shop.totals") == [("ann", 30), ("bob", 5)]
 
 
-def test_the_manuals_profile_and_source(project: Project, monkeypatch: pytest.MonkeyPatch) -> None:
+def test_the_manuals_external_source(project: Project, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.chdir(project.folder)
-    page = (Path(__file__).parents[3] / "docs/dbt.md").read_text()
-    for path, text in re.findall(r"```yaml\n# (\S+)\n(.*?)```", page, re.DOTALL):
-        project.write(path, text)
+    page = (Path(__file__).parents[3] / "docs/reference/dbt.md").read_text()
+    [sources] = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    project.write("models/sources.yml", sources)
     write_deltalake("raw/clicks", pa.table({"id": [1, 2]}))
     project.model("clicks", "select count(*) as clicks from {{ source('web', 'clicks') }}")
     project.run("build")
-    assert (project.rows("main.clicks"), project.rows("web.clicks")) == ([(2,)], [(1,), (2,)])
+    assert (project.rows("shop.clicks"), project.rows("web.clicks")) == ([(2,)], [(1,), (2,)])
 
 
 def test_sql_is_cut_only_at_its_own_semicolons(project: Project) -> None:
