@@ -63,6 +63,8 @@ pub(super) struct Cells {
     pub(super) columns: Vec<CellColumn>,
     /// The byte offset of each row in the file's text.
     pub(super) starts: Vec<u64>,
+    /// The byte offset of a row that was skipped as the footer, though it looks like the row above it.
+    pub(super) doubtful_footer: Option<u64>,
     /// Of each column.
     texts: Vec<StringBuilder>,
     bytes: usize,

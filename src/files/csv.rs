@@ -8,6 +8,7 @@ use csv::{ByteRecord, Reader, ReaderBuilder};
 use super::escapes::Escape;
 use super::header::FirstLines;
 use super::quotes::Quotes;
+use super::totals::is_label;
 use super::{Cells, Cutter, Dialect, Fault, Header, InputFile, bad_file};
 use crate::error::{Result, error};
 use crate::storage::{LONGEST_ROW, MOST_COLUMNS};
@@ -15,6 +16,8 @@ use crate::storage::{LONGEST_ROW, MOST_COLUMNS};
 pub(super) struct Csv {
     records: Records,
     record: TextRecord,
+    /// The buffer for the next row.
+    spare: TextRecord,
     /// The rows that have been read ahead, of which the last `footer_rows` may be the footer.
     ahead: VecDeque<TextRecord>,
     footer_rows: usize,
@@ -58,19 +61,29 @@ impl Csv {
         cells.columns.iter_mut().for_each(|column| column.follows_semicolon = separator == b';');
         let ahead = VecDeque::from_iter((has_first && matches!(dialect.header, Header::Absent(_))).then_some(first));
         let footer_rows = dialect.footer_rows.unwrap_or(0);
-        Ok(Self { records, record: TextRecord::default(), ahead, footer_rows, columns, is_padded, has_trailing_separator: None })
+        let (record, spare) = Default::default();
+        Ok(Self { records, record, spare, ahead, footer_rows, columns, is_padded, has_trailing_separator: None })
     }
 
+    /// At the end of the file, `record` is still the last row above the footer.
     fn advance(&mut self) -> Result<bool, Fault> {
         while self.ahead.len() <= self.footer_rows {
-            let mut next = std::mem::take(&mut self.record);
-            if !self.records.advance(&mut next)? {
+            if !self.records.advance(&mut self.spare)? {
                 return Ok(false);
             }
-            self.ahead.push_back(next);
+            self.ahead.push_back(std::mem::take(&mut self.spare));
         }
-        self.record = self.ahead.pop_front().unwrap_or_default();
+        self.spare = std::mem::replace(&mut self.record, self.ahead.pop_front().unwrap_or_default());
         Ok(true)
+    }
+
+    /// The footer's first row is likely to be data if it has a value wherever the row above does, and no label of totals.
+    fn doubtful_footer(&self) -> Option<u64> {
+        let (TextRecord { fields, start }, above) = (self.ahead.front()?, &self.record.fields);
+        let is_as_full = fields.len() >= self.columns.len()
+            && fields.iter().enumerate().all(|(at, own)| !own.is_empty() || above.get(at).is_some_and(<[u8]>::is_empty));
+        let is_labelled = fields.iter().any(|field| is_label(&String::from_utf8_lossy(field).to_lowercase()));
+        (is_as_full && !is_labelled).then_some(*start)
     }
 }
 
@@ -83,6 +96,7 @@ fn unpadded(field: &str) -> String {
 impl Cutter for Csv {
     fn next_row(&mut self, cells: &mut Cells) -> Result<bool, Fault> {
         if !self.advance()? {
+            cells.doubtful_footer = self.doubtful_footer();
             return Ok(false);
         }
         let (TextRecord { fields, start }, all) = (&self.record, self.columns.len());

@@ -2,7 +2,8 @@
 //!
 //! A file counts as taken if the record has its path and contents. It also does if it has been moved: it has the same name,
 //! contents and modification time, and nothing is at the old path. Two different exports may well have the same contents, so
-//! contents alone do not count.
+//! contents alone do not count. Where rows replace earlier ones, only a path's latest contents count, so that a file can be
+//! changed back.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -27,7 +28,7 @@ struct FileEntry {
     /// BLAKE3, in hexadecimal.
     hash: String,
     bytes: i64,
-    /// In nanoseconds since 1970.
+    /// In nanoseconds since 1970. Where rows replace earlier ones, it is raised to follow the path's earlier entries.
     modified: i64,
 }
 
@@ -40,7 +41,8 @@ struct TakenFiles {
 enum FileStatus {
     New,
     Taken,
-    Changed,
+    /// Holds whether other files have arrived since its earlier contents did.
+    Changed(bool),
     /// The file has the same contents as the taken file at this path.
     Copy(String),
 }
@@ -60,22 +62,32 @@ pub(super) async fn sift(
             entries.into_iter().for_each(|entry| record.add(entry));
         }
     }
-    let destination = destination.clone();
+    let (destination, replaces) = (destination.clone(), matches!(destination.mode, WriteMode::Upsert | WriteMode::Merge));
+    let order_matters = destination.mode == WriteMode::Upsert && destination.dated_by.is_empty();
     blocking(move || {
         let (found, mut new, mut entries) = (inputs.len(), Vec::new(), BTreeMap::new());
         for input in inputs {
-            let entry = record.entry_of(&input).map_err(|error| input.blame(error))?;
-            let (standing, id) = (record.standing(&entry), (entry.path.clone(), entry.hash.clone()));
+            let mut entry = record.entry_of(&input).map_err(|error| input.blame(error))?;
+            let (standing, id) = (record.standing(&entry, replaces), (entry.path.clone(), entry.hash.clone()));
+            if let Some(latest) = record.latest(&entry.path).filter(|latest| replaces && latest.hash != entry.hash) {
+                entry.modified = entry.modified.max(latest.modified.saturating_add(1));
+            }
             let warning = match if entries.contains_key(&id) { FileStatus::Taken } else { standing } {
                 FileStatus::Taken if skips_taken => continue,
+                FileStatus::Changed(true) if order_matters => Some(
+                    "has changed since it was imported, and its rows now replace those of newer files; if the newer rows should \
+                     win, import those files again without --new-files-only"
+                        .to_owned(),
+                ),
+                _ if !is_append => None,
                 FileStatus::Taken => {
                     Some("has been imported before, so its rows are now there twice; --new-files-only skips it".to_owned())
                 }
-                FileStatus::Changed => Some("has been imported before with other contents, and those rows stay".to_owned()),
+                FileStatus::Changed(_) => Some("has been imported before with other contents, and those rows stay".to_owned()),
                 FileStatus::Copy(path) => Some(format!("has the same contents as {path}, which has been imported before")),
                 FileStatus::New => None,
             };
-            warning.filter(|_| is_append).inspect(|warning| destination.warnings.add(format!("{} {warning}", input.name)));
+            warning.inspect(|warning| destination.warnings.add(format!("{} {warning}", input.name)));
             entries.insert(id, entry);
             new.push(input);
         }
@@ -118,17 +130,28 @@ impl TakenFiles {
         Ok(FileEntry { path, hash, bytes, modified })
     }
 
-    fn standing(&self, entry: &FileEntry) -> FileStatus {
+    /// Standard input has no path, and so no latest contents.
+    fn latest(&self, path: &str) -> Option<&FileEntry> {
+        let entries = self.by_path.get(path).filter(|_| Path::new(path).is_absolute())?;
+        entries.iter().map(AsRef::as_ref).max_by_key(|entry| (entry.modified, &entry.hash))
+    }
+
+    fn standing(&self, entry: &FileEntry, replaces: bool) -> FileStatus {
         let twins = self.by_hash.get(&entry.hash).map_or(&[][..], Vec::as_slice);
         let has_moved = |old: &FileEntry| {
             let path = Path::new(&old.path);
             old.modified == entry.modified && path.file_name() == Path::new(&entry.path).file_name() && !path.exists()
         };
-        match twins.first() {
+        let changed_from = |latest: &FileEntry| {
+            let mut others = self.by_path.values().flatten().filter(|other| other.path != latest.path);
+            FileStatus::Changed(others.any(|other| (other.modified, &other.path) > (latest.modified, &latest.path)))
+        };
+        match (twins.first(), self.latest(&entry.path)) {
+            (_, Some(latest)) if replaces && latest.hash != entry.hash => changed_from(latest),
             _ if twins.iter().any(|old| old.path == entry.path || has_moved(old)) => FileStatus::Taken,
-            Some(old) => FileStatus::Copy(old.path.clone()),
-            None if Path::new(&entry.path).is_absolute() && self.by_path.contains_key(&entry.path) => FileStatus::Changed,
-            None => FileStatus::New,
+            (Some(old), _) => FileStatus::Copy(old.path.clone()),
+            (None, Some(latest)) => changed_from(latest),
+            (None, None) => FileStatus::New,
         }
     }
 }

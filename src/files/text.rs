@@ -46,6 +46,11 @@ pub(super) fn open(
         let mut next = move || {
             let typed = lots.with_next(|lot| Ok((texts.typed(lot, &schema)?, lot.starts[lot.starts.len() - 1])));
             let Some((rows, last)) = typed.map_err(|fault| texts.explain(&input, fault))? else {
+                if let Some(start) = lots.cells.doubtful_footer.take() {
+                    let doubt =
+                        error!(Data, "--skip-footer has left out this row, which looks like data; does this file have a footer?");
+                    texts.destination.warnings.add(texts.explain(&input, Fault::at(start, doubt)).to_string());
+                }
                 return totals.take().map_or(Ok(()), |totals| texts.check_last_row(&input, &lots.cells, totals)).map(|()| None);
             };
             totals.iter_mut().try_for_each(|totals| totals.add(&rows, last))?;

@@ -10,6 +10,12 @@ use crate::write::Destination;
 const LABELS: [&str; 12] =
     ["total", "totals", "subtotal", "sum", "summe", "gesamt", "totaal", "totale", "totalt", "suma", "итого", "合計"];
 
+/// Whether text in lower case is such as `grand total`.
+pub(super) fn is_label(text: &str) -> bool {
+    let words = Vec::from_iter(text.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()));
+    words.len() <= 3 && words.iter().any(|word| LABELS.contains(word))
+}
+
 #[derive(Default)]
 pub(super) struct TotalsRow {
     /// For each numeric column: its sum, and its count of non-zero values, of which at most 4 in a batch are counted.
@@ -52,10 +58,6 @@ impl TotalsRow {
                 false => misses += 1,
             }
         }
-        let is_label = |text: &String| {
-            let words = Vec::from_iter(text.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()));
-            words.len() <= 3 && words.iter().any(|word| LABELS.contains(word))
-        };
         let is_labelled = texts.len() == 1 && is_label(&texts[0]);
         let mut cells = row.schema_ref().fields().iter().zip(row.columns());
         let lacks_key = cells.any(|(field, cell)| destination.is_keyed_by(field.name()) && cell.logical_null_count() > 0);
@@ -67,7 +69,7 @@ impl TotalsRow {
             Some((_, terms)) if only_adds_up && (texts.is_empty() || (texts.len() == 1 && *terms > 3)) => {
                 Some(TotalsVerdict::Likely)
             }
-            Some(_) if texts.iter().any(is_label) => Some(TotalsVerdict::Likely),
+            Some(_) if texts.iter().any(|text| is_label(text)) => Some(TotalsVerdict::Likely),
             _ => (is_labelled && misses > 0).then_some(TotalsVerdict::Likely),
         }
         .map(|verdict| (start, verdict))

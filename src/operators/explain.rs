@@ -47,7 +47,17 @@ pub(super) fn readable(expr: &Expr) -> String {
             _ => unwrap_normalised(&expr).or(unwrap_fitted(&expr)).unwrap_or(&expr).clone(),
         }))
     });
-    simpler.as_ref().map_or(expr, |simpler| &simpler.data).human_display().to_string()
+    // DataFusion would show a function's argument as `Int64(3)`.
+    let shown = simpler.and_then(|simpler| {
+        simpler.data.transform_up(|expr| match &expr {
+            Expr::Literal(value, _) if let Some(Some(text)) = value.try_as_str() => {
+                Ok(Transformed::yes(ident(format!("'{text}'"))))
+            }
+            Expr::Literal(value, _) => Ok(Transformed::yes(ident(value.to_string()))),
+            _ => Ok(Transformed::no(expr)),
+        })
+    });
+    shown.as_ref().map_or(expr, |shown| &shown.data).human_display().to_string()
 }
 
 fn list(items: impl IntoIterator<Item = String>) -> String {

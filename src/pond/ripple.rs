@@ -97,7 +97,8 @@ impl Ripple {
         let outcome = guarded(&pond, async { (self.body)(pond.clone()).await }).await;
         let outcome = outcome.and_then(|()| attempt.keep());
         attempt.run.close().await;
-        outcome.map_err(|error| error.within(format_args!("ripple {}", self.name)))
+        let noun = if self.name.to_lowercase().ends_with(".sql") { "model" } else { "ripple" };
+        outcome.map_err(|error| error.within(format_args!("{noun} {}", self.name)))
     }
 }
 

@@ -130,5 +130,8 @@ pub(crate) fn sources(incoming: &Schema, stored: &Schema, optional: &[usize]) ->
         sources[column].get_or_insert(usize::MAX);
     }
     let found = sources.into_iter().zip(stored.fields());
-    found.map(|(source, field)| source.ok_or_else(|| error!(Plan, "the rows lack the column {}", field.name()))).collect()
+    let remedy = "with --add-columns, or add_columns in Rust, they get NULL in a column that is not part of the key";
+    found
+        .map(|(source, field)| source.ok_or_else(|| error!(Plan, "the rows lack the column {}; {remedy}", field.name())))
+        .collect()
 }

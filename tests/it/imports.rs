@@ -141,6 +141,23 @@ fn a_row_of_totals_is_not_data() {
 }
 
 #[test]
+fn a_skipped_footer_that_looks_like_data_is_reported() {
+    let with = |rows: &str, flags| (format!("id,x,note\na,1,n\nb,2,\n{rows}\n"), flags);
+    let cases = [
+        with("c,3,n", "--skip-footer 1"),
+        with("c,3,", "--skip-footer 1"),
+        with("c,3,n\nTotal,6,", "--skip-footer 2"),
+        with("Total,3,", "--skip-footer 1"),
+        with(",3,", "--skip-footer 1"),
+        with("Exported today", "--skip-footer 1"),
+    ];
+    let replies = first_imports("csv", &cases);
+    assert!(replies.iter().all(|(_, values)| *values == json!([1, 2])));
+    replies[..3].iter().for_each(|(reply, _)| assert_warning(reply, "line 4: --skip-footer has left out this row"));
+    replies[3..].iter().for_each(|(reply, _)| assert_eq!(reply["warnings"], json!([])));
+}
+
+#[test]
 fn a_column_with_no_values_takes_the_type_of_its_first() {
     let folder = Folder::with(&[
         ("a.jsonl", r#"{"id":1,"n":null,"day":null,"code":null,"price":null,"tags":[],"at":{"x":null}}"#),
@@ -387,4 +404,30 @@ fn new_files_are_upserted_as_if_each_came_alone() {
     ]);
     assert_eq!(rows["rows"], json!([[2, 2], [3, 30], [4, 400]]));
     assert_eq!(json!([refreshed["writes"][0]["strategy"], total["rows"]]), json!(["incremental", [[432]]]));
+}
+
+#[test]
+fn a_file_that_is_changed_back_is_imported_again() {
+    for mode in ["upsert", "merge --within 'id = 1'"] {
+        let (folder, import) = (Folder::with(&[]), format!("import p.t a.csv --pk id --new-files-only --mode {mode}"));
+        // A file that is copied back may keep its old time.
+        for (n, second) in [(1, 10), (2, 20), (1, 10), (2, 30), (3, 5), (2, 5)] {
+            folder.write("a.csv", &format!("id,n\n1,{n}\n"));
+            let file = std::fs::File::options().write(true).open(folder.0.path().join("a.csv")).unwrap();
+            file.set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(second)).unwrap();
+            let [first, again, rows] = folder.shell([&import, &import, "query 'FROM p.t'"]);
+            assert_eq!(json!([first["warnings"], again["status"], rows["rows"]]), json!([[], "passed", [[1, n]]]), "{mode}");
+        }
+    }
+}
+
+#[test]
+fn a_file_that_is_sent_again_after_newer_ones_is_reported() {
+    let folder = Folder::with(&[("drop/1.csv", "id,n\n1,10\n"), ("drop/2.csv", "id,n\n1,20\n")]);
+    let import = "import p.t drop --pk id --mode upsert --new-files-only";
+    folder.shell([import]);
+    folder.write("drop/1.csv", "id,n\n1,10\n2,5\n");
+    let [resent, _, rows] = folder.shell([import, "import p.t drop/2.csv --mode upsert", "query 'FROM p.t ORDER BY id'"]);
+    assert_warning(&resent, "drop/1.csv has changed since it was imported");
+    assert_eq!(rows["rows"], json!([[1, 20], [2, 5]]));
 }

@@ -84,7 +84,7 @@ async fn an_append_output_keeps_its_rows_and_goes_on() -> Result<()> {
     let stored = Stored::open().await;
     stored.lake.execute("INSERT INTO shop.line VALUES (4, 'mug', 7.5), (5, 'tea', 4.4)").await?;
     let report = stored.run("marts").await?;
-    assert!(["ledger", "kinds"].iter().all(|table| warning(&report, table).contains("keeps its rows")), "{report}");
+    assert!(["ledger", "kinds"].iter().all(|table| warning(&report, table).contains("keeps its existing rows")), "{report}");
     assert_eq!(stored.rows("FROM marts.ledger").await, ["1 4 6.165", "2 19 29.985", "3 2 3.750", "4 8 11.250", "5 4 6.600"]);
     assert_eq!(stored.rows("FROM marts.kinds").await, ["cup 2", "mug 8", "pot 19", "tea 4"]);
 

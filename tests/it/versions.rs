@@ -81,7 +81,7 @@ async fn a_pond_gains_a_column_breaks_its_contract_and_moves_to_a_new_major() {
     refused(catchment.run("sales_v1").await, Plan, "has been removed");
     assert_eq!(ran(catchment, "reports").await, Passed);
     lake.reopen().await;
-    refused(lake.catchment.query("FROM sales_v1.sale_line").await, Missing, "major 1 of sales is not deployed");
+    refused(lake.catchment.query("FROM sales_v1.sale_line").await, Missing, "major version 1 of sales is not deployed");
     assert_eq!(past(&lake.catchment, "sales_v1").await, runs_of_v1);
     assert_eq!(runs_of_v1, [Published, Published, Failed, Failed, Published]);
 }
@@ -200,7 +200,7 @@ async fn a_program_cannot_run_a_version_that_another_has_replaced() {
     ran(&lake.catchment, "q").await;
     assert_eq!(lake.rows("FROM q.t").await, ["2"]);
     lake.catchment.deploy(reads("q 1.0.1", "FROM p_v2.t")).await.unwrap();
-    refused(lake.catchment.run("q").await, Plan, "pins major 1 of p");
+    refused(lake.catchment.run("q").await, Plan, "pins major version 1 of p");
 }
 
 #[tokio::test]
@@ -278,8 +278,8 @@ async fn a_runs_number_never_means_two_majors_or_one_major_two_runs() {
     let both = "FROM p.t AS a, p_v1.t AS b";
     refused(catchment.query(both).as_of("p", 1).await, Plan, "as of two runs");
     assert_eq!(lines(catchment.query(both).as_of("p_v1", 1).await.unwrap()).await, ["1 1"]);
-    refused(catchment.restore("p", 1).await, Plan, "say p_v1 or p_v2");
-    refused(catchment.rebuild("p.t").await, Plan, "say p_v1 or p_v2");
+    refused(catchment.restore("p", 1).await, Plan, "write p_v1 or p_v2");
+    refused(catchment.rebuild("p.t").await, Plan, "write p_v1 or p_v2");
     catchment.restore("p_v1", 1).await.unwrap();
     assert_eq!(rows(&catchment, "FROM p.t AS a, p_v2.t AS b").await, ["1 3"]);
 }

@@ -39,7 +39,7 @@ async fn a_new_process_refreshes_every_view_in_order_across_ponds() {
     lake.script("TRUNCATE p.stock; REFRESH MATERIALIZED VIEW q.back").await;
     assert_eq!(lake.rows("FROM q.back").await, ["NULL"]);
     assert_eq!(lake.catchment.check().recompute().await.unwrap().left_out, [""; 0]);
-    refused(lake.catchment.refresh_views("p.stock").await, Plan, "no view");
+    refused(lake.catchment.refresh_views("p.stock").await, Plan, "was not created by CREATE MATERIALIZED VIEW");
     refused(lake.catchment.refresh_views("q.none").await, Missing, "q.none");
 }
 

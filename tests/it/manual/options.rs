@@ -48,7 +48,9 @@ fn the_flags_are_those_of_the_commands() {
 fn the_keys_are_those_of_a_models_options() {
     let listed = column("Tables and views", 2);
     let mut table: toml::Table = listed.join("\n").parse().unwrap();
-    table.remove("kind").unwrap(); // It chooses the terminal, and is no option of one.
+    for key in ["kind", "p"] {
+        table.remove(key).unwrap(); // They belong to the model's query, and not to its table.
+    }
     table.clone().try_into::<Options>().unwrap();
 
     let refusal = toml::from_str::<Options>("absent = 1").unwrap_err();
