@@ -191,7 +191,7 @@ pub(super) enum Command {
         #[arg(long, default_value = "text")]
         format: GraphFormat,
     },
-    /// Show each pond's state, freshness and last error.
+    /// Show each pond's state and freshness, and the error of a deployed pond's last run.
     Status {
         #[command(flatten)]
         line: AnyLine,

@@ -37,6 +37,7 @@ impl Setting<'_> {
         if let Some((alias, _)) = earlier.filter(|(alias, _)| !references(&query).iter().any(|name| name.is_alias(alias))) {
             fail!(Plan, "the query does not read {alias}, the result of the earlier steps");
         }
+        let mut unseen = Vec::new();
         for (at, name) in references(&query).iter().enumerate() {
             let meaning = text.meanings.get(at);
             let table = match (earlier, meaning.and_then(|meaning| meaning.view.as_ref())) {
@@ -51,14 +52,23 @@ impl Setting<'_> {
                     Table { plan: scan_input(input, &self.inputs[input].1)?, key: checked_key(&self.inputs[input].1) }
                 }
             };
-            tables.push(
-                meaning
-                    .and_then(|own| own.table.as_ref())
-                    .into_iter()
-                    .try_fold(table, |table, (_, seen)| narrowed(table, seen))?,
-            );
+            let whole = table.plan.schema().clone();
+            let seen = meaning.and_then(|own| own.table.as_ref());
+            let table = seen.into_iter().try_fold(table, |table, (_, seen)| narrowed(table, seen))?;
+            let names = whole.fields().iter().map(|field| field.name());
+            unseen.extend(names.filter(|own| !table.plan.schema().has_column_with_unqualified_name(own)).cloned());
+            tables.push(table);
         }
-        let plan = query.plan(self.session, &tables, self.queries.replace(self.queries.get() + 1))?;
+        let plan =
+            query.plan(self.session, &tables, self.queries.replace(self.queries.get() + 1)).map_err(
+                |error| match Error::from(error) {
+                    error if error.sqlstate() == "42703" && !unseen.is_empty() => error.followed_by(format_args!(
+                        "; to read a column that is newer than the view ({}), replace the view",
+                        unseen.join(", ")
+                    )),
+                    error => error,
+                },
+            )?;
         if text.meanings.iter().any(|meaning| meaning.view.is_some()) {
             check_size(&plan)?;
         }

@@ -212,3 +212,13 @@ async fn a_star_means_the_columns_that_there_were() {
     lake.script("ALTER TABLE p.stock DROP origin; ALTER TABLE p.stock ADD origin TEXT").await;
     lake.check(view, "source_replaced", "SELECT id, origin FROM p.stock").await;
 }
+
+#[tokio::test]
+async fn a_broken_view_names_the_columns_that_are_newer_than_it() -> Result<()> {
+    let lake = millpond::Catchment::in_memory();
+    lake.execute("CREATE MATERIALIZED VIEW p.a AS SELECT 1 AS id, 2 AS old").await?;
+    lake.execute("CREATE MATERIALIZED VIEW q.b AS SELECT old FROM p.a").await?;
+    lake.execute("CREATE OR REPLACE MATERIALIZED VIEW p.a AS SELECT 1 AS id, 2 AS new").may_break_views().await?;
+    refused(lake.refresh().await, Plan, "the columns are a.id; to read a column that is newer than the view (new), replace");
+    Ok(())
+}

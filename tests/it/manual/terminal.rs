@@ -68,7 +68,7 @@ impl Terminal {
         } else if command.starts_with("kill %") {
             while let Some(mut job) = self.jobs.pop() {
                 assert!(self.shell(&format!("kill {}", job.id())).status().unwrap().success());
-                assert!(job.wait().unwrap().success(), "{page}: a job did not stop cleanly");
+                assert!(matches!(job.wait().unwrap().code(), Some(0 | 143)), "{page}: a job did not stop cleanly");
             }
         } else {
             // A reader is slower than the jobs in the background. Here the command is repeated until they have caught up.

@@ -145,6 +145,8 @@ async fn no_statement_reaches_a_file_or_writes_a_read_only_catchment() {
     }
     assert_eq!(rows(&client, "ROLLBACK; FROM t").await, ["1"]);
     assert_has(&served.get("?table=public.t").await, &["1 row"]);
+    let metrics = served.get("metrics").await;
+    assert!(metrics.contains("millpond_connections") && !metrics.contains("millpond_pond_"), "{metrics}");
     assert!(!served.folder.0.path().join("out.csv").exists());
 }
 

@@ -39,7 +39,8 @@ impl Metrics {
             now.register_gauge(&Key::from_parts(name, labels), &Metadata::new(module_path!(), Level::INFO, None)).set(value)
         };
         set("millpond_connections", vec![], server.clients.count() as f64);
-        for (pond, standing) in ponds {
+        // A read-only server refreshes nothing, so it cannot know that a pond is well.
+        for (pond, standing) in ponds.into_iter().filter(|_| !server.is_read_only) {
             let labels = || vec![Label::new("pond", pond.clone())];
             set("millpond_pond_lag_seconds", labels(), standing.lag.as_secs_f64());
             set("millpond_pond_failing", labels(), u8::from(standing.state == State::Failed).into());
