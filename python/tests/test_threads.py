@@ -80,6 +80,8 @@ def test_rival_writers_lose_no_row(lake: millpond.Catchment, tmp_path: Path) -> 
 
 def test_ctrl_c_cancels_a_run_that_shows_its_progress(tmp_path: Path, capsys: pytest.CaptureFixture[str]) -> None:
     lake = millpond.open(tmp_path, progress=True)
+    # A shell starts a background job with SIGINT ignored, and Python then installs no handler.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # The timer's thread needs the GIL.
     threading.Timer(1.5, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
