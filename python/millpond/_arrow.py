@@ -46,6 +46,11 @@ def _is_a(rows: object, library: str) -> bool:
     return library in sys.modules and isinstance(rows, sys.modules[library].DataFrame)
 
 
+def is_blank(rows: Any) -> bool:
+    """Whether this is a frame with neither rows nor columns, as one made of an empty list is."""
+    return (isinstance(rows, pa.Table) or _is_a(rows, "pandas") or _is_a(rows, "polars")) and rows.shape == (0, 0)
+
+
 def _of_pandas(frame: Any) -> pa.Table:
     """Left to itself, pandas exports an index unless it happens to be a range, and adds metadata that would outlive a query."""
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]

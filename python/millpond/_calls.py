@@ -97,8 +97,9 @@ class Calls(ABC, Generic[Done]):
         return "\n".join(lines.column(0).to_pylist())
 
     def _write(self, mode: str, table: str, rows: Rows, options: WriteOptions) -> Done:
-        if isinstance(rows, list | tuple) and not rows:
-            # An empty list has no columns of its own.
+        # A blank frame is also what a failed load leaves, so it is not allowed to empty a table.
+        if (isinstance(rows, list | tuple) and not rows) or (mode not in ("merge", "overwrite") and _arrow.is_blank(rows)):
+            # These have no columns of their own.
             weight = ", 1 AS _duckstring_d" if mode == "zset" else ""
             rows = self.query(f"SELECT *{weight} FROM $1.$2 LIMIT 0", *self._names(table))
         report = self._report(self._writer().write(_options.request(mode, table, options), _options.source(rows)))

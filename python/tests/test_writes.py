@@ -202,3 +202,19 @@ def test_an_empty_list_is_no_rows(lake: millpond.Catchment) -> None:
     assert [write("shop.t", []).status for write in (lake.upsert, lake.apply_zset)] == ["passed", "passed"]
     with lake.transaction("shop") as run:
         assert run.merge("t", []).retracted == 1
+
+
+@pytest.mark.parametrize(
+    "blank", [pd.DataFrame([]), pl.DataFrame([]), pa.Table.from_pylist([])], ids=["pandas", "polars", "pyarrow"]
+)
+def test_a_blank_frame_adds_nothing_and_empties_nothing(lake: millpond.Catchment, blank: Any) -> None:
+    lake.merge("shop.t", PAIR, pk="id")
+    lake.append("shop.log", PAIR)
+    before = rows(lake, "shop.t")
+    lake.upsert("shop.t", blank)
+    lake.apply_zset("shop.t", blank)
+    lake.append("shop.log", blank)
+    for write in (lake.merge, lake.overwrite):
+        with pytest.raises(millpond.Error, match="at least one column"):
+            write("shop.t", blank)
+    assert rows(lake, "shop.t") == rows(lake, "shop.log") == before != []
